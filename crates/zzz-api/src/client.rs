@@ -1,0 +1,257 @@
+//! The blocking client: one connection for one request, and no runtime.
+//!
+//! If the daemon dies before it answers, the client has another started and asks again. Each change carries a
+//! token, so asking again never does it twice.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::thread::sleep;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use zzz_core::name::Name;
+use zzz_core::selection::Selection;
+
+use crate::reply::{Changed, Daemon, Overview, Page, Progress, Queue, TraceEntry};
+use crate::request::{Edit, List, QueueChange, Stop, Submission, Trace, Verb, Wait};
+use crate::{Fault, FaultKind, TOKEN_HEADER};
+
+/// How long daemons may keep failing to answer before a request is given up.
+const PERSISTENCE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error("{0}")]
+    CannotStart(String),
+    #[error("cannot reach the daemon at {socket}: {cause}")]
+    Unreachable { socket: PathBuf, cause: io::Error },
+    #[error("the daemon at {socket} keeps going away ({cause}), perhaps after doing as asked; see `zzz doctor`")]
+    Unanswered { socket: PathBuf, cause: io::Error },
+    #[error("the daemon's answer does not read ({0}); if zzz was upgraded, run `zzz daemon restart`")]
+    Garbled(String),
+}
+
+/// How a client gets a daemon when there is none.
+pub trait Starter: Send + Sync {
+    /// Returns when it is worth connecting again.
+    fn start(&self) -> Result<(), String>;
+
+    /// A wait has found that the daemon was stopped on purpose, and will wait for someone else to start one.
+    fn on_stopped(&self);
+}
+
+pub struct Client {
+    socket: PathBuf,
+    starter: Box<dyn Starter>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Manner {
+    Read,
+    Change,
+    /// A wait does not undo a `zzz daemon stop`.
+    Wait,
+}
+
+impl Client {
+    pub fn new(socket: PathBuf, starter: impl Starter + 'static) -> Self {
+        Self { socket, starter: Box::new(starter) }
+    }
+
+    pub fn submit(&self, submission: &Submission) -> Result<Changed, Error> {
+        self.ask(Manner::Change, "POST", "/v1/jobs", Some(submission))
+    }
+
+    pub fn act(&self, verb: Verb, selection: &Selection) -> Result<Changed, Error> {
+        self.ask(Manner::Change, "POST", verb.path(), Some(selection))
+    }
+
+    pub fn edit(&self, edit: &Edit) -> Result<Changed, Error> {
+        self.ask(Manner::Change, "POST", "/v1/jobs/edit", Some(edit))
+    }
+
+    pub fn overview(&self) -> Result<Overview, Error> {
+        self.get(Manner::Read, "/v1/jobs")
+    }
+
+    pub fn list(&self, list: &List) -> Result<Page, Error> {
+        self.ask(Manner::Read, "POST", "/v1/jobs/list", Some(list))
+    }
+
+    pub fn wait(&self, wait: &Wait) -> Result<Progress, Error> {
+        self.ask(Manner::Wait, "POST", "/v1/jobs/wait", Some(wait))
+    }
+
+    pub fn queues(&self) -> Result<Vec<Queue>, Error> {
+        self.get(Manner::Read, "/v1/queues")
+    }
+
+    pub fn queue(&self, name: &Name) -> Result<Queue, Error> {
+        self.get(Manner::Read, &queue_path(name))
+    }
+
+    pub fn set_queue(&self, name: &Name, change: QueueChange) -> Result<Queue, Error> {
+        self.ask(Manner::Change, "PUT", &queue_path(name), Some(&change))
+    }
+
+    pub fn remove_queue(&self, name: &Name) -> Result<(), Error> {
+        self.ask(Manner::Change, "DELETE", &queue_path(name), None::<&()>)
+    }
+
+    pub fn trace(&self, query: Trace) -> Result<Vec<TraceEntry>, Error> {
+        let encoded = serde_urlencoded::to_string(query).map_err(|error| Error::Garbled(error.to_string()))?;
+        self.get(if query.wait { Manner::Wait } else { Manner::Read }, &format!("/v1/trace?{encoded}"))
+    }
+
+    /// Starts one if there is none.
+    pub fn daemon(&self) -> Result<Daemon, Error> {
+        self.get(Manner::Read, "/v1/daemon")
+    }
+
+    /// Starts nothing.
+    pub fn running_daemon(&self) -> Result<Option<Daemon>, Error> {
+        self.ask_if_running(&request("GET", "/v1/daemon", None, None::<&()>)?)
+    }
+
+    /// Asks the daemon to stop, and says which one that was, if any.
+    pub fn stop(&self, stop: Stop) -> Result<Option<Daemon>, Error> {
+        self.ask_if_running(&request("POST", "/v1/daemon/stop", None, Some(&stop))?)
+    }
+
+    fn get<R: DeserializeOwned>(&self, manner: Manner, path: &str) -> Result<R, Error> {
+        self.ask(manner, "GET", path, None::<&()>)
+    }
+
+    fn ask_if_running<R: DeserializeOwned>(&self, request: &[u8]) -> Result<Option<R>, Error> {
+        self.connect()?.and_then(|stream| exchange(stream, request).ok()).map(|reply| reply.decode()).transpose()
+    }
+
+    fn ask<R: DeserializeOwned>(
+        &self,
+        manner: Manner,
+        method: &str,
+        path: &str,
+        body: Option<&impl Serialize>,
+    ) -> Result<R, Error> {
+        let request = request(method, path, (manner == Manner::Change).then(token), body)?;
+        let mut was_stopped = false;
+        let mut pause = Duration::ZERO;
+        let mut time_lost = Duration::ZERO;
+        loop {
+            let round = Instant::now();
+            sleep(pause);
+            pause = (pause * 2).clamp(Duration::from_millis(1), Duration::from_millis(100));
+            let cause = match self.connect()? {
+                None if was_stopped => continue,
+                None => {
+                    self.starter.start().map_err(Error::CannotStart)?;
+                    io::ErrorKind::ConnectionRefused.into()
+                }
+                Some(stream) => match exchange(stream, &request).map(|reply| reply.decode()) {
+                    Ok(Err(Error::Fault(fault))) if fault.kind == FaultKind::Stopping => {
+                        if manner == Manner::Wait && !std::mem::replace(&mut was_stopped, true) {
+                            self.starter.on_stopped();
+                        }
+                        continue;
+                    }
+                    Ok(answer) => return answer,
+                    // A daemon that held the request for a while was working, however it ended.
+                    Err(_) if round.elapsed() > Duration::from_secs(1) && manner == Manner::Wait => {
+                        (time_lost, pause, was_stopped) = (Duration::ZERO, Duration::ZERO, false);
+                        continue;
+                    }
+                    Err(cause) => cause,
+                },
+            };
+            time_lost += round.elapsed().min(Duration::from_secs(5));
+            if time_lost > PERSISTENCE {
+                return Err(Error::Unanswered { socket: self.socket.clone(), cause });
+            }
+        }
+    }
+
+    /// None if no daemon listens.
+    fn connect(&self) -> Result<Option<UnixStream>, Error> {
+        use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
+        let unreachable = |cause| Error::Unreachable { socket: self.socket.clone(), cause };
+        let stream = match UnixStream::connect(&self.socket) {
+            Err(error) if matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset) => return Ok(None),
+            stream => stream.map_err(unreachable)?,
+        };
+        // Requests carry the environment, which is not for a stranger who has put a socket here.
+        let theirs = rustix::net::sockopt::socket_peercred(&stream).map_err(|cause| unreachable(cause.into()))?.uid;
+        let ours = rustix::process::geteuid();
+        match theirs == ours || ours.is_root() || theirs.is_root() {
+            true => Ok(Some(stream)),
+            false => Err(unreachable(io::Error::other("it belongs to another user; set ZZZ_HOME to your own"))),
+        }
+    }
+}
+
+fn queue_path(name: &Name) -> String {
+    name.bytes().fold("/v1/queues/".into(), |path, byte| format!("{path}%{byte:02X}"))
+}
+
+/// Time first, so that the ledger's index of tokens only ever grows at its end.
+fn token() -> String {
+    let mut random = [0; 8];
+    let _ = rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty());
+    format!(
+        "{:016x}{:016x}",
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(),
+        u64::from_ne_bytes(random)
+    )
+}
+
+fn request(method: &str, path: &str, token: Option<String>, body: Option<&impl Serialize>) -> Result<Vec<u8>, Error> {
+    let body = body.map_or(Ok(Vec::new()), serde_json::to_vec).map_err(|error| Error::Garbled(error.to_string()))?;
+    let token = token.map(|token| format!("{TOKEN_HEADER}: {token}\r\n")).unwrap_or_default();
+    let head = format!(
+        "{method} {path} HTTP/1.1\r\nhost: zzz\r\n{token}content-type: application/json\r\ncontent-length: {}\r\n\r\n",
+        body.len()
+    );
+    Ok([head.into_bytes(), body].concat())
+}
+
+struct Reply {
+    status: u16,
+    body: Vec<u8>,
+}
+
+impl Reply {
+    fn decode<R: DeserializeOwned>(&self) -> Result<R, Error> {
+        let garbled = |error: serde_json::Error| Error::Garbled(format!("status {}: {error}", self.status));
+        match self.status {
+            200..300 => serde_json::from_slice(&self.body).map_err(garbled),
+            _ => Err(serde_json::from_slice::<Fault>(&self.body).map_err(garbled)?.into()),
+        }
+    }
+}
+
+fn exchange(mut stream: UnixStream, request: &[u8]) -> io::Result<Reply> {
+    // The daemon may refuse a request before it has read it all, and its answer says more than the broken pipe.
+    let _ = stream.write_all(request);
+    let mut received = Vec::new();
+    let mut chunk = [0; 4096];
+    loop {
+        let length = stream.read(&mut chunk)?;
+        if length == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        received.extend_from_slice(&chunk[..length]);
+        let mut headers = [httparse::EMPTY_HEADER; 16];
+        let mut head = httparse::Response::new(&mut headers);
+        let httparse::Status::Complete(start) = head.parse(&received).map_err(io::Error::other)? else { continue };
+        let length = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+        let length = length.and_then(|header| str::from_utf8(header.value).ok()?.parse().ok()).unwrap_or(0);
+        let (status, mut body) = (head.code.unwrap_or_default(), received[start..].to_vec());
+        let arrived = body.len().min(length);
+        body.resize(length, 0);
+        stream.read_exact(&mut body[arrived..])?;
+        return Ok(Reply { status, body });
+    }
+}

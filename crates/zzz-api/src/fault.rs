@@ -1,0 +1,51 @@
+//! The one shape that every error has.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    #[serde(rename = "error")]
+    pub kind: FaultKind,
+    /// What went wrong, and what to do next.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FaultKind {
+    Invalid,
+    Forbidden,
+    NotFound,
+    /// Well formed, but not possible as things stand.
+    Refused,
+    Full,
+    Damaged,
+    Stopping,
+    /// Also any kind that a newer daemon has and this client does not know.
+    #[serde(other)]
+    Unavailable,
+}
+
+impl FaultKind {
+    pub fn with(self, message: impl ToString) -> Fault {
+        Fault { kind: self, message: message.to_string() }
+    }
+
+    pub fn status(self) -> u16 {
+        match self {
+            Self::Invalid => 400,
+            Self::Forbidden => 403,
+            Self::NotFound => 404,
+            Self::Refused => 409,
+            Self::Damaged => 500,
+            Self::Stopping | Self::Unavailable => 503,
+            Self::Full => 507,
+        }
+    }
+
+    /// Whether the same request is bound to fail again.
+    pub fn blames_request(self) -> bool {
+        self.status() < 500
+    }
+}

@@ -1,0 +1,209 @@
+//! What the daemon answers, which is also what `--json` prints.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use zzz_core::bytes::Bytes;
+use zzz_core::id::JobId;
+use zzz_core::name::{Name, Tag};
+use zzz_core::selection::Selection;
+use zzz_core::state::State;
+
+/// Nothing of its environment is in here.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub name: Option<Name>,
+    pub queue: Name,
+    pub state: State,
+    /// What a waiting or paused job is waiting for.
+    pub waiting_for: Option<WaitingFor>,
+    pub argv: Vec<Bytes>,
+    pub cwd: Bytes,
+    pub priority: i32,
+    pub labels: Vec<Tag>,
+    pub key: Option<Tag>,
+    pub after: Vec<JobId>,
+    /// For a handler, the job that it follows.
+    pub cause: Option<JobId>,
+    /// The other options that were given, as they are written in the job language.
+    pub options: BTreeMap<String, String>,
+    /// How many have started.
+    pub attempts: u32,
+    /// Of the last attempt, unless another is running.
+    pub exit_code: Option<u8>,
+    pub signal: Option<i32>,
+    /// Of the main process, while it runs.
+    pub pid: Option<i32>,
+    /// It is made at the first start.
+    pub dir: Bytes,
+    pub times: Times,
+    /// The latest attempts that have ended.
+    pub history: Vec<Attempt>,
+    /// Only when asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WaitingFor {
+    Slot,
+    Dependency,
+    Backoff,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Times {
+    pub added: Timestamp,
+    /// Of the latest attempt.
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    /// When its backoff is over.
+    pub due: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub attempt: u32,
+    pub started: Timestamp,
+    pub ended: Timestamp,
+    pub outcome: Outcome,
+    pub exit_code: Option<u8>,
+    pub signal: Option<i32>,
+    /// The same in words.
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Exited,
+    TimedOut,
+    Stopped,
+    NotRun,
+    Interrupted,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Page {
+    pub jobs: Vec<Job>,
+    /// Ask for what comes `after` this to get the next page.
+    pub next: Option<JobId>,
+}
+
+/// `GET /v1/jobs`: the recent and the active.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Overview {
+    pub jobs: Vec<Job>,
+    /// Of all the jobs on record.
+    pub total: u64,
+}
+
+/// The answer to every change of jobs.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Changed {
+    /// The jobs that were added or changed.
+    pub ids: Vec<JobId>,
+    /// The first few that were left as they were.
+    pub skipped: Vec<Skipped>,
+    pub skipped_count: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Skipped {
+    pub id: JobId,
+    pub reason: String,
+    /// It was asked for by its own id or name, and that could not be done.
+    pub refused: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub done: bool,
+    /// The very jobs that were selected. Wait on with this, since a state or a name may come to mean others.
+    pub select: Selection,
+    /// With no selection, of the whole home.
+    pub counts: Counts,
+    /// Selected jobs that have been removed meanwhile.
+    pub removed: u64,
+    pub seconds_left: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub waiting: u64,
+    pub running: u64,
+    pub paused: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    pub interrupted: u64,
+}
+
+impl Counts {
+    pub fn by(count: impl Fn(State) -> u64) -> Self {
+        Self {
+            waiting: count(State::Waiting),
+            running: count(State::Running),
+            paused: count(State::Paused),
+            succeeded: count(State::Succeeded),
+            failed: count(State::Failed),
+            cancelled: count(State::Cancelled),
+            interrupted: count(State::Interrupted),
+        }
+    }
+
+    pub fn unended(self) -> u64 {
+        self.waiting + self.running + self.paused
+    }
+
+    pub fn unsuccessful(self) -> u64 {
+        self.failed + self.cancelled + self.interrupted
+    }
+
+    pub fn ended(self) -> u64 {
+        self.succeeded + self.unsuccessful()
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Queue {
+    pub name: Name,
+    pub slots: u32,
+    pub paused: bool,
+    pub counts: Counts,
+    /// A guess, from how long its recent attempts took.
+    pub seconds_left: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TraceEntry {
+    /// Rises by one with each entry.
+    pub number: u64,
+    pub time: Timestamp,
+    pub job: Option<JobId>,
+    /// When the entry is about a run of jobs, from `job` to this one.
+    pub last_job: Option<JobId>,
+    pub event: String,
+    pub detail: String,
+    pub decisions: Vec<TraceDecision>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TraceDecision {
+    pub decision: String,
+    pub detail: String,
+}
+
+/// `GET /v1/daemon`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Daemon {
+    pub pid: u32,
+    pub version: String,
+    pub home: Bytes,
+    pub started: Timestamp,
+    /// Why it cannot start jobs, if it cannot.
+    pub trouble: Option<String>,
+}

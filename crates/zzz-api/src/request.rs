@@ -1,0 +1,108 @@
+//! What clients send. A field that the daemon does not know is refused, so that a slip is never ignored.
+
+use serde::{Deserialize, Serialize};
+use zzz_core::bytes::Bytes;
+use zzz_core::id::JobId;
+use zzz_core::selection::Selection;
+use zzz_core::surroundings::Surroundings;
+
+use crate::JobSpec;
+
+/// `POST /v1/jobs`: all of these jobs are added, or none.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submission {
+    pub jobs: Vec<JobSpec>,
+    /// A file in the job language, in place of `jobs`.
+    pub source: Option<Bytes>,
+    /// Shell commands, one a line. Each becomes a job with the options of the one entry in `jobs`.
+    pub lines: Option<Bytes>,
+    /// Where the jobs run, and where relative paths start. By default the user's home directory.
+    pub directory: Option<Bytes>,
+    /// By default a clean login environment.
+    pub surroundings: Option<Surroundings>,
+}
+
+/// `POST /v1/jobs/VERB`, whose body is a [`Selection`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verb {
+    Cancel,
+    Retry,
+    Pause,
+    Resume,
+    Remove,
+}
+
+impl Verb {
+    pub const ALL: [Self; 5] = [Self::Cancel, Self::Retry, Self::Pause, Self::Resume, Self::Remove];
+
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Cancel => "/v1/jobs/cancel",
+            Self::Retry => "/v1/jobs/retry",
+            Self::Pause => "/v1/jobs/pause",
+            Self::Resume => "/v1/jobs/resume",
+            Self::Remove => "/v1/jobs/remove",
+        }
+    }
+}
+
+/// `POST /v1/jobs/edit`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Edit {
+    pub select: Selection,
+    pub changes: JobSpec,
+    #[serde(default)]
+    pub directory: Option<Bytes>,
+}
+
+/// `POST /v1/jobs/list`: one page of jobs, by id.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct List {
+    pub select: Selection,
+    /// The `next` of the page before.
+    pub after: Option<JobId>,
+    pub limit: Option<u64>,
+    /// Give each job its `why`.
+    pub explain: bool,
+}
+
+/// `POST /v1/jobs/wait`: answers when the jobs have ended or, with none selected, when nothing runs or is due.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wait {
+    pub select: Selection,
+    /// Answer after this long in any case.
+    pub timeout_ms: Option<u64>,
+}
+
+/// `PUT /v1/queues/NAME`. Giving `slots` makes the queue if there is none.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct QueueChange {
+    pub slots: Option<u32>,
+    pub paused: Option<bool>,
+}
+
+/// The query of `GET /v1/trace`.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Trace {
+    /// Entries after this number. Without it, the latest.
+    pub after: Option<u64>,
+    pub job: Option<JobId>,
+    pub limit: Option<u64>,
+    /// Do not answer until there is an entry.
+    pub wait: bool,
+}
+
+/// `POST /v1/daemon/stop`.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stop {
+    /// Interrupt what is running too.
+    pub all: bool,
+}

@@ -1,0 +1,70 @@
+//! A job in JSON. It is turned into a form of the job language, so that one reader checks both.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use zzz_core::bytes::Bytes;
+use zzz_core::language::options::{OPTIONS, Shape};
+use zzz_sexp::Sexp;
+
+/// `argv` or `sh`, and any options by name, with `_` for `-`: `{"argv": ["make"], "retry": 3, "on_failure": {…}}`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct JobSpec(pub Map<String, Value>);
+
+impl JobSpec {
+    pub fn set(&mut self, field: &str, value: impl Serialize) {
+        self.0.insert(field.into(), serde_json::to_value(value).unwrap_or_default());
+    }
+
+    pub fn to_sexp(&self) -> Result<Sexp, String> {
+        form(&self.0)
+    }
+}
+
+fn form(fields: &Map<String, Value>) -> Result<Sexp, String> {
+    let mut items = match (fields.get("argv"), fields.get("sh")) {
+        (Some(_), Some(_)) => return Err("a job has `argv` or `sh`, not both".into()),
+        (Some(Value::Array(argv)), None) => {
+            [Ok(Sexp::word("run"))].into_iter().chain(argv.iter().map(plain)).collect::<Result<_, _>>()?
+        }
+        (Some(_), None) => return Err("`argv` is a list of strings".into()),
+        (None, Some(script)) => vec![Sexp::word("sh"), plain(script)?],
+        (None, None) => vec![Sexp::word("run")],
+    };
+    for (field, value) in fields.iter().filter(|(field, _)| !matches!(field.as_str(), "argv" | "sh")) {
+        let name = field.replace('_', "-");
+        let keyword = Sexp::word(format_args!(":{name}"));
+        if keyword.as_keyword().is_none() {
+            return Err(format!("unknown option {field:?}"));
+        }
+        let value = match (OPTIONS.iter().find(|option| option.name == name).map(|option| option.shape), value) {
+            (Some(Shape::Job), Value::Object(handler)) => form(handler)?,
+            (Some(Shape::Job), Value::String(source)) => read_one(source).map_err(|why| format!("{name}: {why}"))?,
+            (Some(Shape::Variables), Value::Object(variables)) => {
+                let pair = |(name, value): (&String, &Value)| Ok(Sexp::list([Sexp::string(name), plain(value)?]));
+                Sexp::list(variables.iter().map(pair).collect::<Result<Vec<_>, String>>()?)
+            }
+            _ => plain(value)?,
+        };
+        items.extend([keyword, value]);
+    }
+    Ok(Sexp::list(items))
+}
+
+fn read_one(source: &str) -> Result<Sexp, String> {
+    let (mut forms, errors) = zzz_sexp::read(source.as_bytes());
+    match (errors.first(), forms.pop()) {
+        (Some(error), _) => Err(error.kind.to_string()),
+        (None, Some(form)) if forms.is_empty() => Ok(form),
+        _ => Err("expected one job".into()),
+    }
+}
+
+fn plain(value: &Value) -> Result<Sexp, String> {
+    Ok(match value {
+        Value::Null | Value::Bool(false) => Sexp::word("#f"),
+        Value::Bool(true) => Sexp::word("#t"),
+        Value::Number(number) => Sexp::word(number),
+        Value::Array(items) => Sexp::list(items.iter().map(plain).collect::<Result<Vec<_>, _>>()?),
+        Value::String(_) | Value::Object(_) => Sexp::string(Bytes::deserialize(value).map_err(|why| why.to_string())?),
+    })
+}

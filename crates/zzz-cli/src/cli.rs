@@ -1,0 +1,186 @@
+//! The list of commands. Each one's arguments are beside its code.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use zzz_api::request::Verb;
+
+use crate::commands::{act, add, check, daemon, doctor, edit, log, ls, queue, run, show, submit, trace, wait, why};
+
+/// A job queue that does not lose work
+#[derive(Parser)]
+#[command(
+    name = "zzz",
+    version,
+    max_term_width = 120,
+    after_help = "Examples:
+  zzz run -- echo hello
+  zzz add --retry 3 --timeout 1h --sh 'pg_dump app | zstd > app.zst'
+  zzz ls
+
+State is kept in $ZZZ_HOME (by default ~/.local/state/zzz). The daemon starts when it is first needed."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Queue a command, and print its id
+    #[command(after_help = "Examples:
+  zzz add -- make -j8
+  zzz add --retry 3 --timeout 1h --after 41 --sh 'pg_dump app | zstd > app.zst'
+  zzz add --label sweep --lines jobs.txt")]
+    Add(add::Args),
+
+    /// Queue a command, follow its output, and exit with its status
+    #[command(
+        after_help = "Ctrl-C only detaches. The status is the job's own, 128+n for a signal, and 125 for zzz's errors.
+
+Example:
+  zzz run --timeout 10m -- ./long-thing"
+    )]
+    Run(run::Args),
+
+    /// Queue the jobs in a file, all or none, and print their ids
+    #[command(after_help = "Examples:
+  zzz submit deploy.sexp --follow
+  echo '(run \"make\" :retry 2)' | zzz submit -")]
+    Submit(submit::Args),
+
+    /// Show every mistake in a job file; runs nothing
+    #[command(after_help = "Example:
+  zzz check deploy.sexp")]
+    Check(check::Args),
+
+    /// List the recent and the active jobs, or a selection
+    #[command(after_help = "Examples:
+  zzz ls
+  zzz ls --state failed --queue gpu
+  zzz ls --all --json")]
+    Ls(ls::Args),
+
+    /// Show all about a job
+    #[command(after_help = "Example:
+  zzz show 42 --json")]
+    Show(show::Args),
+
+    /// Print a job's output
+    #[command(after_help = "Examples:
+  zzz log 42 -f
+  zzz log 42 --stderr --attempt 2 --timestamps")]
+    Log(log::Args),
+
+    /// Say why a job waits, or what happened to it
+    #[command(after_help = "Examples:
+  zzz why 42
+  zzz why --state failed")]
+    Why(why::Args),
+
+    /// Wait for jobs to end; with none given, until nothing runs or is due
+    #[command(after_help = "With jobs given, it exits 0 only if all of them succeeded.
+
+Examples:
+  zzz wait 42 43
+  zzz wait --label sweep")]
+    Wait(wait::Args),
+
+    /// Cancel jobs, and return once their processes are gone
+    #[command(after_help = "Examples:
+  zzz cancel 42
+  zzz cancel --queue gpu --state waiting")]
+    Cancel(act::Args),
+
+    /// Run ended jobs again, with the same id and fresh retries
+    #[command(
+        after_help = "Jobs that were cancelled because of them come back too. A job that is backing off goes on at once.
+
+Examples:
+  zzz retry 42
+  zzz retry --failed"
+    )]
+    Retry(act::RetryArgs),
+
+    /// Change jobs that are not running
+    #[command(
+        after_help = "With ids, --queue and --label are changes. Without, they select, and --set-queue and --set-label change.
+
+Examples:
+  zzz edit 42 --priority 10
+  zzz edit 42 --unset timeout -- make -j4
+  zzz edit --label sweep --set-queue gpu"
+    )]
+    Edit(edit::Args),
+
+    /// Remove jobs and their logs, cancelling them first if need be
+    #[command(after_help = "Examples:
+  zzz rm 40-60
+  zzz rm --state succeeded")]
+    Rm(act::Args),
+
+    /// Hold waiting jobs and freeze running ones; or, with only --queue, start no more from it
+    #[command(after_help = "Examples:
+  zzz pause 42
+  zzz pause --queue default")]
+    Pause(act::Args),
+
+    /// Undo a pause
+    #[command(after_help = "Examples:
+  zzz resume 42
+  zzz resume --queue default")]
+    Resume(act::Args),
+
+    /// List the queues, or make or change one
+    #[command(after_help = "Examples:
+  zzz queue
+  zzz queue gpu --slots 4")]
+    Queue(queue::Args),
+
+    /// Print each event, and the decisions that it caused
+    #[command(after_help = "Examples:
+  zzz trace 42
+  zzz trace -f --json")]
+    Trace(trace::Args),
+
+    /// Start, stop or ask after the daemon
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  zzz daemon status --json
+  zzz daemon restart"
+    )]
+    Daemon(daemon::Command),
+
+    /// Check the settings, the disk, the daemon and the whole ledger
+    #[command(after_help = "Examples:
+  zzz doctor
+  zzz doctor --salvage")]
+    Doctor(doctor::Args),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Add(args) => args.run(),
+            Self::Run(args) => args.run(),
+            Self::Submit(args) => args.run(),
+            Self::Check(args) => args.run(),
+            Self::Ls(args) => args.run(),
+            Self::Show(args) => args.run(),
+            Self::Log(args) => args.run(),
+            Self::Why(args) => args.run(),
+            Self::Wait(args) => args.run(),
+            Self::Cancel(args) => args.run(Verb::Cancel),
+            Self::Retry(args) => args.run(),
+            Self::Edit(args) => args.run(),
+            Self::Rm(args) => args.run(Verb::Remove),
+            Self::Pause(args) => args.run(Verb::Pause),
+            Self::Resume(args) => args.run(Verb::Resume),
+            Self::Queue(args) => args.run(),
+            Self::Trace(args) => args.run(),
+            Self::Daemon(command) => command.run(),
+            Self::Doctor(args) => args.run(),
+        }
+    }
+}

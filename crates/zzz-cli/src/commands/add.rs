@@ -1,0 +1,174 @@
+//! `zzz add`, and what `run` and `submit` share with it.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use rustix::process::{Resource, getrlimit, umask};
+use serde_json::json;
+use zzz_api::request::Submission;
+use zzz_api::{Client, JobSpec};
+use zzz_core::bytes::Bytes;
+use zzz_core::definition::{Command, Definition};
+use zzz_core::id::JobId;
+use zzz_core::language::lines::{Lines, MAX_LINES_BYTES};
+use zzz_core::language::{self, Problems};
+use zzz_core::surroundings::Surroundings;
+
+use crate::job_flags::{JobFlags, read_input, set_command};
+use crate::terminal::{Out, remark};
+use crate::{Usage, connect};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Add a shell job for each line of FILE (- is stdin), all or none
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["sh", "command", "key"])]
+    lines: Option<PathBuf>,
+
+    /// Print {"id": N} for each job
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    job: NewJob,
+}
+
+#[derive(clap::Args)]
+pub struct NewJob {
+    /// Run COMMAND with /bin/sh
+    #[arg(long, value_name = "COMMAND")]
+    sh: Option<Option<OsString>>,
+
+    /// The program and its arguments, which no shell sees
+    #[arg(trailing_var_arg = true)]
+    command: Vec<OsString>,
+
+    #[command(flatten)]
+    flags: JobFlags,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let submission = match self.lines {
+            Some(file) => lines(&file, self.job.flags)?,
+            None => {
+                let (submission, definition) = self.job.into_submission()?;
+                foreseen_trouble(&definition).into_iter().for_each(remark);
+                submission
+            }
+        };
+        print_ids(&submit(&connect::client()?, submission)?, self.json)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl NewJob {
+    pub fn into_submission(self) -> Result<(Submission, Definition)> {
+        let mut spec = self.flags.into_spec()?;
+        if !set_command(&mut spec, self.sh, self.command)? {
+            return Err(Usage("give a command after --, or with --sh, as in: zzz add -- make -j8".into()).into());
+        }
+        let directory = current_directory()?;
+        let definition = define(&spec, &directory)?;
+        refuse_shell_syntax(&definition)?;
+        Ok((Submission { jobs: vec![spec], directory: Some(directory.into()), ..Submission::default() }, definition))
+    }
+}
+
+fn lines(file: &Path, flags: JobFlags) -> Result<Submission> {
+    if file == Path::new("-") && flags.reads_stdin() {
+        return Err(Usage("--lines and --stdin cannot both read this command's stdin".into()).into());
+    }
+    let (spec, directory) = (flags.into_spec()?, current_directory()?);
+    let mut pattern = spec.clone();
+    pattern.set("sh", "");
+    define(&pattern, &directory)?;
+    let lines = Lines::new(read_input(file, MAX_LINES_BYTES)?).map_err(anyhow::Error::msg);
+    let lines = lines.with_context(|| file.display().to_string())?;
+    if lines.count() == 0 {
+        remark(format_args!("{}: there is no command in it", file.display()));
+    }
+    Ok(Submission {
+        jobs: vec![spec],
+        lines: Some(lines.into_text()),
+        directory: Some(directory.into()),
+        ..Submission::default()
+    })
+}
+
+/// The daemon checks this again; doing so here makes a bad flag wrong usage, and starts no daemon for it.
+fn define(spec: &JobSpec, directory: &Path) -> Result<Definition> {
+    let mut jobs = language::define(&[spec.to_sexp().map_err(Usage)?], directory).map_err(bad_flags)?;
+    Ok(jobs.pop().unwrap_or_default())
+}
+
+pub fn bad_flags(problems: Problems) -> Usage {
+    Usage(problems.to_string().replace('\n', "\nzzz: "))
+}
+
+pub fn current_directory() -> Result<PathBuf> {
+    env::current_dir().context("the current directory is gone or cannot be read; change to another")
+}
+
+/// With this process's environment, umask and limit.
+pub fn submit(client: &Client, submission: Submission) -> Result<Vec<JobId>> {
+    let mask = umask(rustix::fs::Mode::empty());
+    umask(mask);
+    let env =
+        env::vars_os().map(|(name, value)| Bytes([name.as_encoded_bytes(), b"=", value.as_encoded_bytes()].concat()));
+    let open_files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let surroundings = Some(Surroundings { env: env.collect(), umask: mask.as_raw_mode(), open_files });
+    let added = client.submit(&Submission { surroundings, ..submission })?;
+    super::act::remark_on_skipped(&added);
+    Ok(added.ids)
+}
+
+pub fn print_ids(ids: &[JobId], json: bool) -> Result<()> {
+    let mut out = Out::new();
+    ids.iter().try_for_each(|id| if json { out.json(&json!({ "id": id })) } else { out.line(id) })?;
+    Ok(out.flush()?)
+}
+
+fn cwd(job: &Definition) -> &Path {
+    job.cwd.as_ref().map_or(Path::new("."), Bytes::as_path)
+}
+
+fn can_find(program: &Bytes, job: &Definition) -> bool {
+    if program.contains(&b'/') {
+        return cwd(job).join(program.as_path()).exists();
+    }
+    let own_path = job.env.iter().find(|(name, _)| **name == *b"PATH").map(|(_, path)| path.as_path().into());
+    let path = own_path.or_else(|| env::var_os("PATH")).unwrap_or_else(|| "/bin:/usr/bin".into());
+    env::split_paths(&path).any(|folder| cwd(job).join(folder).join(program.as_path()).exists())
+}
+
+fn refuse_shell_syntax(job: &Definition) -> Result<()> {
+    let Command::Run(argv) = &job.command else { return Ok(()) };
+    let program = &argv[0];
+    let is_shell_line = argv.len() == 1 && program.iter().any(|byte| b" \t\n|&;<>$`*(".contains(byte));
+    let is_assignment = program.contains(&b'=') && !program.starts_with(b"/") && !program.starts_with(b".");
+    let hint = match () {
+        () if !is_shell_line && !is_assignment || can_find(program, job) => return Ok(()),
+        () if is_shell_line => format!("to run it in a shell, use: --sh {}", job.command),
+        () => format!("to set a variable, use: --env {program}"),
+    };
+    Err(Usage(format!("there is no program named '{program}', and zzz uses no shell unless asked; {hint}")).into())
+}
+
+/// Only a remark, since an earlier job may yet make what is missing.
+fn foreseen_trouble(job: &Definition) -> Option<String> {
+    let missing = match &job.command {
+        _ if !job.after.is_empty() => return None,
+        _ if !cwd(job).is_dir() => format!("the directory {} does not exist", cwd(job).display()),
+        _ if let Some(file) = job.env_files.iter().find(|file| !file.as_path().exists()) => {
+            format!("the env file {file} does not exist")
+        }
+        Command::Run(argv) if job.env_files.is_empty() && !can_find(&argv[0], job) => {
+            format!("the program {} was not found", argv[0])
+        }
+        _ => return None,
+    };
+    Some(format!("{missing}; the job is queued, but will fail unless that is there when it starts"))
+}

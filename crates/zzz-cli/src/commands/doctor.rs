@@ -1,0 +1,168 @@
+//! `zzz doctor`. It starts no daemon and changes nothing, unless it is asked to salvage.
+
+use std::fmt::Display;
+use std::fs;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use console::Style;
+use serde::Serialize;
+use zzz_core::id::Ids;
+use zzz_core::words::counted;
+use zzz_store::home::{ConfigFile, Home};
+use zzz_store::ledger::Error;
+use zzz_store::sqlite::{self, Census, Salvaged};
+
+use super::exit_code;
+use crate::connect::client_of;
+use crate::terminal::Out;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// If the ledger is damaged, set it aside in damaged/ and go on with what still reads
+    #[arg(long)]
+    salvage: bool,
+
+    /// Print {"check", "status", "message"} for each finding
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    Warning,
+    Error,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    status: Status,
+    message: String,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, check: &'static str, status: Status, message: impl Display) {
+        self.0.push(Finding { check, status, message: format!("{message:#}") });
+    }
+
+    fn judge(&mut self, check: &'static str, result: Result<impl Display, impl Display>) {
+        match result {
+            Ok(message) => self.add(check, Status::Ok, message),
+            Err(error) => self.add(check, Status::Error, error),
+        }
+    }
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut findings = Findings::default();
+        let config = ConfigFile::locate();
+        let found =
+            config.as_ref().filter(|config| config.path.exists()).map(|config| config.path.display().to_string());
+        findings.judge(
+            "settings",
+            zzz_daemon::read_config(config.as_ref()).map(|_| found.unwrap_or("the defaults".into())),
+        );
+        match Home::locate().and_then(|home| home.check().map(|exists| (home, exists))) {
+            Err(error) => findings.add("home", Status::Error, error),
+            Ok((home, false)) => {
+                findings.add("home", Status::Ok, format!("{} is not in use yet", home.root().display()))
+            }
+            Ok((home, true)) => examine(&home, self.salvage, &mut findings),
+        }
+
+        let mut out = Out::new();
+        for finding in &findings.0 {
+            let (word, style) = match finding.status {
+                Status::Ok => ("ok", Style::new().green()),
+                Status::Warning => ("warning", Style::new().yellow()),
+                Status::Error => ("error", Style::new().red()),
+            };
+            match self.json {
+                true => out.json(finding)?,
+                false => {
+                    out.line(format_args!("{:7}  {:8}  {}", style.apply_to(word), finding.check, finding.message))?
+                }
+            }
+        }
+        out.flush()?;
+        Ok(exit_code(findings.0.iter().all(|finding| finding.status != Status::Error)))
+    }
+}
+
+fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
+    findings.add("home", Status::Ok, home.root().display());
+    findings.judge("disk", home.has_room(0).map(|()| "there is room for more jobs"));
+
+    let mut census = sqlite::verify(home);
+    match &census {
+        Err(Error::Damaged(damage)) if may_salvage => {
+            findings.add("salvage", Status::Warning, format_args!("the ledger was damaged: {damage}"));
+            match salvage(home) {
+                Ok(salvaged) => report_salvage(&salvaged, findings),
+                Err(error) => findings.add("salvage", Status::Error, error),
+            }
+            census = sqlite::verify(home);
+            let _ = client_of(home).daemon();
+        }
+        Ok(_) if may_salvage => findings.add("salvage", Status::Ok, "there is nothing to salvage"),
+        _ => {}
+    }
+    findings.judge(
+        "ledger",
+        census.map(|Census { jobs, .. }| format!("{}, and every checksum holds", counted(jobs, "job"))),
+    );
+
+    match client_of(home).running_daemon() {
+        Err(error) => findings.add("daemon", Status::Error, error),
+        Ok(None) => findings.add("daemon", Status::Ok, "not running; it starts when it is next needed"),
+        Ok(Some(daemon)) => match daemon.trouble {
+            Some(trouble) => findings.add("daemon", Status::Error, format_args!("no job can start: {trouble}")),
+            None if daemon.version != env!("CARGO_PKG_VERSION") => {
+                let message =
+                    format!("it is version {}; `zzz daemon restart` puts this one in its place", daemon.version);
+                findings.add("daemon", Status::Warning, message);
+            }
+            None => findings.add("daemon", Status::Ok, format_args!("running as process {}", daemon.pid)),
+        },
+    }
+    for (check, folder, what) in
+        [("incoming", home.rejected(), "refused job files"), ("damaged", home.damaged(), "old ledgers")]
+    {
+        if fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some()) {
+            findings.add(
+                check,
+                Status::Warning,
+                format_args!("{} holds {what}; delete them once you have looked", folder.display()),
+            );
+        }
+    }
+}
+
+fn salvage(home: &Home) -> Result<Salvaged> {
+    super::daemon::stop(home, false)?;
+    home.prepare()?;
+    let lock = home.try_lock()?.context("another process holds the home's lock; try again")?;
+    Ok(sqlite::salvage(home, &lock, zzz_daemon::wall(), |id| zzz_process::record::last_start(&home.job(id)))?)
+}
+
+fn report_salvage(salvaged: &Salvaged, findings: &mut Findings) {
+    let (kept, aside) = (counted(salvaged.kept, "job"), salvaged.set_aside.display());
+    findings.add("salvage", Status::Ok, format_args!("kept {kept}; the damaged files are in {aside}"));
+    let mut warn = |ids: &Ids, what: &str| {
+        if !ids.is_empty() {
+            findings.add("salvage", Status::Warning, format_args!("{what}: {:.500}", ids.to_string()));
+        }
+    };
+    warn(&salvaged.missing, "lost, or removed earlier (any directory of theirs is still in jobs/)");
+    warn(&salvaged.without_environment, "lost their environment, and are paused if they were waiting");
+    if salvaged.was_behind {
+        findings.add("salvage", Status::Warning, "the latest changes, such as a cancel, may be lost; look at `zzz ls`");
+    }
+}

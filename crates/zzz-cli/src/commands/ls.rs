@@ -1,0 +1,116 @@
+//! `zzz ls`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use zzz_api::reply::{Job, Outcome, WaitingFor};
+use zzz_core::definition::Command;
+use zzz_core::selection::Selection;
+use zzz_core::signal::Signal;
+use zzz_core::state::State;
+use zzz_core::units::About;
+use zzz_core::words::grouped;
+
+use crate::connect;
+use crate::select::{Select, each_page};
+use crate::table::{self, Column};
+use crate::terminal::{self, Out, between, remark, state_style};
+
+const COLUMNS: [Column; 8] = [
+    Column::number("ID"),
+    Column::text("STATE"),
+    Column::text("DETAIL"),
+    Column::elastic("QUEUE"),
+    Column::number("RAN"),
+    Column::number("AGO"),
+    Column::elastic("NAME"),
+    Column::elastic("COMMAND"),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    select: Select,
+
+    /// Every job on record
+    #[arg(long, short)]
+    all: bool,
+
+    /// One JSON object for each job
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let (client, select) = (connect::client()?, Selection::from(self.select));
+        let (mut out, mut shown) = (Out::new(), 0);
+        let mut print = |jobs: Vec<Job>| {
+            let now = Timestamp::now();
+            shown += jobs.len() as u64;
+            match self.json {
+                true => jobs.iter().try_for_each(|job| out.json(job))?,
+                false => table::print(&mut out, &COLUMNS, &jobs.iter().map(|job| row(job, now)).collect::<Vec<_>>())?,
+            }
+            Ok(out.flush()?)
+        };
+        let total = if self.all || !select.is_empty() {
+            each_page(&client, select, false, print).map(|()| None)?
+        } else {
+            let overview = client.overview()?;
+            print(overview.jobs).map(|()| Some(overview.total))?
+        };
+        match total {
+            Some(total) if total > shown => {
+                remark(format_args!("these are {} of {} jobs; --all lists every one", grouped(shown), grouped(total)));
+            }
+            _ if shown > 0 || self.json || terminal::width().is_none() => {}
+            Some(_) => remark("there are no jobs yet; `zzz add -- COMMAND` queues one"),
+            None => remark("no job matches"),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn row(job: &Job, now: Timestamp) -> [String; 8] {
+    let times = job.times;
+    let ran = match job.history.last() {
+        _ if job.waiting_for.is_none() && !job.state.has_ended() => times.started.map(|started| between(started, now)),
+        last => last.map(|attempt| between(attempt.started, attempt.ended)),
+    };
+    let since = between(times.ended.or(times.started).unwrap_or(times.added), now);
+    [
+        job.id.to_string(),
+        state_style(job.state).apply_to(job.state).to_string(),
+        detail(job, now),
+        job.queue.to_string(),
+        ran.map(|ran| About(ran).to_string()).unwrap_or_default(),
+        if since.as_secs() < 10 { format!("{}s", since.as_secs()) } else { About(since).to_string() },
+        job.name.as_deref().unwrap_or_default().into(),
+        command(job).to_string(),
+    ]
+}
+
+fn detail(job: &Job, now: Timestamp) -> String {
+    let outcome = job.history.last().map(|attempt| attempt.outcome);
+    match (job.state, job.waiting_for, job.exit_code, job.signal) {
+        _ if let Some(due) = job.times.due => format!("retry in {}", About(between(now, due))),
+        (_, Some(WaitingFor::Dependency), ..) if let [only] = job.after[..] => format!("after {only}"),
+        (_, Some(WaitingFor::Dependency), ..) => format!("after {} jobs", job.after.len()),
+        (State::Failed, ..) if outcome == Some(Outcome::TimedOut) => "timeout".into(),
+        (State::Failed, ..) if outcome == Some(Outcome::NotRun) => "not run".into(),
+        (State::Failed, _, _, Some(signal)) => format!("signal {}", Signal(signal)),
+        (State::Failed | State::Succeeded, _, Some(code @ 1..), _) => format!("exit {code}"),
+        (State::Running | State::Succeeded, ..) if job.attempts > 1 => format!("attempt {}", job.attempts),
+        _ => String::new(),
+    }
+}
+
+/// A shell job is shown as its script.
+pub fn command(job: &Job) -> Command {
+    match &job.argv[..] {
+        [.., script] if Command::Sh(script.clone()).argv() == job.argv => Command::Sh(script.clone()),
+        argv => Command::Run(argv.to_vec()),
+    }
+}

@@ -1,0 +1,101 @@
+//! `zzz trace`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use console::style;
+use zzz_api::Client;
+use zzz_api::reply::TraceEntry;
+use zzz_api::request::Trace;
+use zzz_core::id::{IdRange, Ids};
+use zzz_core::selection::{Selection, Target};
+use zzz_core::words::{counted, joined};
+
+use crate::connect;
+use crate::select::{Select, each_page};
+use crate::terminal::{Out, local, remark};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    select: Select,
+
+    /// Go on printing entries as they come
+    #[arg(long, short)]
+    follow: bool,
+
+    /// Only entries after this number, which --json gives
+    #[arg(long, value_name = "NUMBER", conflicts_with = "last")]
+    since: Option<u64>,
+
+    /// Start this many entries from the end of the whole trace
+    #[arg(long, short = 'n', value_name = "N")]
+    last: Option<u64>,
+
+    /// One JSON object for each entry
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let client = connect::client()?;
+        let wanted = ranges(&client, self.select.into())?;
+        let is_wanted = |entry: &TraceEntry| match entry.job {
+            None => wanted == [IdRange::ALL],
+            Some(first) => {
+                let next = wanted.get(wanted.partition_point(|range| range.last < first));
+                next.is_some_and(|range| range.first <= entry.last_job.unwrap_or(first))
+            }
+        };
+        let job = if let [only] = wanted[..] { only.single() } else { None };
+
+        let newest = client.trace(Trace { limit: Some(1), ..Trace::default() })?.pop().map_or(0, |entry| entry.number);
+        let mut after = self.since.or(self.last.map(|last| newest.saturating_sub(last)));
+        let mut out = Out::new();
+        while self.follow || after.unwrap_or(0) < newest {
+            let entries =
+                client.trace(Trace { after: Some(after.unwrap_or(0)), job, limit: None, wait: self.follow })?;
+            let (Some(first), Some(last)) = (entries.first(), entries.last()) else { break };
+            if let Some(missed @ 1..) = after.filter(|_| job.is_none()).map(|after| first.number - after - 1) {
+                remark(format_args!("the trace no longer holds {}", counted(missed, "entry")));
+            }
+            after = Some(last.number);
+            for entry in entries.iter().filter(|entry| is_wanted(entry)) {
+                if self.json { out.json(entry) } else { out.line(describe(entry)) }?;
+            }
+            out.flush()?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Ascending. By its id, a job can be traced even after it has been removed.
+fn ranges(client: &Client, select: Selection) -> Result<Vec<IdRange>> {
+    let by_id = select.jobs.iter().filter(|job| matches!(job, Target::Ids(_))).cloned().collect();
+    if select == (Selection { jobs: by_id, ..Selection::default() }) {
+        return Ok(select.ids_only().ranges);
+    }
+    let mut ids = Ids::default();
+    each_page(client, select, false, |jobs| {
+        jobs.iter().for_each(|job| ids.push(job.id));
+        Ok(())
+    })?;
+    Ok(ids.ranges().to_vec())
+}
+
+fn describe(entry: &TraceEntry) -> String {
+    let about = match (entry.job, entry.last_job) {
+        (Some(first), Some(last)) => format!("jobs {first}-{last}: "),
+        (Some(job), None) => format!("job {job}: "),
+        (None, _) => String::new(),
+    };
+    let decisions = joined(entry.decisions.iter().map(|decision| &decision.detail), "; ");
+    let arrow = if decisions.is_empty() { "" } else { " → " };
+    format!(
+        "{}  {about}{}{arrow}{}",
+        style(local(entry.time, "%F %T%.3f")).dim(),
+        entry.detail,
+        style(decisions).bold()
+    )
+}

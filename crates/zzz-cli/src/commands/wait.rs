@@ -1,0 +1,110 @@
+//! `zzz wait`.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use zzz_api::Client;
+use zzz_api::reply::Progress;
+use zzz_api::request::{List, Wait};
+use zzz_core::selection::Selection;
+use zzz_core::state::State;
+use zzz_core::units::About;
+use zzz_core::words::{counted, grouped};
+
+use super::exit_code;
+use crate::connect;
+use crate::select::Select;
+use crate::terminal::{Out, remark};
+
+const REDRAW: Duration = Duration::from_millis(250);
+const MOST_EXPLAINED: u64 = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    select: Select,
+
+    /// At the end, print how many of the jobs are in each state
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let (client, select) = (connect::client()?, Selection::from(self.select));
+        let is_for_all = select.is_empty();
+        let first = client.wait(&Wait { select, timeout_ms: Some(0) })?;
+        let (select, total) = (first.select.clone(), first.counts.ended() + first.counts.unended() + first.removed);
+        let last = wait_on(&client, first, is_for_all)?;
+        if self.json {
+            let mut out = Out::new();
+            out.json(&last.counts).and_then(|()| out.flush())?;
+        }
+        if is_for_all {
+            if last.counts.unended() > 0 {
+                remark(format_args!(
+                    "nothing runs or is due, but a pause holds back {}",
+                    counted(last.counts.unended(), "job")
+                ));
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
+        if total == 0 {
+            remark("no job matches");
+        } else if total > last.counts.ended() {
+            remark(format_args!("{} went off the record meanwhile", counted(total - last.counts.ended(), "job")));
+        }
+        if last.counts.unsuccessful() > 0 {
+            let select = Selection { states: vec![State::Failed, State::Cancelled, State::Interrupted], ..select };
+            let page = client.list(&List { select, limit: Some(MOST_EXPLAINED), explain: true, after: None })?;
+            page.jobs
+                .into_iter()
+                .for_each(|job| remark(format_args!("job {}: {}", job.id, job.why.unwrap_or_default())));
+            if page.next.is_some() {
+                remark(format_args!(
+                    "in all, {} of {} did not succeed",
+                    grouped(last.counts.unsuccessful()),
+                    counted(total, "job")
+                ));
+            }
+        }
+        Ok(exit_code(last.counts.succeeded == total))
+    }
+}
+
+fn wait_on(client: &Client, mut progress: Progress, is_for_all: bool) -> Result<Progress> {
+    let before = if is_for_all { progress.counts } else { Default::default() };
+    let has_bar = io::stderr().is_terminal() && progress.counts.unended() > 1;
+    let bar = if has_bar { ProgressBar::new(0).with_finish(ProgressFinish::AndClear) } else { ProgressBar::hidden() };
+    bar.set_style(ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}  {msg}")?);
+    let mut patience = REDRAW;
+    while !progress.done {
+        let counts = progress.counts;
+        let ended = counts.ended().saturating_sub(before.ended());
+        let mut notes = vec![format!("{} running", counts.running)];
+        match counts.unsuccessful().saturating_sub(before.unsuccessful()) {
+            0 => {}
+            unsuccessful => notes.push(format!("{} failed", grouped(unsuccessful))),
+        }
+        notes.extend(
+            progress
+                .seconds_left
+                .map(|left| format!("about {} left", About(Duration::from_secs(left.max(1.0) as u64)))),
+        );
+        bar.update(|bar| {
+            bar.set_len(ended + counts.unended());
+            bar.set_pos(ended);
+        });
+        bar.set_message(notes.join(", "));
+
+        let asked = Instant::now();
+        progress = client
+            .wait(&Wait { select: progress.select, timeout_ms: has_bar.then_some(patience.as_millis() as u64) })?;
+        // Counting a million jobs takes a while, and must not become the daemon's main work.
+        patience = (asked.elapsed().saturating_sub(patience) * 10).clamp(REDRAW, REDRAW * 20);
+    }
+    Ok(progress)
+}

@@ -1,0 +1,75 @@
+//! Reaching the daemon, and starting it if there is none.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use zzz_api::{Client, Starter};
+use zzz_process::nursery::{Revival, ask_to_revive};
+use zzz_store::home::{ConfigFile, Home};
+
+use crate::terminal::remark;
+
+pub fn client() -> Result<Client> {
+    Ok(client_of(&Home::locate()?))
+}
+
+pub fn client_of(home: &Home) -> Client {
+    Client::new(home.socket(), Launcher(home.clone()))
+}
+
+/// What makes this program a daemon for `home` in the background, whatever its directory is by then.
+pub fn daemon_arguments(home: &Home, config: Option<&ConfigFile>) -> Vec<OsString> {
+    let mut arguments = ["daemon", "run", "--detached"].map(OsString::from).to_vec();
+    arguments.push(home.root().into());
+    arguments.extend(
+        config
+            .filter(|config| config.is_required)
+            .into_iter()
+            .flat_map(|config| ["--config".into(), config.path.clone().into()]),
+    );
+    arguments
+}
+
+struct Launcher(Home);
+
+impl Starter for Launcher {
+    fn start(&self) -> Result<(), String> {
+        self.launch().map_err(|error| format!("{error:#}"))
+    }
+
+    fn on_stopped(&self) {
+        remark("the daemon has been stopped; waiting for `zzz daemon start`");
+    }
+}
+
+impl Launcher {
+    fn launch(&self) -> Result<()> {
+        let Self(home) = self;
+        let answers = || UnixStream::connect(home.socket()).is_ok();
+        home.prepare()?;
+        // Clients that race take turns, and all but the first find the work done.
+        let turn = File::open(home.root())?;
+        turn.lock()?;
+        if answers() {
+            return Ok(());
+        }
+        if ask_to_revive(&home.keepers()) != Revival::NotKept {
+            drop(turn);
+            (0..100).take_while(|_| !answers()).for_each(|_| sleep(Duration::from_millis(10)));
+            return Ok(());
+        }
+        // The daemon keeps its stderr, this pipe, until it answers; so the end of the pipe says that it is ready.
+        let mut daemon = Command::new(std::env::current_exe()?);
+        daemon.args(daemon_arguments(home, ConfigFile::locate().as_ref())).stdin(Stdio::null()).stdout(Stdio::null());
+        let complaint = daemon.stderr(Stdio::piped()).output().context("cannot start the daemon")?.stderr;
+        match String::from_utf8_lossy(&complaint).trim() {
+            "" => Ok(()),
+            complaint => bail!("the daemon cannot start: {}", complaint.trim_start_matches("zzz: ")),
+        }
+    }
+}

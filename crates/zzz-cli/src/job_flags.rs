@@ -1,0 +1,139 @@
+//! A flag for each option of the job language, and the command that goes with them.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, value_parser};
+use serde_json::{Value, json};
+use zzz_api::JobSpec;
+use zzz_core::bytes::Bytes;
+use zzz_core::language::MAX_JOB_BYTES;
+use zzz_core::language::options::{JobOption, OPTIONS, Shape};
+
+use crate::Usage;
+use crate::terminal::remark;
+
+const HEADING: &str = "Job options";
+
+/// The values given for each option, as typed.
+pub struct JobFlags {
+    given: Vec<(&'static JobOption, Vec<Bytes>)>,
+    stdin_file: Option<PathBuf>,
+}
+
+impl clap::Args for JobFlags {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let flag = |option: &JobOption| {
+            let action =
+                if matches!(option.shape, Shape::One | Shape::Job) { ArgAction::Set } else { ArgAction::Append };
+            let flag = Arg::new(option.name).long(option.name).value_name(option.placeholder).help(option.help);
+            flag.action(action).value_parser(value_parser!(OsString)).allow_negative_numbers(true).help_heading(HEADING)
+        };
+        let stdin_file = Arg::new("stdin-file").long("stdin-file").value_name("FILE").conflicts_with("stdin");
+        let stdin_file = stdin_file.help("Its stdin is what this file holds now").value_parser(value_parser!(PathBuf));
+        command.args(OPTIONS.iter().map(flag)).arg(stdin_file.help_heading(HEADING))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for JobFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let values = |option: &'static JobOption| {
+            Some((option, matches.get_many::<OsString>(option.name)?.cloned().map(Bytes::from).collect()))
+        };
+        Ok(Self {
+            given: OPTIONS.iter().filter_map(values).collect(),
+            stdin_file: matches.get_one("stdin-file").cloned(),
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+impl JobFlags {
+    /// Takes an option's values out, for a command that gives its flag another meaning.
+    pub fn take(&mut self, name: &str) -> Vec<Bytes> {
+        self.given.extract_if(.., |(option, _)| option.name == name).flat_map(|(_, values)| values).collect()
+    }
+
+    pub fn reads_stdin(&self) -> bool {
+        let is_dash = |(option, values): &(&JobOption, Vec<Bytes>)| option.name == "stdin" && *values == ["-".into()];
+        self.given.iter().any(is_dash) || self.stdin_file.as_deref() == Some(Path::new("-"))
+    }
+
+    pub fn into_spec(mut self) -> Result<JobSpec> {
+        let mut spec = JobSpec::default();
+        let stdin_file = if self.reads_stdin() { Some("-".into()) } else { self.stdin_file.take() };
+        for (option, values) in &self.given {
+            let value = match (option.shape, &values[..]) {
+                (Shape::One, [value]) => json!(value),
+                (Shape::Job, [command]) => handler(command),
+                (Shape::Words, _) => json!(values.iter().flat_map(words).collect::<Vec<_>>()),
+                (Shape::Variables, _) => json!(values.iter().map(variable).collect::<Result<Vec<_>>>()?),
+                (Shape::One | Shape::Job | Shape::Texts, _) => json!(values),
+            };
+            if option.name == "stdin" && values[0].as_path().is_file() {
+                remark(format_args!("--stdin gives the text {value} itself; --stdin-file gives what is in that file"));
+            }
+            spec.set(option.name, value);
+        }
+        if let Some(file) = stdin_file {
+            spec.set("stdin", read_input(&file, MAX_JOB_BYTES)?);
+        }
+        Ok(spec)
+    }
+}
+
+/// `1,2`, `1 2` and `(1 2)` are all one list.
+fn words(text: &Bytes) -> impl Iterator<Item = Bytes> {
+    text.split(|byte| b",() \t\r\n\"".contains(byte)).filter(|word| !word.is_empty()).map(Bytes::from)
+}
+
+fn variable(assignment: &Bytes) -> Result<[Bytes; 2]> {
+    match assignment.splitn(2, |&byte| byte == b'=').collect::<Vec<_>>()[..] {
+        [name, value] => Ok([name.into(), value.into()]),
+        _ => Err(Usage(format!("--env takes NAME=VALUE, and there is no `=` in {assignment}")).into()),
+    }
+}
+
+/// A shell command may start with a parenthesis too, but hardly with one of these.
+fn handler(command: &Bytes) -> Value {
+    match str::from_utf8(command).map(str::trim_start) {
+        Ok(form) if form.starts_with("(run \"") || form.starts_with("(sh \"") => json!(form),
+        _ => json!({ "sh": command }),
+    }
+}
+
+/// Sets the spec's command from `--sh` or the words after `--`, and says whether there was one.
+pub fn set_command(spec: &mut JobSpec, sh: Option<Option<OsString>>, words: Vec<OsString>) -> Result<bool> {
+    let words: Vec<_> = words.into_iter().map(Bytes::from).collect();
+    match (sh, &words[..]) {
+        (None, []) => return Ok(false),
+        (None, _) => spec.set("argv", words),
+        (Some(Some(script)), []) => spec.set("sh", Bytes::from(script)),
+        (Some(None), [script]) => spec.set("sh", script),
+        (Some(_), _) => {
+            return Err(Usage("--sh takes the whole command as one argument; put it in quotes".into()).into());
+        }
+    }
+    Ok(true)
+}
+
+/// A file, or for `-` stdin. It reads one byte past `limit`, which is enough for the refusal that follows.
+pub fn read_input(path: &Path, limit: usize) -> Result<Bytes> {
+    let mut bytes = Vec::new();
+    let read = match path == Path::new("-") {
+        true => io::stdin().take(limit as u64 + 1).read_to_end(&mut bytes),
+        false => File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes)),
+    };
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(Bytes(bytes))
+}

@@ -1,0 +1,43 @@
+//! The `zzz` program: arguments in, text out. What a command does is the daemon's business.
+
+mod cli;
+mod commands;
+mod connect;
+mod diagnostics;
+mod job_flags;
+mod select;
+mod table;
+mod terminal;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use cli::{Cli, Command};
+
+/// What `zzz run` exits with when the trouble is zzz's and not the job's.
+const OWN_ERROR: u8 = 125;
+const BROKEN_PIPE: u8 = 141;
+
+/// A command line that parses, but makes no sense.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+fn main() -> ExitCode {
+    zzz_process::nursery::run_if_asked();
+    let command = Cli::parse().command;
+    let stands_for_job = matches!(command, Command::Run(_));
+    command.run().unwrap_or_else(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::from(if stands_for_job { BROKEN_PIPE } else { 0 });
+        }
+        terminal::remark(format_args!("{error:#}"));
+        ExitCode::from(match error.is::<Usage>() {
+            true => 2,
+            false if stands_for_job => OWN_ERROR,
+            false => 1,
+        })
+    })
+}

@@ -1,0 +1,73 @@
+//! The arguments that say which jobs a command is about.
+
+use anyhow::Result;
+use zzz_api::Client;
+use zzz_api::reply::Job;
+use zzz_api::request::List;
+use zzz_core::name::{Name, Tag};
+use zzz_core::selection::{Selection, Target};
+use zzz_core::state::State;
+
+use crate::Usage;
+
+#[derive(clap::Args)]
+pub struct Select {
+    /// An id, a range such as 40-60, or a name, which means the newest job of that name
+    #[arg(value_name = "JOB")]
+    jobs: Vec<Target>,
+
+    /// Only jobs with this label
+    #[arg(long)]
+    label: Option<Tag>,
+
+    /// Only jobs in this queue
+    #[arg(long)]
+    queue: Option<Name>,
+
+    /// Only jobs in these states: waiting, running, paused, succeeded, failed, cancelled, interrupted
+    #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
+    states: Vec<State>,
+}
+
+impl From<Select> for Selection {
+    fn from(Select { jobs, label, queue, states }: Select) -> Self {
+        Self { jobs, label, queue, states }
+    }
+}
+
+pub fn required(selection: impl Into<Selection>) -> Result<Selection> {
+    let selection = selection.into();
+    if selection.is_empty() {
+        return Err(
+            Usage("say which jobs: an id, a range such as 40-60, a name, --label, --queue or --state".into()).into()
+        );
+    }
+    Ok(selection)
+}
+
+/// Whether it can mean no more than one job.
+pub fn is_single(selection: &Selection) -> bool {
+    match &selection.jobs[..] {
+        [Target::Ids(range)] => range.single().is_some(),
+        [Target::Name(_)] => true,
+        _ => false,
+    }
+}
+
+/// Passes on the selected jobs a page at a time, so that a million take no more memory than a thousand.
+pub fn each_page(
+    client: &Client,
+    select: Selection,
+    explain: bool,
+    mut visit: impl FnMut(Vec<Job>) -> Result<()>,
+) -> Result<()> {
+    let mut list = List { select, explain, ..List::default() };
+    loop {
+        let page = client.list(&list)?;
+        visit(page.jobs)?;
+        list.after = page.next;
+        if list.after.is_none() {
+            return Ok(());
+        }
+    }
+}

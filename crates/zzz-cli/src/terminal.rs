@@ -1,0 +1,66 @@
+//! Results go to stdout and remarks to stderr; colour only to a terminal. Neither panics on a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::time::Duration;
+
+use console::Style;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+use zzz_core::state::State;
+
+pub struct Out(BufWriter<StdoutLock<'static>>);
+
+impl Out {
+    pub fn new() -> Self {
+        Self(BufWriter::new(io::stdout().lock()))
+    }
+
+    pub fn line(&mut self, text: impl Display) -> io::Result<()> {
+        writeln!(self.0, "{text}")
+    }
+
+    pub fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
+        serde_json::to_writer(&mut self.0, value)?;
+        self.0.write_all(b"\n")
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all(bytes)
+    }
+
+    /// Dropping it flushes too, but would hide a full disk.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+pub fn remark(text: impl Display) {
+    let _ = io::stderr().write_all(format!("zzz: {text}\n").as_bytes());
+}
+
+/// None unless stdout is a terminal.
+pub fn width() -> Option<usize> {
+    io::stdout().is_terminal().then(|| console::Term::stdout().size().1.into())
+}
+
+pub fn state_style(state: State) -> Style {
+    match state {
+        State::Waiting => Style::new(),
+        State::Running => Style::new().cyan(),
+        State::Paused => Style::new().yellow(),
+        State::Succeeded => Style::new().green(),
+        State::Failed | State::Interrupted => Style::new().red(),
+        State::Cancelled => Style::new().dim(),
+    }
+}
+
+pub fn local(time: Timestamp, format: &str) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
+}
+
+/// Zero if `end` comes first.
+pub fn between(start: Timestamp, end: Timestamp) -> Duration {
+    end.duration_since(start).try_into().unwrap_or_default()
+}

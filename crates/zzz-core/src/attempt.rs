@@ -1,0 +1,105 @@
+//! How one run of a job's command went: the facts, before any policy is applied to them.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::signal::Signal;
+use crate::time::Time;
+use crate::units::{Exactly, Size};
+use crate::words::{grouped, spelt};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub number: u32,
+    pub started: Time,
+    pub report: Report,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub ended: Time,
+    pub outcome: Outcome,
+    /// Processes that outlived the main one, and were stopped.
+    pub leftovers: u32,
+    /// Bytes of output that the disk would not take.
+    pub output_lost: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// It ended by itself.
+    Exited(Exit),
+    TimedOut(Duration, Exit),
+    /// It was stopped because someone asked.
+    Stopped(Exit),
+    /// The program never ran. The code is the one that a shell would give.
+    NotRun {
+        code: u8,
+        reason: String,
+    },
+    Interrupted(Interruption),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(u8),
+    Signal(Signal),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Interruption {
+    KeeperKilled,
+    Restart,
+    Shutdown,
+    RecordDamaged,
+}
+
+spelt!(Interruption {
+    KeeperKilled => "its keeper was killed",
+    Restart => "its machine, container or disk went down",
+    Shutdown => "zzz was shut down",
+    RecordDamaged => "its run record is damaged",
+});
+
+impl Outcome {
+    pub fn exit(&self) -> Option<Exit> {
+        match *self {
+            Self::Exited(exit) | Self::TimedOut(_, exit) | Self::Stopped(exit) => Some(exit),
+            Self::NotRun { code, .. } => Some(Exit::Code(code)),
+            Self::Interrupted(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with status {code}"),
+            Self::Signal(signal) => write!(f, "was killed by signal {signal}"),
+        }
+    }
+}
+
+/// Completes "attempt 2 …".
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.outcome {
+            Outcome::Exited(exit) => exit.fmt(f)?,
+            Outcome::TimedOut(limit, exit) => write!(f, "reached its timeout of {} and {exit}", Exactly(*limit))?,
+            Outcome::Stopped(exit) => write!(f, "was told to stop and {exit}")?,
+            Outcome::NotRun { reason, .. } => write!(f, "could not start: {reason}")?,
+            Outcome::Interrupted(cause) => write!(f, "was interrupted: {cause}")?,
+        }
+        match self.leftovers {
+            0 => {}
+            1 => f.write_str(" (1 leftover process was stopped)")?,
+            count => write!(f, " ({} leftover processes were stopped)", grouped(count.into()))?,
+        }
+        if self.output_lost > 0 {
+            write!(f, " ({} of its output could not be written)", Size(self.output_lost))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! What a job is asked to do. An option that was not given stays `None`, so that it prints as it was written.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::bytes::Bytes;
+use crate::id::JobId;
+use crate::name::{Name, Tag};
+use crate::policy::Policy;
+use crate::signal::Signal;
+use crate::words::{joined, spelt};
+
+pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+pub const DEFAULT_MAX_OUTPUT: u64 = 64 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Definition {
+    pub command: Command,
+
+    pub name: Option<Name>,
+    pub queue: Option<Name>,
+    pub priority: Option<i32>,
+    pub labels: Vec<Tag>,
+    pub after: Vec<Dependency>,
+    pub key: Option<Tag>,
+
+    /// Absolute, as are the env files.
+    pub cwd: Option<Bytes>,
+    pub env: Vec<(Bytes, Bytes)>,
+    pub env_files: Vec<Bytes>,
+    pub stdin: Option<Bytes>,
+    pub nice: Option<i32>,
+    pub max_output: Option<u64>,
+
+    pub timeout: Option<Duration>,
+    pub stop_signal: Option<Signal>,
+    pub grace: Option<Limit<Duration>>,
+    pub leftovers: Option<Leftovers>,
+
+    pub policy: Policy,
+    pub on_failure: Option<Box<Definition>>,
+    pub on_success: Option<Box<Definition>>,
+}
+
+impl Definition {
+    pub fn handler(&self, handler: Handler) -> Option<&Self> {
+        match handler {
+            Handler::OnFailure => self.on_failure.as_deref(),
+            Handler::OnSuccess => self.on_success.as_deref(),
+        }
+    }
+
+    /// This definition, its handlers, and theirs.
+    pub fn with_handlers(&self) -> Vec<&Self> {
+        let handlers = Handler::ALL.iter().filter_map(|&handler| self.handler(handler));
+        std::iter::once(self).chain(handlers.flat_map(Self::with_handlers)).collect()
+    }
+
+    pub fn dependency_ids(&self) -> impl Iterator<Item = JobId> {
+        self.after.iter().filter_map(|dependency| match dependency {
+            Dependency::Job(id) => Some(*id),
+            Dependency::Named(_) => None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command {
+    /// A program and its arguments; never empty.
+    Run(Vec<Bytes>),
+    Sh(Bytes),
+}
+
+/// The command that does nothing.
+impl Default for Command {
+    fn default() -> Self {
+        Self::Sh(Bytes::default())
+    }
+}
+
+impl Command {
+    pub fn argv(&self) -> Vec<Bytes> {
+        match self {
+            Self::Run(argv) => argv.clone(),
+            Self::Sh(script) => vec!["/bin/sh".into(), "-c".into(), script.clone()],
+        }
+    }
+}
+
+/// For people: one line, much as it would be typed into a shell.
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quoted = |word: &Bytes| {
+            let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./:=@%+,".contains(byte);
+            match word.to_string() {
+                shown if !word.is_empty() && word.iter().all(plain) => shown,
+                shown => format!("'{}'", shown.replace('\'', r"'\''")),
+            }
+        };
+        match self {
+            Self::Run(argv) => f.write_str(&joined(argv.iter().map(quoted), " ")),
+            Self::Sh(script) => script.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Dependency {
+    Job(JobId),
+    /// Every job of this name in the same file. It becomes ids when the file is submitted.
+    Named(Name),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit<T> {
+    Of(T),
+    Infinity,
+}
+
+impl<T> Limit<T> {
+    pub fn finite(self) -> Option<T> {
+        match self {
+            Self::Of(limit) => Some(limit),
+            Self::Infinity => None,
+        }
+    }
+}
+
+/// What becomes of the main process's descendants when it exits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leftovers {
+    Stop,
+    Wait,
+}
+
+spelt!(Leftovers { Stop => "stop", Wait => "wait" });
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handler {
+    OnFailure,
+    OnSuccess,
+}
+
+spelt!(Handler { OnFailure => "on-failure", OnSuccess => "on-success" });

@@ -1,0 +1,118 @@
+//! The answer to "why?", in one sentence, from what is on record.
+
+use crate::definition::{Definition, Limit};
+use crate::id::{Ids, JobId};
+use crate::job::Job;
+use crate::life::{End, Intent, Phase, Wait};
+use crate::policy::GiveUp;
+use crate::queue::Queue;
+use crate::state::{Stage, State};
+use crate::time::Now;
+use crate::units::{About, Exactly};
+use crate::words::{counted, grouped};
+
+/// Jobs ahead in a queue are counted only this far.
+pub const MAX_AHEAD: u64 = 1000;
+
+pub struct Facts<'a> {
+    pub job: &'a Job,
+    pub definition: &'a Definition,
+    pub queue: &'a Queue,
+    /// A few of the jobs that hold the queue's slots.
+    pub holders: Ids,
+    pub ahead: u64,
+    /// The job that it waits for or is stranded by, and that job itself if it is still on record.
+    pub dependency: Option<(JobId, Option<Job>)>,
+    /// Why nothing at all can start just now.
+    pub hold: Option<&'a str>,
+    pub now: Now,
+}
+
+pub fn why(facts: &Facts<'_>) -> String {
+    let &Facts { job, definition, now, .. } = facts;
+    let (id, life) = (job.id, &job.life);
+    let last = life.history.last().map(|attempt| format!("attempt {} {}", attempt.number, attempt.report));
+    let last = last.as_deref().unwrap_or("it never started");
+    let dependency = || match &facts.dependency {
+        Some((id, Some(job))) => format!("job {id}, which {}", briefly(job, now)),
+        Some((id, None)) => format!("job {id}, which is no longer on record"),
+        None => "another job".into(),
+    };
+    match &life.phase {
+        Phase::Waiting { paused: true, .. } => format!("paused; `zzz resume {id}` lets it go on"),
+        Phase::Waiting { wait: Wait::Slot, .. } => why_no_slot(facts),
+        Phase::Waiting { wait: Wait::Job(_), .. } => format!("waiting for {}", dependency()),
+        Phase::Waiting { wait: Wait::Backoff(due), .. } => {
+            let used = life.round.map_or(0, |round| round.retries);
+            let count = match definition.policy.retries() {
+                Limit::Of(retries) if used > 0 => format!(" (retry {used} of {retries})"),
+                _ => String::new(),
+            };
+            format!("retrying in {}{count}: {last}", About(due.since(now.steady)))
+        }
+        Phase::Running { start, intent: Intent::Run } => {
+            let limit = definition.timeout.map(|limit| format!(", with a timeout of {}", Exactly(limit)));
+            let running = format!("running for {}{}", About(now.wall.since(start.at)), limit.unwrap_or_default());
+            if life.history.is_empty() { running } else { format!("{running}; before this, {last}") }
+        }
+        Phase::Running { intent: Intent::Freeze, .. } => {
+            format!("paused: its processes are frozen and it keeps its slot; `zzz resume {id}` lets it go on")
+        }
+        Phase::Running { .. } => "cancelled, and waiting for its processes to be gone".into(),
+        Phase::Ended { end, .. } => match end {
+            End::Succeeded => format!("succeeded: {last}"),
+            End::Failed(GiveUp::NoRetries) => format!("failed: {last}"),
+            End::Failed(why) => format!("failed: {last}, and {why}"),
+            End::Interrupted(why) => {
+                format!("{last}, so nobody knows how far it got; {why}, but `zzz retry {id}` runs it again")
+            }
+            End::Cancelled => format!("cancelled on request: {last}"),
+            End::Stranded(_) => format!("cancelled: it needed {}", dependency()),
+        },
+    }
+}
+
+fn why_no_slot(facts: &Facts<'_>) -> String {
+    let Queue { name, settings, tally, .. } = facts.queue;
+    if settings.paused {
+        return format!("waiting in queue {name}, which is paused; `zzz resume --queue {name}` lets it go on");
+    }
+    if settings.slots == 0 {
+        return format!("waiting in queue {name}, which has no slots; `zzz queue {name} --slots 1` gives it one");
+    }
+    if let Some(hold) = facts.hold {
+        return format!("waiting, because no job can start just now: {hold}");
+    }
+    let held = tally.of(&Stage::WITH_PROCESSES);
+    let holders = match facts.holders.count() {
+        0 => return format!("about to start in queue {name}"),
+        1 if tally.of(&[Stage::Frozen]) == 1 => format!("the paused job {}", facts.holders),
+        1 => format!("job {}", facts.holders),
+        named if named == held => format!("jobs {}", facts.holders),
+        _ => counted(held, "job"),
+    };
+    let slots = if settings.slots == 1 { "one slot is".into() } else { format!("{} slots are", settings.slots) };
+    let ahead = match facts.ahead {
+        0 => "it is next".into(),
+        1 => "1 job is ahead of it".into(),
+        MAX_AHEAD.. => format!("at least {} jobs are ahead of it", grouped(MAX_AHEAD)),
+        ahead => format!("{ahead} jobs are ahead of it"),
+    };
+    format!("waiting for a slot in queue {name}, whose {slots} taken by {holders}; {ahead}")
+}
+
+/// Completes "job 41, which …".
+pub fn briefly(job: &Job, now: Now) -> String {
+    match (&job.life.phase, job.life.stage().state()) {
+        (_, State::Paused) => "is paused".into(),
+        (Phase::Waiting { wait: Wait::Slot, .. }, _) => format!("is waiting in queue {}", job.place.queue),
+        (Phase::Waiting { wait: Wait::Job(id), .. }, _) => format!("is waiting for job {id}"),
+        (Phase::Waiting { wait: Wait::Backoff(due), .. }, _) => {
+            format!("is retrying in {}", About(due.since(now.steady)))
+        }
+        (Phase::Running { intent: Intent::Run, .. }, _) => "is running".into(),
+        (Phase::Running { .. }, _) => "is being stopped".into(),
+        (_, state @ (State::Cancelled | State::Interrupted)) => format!("was {state}"),
+        (_, state) => state.to_string(),
+    }
+}

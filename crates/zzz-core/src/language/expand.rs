@@ -1,0 +1,235 @@
+//! `define`: replaces whole values within one file, and never text inside a string.
+
+use std::collections::{HashMap, HashSet};
+
+use zzz_sexp::{MAX_BYTES, MAX_DEPTH, MAX_VALUES, Sexp, Value};
+
+use super::form::split_at_options;
+use super::job::JOB_FORMS;
+use super::{Problem, Problems, options};
+use crate::words::{counted, probably_meant};
+
+/// Names that no file may define, so that zzz can give them a meaning without breaking it.
+const RESERVED: [&str; 19] = [
+    "backup",
+    "define",
+    "every",
+    "file",
+    "hook",
+    "http",
+    "infinity",
+    "mail-me",
+    "mirror-site",
+    "par",
+    "probe",
+    "queue",
+    "run",
+    "send-mail",
+    "seq",
+    "service",
+    "sh",
+    "supervisor",
+    "use",
+];
+
+struct Define {
+    parameters: Vec<String>,
+    body: Sexp,
+}
+
+/// The forms that are not `define`s, with every use of one replaced.
+pub fn expand(forms: Vec<Sexp>, problems: &mut Problems) -> Vec<Sexp> {
+    let (headed_by_define, uses): (Vec<_>, Vec<_>) = forms.into_iter().partition(|form| head(form) == "define");
+    let mut defines = HashMap::new();
+    for form in &headed_by_define {
+        let Some((place, name, define)) = problems.note(read_define(form)) else { continue };
+        check_option_names(&define.body, problems);
+        if defines.insert(name.clone(), define).is_some() {
+            problems.add(Problem::at(place, format!("`{name}` is defined twice")));
+        }
+    }
+    if defines.is_empty() {
+        return uses;
+    }
+    let mut expander = Expander { defines: &defines, calls: Vec::new(), values: 0, bytes: 0 };
+    let mut expanded = Vec::new();
+    for form in &uses {
+        let result = expander.value(form, &Scope::new(), 0).and_then(|form| expander.with_known_head(form));
+        expanded.extend(problems.note(result));
+        if expander.is_exhausted() || problems.is_full() {
+            break;
+        }
+    }
+    expanded
+}
+
+/// In lower case; empty unless `sexp` is a list that starts with a name.
+fn head(sexp: &Sexp) -> String {
+    sexp.as_list().and_then(<[_]>::first).and_then(Sexp::as_symbol).unwrap_or_default().to_ascii_lowercase()
+}
+
+fn read_define(form: &Sexp) -> Result<(&Sexp, String, Define), Problem> {
+    let Some([_, signature, body]) = form.as_list() else {
+        return Err(Problem::at(form, "expected (define NAME VALUE) or (define (NAME PARAMETER…) VALUE)"));
+    };
+    let words = signature.as_list().unwrap_or(std::slice::from_ref(signature));
+    let place = words.first().ok_or_else(|| Problem::at(signature, "expected a name"))?;
+    let mut names = Vec::new();
+    let mut seen = HashSet::new();
+    for word in words {
+        let name = word.as_symbol().ok_or_else(|| Problem::at(word, "expected a name, without quotes"))?;
+        let name = name.to_ascii_lowercase();
+        if !names.is_empty() && !seen.insert(name.clone()) {
+            return Err(Problem::at(word, format!("the parameter `{name}` is there twice")));
+        }
+        names.push(name);
+    }
+    let name = names.remove(0);
+    if RESERVED.contains(&name.as_str()) {
+        return Err(Problem::at(place, format!("`{name}` is a built-in name, and reserved")).help("choose another"));
+    }
+    Ok((place, name, Define { parameters: names, body: body.clone() }))
+}
+
+/// Finds misspelt options even in a `define` that nothing uses yet.
+fn check_option_names(sexp: &Sexp, problems: &mut Problems) {
+    let is_job = JOB_FORMS.contains(&head(sexp).as_str());
+    for item in sexp.as_list().unwrap_or_default() {
+        match item.as_keyword() {
+            Some(name) if is_job && !problems.is_full() => _ = problems.note(options::find(item, name)),
+            _ => check_option_names(item, problems),
+        }
+    }
+}
+
+type Scope<'a> = HashMap<&'a str, Sexp>;
+
+struct Expander<'a> {
+    defines: &'a HashMap<String, Define>,
+    calls: Vec<&'a str>,
+    /// Everything made so far. An expanded file has the same limits as a written one.
+    values: usize,
+    bytes: usize,
+}
+
+impl<'a> Expander<'a> {
+    fn is_exhausted(&self) -> bool {
+        self.values > MAX_VALUES || self.bytes > MAX_BYTES
+    }
+
+    fn charge(&mut self, sexp: &Sexp, depth: usize) -> Result<(), Problem> {
+        self.values += 1;
+        self.bytes += match &sexp.value {
+            Value::String(bytes) => bytes.len(),
+            Value::Number(word) | Value::Symbol(word) | Value::Keyword(word) => word.len(),
+            Value::List(_) | Value::Bool(_) => 0,
+        };
+        if self.is_exhausted() {
+            let limits = format!("{MAX_VALUES} values or {} MiB", MAX_BYTES >> 20);
+            return Err(Problem::at(sexp, format!("the file's definitions expand past the limit of {limits}")));
+        }
+        if depth > MAX_DEPTH {
+            return Err(Problem::at(sexp, format!("definitions expand past the limit of {MAX_DEPTH} levels")));
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, sexp: &Sexp, depth: usize) -> Result<Sexp, Problem> {
+        self.charge(sexp, depth)?;
+        let Some(items) = sexp.as_list() else { return Ok(sexp.clone()) };
+        let items = items.iter().map(|item| self.copy(item, depth + 1)).collect::<Result<_, _>>()?;
+        Ok(Sexp { value: Value::List(items), span: sexp.span })
+    }
+
+    fn value(&mut self, sexp: &Sexp, scope: &Scope<'_>, depth: usize) -> Result<Sexp, Problem> {
+        self.charge(sexp, depth)?;
+        if let Some(name) = sexp.as_symbol().map(str::to_ascii_lowercase) {
+            return match (scope.get(name.as_str()), self.defines.get_key_value(&name)) {
+                (Some(argument), _) => self.copy(argument, depth),
+                (None, Some((name, define))) => self.call(sexp, name, define, Vec::new(), depth),
+                (None, None) => Ok(sexp.clone()),
+            };
+        }
+        let Some(items) = sexp.as_list() else { return Ok(sexp.clone()) };
+        let name = head(sexp);
+        // A list may also merely start with a defined value, as the pair in `:env ((variable "x"))` does.
+        let is_callable = |define: &Define| !define.parameters.is_empty() || !head(&define.body).is_empty();
+        let callee = self.defines.get_key_value(&name).filter(|(_, define)| is_callable(define));
+        let callee = callee.filter(|_| !scope.contains_key(name.as_str()));
+        let kept = usize::from(callee.is_some() || JOB_FORMS.contains(&name.as_str()));
+        let rest: Vec<_> =
+            items[kept..].iter().map(|item| self.value(item, scope, depth + 1)).collect::<Result<_, _>>()?;
+        match callee {
+            Some((name, define)) => self.call(sexp, name, define, rest, depth),
+            None => {
+                Ok(Sexp { value: Value::List(items[..kept].iter().cloned().chain(rest).collect()), span: sexp.span })
+            }
+        }
+    }
+
+    fn call(
+        &mut self,
+        site: &Sexp,
+        name: &'a str,
+        define: &Define,
+        mut arguments: Vec<Sexp>,
+        depth: usize,
+    ) -> Result<Sexp, Problem> {
+        let overrides = arguments.split_off(split_at_options(&arguments).0.len());
+        if arguments.len() != define.parameters.len() {
+            let wanted = counted(define.parameters.len() as u64, "argument");
+            return Err(Problem::at(site, format!("`{name}` takes {wanted}, but is given {}", arguments.len())));
+        }
+        if self.calls.contains(&name) {
+            return Err(Problem::at(
+                site,
+                format!("`{name}` is defined in terms of itself, and would expand for ever"),
+            ));
+        }
+        let scope = define.parameters.iter().map(String::as_str).zip(arguments).collect();
+        self.calls.push(name);
+        let body = self.value(&define.body, &scope, depth + 1);
+        self.calls.pop();
+        match body? {
+            body if overrides.is_empty() => Ok(body),
+            Sexp { value: Value::List(items), span } => {
+                Ok(Sexp { value: Value::List(overridden(items, overrides)), span })
+            }
+            _ => Err(Problem::at(site, format!("`{name}` is not a job, so it takes no options"))),
+        }
+    }
+
+    /// Catches a misspelt call while the file's own names are at hand to suggest.
+    fn with_known_head(&self, form: Sexp) -> Result<Sexp, Problem> {
+        let name = head(&form);
+        if name.is_empty() || JOB_FORMS.contains(&name.as_str()) {
+            return Ok(form);
+        }
+        match (probably_meant(&name, self.defines.keys().map(String::as_str)), form.as_list()) {
+            (Some(meant), Some([place, ..])) => Err(Problem::unknown("form", place, &name, "", [meant])),
+            _ => Ok(form),
+        }
+    }
+}
+
+/// Options at the call replace the definition's, except that `:env` adds to it.
+fn overridden(form: Vec<Sexp>, mut overrides: Vec<Sexp>) -> Vec<Sexp> {
+    let keyword = |item: &Sexp| item.as_keyword().map(str::to_ascii_lowercase);
+    let places: HashMap<_, _> =
+        overrides.iter().enumerate().filter_map(|(at, item)| Some((keyword(item)?, at))).collect();
+    let mut kept = Vec::new();
+    let mut items = form.into_iter();
+    while let Some(item) = items.next() {
+        let Some((name, at)) = keyword(&item).and_then(|name| places.get_key_value(&name)) else {
+            kept.push(item);
+            continue;
+        };
+        if let ("env", Some(Value::List(earlier)), Some(Value::List(later))) =
+            (name.as_str(), items.next().map(|old| old.value), overrides.get_mut(at + 1).map(|new| &mut new.value))
+        {
+            later.splice(..0, earlier);
+        }
+    }
+    kept.extend(overrides);
+    kept
+}

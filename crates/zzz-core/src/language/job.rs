@@ -1,0 +1,150 @@
+//! The job forms, `run` and `sh`: from a form to a definition, and back.
+
+use std::path::Path;
+
+use zzz_sexp::{Sexp, Value};
+
+use super::form::{Form, c_string};
+use super::options::{OPTIONS, find};
+use super::{Problem, Problems};
+use crate::bytes::Bytes;
+use crate::definition::{Command, Definition};
+
+pub const JOB_FORMS: [&str; 2] = ["run", "sh"];
+/// All the text in one job, with its stdin and its handlers.
+pub const MAX_JOB_BYTES: usize = 4 << 20;
+/// The kernel's own limit on one argument or variable.
+pub const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
+const MAX_HANDLER_DEPTH: usize = 16;
+
+pub struct JobReader<'a> {
+    folder: &'a Path,
+    pub problems: &'a mut Problems,
+    depth: usize,
+}
+
+impl<'a> JobReader<'a> {
+    pub fn new(folder: &'a Path, problems: &'a mut Problems) -> Self {
+        Self { folder, problems, depth: 0 }
+    }
+
+    pub fn job(&mut self, sexp: &Sexp) -> Option<Definition> {
+        let form = self.form(sexp)?;
+        if !JOB_FORMS.iter().any(|known| known.eq_ignore_ascii_case(form.name)) {
+            self.problems.add(Problem::unknown("form", form.head, form.name, "", JOB_FORMS));
+            return None;
+        }
+        let command = self.command(&form).unwrap_or_default();
+        Some(self.with_options(Definition { command, ..Definition::default() }, sexp, &form))
+    }
+
+    pub fn amend(&mut self, mut definition: Definition, sexp: &Sexp) -> Definition {
+        let Some(form) = self.form(sexp) else { return definition };
+        if !form.arguments.is_empty() {
+            definition.command = self.command(&form).unwrap_or_default();
+        }
+        self.with_options(definition, sexp, &form)
+    }
+
+    pub fn handler(&mut self, sexp: &Sexp) -> Result<Definition, Problem> {
+        if self.depth == MAX_HANDLER_DEPTH {
+            return Err(Problem::at(sexp, format!("handlers are nested past the limit of {MAX_HANDLER_DEPTH} levels")));
+        }
+        self.depth += 1;
+        let handler = self.job(sexp).unwrap_or_default();
+        self.depth -= 1;
+        if !handler.after.is_empty() || handler.key.is_some() {
+            return Err(Problem::at(sexp, "a handler takes no `:after` or `:key`: it runs when its job ends"));
+        }
+        Ok(handler)
+    }
+
+    pub fn path(&self, sexp: &Sexp) -> Result<Bytes, Problem> {
+        match Bytes::from(c_string(sexp)?) {
+            path if path.is_empty() => Err(Problem::at(sexp, "a path cannot be empty")),
+            path => Ok(self.folder.join(path.as_path()).components().collect::<std::path::PathBuf>().into()),
+        }
+    }
+
+    fn form<'s>(&mut self, sexp: &'s Sexp) -> Option<Form<'s>> {
+        if self.problems.is_full() {
+            return None;
+        }
+        Form::of(sexp, r#"a job, such as (run "make" "test") or (sh "make && make test")"#, self.problems)
+    }
+
+    fn command(&mut self, form: &Form<'_>) -> Option<Command> {
+        let words: Vec<_> = form.arguments.iter().map(|word| self.problems.note(argument(word))).collect();
+        let mut words = words.into_iter().collect::<Option<Vec<_>>>()?;
+        let command = match (form.name.eq_ignore_ascii_case("sh"), form.arguments) {
+            (true, [_]) => Ok(Command::Sh(words.remove(0))),
+            (true, [_, extra, ..]) => Err(Problem::at(extra, "`sh` takes one string")
+                .help("pass values to it with :env, or use `run` for a program and its arguments")),
+            (true, []) => Err(Problem::at(form.head, "`sh` needs a command")),
+            (false, []) => Err(Problem::at(form.head, "`run` needs a program")),
+            (false, [program, ..]) if words[0].is_empty() => Err(Problem::at(program, "the program's name is empty")),
+            (false, _) => Ok(Command::Run(words)),
+        };
+        self.problems.note(command)
+    }
+
+    fn with_options(&mut self, mut definition: Definition, sexp: &Sexp, form: &Form<'_>) -> Definition {
+        let mut given = Vec::new();
+        for &(keyword, name, value) in &form.options {
+            let Some(option) = self.problems.note(find(keyword, name)) else { continue };
+            if given.contains(&option.name) {
+                self.problems.add(Problem::at(keyword, format!("`:{}` is given twice", option.name)));
+                continue;
+            }
+            given.push(option.name);
+            let value = (value.value != Value::Bool(false)).then_some(value);
+            if let Err(problem) = (option.read)(&mut definition, value, self) {
+                self.problems.add(Problem { message: format!("{}: {}", option.name, problem.message), ..problem });
+            }
+        }
+        if self.depth == 0 && weight(&definition) > MAX_JOB_BYTES {
+            let problem = Problem::at(sexp, format!("this job is over the limit of {} MiB", MAX_JOB_BYTES >> 20));
+            self.problems.add(problem.help("keep large input in a file, and have the job read it"));
+        }
+        definition
+    }
+}
+
+pub fn argument(sexp: &Sexp) -> Result<Bytes, Problem> {
+    match c_string(sexp)? {
+        word if word.len() > MAX_ARGUMENT_BYTES => {
+            Err(Problem::at(sexp, "this is over Linux's limit of 128 KiB for one argument or variable"))
+        }
+        word => Ok(word.into()),
+    }
+}
+
+/// Each piece counts for a few bytes more than its text, so that a job within this limit is within the reader's too.
+fn weight(definition: &Definition) -> usize {
+    const PIECE: usize = 8;
+    let own = |job: &Definition| {
+        let words = match &job.command {
+            Command::Run(argv) => argv.as_slice(),
+            Command::Sh(script) => std::slice::from_ref(script),
+        };
+        let variables = job.env.iter().flat_map(|(name, value)| [name, value]);
+        let texts = words.iter().chain(variables).chain(&job.env_files).chain(&job.cwd).chain(&job.stdin);
+        let lengths = texts.map(|text| text.len()).chain(job.labels.iter().map(|label| label.len()));
+        let codes = job.policy.ok_exit.len() + job.policy.retry_on.len();
+        lengths.map(|length| length + PIECE).sum::<usize>() + PIECE * (OPTIONS.len() * 4 + codes)
+    };
+    definition.with_handlers().into_iter().map(own).sum()
+}
+
+pub fn write(definition: &Definition) -> Sexp {
+    let mut items = match &definition.command {
+        Command::Run(argv) => std::iter::once(Sexp::word("run")).chain(argv.iter().map(Sexp::string)).collect(),
+        Command::Sh(script) => vec![Sexp::word("sh"), Sexp::string(script)],
+    };
+    for option in OPTIONS {
+        if let Some(value) = (option.write)(definition) {
+            items.extend([Sexp::word(format_args!(":{}", option.name)), value]);
+        }
+    }
+    Sexp::list(items)
+}

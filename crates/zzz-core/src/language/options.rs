@@ -1,0 +1,270 @@
+//! The options that any job takes. Each is described once, here; files, flags, JSON and help all follow this table.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use zzz_sexp::Sexp;
+
+use super::Problem;
+use super::form::{duration, integer, limit, parsed, parsed_by, several, string, word};
+use super::job::{JobReader, MAX_ARGUMENT_BYTES, argument};
+use crate::bytes::Bytes;
+use crate::definition::{Definition, Dependency, Limit};
+use crate::policy::{Backoff, Failure};
+use crate::selection::Target;
+use crate::units::{Exactly, parse_size};
+
+pub const MAX_DEPENDENCIES: usize = 10_000;
+/// For labels, env files and exit codes.
+const MAX_LIST: usize = 256;
+const MAX_VARIABLES: usize = 10_000;
+const MIN_OUTPUT: u64 = 1024;
+
+pub struct JobOption {
+    pub name: &'static str,
+    pub placeholder: &'static str,
+    pub help: &'static str,
+    pub shape: Shape,
+    /// No value, written `#f`, puts the option back to its default.
+    pub(super) read: fn(&mut Definition, Option<&Sexp>, &mut JobReader<'_>) -> Result<(), Problem>,
+    pub(super) write: fn(&Definition) -> Option<Sexp>,
+}
+
+/// How a value is put together, for the surfaces that are not S-expressions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    One,
+    /// A list of free texts.
+    Texts,
+    /// A list of items that hold no comma or space.
+    Words,
+    Variables,
+    Job,
+}
+
+/// `field: read, write`, where both deal in the field's value with its `Option` or `Vec` taken off.
+macro_rules! option {
+    ($name:literal $placeholder:literal $shape:ident, $help:literal, $($field:ident).+: $read:expr, $write:expr) => {
+        JobOption {
+            name: $name,
+            placeholder: $placeholder,
+            help: $help,
+            shape: Shape::$shape,
+            read: |job, value, reader| Field::read(&mut job.$($field).+, value, reader, $read),
+            write: |job| Field::write(&job.$($field).+, $write),
+        }
+    };
+}
+
+#[rustfmt::skip]
+pub const OPTIONS: &[JobOption] = &[
+    option!("name" "NAME" One, "A name to know it by",
+        name: |value, _| parsed(value), |name| Sexp::string(&**name)),
+    option!("queue" "QUEUE" One, "The queue that it waits in [default: default]",
+        queue: |value, _| parsed(value), |name| Sexp::string(&**name)),
+    option!("priority" "N" One, "Higher goes first, then oldest [default: 0]",
+        priority: |value, _| integer(value, i32::MIN..=i32::MAX), |number| Sexp::word(number)),
+    option!("label" "LABEL" Texts, "A label to select it by; may be repeated",
+        labels: |value, _| parsed(value), |label| Sexp::string(&**label)),
+    JobOption {
+        name: "after", placeholder: "IDS", shape: Shape::Words,
+        help: "Not until these jobs have succeeded; cancelled if one cannot",
+        read: |job, value, _| value.map_or(Ok(Vec::new()), dependencies).map(|after| job.after = after),
+        write: |job| Field::write(&job.after, |dependency| match dependency {
+            Dependency::Job(id) => Sexp::word(id),
+            Dependency::Named(name) => Sexp::string(&**name),
+        }),
+    },
+    option!("key" "KEY" One, "If a job with this key is on record, give its id and add nothing",
+        key: |value, _| parsed(value), |key| Sexp::string(&**key)),
+
+    option!("cwd" "DIR" One, "The directory that it runs in",
+        cwd: |value, reader| reader.path(value), |path| Sexp::string(path)),
+    JobOption {
+        name: "env", placeholder: "NAME=VALUE", shape: Shape::Variables,
+        help: "Set a variable; may be repeated",
+        read: |job, value, _| value.map_or(Ok(Vec::new()), |value| variables(&job.env, value)).map(|env| job.env = env),
+        write: |job| Field::write(&job.env, |(name, value)| Sexp::list([name, value].map(Sexp::string))),
+    },
+    option!("env-file" "FILE" Texts, "Read variables from this file at each start; they are never stored",
+        env_files: |value, reader| reader.path(value), |path| Sexp::string(path)),
+    option!("stdin" "TEXT" One, "The text that it reads on its stdin; - takes it from this command's",
+        stdin: |value, _| string(value).map(Bytes::from), |text| Sexp::string(text)),
+    option!("nice" "N" One, "Its nice value, from -20 to 19",
+        nice: |value, _| integer(value, -20..=19), |number| Sexp::word(number)),
+    option!("max-output" "SIZE" One, "How much of its log to keep: the start and the end [default: 64M]",
+        max_output: |value, _| output_size(value), |bytes| Sexp::word(bytes)),
+
+    option!("timeout" "DURATION" One, "Stop an attempt that runs this long; it has then failed",
+        timeout: |value, _| positive_duration(value), write_duration),
+    option!("stop-signal" "SIGNAL" One, "How it is asked to stop [default: TERM]",
+        stop_signal: |value, _| parsed(value), |signal| Sexp::word(signal)),
+    option!("grace" "DURATION" One, "How long it then has: 0 kills at once, infinity waits [default: 5s]",
+        grace: |value, _| limit(value, duration), |grace| write_limit(grace, write_duration)),
+    option!("leftovers" "stop|wait" One, "What to do with its descendants when the main process exits [default: stop]",
+        leftovers: |value, _| parsed(value), |choice| Sexp::word(choice)),
+
+    option!("ok-exit" "CODES" Words, "Exit codes besides 0 that are a success",
+        policy.ok_exit: |value, _| integer(value, 0..=255), |code| Sexp::word(code)),
+    option!("retry" "N" One, "How many more attempts after a failure, or infinity [default: 0]",
+        policy.retry: |value, _| limit(value, |count| integer(count, 0..=1_000_000)),
+        |retries| write_limit(retries, |count| Sexp::word(count))),
+    option!("backoff" "BASE,MULTIPLIER,CAP" Words, "The pauses between attempts, or one fixed pause [default: 1s,2,5m]",
+        policy.backoff: |value, _| backoff(value), write_backoff),
+    option!("retry-on" "CAUSES" Words, "Retry only for these: exit codes, timeout, signal",
+        policy.retry_on: |value, _| failure(value), |failure| Sexp::word(failure)),
+    option!("give-up-after" "DURATION" One, "Schedule no retry later than this after the first start",
+        policy.give_up_after: |value, _| positive_duration(value), write_duration),
+    option!("on-interrupt" "stop|rerun" One, "After a power cut or a killed keeper [default: rerun if it has retries left]",
+        policy.on_interrupt: |value, _| parsed(value), |choice| Sexp::word(choice)),
+    option!("on-failure" "COMMAND" Job, "A shell command or a job form to run when it fails for good, or is interrupted",
+        on_failure: |value, reader| reader.handler(value).map(Box::new), |job| job.to_sexp()),
+    option!("on-success" "COMMAND" Job, "A shell command or a job form to run when it succeeds",
+        on_success: |value, reader| reader.handler(value).map(Box::new), |job| job.to_sexp()),
+];
+
+impl Definition {
+    /// The options that say how it is run and retried, as they are written. Those that may hold secrets are left out.
+    pub fn settings(&self) -> impl Iterator<Item = (&'static str, String)> {
+        const OTHERS: [&str; 9] = ["name", "queue", "priority", "label", "after", "key", "cwd", "env", "stdin"];
+        OPTIONS.iter().filter(|option| !OTHERS.contains(&option.name)).filter_map(|option| {
+            let text = match option.name.parse() {
+                Ok(handler) => self.handler(handler)?.command.to_string(),
+                Err(_) => {
+                    (option.write)(self).map(|value| word(&value).map_or_else(|_| value.to_string(), String::from))?
+                }
+            };
+            Some((option.name, text))
+        })
+    }
+}
+
+pub(super) fn find(keyword: &Sexp, name: &str) -> Result<&'static JobOption, Problem> {
+    let found = OPTIONS.iter().find(|option| option.name.eq_ignore_ascii_case(name));
+    found.ok_or_else(|| Problem::unknown("option", keyword, name, ":", OPTIONS.iter().map(|option| option.name)))
+}
+
+type Read<T> = fn(&Sexp, &mut JobReader<'_>) -> Result<T, Problem>;
+
+/// A field of a definition that holds a value or none, or a set of them.
+trait Field<T> {
+    fn read(&mut self, value: Option<&Sexp>, reader: &mut JobReader<'_>, read: Read<T>) -> Result<(), Problem>;
+    fn write(&self, write: fn(&T) -> Sexp) -> Option<Sexp>;
+}
+
+impl<T> Field<T> for Option<T> {
+    fn read(&mut self, value: Option<&Sexp>, reader: &mut JobReader<'_>, read: Read<T>) -> Result<(), Problem> {
+        *self = value.map(|value| read(value, reader)).transpose()?;
+        Ok(())
+    }
+
+    fn write(&self, write: fn(&T) -> Sexp) -> Option<Sexp> {
+        self.as_ref().map(write)
+    }
+}
+
+impl<T: PartialEq> Field<T> for Vec<T> {
+    fn read(&mut self, value: Option<&Sexp>, reader: &mut JobReader<'_>, read: Read<T>) -> Result<(), Problem> {
+        self.clear();
+        for item in value.map_or(Ok(&[][..]), |value| several(value, MAX_LIST))? {
+            let item = read(item, reader)?;
+            if !self.contains(&item) {
+                self.push(item);
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&self, write: fn(&T) -> Sexp) -> Option<Sexp> {
+        (!self.is_empty()).then(|| Sexp::list(self.iter().map(write)))
+    }
+}
+
+fn dependencies(sexp: &Sexp) -> Result<Vec<Dependency>, Problem> {
+    let mut after = Vec::new();
+    for item in several(sexp, MAX_DEPENDENCIES)? {
+        match parsed(item)? {
+            Target::Ids(range) => after.extend(range.ids().take(MAX_DEPENDENCIES + 1).map(Dependency::Job)),
+            Target::Name(name) => after.push(Dependency::Named(name)),
+        }
+        if after.len() > MAX_DEPENDENCIES {
+            return Err(Problem::at(item, format!("a job can wait for at most {MAX_DEPENDENCIES} others")));
+        }
+    }
+    Ok(after)
+}
+
+/// Adds to the variables that are already set. The result is sorted, so equal sets have equal hashes.
+fn variables(earlier: &[(Bytes, Bytes)], sexp: &Sexp) -> Result<Vec<(Bytes, Bytes)>, Problem> {
+    let mut all: BTreeMap<_, _> = earlier.iter().cloned().collect();
+    for pair in several(sexp, MAX_VARIABLES)? {
+        let Some([name, value]) = pair.as_list() else {
+            return Err(Problem::at(pair, "expected a name and a value").help(r#"write :env (("NAME" "value"))"#));
+        };
+        let key = name.as_symbol().map_or_else(|| argument(name), |bare| Ok(bare.into()))?;
+        if key.is_empty() || key.contains(&b'=') {
+            return Err(Problem::at(name, "a variable's name cannot be empty or hold `=`"));
+        }
+        let text = argument(value)?;
+        if key.len() + text.len() >= MAX_ARGUMENT_BYTES {
+            return Err(Problem::at(pair, "this is over Linux's limit of 128 KiB for one variable"));
+        }
+        all.insert(key, text);
+    }
+    if all.len() > MAX_VARIABLES {
+        return Err(Problem::at(sexp, format!("a job can set at most {MAX_VARIABLES} variables")));
+    }
+    Ok(all.into_iter().collect())
+}
+
+fn output_size(sexp: &Sexp) -> Result<u64, Problem> {
+    match parsed_by(sexp, parse_size)? {
+        ..MIN_OUTPUT => Err(Problem::at(sexp, "the least that can be kept is 1K")),
+        bytes => Ok(bytes),
+    }
+}
+
+fn positive_duration(sexp: &Sexp) -> Result<Duration, Problem> {
+    match duration(sexp)? {
+        Duration::ZERO => Err(Problem::at(sexp, "it must be at least 1ms").help("leave it out for no limit")),
+        duration => Ok(duration),
+    }
+}
+
+fn backoff(sexp: &Sexp) -> Result<Backoff, Problem> {
+    match several(sexp, usize::MAX)? {
+        [fixed] => duration(fixed).map(|base| Backoff { base, multiplier: 1.0, cap: base }),
+        [base, factor, cap] => {
+            let multiplier = word(factor)?.parse().ok().filter(|multiplier| (1.0..=1000.0).contains(multiplier));
+            let multiplier = multiplier.ok_or_else(|| Problem::at(factor, "expected a multiplier from 1 to 1000"))?;
+            match (Backoff { base: duration(base)?, multiplier, cap: duration(cap)? }) {
+                backoff if backoff.cap < backoff.base => Err(Problem::at(cap, "the cap is less than the base")),
+                backoff => Ok(backoff),
+            }
+        }
+        _ => Err(Problem::at(sexp, "expected one duration, or three values: a base, a multiplier and a cap")),
+    }
+}
+
+fn failure(sexp: &Sexp) -> Result<Failure, Problem> {
+    parsed_by(sexp, |text| match text.to_ascii_lowercase().as_str() {
+        "timeout" => Ok(Failure::Timeout),
+        "signal" => Ok(Failure::Signal),
+        code => code.parse().map(Failure::Code).map_err(|_| format!("{text:?} is not an exit code, timeout or signal")),
+    })
+}
+
+fn write_duration(duration: &Duration) -> Sexp {
+    Sexp::string(Exactly(*duration).to_string())
+}
+
+fn write_limit<T>(limit: &Limit<T>, finite: fn(&T) -> Sexp) -> Sexp {
+    match limit {
+        Limit::Of(value) => finite(value),
+        Limit::Infinity => Sexp::word("infinity"),
+    }
+}
+
+fn write_backoff(backoff: &Backoff) -> Sexp {
+    Sexp::list([write_duration(&backoff.base), Sexp::word(backoff.multiplier), write_duration(&backoff.cap)])
+}

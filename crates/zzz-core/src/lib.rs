@@ -1,0 +1,25 @@
+//! What a job is, the language that describes one, and the fold that decides its life.
+//!
+//! This crate is internal to zzz. It does no I/O and reads no clock: callers bring the files and the time.
+
+pub mod attempt;
+pub mod bytes;
+pub mod config;
+pub mod definition;
+pub mod explain;
+pub mod id;
+pub mod job;
+pub mod language;
+pub mod life;
+pub mod name;
+pub mod object;
+pub mod policy;
+pub mod queue;
+pub mod selection;
+pub mod signal;
+pub mod state;
+pub mod surroundings;
+pub mod time;
+pub mod trace;
+pub mod units;
+pub mod words;

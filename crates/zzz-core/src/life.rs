@@ -1,0 +1,318 @@
+//! The life cycle of a job, as a pure fold: `(life, event) -> decisions`.
+//!
+//! It knows of no ledger, process or clock. The daemon runs it, commits the result, and only then acts.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::attempt::{Attempt, Outcome, Report};
+use crate::definition::{Definition, Handler};
+use crate::id::JobId;
+use crate::policy::{GiveUp, Spent, Verdict};
+use crate::state::{Stage, State};
+use crate::time::{Now, Steady, Time};
+
+/// How many of its latest attempts a job remembers.
+pub const HISTORY: usize = 20;
+
+/// Rises with every change to a job. The generation in which an attempt started names that attempt for good.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Generation(pub u64);
+
+/// A stretch of time in which nothing written to the home can have been lost: one mount, in one boot.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Epoch(pub String);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Life {
+    pub generation: Generation,
+    pub phase: Phase,
+    /// How many attempts have started.
+    pub attempts: u32,
+    pub history: Vec<Attempt>,
+    /// None until the first start, and again after a retry by hand.
+    pub round: Option<Round>,
+    /// Whether it may have a directory, which even a void start can leave.
+    pub was_ever_claimed: bool,
+}
+
+/// What a job's retries are counted from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    pub began: Steady,
+    pub retries: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    Waiting { wait: Wait, paused: bool },
+    Running { start: Start, intent: Intent },
+    Ended { at: Time, end: End },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wait {
+    Slot,
+    /// The first of the jobs that it still needs.
+    Job(JobId),
+    Backoff(Steady),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub generation: Generation,
+    pub at: Time,
+    pub epoch: Epoch,
+}
+
+/// What is wanted of a running attempt. It is a level, not an edge, so a new daemon can simply say it again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intent {
+    Run,
+    Freeze,
+    Cancel,
+    Remove,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum End {
+    Succeeded,
+    Failed(GiveUp),
+    Interrupted(GiveUp),
+    Cancelled,
+    /// Cancelled, because this job that it needs cannot succeed.
+    Stranded(JobId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The ledger has given it a slot.
+    Claimed(Epoch),
+    AttemptEnded(Generation, Report),
+    /// It is certain that the attempt never ran, and never will.
+    AttemptVoid(Generation, String),
+    Due,
+    /// The first job that it still needs is now this one, or there is none.
+    Needs(Option<JobId>),
+    DependencyLost(JobId),
+    Cancel,
+    Remove,
+    Pause,
+    Resume,
+    Retry {
+        needs: Option<JobId>,
+    },
+    Edit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Start {
+        attempt: u32,
+    },
+    Steer(Intent),
+    Wait(Wait),
+    Again {
+        after: Duration,
+    },
+    Park,
+    Amend,
+    End(End),
+    Run(Handler),
+    Forget,
+    /// The event is about a time that has passed. Nothing changes.
+    Stale,
+    /// What was asked for is already so. Nothing changes.
+    Already,
+    /// What was asked for cannot be done in this state. Nothing changes.
+    Refuse(State),
+}
+
+impl Decision {
+    pub fn changes_nothing(self) -> bool {
+        matches!(self, Self::Stale | Self::Already | Self::Refuse(_))
+    }
+}
+
+impl End {
+    pub fn stage(self) -> Stage {
+        match self {
+            Self::Succeeded => Stage::Succeeded,
+            Self::Failed(_) => Stage::Failed,
+            Self::Interrupted(_) => Stage::Interrupted,
+            Self::Cancelled | Self::Stranded(_) => Stage::Cancelled,
+        }
+    }
+}
+
+impl Life {
+    pub fn new(needs: Option<JobId>) -> Self {
+        let phase = Phase::Waiting { wait: needs.map_or(Wait::Slot, Wait::Job), paused: false };
+        Self {
+            generation: Generation(0),
+            phase,
+            attempts: 0,
+            history: Vec::new(),
+            round: None,
+            was_ever_claimed: false,
+        }
+    }
+
+    pub fn stage(&self) -> Stage {
+        match self.phase {
+            Phase::Waiting { paused: true, .. } => Stage::Parked,
+            Phase::Waiting { wait: Wait::Slot, .. } => Stage::Ready,
+            Phase::Waiting { wait: Wait::Job(_), .. } => Stage::Blocked,
+            Phase::Waiting { wait: Wait::Backoff(_), .. } => Stage::Delayed,
+            Phase::Running { intent: Intent::Freeze, .. } => Stage::Frozen,
+            Phase::Running { .. } => Stage::Running,
+            Phase::Ended { end, .. } => end.stage(),
+        }
+    }
+
+    /// When it should be sent [`Event::Due`].
+    pub fn due(&self) -> Option<Steady> {
+        match self.phase {
+            Phase::Waiting { wait: Wait::Backoff(due), paused: false } => Some(due),
+            _ => None,
+        }
+    }
+
+    pub fn ended(&self) -> Option<Time> {
+        match self.phase {
+            Phase::Ended { at, .. } => Some(at),
+            _ => None,
+        }
+    }
+
+    pub fn step(&mut self, definition: &Definition, event: &Event, now: Now) -> Vec<Decision> {
+        let decisions = self.decide(definition, event, now);
+        if !decisions.iter().all(|decision| decision.changes_nothing()) {
+            self.generation.0 += 1;
+        }
+        decisions
+    }
+
+    fn decide(&mut self, definition: &Definition, event: &Event, now: Now) -> Vec<Decision> {
+        use Event as E;
+        use Phase::{Ended, Running, Waiting};
+        match (self.phase.clone(), event) {
+            (Waiting { wait: Wait::Slot, paused: false }, E::Claimed(epoch)) => self.start(epoch, now),
+            (Waiting { wait: Wait::Backoff(due), paused }, E::Due) if due <= now.steady => {
+                self.wait(Wait::Slot, paused)
+            }
+            (Waiting { wait: Wait::Backoff(_), paused }, E::Retry { .. }) => self.wait(Wait::Slot, paused),
+            (Waiting { wait, paused }, &E::Needs(Some(id))) if wait != Wait::Job(id) => {
+                self.wait(Wait::Job(id), paused)
+            }
+            (Waiting { wait: Wait::Job(_), paused }, E::Needs(None)) => self.wait(Wait::Slot, paused),
+            (Waiting { .. }, &E::DependencyLost(id)) => self.end(End::Stranded(id), now.wall),
+            (Waiting { wait, paused: false }, E::Pause) => self.wait(wait, true),
+            (Waiting { wait, paused: true }, E::Resume) => self.wait(wait, false),
+            (Waiting { .. }, E::Pause | E::Resume) => vec![Decision::Already],
+            (Waiting { .. }, E::Cancel) => self.end(End::Cancelled, now.wall),
+            (Waiting { .. }, E::Remove) => [self.end(End::Cancelled, now.wall), vec![Decision::Forget]].concat(),
+
+            (Running { start, intent }, E::AttemptEnded(of, report)) if *of == start.generation => {
+                self.conclude(definition, &start, intent, report, now)
+            }
+            (Running { start, intent }, E::AttemptVoid(of, _)) if *of == start.generation => self.refund(intent, now),
+            (Running { start, intent }, E::Pause | E::Resume | E::Cancel | E::Remove) => match (intent, event) {
+                (Intent::Run, E::Pause) => self.steer(start, Intent::Freeze),
+                (Intent::Freeze, E::Resume) => self.steer(start, Intent::Run),
+                (Intent::Run | Intent::Freeze, E::Cancel) => self.steer(start, Intent::Cancel),
+                (Intent::Run | Intent::Freeze | Intent::Cancel, E::Remove) => self.steer(start, Intent::Remove),
+                (Intent::Cancel | Intent::Remove, E::Pause | E::Resume) => vec![Decision::Refuse(State::Cancelled)],
+                _ => vec![Decision::Already],
+            },
+            (Running { .. }, E::Edit | E::Retry { .. }) => vec![Decision::Refuse(State::Running)],
+
+            (Ended { .. }, &E::Retry { needs }) => {
+                self.round = None;
+                self.wait(needs.map_or(Wait::Slot, Wait::Job), false)
+            }
+            (Ended { .. }, E::Remove) => vec![Decision::Forget],
+            (Ended { .. }, E::Cancel) => vec![Decision::Already],
+
+            (Waiting { .. } | Ended { .. }, E::Edit) => vec![Decision::Amend],
+            (_, E::Pause | E::Resume | E::Retry { .. }) => vec![Decision::Refuse(self.stage().state())],
+            (_, E::Claimed(_) | E::AttemptEnded(..) | E::AttemptVoid(..)) => vec![Decision::Stale],
+            (_, E::Due | E::Needs(_) | E::DependencyLost(_)) => vec![Decision::Stale],
+        }
+    }
+
+    fn wait(&mut self, wait: Wait, paused: bool) -> Vec<Decision> {
+        self.phase = Phase::Waiting { wait, paused };
+        vec![if paused { Decision::Park } else { Decision::Wait(wait) }]
+    }
+
+    fn start(&mut self, epoch: &Epoch, now: Now) -> Vec<Decision> {
+        let start = Start { generation: Generation(self.generation.0 + 1), at: now.wall, epoch: epoch.clone() };
+        self.phase = Phase::Running { start, intent: Intent::Run };
+        self.attempts += 1;
+        self.was_ever_claimed = true;
+        self.round.get_or_insert(Round { began: now.steady, retries: 0 });
+        vec![Decision::Start { attempt: self.attempts }]
+    }
+
+    fn steer(&mut self, start: Start, intent: Intent) -> Vec<Decision> {
+        self.phase = Phase::Running { start, intent };
+        vec![Decision::Steer(intent)]
+    }
+
+    fn end(&mut self, end: End, at: Time) -> Vec<Decision> {
+        self.phase = Phase::Ended { at, end };
+        vec![Decision::End(end)]
+    }
+
+    fn refund(&mut self, intent: Intent, now: Now) -> Vec<Decision> {
+        self.attempts -= 1;
+        if self.attempts == 0 {
+            self.round = None;
+        }
+        match intent {
+            Intent::Run | Intent::Freeze => self.wait(Wait::Slot, intent == Intent::Freeze),
+            Intent::Cancel => self.end(End::Cancelled, now.wall),
+            Intent::Remove => [self.end(End::Cancelled, now.wall), vec![Decision::Forget]].concat(),
+        }
+    }
+
+    fn conclude(
+        &mut self,
+        job: &Definition,
+        start: &Start,
+        intent: Intent,
+        report: &Report,
+        now: Now,
+    ) -> Vec<Decision> {
+        let is_interruption = |outcome: &Outcome| matches!(outcome, Outcome::Interrupted(_) | Outcome::Stopped(_));
+        let round = *self.round.get_or_insert(Round { began: now.steady, retries: 0 });
+        let interruptions = self.history.iter().rev().take_while(|past| is_interruption(&past.report.outcome)).count();
+        let spent =
+            Spent { retries: round.retries, time: now.steady.since(round.began), interruptions: interruptions as u32 };
+
+        self.history.push(Attempt { number: self.attempts, started: start.at, report: report.clone() });
+        self.history.drain(..self.history.len().saturating_sub(HISTORY));
+
+        let (end, handler) = match (job.policy.judge(&report.outcome, spent), intent) {
+            // A job that finished before the request to stop reached it did succeed.
+            (Verdict::Succeed, _) => (End::Succeeded, Some(Handler::OnSuccess)),
+            (_, Intent::Cancel | Intent::Remove) => (End::Cancelled, None),
+            (Verdict::GiveUp(why), _) if is_interruption(&report.outcome) => {
+                (End::Interrupted(why), Some(Handler::OnFailure))
+            }
+            (Verdict::GiveUp(why), _) => (End::Failed(why), Some(Handler::OnFailure)),
+            (Verdict::Again { after, spends_retry }, _) => {
+                self.round = Some(Round { retries: round.retries.saturating_add(spends_retry.into()), ..round });
+                let wait = if after.is_zero() { Wait::Slot } else { Wait::Backoff(now.steady.plus(after)) };
+                self.phase = Phase::Waiting { wait, paused: intent == Intent::Freeze };
+                return vec![Decision::Again { after }];
+            }
+        };
+        let mut decisions = self.end(end, report.ended);
+        decisions.extend(handler.filter(|&handler| job.handler(handler).is_some()).map(Decision::Run));
+        decisions.extend((intent == Intent::Remove).then_some(Decision::Forget));
+        decisions
+    }
+}

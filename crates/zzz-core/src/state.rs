@@ -1,0 +1,83 @@
+//! Where a job stands, in one word: as users see it, and in the finer grain that a ledger sorts by.
+
+use serde::{Deserialize, Serialize};
+
+use crate::words::spelt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Waiting,
+    Running,
+    Paused,
+    Succeeded,
+    Failed,
+    Cancelled,
+    Interrupted,
+}
+
+spelt!(State {
+    Waiting => "waiting",
+    Running => "running",
+    Paused => "paused",
+    Succeeded => "succeeded",
+    Failed => "failed",
+    Cancelled => "cancelled",
+    Interrupted => "interrupted",
+});
+
+impl State {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Waiting | Self::Running | Self::Paused)
+    }
+}
+
+/// Ledgers store these numbers, so they never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Stage {
+    /// Lacks only a slot.
+    Ready = 0,
+    Blocked = 1,
+    Delayed = 2,
+    /// Paused with no processes.
+    Parked = 3,
+    Running = 4,
+    /// Paused while running. It keeps its slot.
+    Frozen = 5,
+    Succeeded = 16,
+    Failed = 17,
+    Cancelled = 18,
+    Interrupted = 19,
+}
+
+impl Stage {
+    pub const ALL: [Self; 10] = {
+        use Stage::*;
+        [Ready, Blocked, Delayed, Parked, Running, Frozen, Succeeded, Failed, Cancelled, Interrupted]
+    };
+    pub const WITH_PROCESSES: [Self; 2] = [Self::Running, Self::Frozen];
+    pub const UNENDED: [Self; 6] =
+        [Self::Ready, Self::Blocked, Self::Delayed, Self::Parked, Self::Running, Self::Frozen];
+    pub const ENDED: [Self; 4] = [Self::Succeeded, Self::Failed, Self::Cancelled, Self::Interrupted];
+
+    pub fn state(self) -> State {
+        match self {
+            Self::Ready | Self::Blocked | Self::Delayed => State::Waiting,
+            Self::Parked | Self::Frozen => State::Paused,
+            Self::Running => State::Running,
+            Self::Succeeded => State::Succeeded,
+            Self::Failed => State::Failed,
+            Self::Cancelled => State::Cancelled,
+            Self::Interrupted => State::Interrupted,
+        }
+    }
+
+    pub fn has_ended(self) -> bool {
+        self.state().has_ended()
+    }
+
+    /// Whether a job that needs this one waits in vain.
+    pub fn is_dead_end(self) -> bool {
+        self.has_ended() && self != Self::Succeeded
+    }
+}

@@ -1,0 +1,54 @@
+//! What a job takes from the process that added it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::bytes::Bytes;
+use crate::object::Object;
+
+/// May hold secrets, so it has no `Debug`, and nothing shows it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Surroundings {
+    /// Each as `NAME=value`.
+    pub env: Vec<Bytes>,
+    #[serde(default = "usual_umask")]
+    pub umask: u32,
+    /// The soft limit on open files.
+    #[serde(default = "usual_open_files")]
+    pub open_files: u64,
+}
+
+fn usual_umask() -> u32 {
+    0o022
+}
+
+fn usual_open_files() -> u64 {
+    1024
+}
+
+impl Surroundings {
+    pub fn usual(env: Vec<Bytes>) -> Self {
+        Self { env, umask: usual_umask(), open_files: usual_open_files() }
+    }
+
+    /// The umask, the limit and each variable, every one ended by a NUL. None if a variable holds one itself.
+    pub fn to_object(&self) -> Option<Object> {
+        let mut bytes = format!("{:o}\0{}\0", self.umask & 0o777, self.open_files).into_bytes();
+        bytes.reserve(self.env.iter().map(|variable| variable.len() + 1).sum());
+        for variable in &self.env {
+            if variable.contains(&0) {
+                return None;
+            }
+            bytes.extend_from_slice(variable);
+            bytes.push(0);
+        }
+        Some(Object::new(bytes))
+    }
+
+    pub fn from_object(object: &Object) -> Option<Self> {
+        let mut fields = object.bytes().strip_suffix(&[0])?.split(|&byte| byte == 0);
+        let umask = u32::from_str_radix(str::from_utf8(fields.next()?).ok()?, 8).ok()?;
+        let open_files = str::from_utf8(fields.next()?).ok()?.parse().ok()?;
+        Some(Self { env: fields.map(Bytes::from).collect(), umask, open_files })
+    }
+}

@@ -1,0 +1,78 @@
+//! The trace: each event, and the decisions that it caused, in words that outlast the code that wrote them.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::id::IdRange;
+use crate::life::{Decision, End, Event, Intent, Wait};
+use crate::time::Time;
+use crate::units::Exactly;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Time,
+    pub jobs: Option<IdRange>,
+    pub event: Note,
+    pub decisions: Vec<Note>,
+}
+
+/// A word for programs, and a phrase for people.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub kind: Cow<'static, str>,
+    pub text: Cow<'static, str>,
+}
+
+impl Note {
+    pub fn new(kind: &'static str, text: impl Into<Cow<'static, str>>) -> Self {
+        Self { kind: kind.into(), text: text.into() }
+    }
+}
+
+impl From<&Event> for Note {
+    fn from(event: &Event) -> Self {
+        match event {
+            Event::Claimed(_) => Self::new("claimed", "a slot is free"),
+            Event::AttemptEnded(_, report) => Self::new("attempt-ended", report.to_string()),
+            Event::AttemptVoid(_, reason) => Self::new("attempt-void", format!("the attempt never began: {reason}")),
+            Event::Due => Self::new("due", "its backoff is over"),
+            Event::Needs(None) => Self::new("dependencies", "it needs no other job now"),
+            Event::Needs(Some(id)) => Self::new("dependencies", format!("it still needs job {id}")),
+            Event::DependencyLost(id) => Self::new("dependency-lost", format!("job {id} did not succeed")),
+            Event::Cancel => Self::new("cancel", "asked to cancel"),
+            Event::Remove => Self::new("remove", "asked to remove"),
+            Event::Pause => Self::new("pause", "asked to pause"),
+            Event::Resume => Self::new("resume", "asked to resume"),
+            Event::Retry { .. } => Self::new("retry", "asked to retry"),
+            Event::Edit => Self::new("edit", "asked to edit"),
+        }
+    }
+}
+
+impl From<Decision> for Note {
+    fn from(decision: Decision) -> Self {
+        match decision {
+            Decision::Start { attempt } => Self::new("start", format!("start attempt {attempt}")),
+            Decision::Steer(Intent::Run) => Self::new("thaw", "thaw its processes"),
+            Decision::Steer(Intent::Freeze) => Self::new("freeze", "freeze its processes"),
+            Decision::Steer(Intent::Cancel | Intent::Remove) => Self::new("stop", "stop its processes"),
+            Decision::Wait(Wait::Slot) => Self::new("wait", "wait for a slot"),
+            Decision::Wait(Wait::Job(id)) => Self::new("wait", format!("wait for job {id}")),
+            Decision::Wait(Wait::Backoff(_)) => Self::new("wait", "wait out its backoff"),
+            Decision::Again { after } if after.is_zero() => Self::new("retry", "retry at once"),
+            Decision::Again { after } => Self::new("retry", format!("retry in {}", Exactly(after))),
+            Decision::Park => Self::new("pause", "hold it until it is resumed"),
+            Decision::Amend => Self::new("amend", "change its definition"),
+            Decision::End(End::Succeeded) => Self::new("succeeded", "succeeded"),
+            Decision::End(End::Failed(why)) => Self::new("failed", format!("failed: {why}")),
+            Decision::End(End::Interrupted(why)) => Self::new("interrupted", format!("interrupted: {why}")),
+            Decision::End(End::Cancelled | End::Stranded(_)) => Self::new("cancelled", "cancelled"),
+            Decision::Run(handler) => Self::new("handler", format!("add its {handler} job")),
+            Decision::Forget => Self::new("remove", "remove it"),
+            Decision::Stale => Self::new("stale", "stale, so ignored"),
+            Decision::Already => Self::new("already", "already so"),
+            Decision::Refuse(state) => Self::new("refuse", format!("refused in the state {state}")),
+        }
+    }
+}

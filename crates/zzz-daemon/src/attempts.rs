@@ -1,0 +1,145 @@
+//! The running attempts: one small task each, which follows its keeper and reports the end to the writer.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use zzz_core::id::JobId;
+use zzz_core::life::{Event, Generation, Intent};
+use zzz_process::watch::Intent as KeeperIntent;
+use zzz_process::{Finished, Keepers, Reins, Status, trap};
+use zzz_store::home::Home;
+use zzz_supervisor::{Address, Mailbox, Reply};
+
+use crate::launch::{Launch, event, keeper_intent};
+use crate::writer::{RETRY, Request};
+
+pub enum Message {
+    Start(Box<Launch>),
+    /// Take over a start that an earlier daemon committed.
+    Adopt {
+        job: JobId,
+        generation: Generation,
+        intent: Intent,
+        same_epoch: bool,
+    },
+    Steer(JobId, Intent),
+    Inspect(Reply<HashMap<JobId, Handle>>),
+    /// Interrupt them all. Answered when every end is committed.
+    ShutDown(Reply<()>),
+}
+
+#[derive(Clone)]
+pub struct Handle {
+    generation: Generation,
+    intent: watch::Sender<KeeperIntent>,
+    status: watch::Receiver<Option<Status>>,
+}
+
+impl Handle {
+    pub fn pid(&self) -> Option<i32> {
+        self.status.borrow().map(|status| status.pid)
+    }
+
+    /// Returns once the keeper has done as it was last told, or the attempt is over.
+    pub async fn obeyed(mut self) {
+        let _ =
+            self.status.wait_for(|status| status.is_some_and(|status| status.obeyed == *self.intent.borrow())).await;
+    }
+}
+
+pub struct Attempts {
+    pub keepers: Keepers,
+    pub home: Home,
+    /// This program, for jobs to call.
+    pub program: PathBuf,
+    pub writer: Address<Request>,
+}
+
+impl Attempts {
+    /// Returns only if something has gone wrong that a new daemon must put right.
+    pub async fn run(self, mut inbox: Mailbox<Message>) {
+        let shared = Arc::new(self);
+        let mut live: HashMap<JobId, Handle> = HashMap::new();
+        let mut tasks = JoinSet::new();
+        let mut awaiting_quiet = Vec::new();
+        loop {
+            tokio::select! {
+                message = inbox.receive() => match message {
+                    None => return,
+                    Some(Message::Start(launch)) => {
+                        let reins = register(&mut live, launch.job, launch.generation, Intent::Run);
+                        tasks.spawn(Arc::clone(&shared).attend(launch.job, launch.generation, Origin::New(launch), reins));
+                    }
+                    Some(Message::Adopt { job, generation, intent, same_epoch }) => {
+                        let reins = register(&mut live, job, generation, intent);
+                        tasks.spawn(Arc::clone(&shared).attend(job, generation, Origin::Adopted { same_epoch }, reins));
+                    }
+                    Some(Message::Steer(job, intent)) => {
+                        live.get(&job).into_iter().for_each(|handle| _ = handle.intent.send(keeper_intent(intent)));
+                    }
+                    Some(Message::Inspect(reply)) => reply.send(live.clone()),
+                    Some(Message::ShutDown(reply)) => {
+                        live.values().for_each(|handle| _ = handle.intent.send(KeeperIntent::ShutDown));
+                        awaiting_quiet.push(reply);
+                    }
+                },
+                Some(finished) = tasks.join_next() => {
+                    let Ok((job, generation)) = finished else { return };
+                    // Its next attempt may have begun already.
+                    if live.get(&job).is_some_and(|handle| handle.generation == generation) {
+                        live.remove(&job);
+                    }
+                }
+            }
+            if tasks.is_empty() {
+                awaiting_quiet.drain(..).for_each(|reply| reply.send(()));
+            }
+        }
+    }
+
+    async fn attend(
+        self: Arc<Self>,
+        job: JobId,
+        generation: Generation,
+        origin: Origin,
+        mut reins: Reins,
+    ) -> (JobId, Generation) {
+        let is_new = matches!(origin, Origin::New(_));
+        let finished: Finished = match origin {
+            Origin::New(launch) => {
+                trap::reach("before-order");
+                self.keepers.start(launch.into_order(&self.home, &self.program), &mut reins).await
+            }
+            Origin::Adopted { same_epoch } => {
+                self.keepers.adopt(&self.home.job(job), generation.0, same_epoch, &mut reins).await
+            }
+        };
+        drop(reins);
+        let event = event(generation, finished.ending.clone());
+        let obstacle = match &event {
+            Event::AttemptVoid(_, reason) if is_new => Some(reason.clone()),
+            _ => None,
+        };
+        let report = |reply| Request::Report { job, event: event.clone(), obstacle: obstacle.clone(), reply };
+        while !matches!(self.writer.call(report, Duration::MAX).await, Ok(Ok(_))) {
+            tokio::time::sleep(RETRY).await;
+        }
+        self.keepers.release(finished).await;
+        (job, generation)
+    }
+}
+
+enum Origin {
+    New(Box<Launch>),
+    Adopted { same_epoch: bool },
+}
+
+fn register(live: &mut HashMap<JobId, Handle>, job: JobId, generation: Generation, intent: Intent) -> Reins {
+    let (intent, status) = (watch::channel(keeper_intent(intent)), watch::channel(None));
+    live.insert(job, Handle { generation, intent: intent.0, status: status.1 });
+    Reins { intent: intent.1, status: status.0 }
+}

@@ -1,0 +1,149 @@
+//! Adding jobs: all of a submission, or none of it.
+
+use std::collections::{HashMap, HashSet};
+
+use zzz_api::FaultKind;
+use zzz_core::bytes::Bytes;
+use zzz_core::definition::{Definition, Dependency};
+use zzz_core::id::{IdRange, JobId};
+use zzz_core::job::{Job, Place};
+use zzz_core::language::lines::{Lines, MAX_LINES};
+use zzz_core::life::{Decision, Event, Life, Wait};
+use zzz_core::name::Name;
+use zzz_core::object::Hash;
+use zzz_core::state::Stage;
+use zzz_core::trace::Note;
+use zzz_store::ledger::{self, Receipt};
+
+use super::{Batch, skip};
+use crate::error::Result;
+use crate::submission::Addition;
+
+/// Over all the lines of one list.
+const MAX_NEEDS: u64 = 2 * MAX_LINES;
+
+impl Batch<'_> {
+    pub(super) fn add(&mut self, Addition { mut jobs, lines, surroundings, bytes }: Addition) -> Result<Receipt> {
+        let copies = lines.as_ref().map_or(1, Lines::count);
+        if copies == 0 {
+            return Ok(Receipt::default());
+        }
+        let mut existing = Vec::new();
+        for job in &jobs {
+            let id = job.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten();
+            if id.is_none() {
+                self.check_references(job)?;
+            }
+            if copies * job.after.len() as u64 > MAX_NEEDS {
+                let advice = "add one job that waits for the others, and have the list wait for that";
+                return Err(FaultKind::Invalid
+                    .with(format!("the list has over {MAX_NEEDS} dependencies; {advice}"))
+                    .into());
+            }
+            existing.push(id);
+        }
+        if existing.contains(&None) {
+            self.home
+                .has_room(bytes)
+                .map_err(|full| FaultKind::Full.with(format_args!("nothing was added: {full}")))?;
+        }
+
+        let mut receipt = Receipt::default();
+        let mut ranges = Vec::new();
+        for &id in &existing {
+            ranges.push(id.map_or_else(|| self.ledger.allot(copies), |id| Ok(id.into()))?);
+            id.into_iter()
+                .for_each(|id| skip(&mut receipt, id, false, || "has this key already; nothing was added".into()));
+        }
+        resolve_names(&mut jobs, &ranges);
+        let surroundings = self.ledger.keep(&surroundings)?;
+        let new = || jobs.iter().zip(&ranges).zip(&existing).filter(|(_, id)| id.is_none()).map(|(new, _)| new);
+        for (job, &range) in new() {
+            self.insert(job, range, lines.as_ref(), surroundings)?;
+        }
+        // Only now, since a job may wait for one later in the same file.
+        for (_, range) in new().filter(|(job, _)| !job.after.is_empty()) {
+            let Some(lost) = self.ledger.lost_need(range.first)? else { continue };
+            for id in range.ids() {
+                self.apply(self.ledger.listed_job(id)?, &Event::DependencyLost(lost))?;
+                skip(&mut receipt, id, false, || format!("is cancelled, since job {lost} did not succeed"));
+            }
+        }
+        receipt.jobs = ranges.into_iter().collect();
+        Ok(receipt)
+    }
+
+    /// That every queue and job that a definition names is there.
+    pub(super) fn check_references(&self, definition: &Definition) -> Result<()> {
+        for name in definition.with_handlers().into_iter().filter_map(|job| job.queue.as_ref()) {
+            crate::view::queue(&*self.ledger, name)?;
+        }
+        for id in definition.dependency_ids() {
+            if self.ledger.job(id)?.is_none() {
+                let message = format!("unknown dependency: there is no job {id} on record; `zzz ls --all` lists them");
+                return Err(FaultKind::NotFound.with(message).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Ascending. A job that is not there yet is one of the same submission.
+    pub(super) fn unmet_needs(&self, definition: &Definition) -> ledger::Result<Vec<JobId>> {
+        let mut needs = Vec::new();
+        for id in definition.dependency_ids() {
+            if self.ledger.job(id)?.is_none_or(|needed| needed.life.stage() != Stage::Succeeded) {
+                needs.push(id);
+            }
+        }
+        needs.sort_unstable();
+        Ok(needs)
+    }
+
+    fn insert(
+        &mut self,
+        definition: &Definition,
+        ids: IdRange,
+        lines: Option<&Lines>,
+        surroundings: Hash,
+    ) -> ledger::Result<()> {
+        let needs = self.unmet_needs(definition)?;
+        let mut job = Job {
+            id: ids.first,
+            definition: self.ledger.keep(&definition.to_object())?,
+            line: None,
+            surroundings,
+            place: Place::of(definition),
+            cause: None,
+            added: self.now.wall,
+            life: Life::new(needs.first().copied()),
+        };
+        let mut lines = lines.into_iter().flat_map(Lines::iter);
+        for id in ids.ids() {
+            (job.id, job.line) = (id, lines.next().map(Bytes::from));
+            self.ledger.insert(&job)?;
+            if !needs.is_empty() {
+                self.ledger.set_needs(id, &needs)?;
+            }
+        }
+        let decision = Decision::Wait(needs.first().copied().map_or(Wait::Slot, Wait::Job));
+        self.trace(Some(ids), Note::new("added", format!("added to queue {}", job.place.queue)), vec![decision.into()])
+    }
+}
+
+fn resolve_names(jobs: &mut [Definition], ids: &[IdRange]) {
+    if jobs.iter().all(|job| job.after.is_empty()) {
+        return;
+    }
+    let mut named: HashMap<Name, Vec<JobId>> = HashMap::new();
+    for (name, ids) in jobs.iter().zip(ids).filter_map(|(job, ids)| Some((job.name.clone()?, ids))) {
+        named.entry(name).or_default().push(ids.first);
+    }
+    for job in jobs {
+        let ids = job.after.iter().flat_map(|dependency| match dependency {
+            Dependency::Job(id) => std::slice::from_ref(id),
+            Dependency::Named(name) => named.get(name).map_or(&[][..], Vec::as_slice),
+        });
+        let mut seen = HashSet::new();
+        job.after = ids.filter(|&id| seen.insert(id)).map(|&id| Dependency::Job(id)).collect();
+    }
+}

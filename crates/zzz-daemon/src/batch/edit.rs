@@ -1,0 +1,80 @@
+//! Changing jobs that are not running. Each keeps its id, and with that its place and its dependants.
+
+use std::collections::HashSet;
+
+use zzz_core::definition::Definition;
+use zzz_core::id::JobId;
+use zzz_core::job::{Job, Place};
+use zzz_core::language::Amendment;
+use zzz_core::life::{Event, Phase};
+use zzz_core::selection::Selection;
+use zzz_store::ledger::{self, Receipt};
+
+use super::{Batch, skip};
+use crate::error::Result;
+
+impl Batch<'_> {
+    pub(super) fn edit(&mut self, selection: &Selection, amendment: &Amendment) -> Result<Receipt> {
+        let (ids, singled_out) = self.select(selection)?;
+        self.check_references(amendment.alone())?;
+        let mut receipt = Receipt::default();
+        for id in ids.iter() {
+            let job = self.ledger.listed_job(id)?;
+            if !self.admits(&job, &Event::Edit, singled_out.contains(&id), &mut receipt)? {
+                continue;
+            }
+            let old = self.definition(&job)?;
+            let new = match amendment.apply(Definition::clone(&old)) {
+                Ok(new) => self.objection(id, &old, &new)?.map_or(Ok(new), Err),
+                Err(problems) => Err(format!("cannot be changed so: {problems}")),
+            };
+            match new {
+                Ok(new) => self.amend(&job, &old, &new).map(|()| receipt.jobs.push(id))?,
+                Err(reason) => skip(&mut receipt, id, true, || reason),
+            }
+        }
+        Ok(receipt)
+    }
+
+    fn objection(&self, id: JobId, old: &Definition, new: &Definition) -> ledger::Result<Option<String>> {
+        let owner = new.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten();
+        if let Some(owner) = owner.filter(|&owner| owner != id) {
+            return Ok(Some(format!("cannot take the key that job {owner} has")));
+        }
+        if new.after == old.after {
+            return Ok(None);
+        }
+        let needs = self.unmet_needs(new)?;
+        let mut downstream = vec![id];
+        let mut seen = HashSet::new();
+        while let Some(next) = downstream.pop() {
+            if needs.binary_search(&next).is_ok() {
+                return Ok(Some(format!("cannot wait for job {next}: they would wait for each other in a cycle")));
+            }
+            downstream.extend(self.ledger.dependants(next)?.iter().filter(|&dependant| seen.insert(dependant)));
+        }
+        Ok(None)
+    }
+
+    fn amend(&mut self, job: &Job, old: &Definition, new: &Definition) -> ledger::Result<()> {
+        let amended = Job {
+            definition: self.ledger.keep(&new.to_object())?,
+            line: job.line.clone().filter(|_| new.command == old.command),
+            place: Place::of(new),
+            life: job.life.clone(),
+            ..*job
+        };
+        self.ledger.replace(job, &amended)?;
+        self.apply(amended, &Event::Edit)?;
+        if new.after == old.after {
+            return Ok(());
+        }
+        let needs = self.unmet_needs(new)?;
+        self.ledger.set_needs(job.id, &needs)?;
+        if !matches!(job.life.phase, Phase::Waiting { .. }) {
+            return Ok(());
+        }
+        let event = self.ledger.lost_need(job.id)?.map_or(Event::Needs(needs.first().copied()), Event::DependencyLost);
+        self.apply(self.ledger.listed_job(job.id)?, &event)
+    }
+}

@@ -1,0 +1,114 @@
+//! Cancel, retry, pause, resume and remove, on a selection.
+
+use std::collections::{BTreeSet, HashSet, VecDeque};
+
+use zzz_api::FaultKind;
+use zzz_api::request::Verb;
+use zzz_core::explain::briefly;
+use zzz_core::id::{Ids, JobId};
+use zzz_core::job::Job;
+use zzz_core::life::{Decision, End, Event, Phase};
+use zzz_core::selection::Selection;
+use zzz_core::state::{Stage, State};
+use zzz_store::ledger::{self, Order, Receipt};
+
+use super::{Batch, skip};
+use crate::error::Result;
+use crate::view::{Resolved, resolve};
+
+impl Batch<'_> {
+    pub(super) fn act(&mut self, verb: Verb, selection: &Selection) -> Result<Receipt> {
+        let (ids, singled_out) = self.select(selection)?;
+        let event = match verb {
+            Verb::Retry => return Ok(self.retry(&ids, &singled_out, selection.states.contains(&State::Succeeded))?),
+            Verb::Cancel => Event::Cancel,
+            Verb::Pause => Event::Pause,
+            Verb::Resume => Event::Resume,
+            Verb::Remove => Event::Remove,
+        };
+        let mut receipt = Receipt::default();
+        let mut done = Vec::new();
+        // Dependants first, so that each is cancelled for its own sake, and a retry of another does not revive it.
+        for id in ids.iter().rev() {
+            let job = self.ledger.listed_job(id)?;
+            if self.admits(&job, &event, singled_out.contains(&id), &mut receipt)? {
+                self.apply(job, &event)?;
+                done.push(id);
+            }
+        }
+        receipt.jobs = done.into_iter().rev().collect();
+        Ok(receipt)
+    }
+
+    /// The selected jobs, and those of them that were asked for by their own id or name.
+    pub(super) fn select(&self, selection: &Selection) -> Result<(Ids, BTreeSet<JobId>)> {
+        if selection.is_empty() {
+            return Err(FaultKind::Invalid.with("say which jobs: by id, range, name, label, queue or state").into());
+        }
+        let Resolved { filter, singled_out } = resolve(&*self.ledger, selection)?;
+        Ok((self.ledger.find(&filter, Order::OldestFirst, u64::MAX)?, singled_out))
+    }
+
+    /// Whether the event would change the job. If not, the receipt says why.
+    pub(super) fn admits(
+        &mut self,
+        job: &Job,
+        event: &Event,
+        singled_out: bool,
+        receipt: &mut Receipt,
+    ) -> ledger::Result<bool> {
+        let decisions = self.foresee(job, event)?;
+        let Some(&decision) = decisions.iter().find(|decision| decision.changes_nothing()) else { return Ok(true) };
+        let refused = singled_out && decision != Decision::Already;
+        skip(receipt, job.id, refused, || briefly(job, self.now));
+        if singled_out {
+            self.trace(Some(job.id.into()), event.into(), vec![decision.into()])?;
+        }
+        Ok(false)
+    }
+
+    /// Also revives the jobs that these had stranded, each once all that it needs is alive again.
+    fn retry(&mut self, ids: &Ids, singled_out: &BTreeSet<JobId>, with_succeeded: bool) -> ledger::Result<Receipt> {
+        let mut receipt = Receipt::default();
+        let mut revived = BTreeSet::new();
+        // Selected jobs that need a dead one. That may yet be revived by this same request.
+        let mut held_back = BTreeSet::new();
+        let mut followers = VecDeque::new();
+        let mut queued = HashSet::new();
+        let mut selected = ids.iter();
+        while let Some((id, is_selected)) = selected.next().map(|id| (id, true)).or_else(|| followers.pop_front()) {
+            let job = self.ledger.listed_job(id)?;
+            let event = Event::Retry { needs: self.ledger.first_need(id)? };
+            if is_selected {
+                // A range or a label must not run finished work again by surprise.
+                if job.life.stage() == Stage::Succeeded && !with_succeeded && !singled_out.contains(&id) {
+                    skip(&mut receipt, id, false, || "succeeded; give its own id to run it again".into());
+                    continue;
+                } else if !self.admits(&job, &event, singled_out.contains(&id), &mut receipt)? {
+                    continue;
+                }
+            } else {
+                queued.remove(&id);
+                if !held_back.contains(&id) && !matches!(job.life.phase, Phase::Ended { end: End::Stranded(_), .. }) {
+                    continue;
+                }
+            }
+            if self.ledger.lost_need(id)?.is_some() {
+                held_back.extend(is_selected.then_some(id));
+                continue;
+            }
+            self.apply(job, &event)?;
+            held_back.remove(&id);
+            revived.insert(id);
+            followers.extend(self.ledger.dependants(id)?.iter().filter(|&id| queued.insert(id)).map(|id| (id, false)));
+        }
+        for id in held_back {
+            let Some(lost) = self.ledger.lost_need(id)? else { continue };
+            let reason =
+                || format!("needs job {lost}, which did not succeed; retry that, or `zzz edit {id} --unset after`");
+            skip(&mut receipt, id, singled_out.contains(&id), reason);
+        }
+        receipt.jobs = revived.into_iter().collect();
+        Ok(receipt)
+    }
+}

@@ -1,0 +1,90 @@
+//! The caretaker: slow work on job directories, on a thread where it holds nothing else up.
+
+use std::time::Duration;
+
+use zzz_core::id::{Ids, JobId};
+use zzz_core::selection::Filter;
+use zzz_core::state::Stage;
+use zzz_process::trap;
+use zzz_store::home::{self, Home};
+use zzz_store::ledger::{Ledger, Order, Snapshot};
+use zzz_supervisor::{Address, Mailbox, Reply};
+
+use crate::batch::CHUNK;
+use crate::writer::Request;
+
+/// Longer than Linux leaves written data unsynced.
+const UNSYNCED_FOR: Duration = Duration::from_secs(120);
+
+pub enum Chore {
+    /// Delete the directories of removed jobs. Answered once they are out of `jobs/`.
+    Purge(Option<Reply<()>>),
+    /// Write these jobs' main files again from the ledger.
+    Rewrite(Ids, Reply<()>),
+    /// The same, for every job whose main file a power cut may have torn.
+    Mend,
+}
+
+pub struct Caretaker {
+    pub ledger: Box<dyn Ledger>,
+    pub home: Home,
+    pub writer: Address<Request>,
+}
+
+impl Caretaker {
+    pub fn run(mut self, mut inbox: Mailbox<Chore>) {
+        while let Some(chore) = inbox.blocking_receive() {
+            // Whatever fails here is still to do at the next purge or start.
+            if let Err(error) = self.perform(chore) {
+                crate::complain(format_args!("cannot tidy the job directories: {error}"));
+            }
+        }
+    }
+
+    fn perform(&mut self, chore: Chore) -> anyhow::Result<()> {
+        match chore {
+            Chore::Purge(reply) => {
+                let ids = self.ledger.read()?.purges(u64::MAX)?;
+                ids.iter().try_for_each(|id| self.home.condemn(id))?;
+                if !ids.is_empty() {
+                    trap::reach("mid-purge");
+                    let _ = self.writer.blocking_send(Request::Purged(ids));
+                }
+                reply.into_iter().for_each(|reply| reply.send(()));
+                Ok(home::empty(&self.home.purge())?)
+            }
+            Chore::Rewrite(ids, reply) => self.rewrite(ids.iter()).map(|()| reply.send(())),
+            Chore::Mend => {
+                let ids = recently_started(&*self.ledger.read()?)?;
+                self.rewrite(ids.into_iter())
+            }
+        }
+    }
+
+    fn rewrite(&mut self, ids: impl Iterator<Item = JobId>) -> anyhow::Result<()> {
+        for id in ids.filter(|&id| self.home.job(id).exists()) {
+            let ledger = self.ledger.read()?;
+            if let Some(job) = ledger.job(id)? {
+                self.home.rewrite_main_file(id, &job.defined_by(&ledger.definition(job.definition)?))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Those that run or wait to run again, and those that ended shortly before the last that did.
+fn recently_started(ledger: &dyn Snapshot) -> anyhow::Result<Vec<JobId>> {
+    let active = Filter::at(&[Stage::Running, Stage::Frozen, Stage::Delayed]);
+    let mut ids: Vec<_> = ledger.find(&active, Order::OldestFirst, u64::MAX)?.iter().collect();
+    let (mut newest, mut from) = (None, None);
+    loop {
+        let page = ledger.ended(Order::NewestFirst, from, CHUNK)?;
+        let recent = page.iter().take_while(|&&(at, _)| newest.get_or_insert(at).since(at) < UNSYNCED_FOR);
+        let before = ids.len();
+        ids.extend(recent.map(|&(_, id)| id));
+        if ids.len() - before < CHUNK as usize {
+            return Ok(ids);
+        }
+        from = page.last().copied();
+    }
+}

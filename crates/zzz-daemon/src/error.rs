@@ -1,0 +1,49 @@
+//! Why a request came to nothing.
+
+use zzz_api::{Fault, FaultKind};
+use zzz_store::ledger;
+use zzz_supervisor::CallError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug)]
+pub enum Error {
+    /// Found before anything was written, so the rest of the batch goes on.
+    Refused(Fault),
+    /// The whole batch is rolled back.
+    Ledger(ledger::Error),
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Refused(fault)
+    }
+}
+
+impl From<ledger::Error> for Error {
+    fn from(error: ledger::Error) -> Self {
+        Self::Ledger(error)
+    }
+}
+
+/// The daemon does not outlive any of its parts.
+impl From<CallError> for Error {
+    fn from(_: CallError) -> Self {
+        stopping()
+    }
+}
+
+pub fn stopping() -> Error {
+    FaultKind::Stopping.with("the daemon is stopping; ask again").into()
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(fault) => fault,
+            Error::Ledger(error @ ledger::Error::Damaged(_)) => FaultKind::Damaged.with(error),
+            Error::Ledger(error @ ledger::Error::Full) => FaultKind::Full.with(error),
+            Error::Ledger(error) => FaultKind::Unavailable.with(error),
+        }
+    }
+}

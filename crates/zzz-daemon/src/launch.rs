@@ -1,0 +1,113 @@
+//! Translation between jobs and keepers, neither of which knows the other's words.
+
+use std::path::Path;
+
+use zzz_core::attempt::{Exit, Interruption, Outcome, Report};
+use zzz_core::bytes::Bytes;
+use zzz_core::definition::{DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit};
+use zzz_core::id::JobId;
+use zzz_core::job::Job;
+use zzz_core::life::{Event, Generation, Intent};
+use zzz_core::signal::Signal;
+use zzz_core::state::State;
+use zzz_core::surroundings::Surroundings;
+use zzz_core::time::Time;
+use zzz_process as process;
+use zzz_process::watch::{self, Rules};
+use zzz_store::home::{Home, MAIN_FILE, main_file};
+
+/// A job that was added from inside another must not inherit that one's.
+const OWN_VARIABLES: [&str; 6] =
+    ["ZZZ_JOB=", "ZZZ_JOB_DIR=", "ZZZ_ATTEMPT=", "ZZZ_CAUSE=", "ZZZ_CAUSE_STATE=", "ZZZ_SCHEDULED_AT="];
+
+/// A start that has been decided.
+pub struct Launch {
+    pub job: JobId,
+    pub generation: Generation,
+    attempt: u32,
+    cause: Option<(JobId, State)>,
+    definition: Definition,
+    surroundings: Surroundings,
+}
+
+impl Launch {
+    pub fn of(job: &Job, shared: &Definition, surroundings: Surroundings) -> Self {
+        let (generation, attempt) = (job.life.generation, job.life.attempts);
+        let definition = job.defined_by(shared).into_owned();
+        Self { job: job.id, generation, attempt, cause: job.cause, definition, surroundings }
+    }
+
+    pub fn into_order(self, home: &Home, program: &Path) -> process::Order {
+        let Self { job, generation, attempt, cause, definition, surroundings } = self;
+        let (folder, description) = (home.job(job), main_file(&definition));
+        let cwd = definition.cwd.unwrap_or_else(|| "/".into());
+
+        let variable = |name: &[u8], value: &[u8]| [name, b"=", value].concat().into();
+        let text = |value: &dyn ToString| value.to_string().into_bytes();
+        let path = |path: &Path| path.as_os_str().as_encoded_bytes().to_vec();
+        let own = [
+            ("ZZZ", path(program)),
+            ("ZZZ_HOME", path(home.root())),
+            ("ZZZ_JOB", text(&job)),
+            ("ZZZ_JOB_DIR", path(&folder)),
+            ("ZZZ_ATTEMPT", text(&attempt)),
+        ];
+        let of_cause =
+            cause.into_iter().flat_map(|(id, state)| [("ZZZ_CAUSE", text(&id)), ("ZZZ_CAUSE_STATE", text(&state))]);
+        let own = own.into_iter().chain(of_cause).map(|(name, value)| variable(name.as_bytes(), &value));
+        let is_own = |variable: &Bytes| OWN_VARIABLES.iter().any(|name| variable.starts_with(name.as_bytes()));
+        let inherited = surroundings.env.into_iter().filter(|variable| !is_own(variable));
+
+        let program = process::Program {
+            argv: definition.command.argv().into_iter().map(|word| word.0.into()).collect(),
+            inherited_env: inherited.map(|variable| variable.0.into()).chain([variable(b"PWD", &cwd)]).collect(),
+            env_files: definition.env_files.into_iter().map(|file| file.0.into()).collect(),
+            env: definition.env.iter().map(|(name, value)| variable(name, value)).chain(own).collect(),
+            cwd: cwd.0.into(),
+            stdin: definition.stdin.unwrap_or_default().0.into(),
+            umask: surroundings.umask,
+            open_files: surroundings.open_files,
+            nice: definition.nice,
+        };
+        let rules = Rules {
+            timeout: definition.timeout,
+            stop_signal: definition.stop_signal.unwrap_or(Signal::TERM).0,
+            grace: definition.grace.map_or(Some(DEFAULT_GRACE), Limit::finite),
+            wait_for_leftovers: definition.leftovers == Some(Leftovers::Wait),
+        };
+        let (description, max_output) = ((MAIN_FILE.into(), description.into()), definition.max_output);
+        let max_output = max_output.unwrap_or(DEFAULT_MAX_OUTPUT);
+        process::Order { folder, generation: generation.0, attempt, description, program, rules, max_output }
+    }
+}
+
+pub fn keeper_intent(intent: Intent) -> watch::Intent {
+    match intent {
+        Intent::Run => watch::Intent::Run,
+        Intent::Freeze => watch::Intent::Freeze,
+        Intent::Cancel | Intent::Remove => watch::Intent::Stop,
+    }
+}
+
+pub fn event(generation: Generation, ending: process::Ending) -> Event {
+    let exit = |exit| match exit {
+        process::Exit::Code(code) => Exit::Code(code),
+        process::Exit::Signal(signal) => Exit::Signal(Signal(signal)),
+    };
+    let outcome = match ending.outcome {
+        process::Outcome::Void(reason) => return Event::AttemptVoid(generation, reason),
+        process::Outcome::Exited(how) => Outcome::Exited(exit(how)),
+        process::Outcome::TimedOut(limit, how) => Outcome::TimedOut(limit, exit(how)),
+        process::Outcome::Stopped(how) => Outcome::Stopped(exit(how)),
+        process::Outcome::NotRun { code, reason } => Outcome::NotRun { code, reason },
+        process::Outcome::Interrupted(cause) => Outcome::Interrupted(match cause {
+            process::Interruption::KeeperKilled => Interruption::KeeperKilled,
+            process::Interruption::Restart => Interruption::Restart,
+            process::Interruption::Shutdown => Interruption::Shutdown,
+            process::Interruption::RecordDamaged => Interruption::RecordDamaged,
+        }),
+    };
+    let report =
+        Report { ended: Time(ending.at), outcome, leftovers: ending.leftovers, output_lost: ending.output_lost };
+    Event::AttemptEnded(generation, report)
+}

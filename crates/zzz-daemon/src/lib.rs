@@ -1,0 +1,36 @@
+//! The daemon: the shells around zzz's folds, and the HTTP routes that lead to them.
+//!
+//! ```text
+//! routes, incoming ──▶ writer ──▶ attempts ──▶ keepers
+//!    │                 │  ▲          │
+//!    ▼                 │  └──────────┘
+//! reader               └──▶ caretaker
+//! ```
+//!
+//! Each arrow is a mailbox. Only the writer changes the ledger, and only its thread waits for a sync. Nothing polls.
+//! This crate is internal to zzz.
+
+mod attempts;
+mod batch;
+mod caretaker;
+mod clock;
+mod definitions;
+mod error;
+mod incoming;
+mod launch;
+mod reader;
+mod retention;
+mod routes;
+mod startup;
+mod submission;
+mod view;
+mod writer;
+
+pub use clock::wall;
+pub use startup::{Daemon, read_config};
+
+/// For the few things that cannot go on the trace. Unlike `eprintln!`, it survives a full disk.
+fn complain(message: std::fmt::Arguments<'_>) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "{:.0}: {message}", jiff::Timestamp::now());
+}

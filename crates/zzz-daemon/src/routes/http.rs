@@ -1,0 +1,126 @@
+//! The edges of HTTP: who may connect, how a request is read, and how every error is written.
+
+use std::io;
+use std::str::FromStr;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use axum::serve::Listener;
+use serde::de::DeserializeOwned;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::SocketAddr;
+use tokio::net::{UnixListener, UnixStream};
+use zzz_api::{Fault, FaultKind, TOKEN_HEADER};
+
+use crate::error::{Error, Result, stopping};
+
+const MAX_TOKEN_BYTES: usize = 255;
+/// A longer body is read on another thread, so that it holds up no other request.
+const MAX_QUICK_BYTES: usize = 256 << 10;
+
+/// Lets in the daemon's own user and root, going by what the kernel says of the peer.
+pub struct OwnerOnly(pub UnixListener);
+
+impl Listener for OwnerOnly {
+    type Io = UnixStream;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (UnixStream, SocketAddr) {
+        let owner = rustix::process::geteuid().as_raw();
+        loop {
+            let (mut stream, address) = Listener::accept(&mut self.0).await;
+            if stream.peer_cred().is_ok_and(|peer| peer.uid() == owner || peer.uid() == 0) {
+                return (stream, address);
+            }
+            let fault = FaultKind::Forbidden.with("this daemon belongs to another user; set ZZZ_HOME to your own");
+            let body = serde_json::to_string(&fault).unwrap_or_default();
+            let refusal = format!("HTTP/1.1 403 Forbidden\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+            let _ = stream.write_all(refusal.as_bytes()).await;
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let fault = Fault::from(self);
+        (StatusCode::from_u16(fault.kind.status()).unwrap_or_default(), Json(fault)).into_response()
+    }
+}
+
+fn invalid(message: impl ToString) -> Error {
+    FaultKind::Invalid.with(message).into()
+}
+
+/// JSON, whatever the content type says. An empty body is `{}`.
+pub struct Body(Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for Body {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| invalid(rejection.body_text()))
+    }
+}
+
+impl Body {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn parse<T: DeserializeOwned>(self) -> Result<T> {
+        let json = if self.0.is_empty() { b"{}" } else { &*self.0 };
+        serde_json::from_slice(json).map_err(|error| invalid(format_args!("the request does not read: {error}")))
+    }
+
+    pub async fn digest<R: Send + 'static>(self, digest: impl FnOnce(Self) -> Result<R> + Send + 'static) -> Result<R> {
+        match self.len() {
+            ..MAX_QUICK_BYTES => digest(self),
+            _ => tokio::task::spawn_blocking(|| digest(self)).await.map_err(|_| stopping())?,
+        }
+    }
+}
+
+pub struct Token(pub Option<String>);
+
+impl<S: Send + Sync> FromRequestParts<S> for Token {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        match parts.headers.get(TOKEN_HEADER).map(|value| value.to_str()) {
+            None => Ok(Self(None)),
+            Some(Ok(token)) if (1..=MAX_TOKEN_BYTES).contains(&token.len()) => Ok(Self(Some(token.into()))),
+            Some(_) => Err(invalid(format_args!("{TOKEN_HEADER} is 1 to {MAX_TOKEN_BYTES} characters of ASCII"))),
+        }
+    }
+}
+
+/// The one variable part of a path.
+pub struct Named<T>(pub T);
+
+impl<S: Send + Sync, T: FromStr<Err = String>> FromRequestParts<S> for Named<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let Path(text) =
+            Path::<String>::from_request_parts(parts, state).await.map_err(|why| invalid(why.body_text()))?;
+        text.parse().map(Self).map_err(invalid)
+    }
+}
+
+pub struct Query<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        serde_urlencoded::from_str(parts.uri.query().unwrap_or_default()).map(Self).map_err(invalid)
+    }
+}

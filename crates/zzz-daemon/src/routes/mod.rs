@@ -1,0 +1,68 @@
+//! The HTTP routes, all under `/v1`. They hold no state: each turns a request into messages, and answers into JSON.
+
+mod changes;
+mod http;
+mod reads;
+mod waits;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::{get, post};
+use tokio::sync::{broadcast, watch};
+use zzz_api::request::Verb;
+use zzz_api::{FaultKind, reply};
+use zzz_core::id::Ids;
+use zzz_store::home::Home;
+use zzz_supervisor::Address;
+
+pub use http::OwnerOnly;
+
+use crate::attempts;
+use crate::caretaker::Chore;
+use crate::clock::Clock;
+use crate::error::Error;
+use crate::reader::Reader;
+use crate::writer::{Condition, Request};
+
+/// The longest list of lines, with room for JSON's escapes.
+const MAX_BODY_BYTES: usize = 512 << 20;
+
+pub struct Services {
+    pub home: Home,
+    pub clock: Clock,
+    pub identity: reply::Daemon,
+    pub writer: Address<Request>,
+    pub reader: Reader,
+    pub attempts: Address<attempts::Message>,
+    pub caretaker: Address<Chore>,
+    pub condition: watch::Receiver<Condition>,
+    pub commits: broadcast::Sender<Arc<Ids>>,
+    pub stop: Address<zzz_api::request::Stop>,
+}
+
+type Shared = State<Arc<Services>>;
+
+pub fn router(services: Services) -> Router {
+    let mut router = Router::new()
+        .route("/v1/jobs", get(reads::overview).post(changes::submit))
+        .route("/v1/jobs/{id}", get(reads::job))
+        .route("/v1/jobs/list", post(reads::list))
+        .route("/v1/jobs/wait", post(waits::wait))
+        .route("/v1/jobs/edit", post(changes::edit))
+        .route("/v1/queues", get(reads::queues))
+        .route("/v1/queues/{name}", get(reads::queue).put(changes::set_queue).delete(changes::remove_queue))
+        .route("/v1/trace", get(waits::trace))
+        .route("/v1/daemon", get(reads::daemon))
+        .route("/v1/daemon/stop", post(changes::stop));
+    for verb in Verb::ALL {
+        router =
+            router.route(verb.path(), post(move |services, token, body| changes::act(verb, services, token, body)));
+    }
+    let unknown = async || {
+        Error::from(FaultKind::NotFound.with("this daemon has no such route; `zzz daemon restart` upgrades it"))
+    };
+    let router = router.fallback(unknown).method_not_allowed_fallback(unknown);
+    router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(Arc::new(services))
+}

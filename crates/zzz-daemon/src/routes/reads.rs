@@ -1,0 +1,96 @@
+//! Routes that only look.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use zzz_api::FaultKind;
+use zzz_api::reply::{self, Overview, Page};
+use zzz_api::request::List;
+use zzz_core::id::JobId;
+use zzz_core::name::Name;
+use zzz_core::selection::{Filter, Selection, Target};
+use zzz_core::state::Stage;
+use zzz_store::ledger::Order;
+
+use super::http::{Body, Named};
+use super::{Services, Shared};
+use crate::attempts::Message;
+use crate::error::Result;
+use crate::view::{self, Viewer};
+
+pub const MAX_PAGE: u64 = 1000;
+/// An overview has every job with processes, and this many of the latest to end, of the newest, and of each other kind.
+const GLIMPSE: u64 = 20;
+
+impl Services {
+    fn viewer(&self, explain: bool) -> Viewer {
+        Viewer { home: self.home.clone(), now: self.clock.now(), hold: self.condition.borrow().hold.clone(), explain }
+    }
+
+    async fn with_pids(&self, mut jobs: Vec<reply::Job>) -> Result<Vec<reply::Job>> {
+        let has_processes = |job: &reply::Job| !job.state.has_ended() && job.waiting_for.is_none();
+        if jobs.iter().any(has_processes) {
+            let live = self.attempts.call(Message::Inspect, Duration::MAX).await?;
+            for job in jobs.iter_mut().filter(|job| has_processes(job)) {
+                job.pid = live.get(&job.id).and_then(|handle| handle.pid());
+            }
+        }
+        Ok(jobs)
+    }
+
+    async fn page(&self, List { select, after, limit, explain }: List) -> Result<Page> {
+        let (viewer, limit) = (self.viewer(explain), limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE));
+        let page = self.reader.ask(move |ledger| {
+            let filter = view::resolve(ledger, &select)?.filter.after(after.unwrap_or_default());
+            let ids = ledger.find(&filter, Order::OldestFirst, limit + 1)?;
+            let jobs = viewer.jobs(ledger, ids.iter().take(limit as usize))?;
+            Ok(Page { next: jobs.last().map(|last| last.id).filter(|_| ids.count() > jobs.len() as u64), jobs })
+        });
+        let Page { jobs, next } = page.await?;
+        Ok(Page { jobs: self.with_pids(jobs).await?, next })
+    }
+}
+
+pub async fn list(State(services): Shared, body: Body) -> Result<Json<Page>> {
+    services.page(body.parse()?).await.map(Json)
+}
+
+pub async fn job(State(services): Shared, Named(target): Named<Target>) -> Result<Json<reply::Job>> {
+    let select = Selection { jobs: vec![target], ..Selection::default() };
+    let mut page = services.page(List { select, limit: Some(1), ..List::default() }).await?;
+    Ok(Json(page.jobs.pop().ok_or_else(|| FaultKind::NotFound.with("there is no such job"))?))
+}
+
+pub async fn overview(State(services): Shared) -> Result<Json<Overview>> {
+    let viewer = services.viewer(false);
+    let overview = services.reader.ask(move |ledger| {
+        let queues = ledger.queues()?;
+        let mut ids: BTreeSet<JobId> =
+            ledger.ended(Order::NewestFirst, None, GLIMPSE)?.into_iter().map(|(_, id)| id).collect();
+        ids.extend(ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter());
+        ids.extend(ledger.find(&Filter::at(&Stage::UNENDED), Order::NewestFirst, GLIMPSE)?.iter());
+        let held_back = Filter::at(&[Stage::Blocked, Stage::Delayed, Stage::Parked]);
+        ids.extend(ledger.find(&held_back, Order::OldestFirst, GLIMPSE)?.iter());
+        for queue in queues.iter().filter(|queue| queue.tally.of(&[Stage::Ready]) > 0) {
+            ids.extend(ledger.up_next(&queue.name, GLIMPSE)?);
+        }
+        let total = queues.iter().map(|queue| queue.tally.of(&Stage::ALL)).sum();
+        Ok(Overview { jobs: viewer.jobs(ledger, ids.into_iter())?, total })
+    });
+    let Overview { jobs, total } = overview.await?;
+    Ok(Json(Overview { jobs: services.with_pids(jobs).await?, total }))
+}
+
+pub async fn queues(State(services): Shared) -> Result<Json<Vec<reply::Queue>>> {
+    services.reader.ask(|ledger| Ok(Json(ledger.queues()?.into_iter().map(view::show_queue).collect()))).await
+}
+
+pub async fn queue(State(services): Shared, Named(name): Named<Name>) -> Result<Json<reply::Queue>> {
+    services.reader.ask(move |ledger| view::queue(ledger, &name)).await.map(view::show_queue).map(Json)
+}
+
+pub async fn daemon(State(services): Shared) -> Json<reply::Daemon> {
+    Json(reply::Daemon { trouble: services.condition.borrow().hold.clone(), ..services.identity.clone() })
+}

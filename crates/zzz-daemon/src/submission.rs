@@ -1,0 +1,89 @@
+//! From a request to jobs that are checked and ready for the ledger. Every way in comes through here.
+
+use std::env;
+use std::path::PathBuf;
+
+use zzz_api::request::{Edit, Submission};
+use zzz_api::{Fault, FaultKind, JobSpec};
+use zzz_core::bytes::Bytes;
+use zzz_core::definition::Definition;
+use zzz_core::language::lines::Lines;
+use zzz_core::language::{self, Amendment};
+use zzz_core::object::Object;
+use zzz_core::surroundings::Surroundings;
+
+/// Linux passes no more than this to a program, by default.
+const MAX_ENVIRONMENT_BYTES: usize = 2 << 20;
+const LOGIN_PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub struct Addition {
+    pub jobs: Vec<Definition>,
+    /// With these, there is one job, which is their pattern.
+    pub lines: Option<Lines>,
+    pub surroundings: Object,
+    /// Roughly what it will take up on disk.
+    pub bytes: u64,
+}
+
+fn invalid(message: impl ToString) -> Fault {
+    FaultKind::Invalid.with(message)
+}
+
+/// `file` names the source in messages.
+pub fn check(submission: Submission, file: &str, request_bytes: usize) -> Result<Addition, Fault> {
+    let Submission { mut jobs, source, lines, directory, surroundings } = submission;
+    let directory = absolute(directory)?;
+    let lines = lines.map(Lines::new).transpose().map_err(invalid)?;
+    if lines.is_some() {
+        let mut pattern = jobs.pop().unwrap_or_default();
+        if source.is_some()
+            || !jobs.is_empty()
+            || ["argv", "sh", "key"].iter().any(|field| pattern.0.contains_key(*field))
+        {
+            return Err(invalid("a list of lines takes one set of options, with no command and no key"));
+        }
+        pattern.set("sh", "");
+        jobs = vec![pattern];
+    }
+    let jobs = match source {
+        Some(_) if !jobs.is_empty() => return Err(invalid("give `jobs` or `source`, not both")),
+        Some(source) => {
+            language::parse(&source, &directory).map_err(|problems| invalid(problems.located(file, &source)))?
+        }
+        None => {
+            let forms: Vec<_> = jobs.iter().map(JobSpec::to_sexp).collect::<Result<_, _>>().map_err(invalid)?;
+            language::define(&forms, &directory).map_err(invalid)?
+        }
+    };
+    let surroundings = surroundings.unwrap_or_else(login_surroundings).to_object();
+    let surroundings = surroundings.ok_or_else(|| invalid("a variable cannot hold a NUL byte"))?;
+    if surroundings.bytes().len() > MAX_ENVIRONMENT_BYTES {
+        return Err(invalid(format!("the environment is over the limit of {} MiB", MAX_ENVIRONMENT_BYTES >> 20)));
+    }
+    // A row and its indexes, first in the log and then in the main file.
+    let count = lines.as_ref().map_or(jobs.len() as u64, Lines::count);
+    Ok(Addition { jobs, lines, surroundings, bytes: 2 * (request_bytes as u64 + 200 * count) })
+}
+
+pub fn check_edit(edit: &Edit) -> Result<Amendment, Fault> {
+    if edit.changes.0.is_empty() {
+        return Err(invalid("there is nothing to change; give an option or a command"));
+    }
+    Amendment::new(edit.changes.to_sexp().map_err(invalid)?, &absolute(edit.directory.clone())?).map_err(invalid)
+}
+
+fn absolute(directory: Option<Bytes>) -> Result<PathBuf, Fault> {
+    match directory {
+        Some(path) if path.as_path().is_absolute() && !path.contains(&0) => Ok(path.as_path().into()),
+        Some(path) => Err(invalid(format!("the directory {path} is not an absolute path"))),
+        None => Ok(env::home_dir().filter(|home| home.is_absolute() && home.is_dir()).unwrap_or_else(|| "/".into())),
+    }
+}
+
+/// Who the user is, and nothing else of whichever shell happened to start the daemon.
+fn login_surroundings() -> Surroundings {
+    let inherited = ["HOME", "USER", "LOGNAME", "SHELL", "LANG"]
+        .into_iter()
+        .filter_map(|name| Some(Bytes([name.as_bytes(), b"=", &Bytes::from(env::var_os(name)?)].concat())));
+    Surroundings::usual(inherited.chain([LOGIN_PATH.into()]).collect())
+}

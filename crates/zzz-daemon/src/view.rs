@@ -1,0 +1,213 @@
+//! From what the ledger holds to what a client is shown.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use zzz_api::reply::{self, Counts, Times, TraceDecision, TraceEntry, WaitingFor};
+use zzz_api::{Fault, FaultKind};
+use zzz_core::attempt::{Attempt, Exit, Outcome};
+use zzz_core::definition::Definition;
+use zzz_core::explain::{self, Facts, MAX_AHEAD};
+use zzz_core::id::{IdRange, JobId};
+use zzz_core::job::Job;
+use zzz_core::life::{End, Phase, Wait};
+use zzz_core::name::Name;
+use zzz_core::queue::Queue;
+use zzz_core::selection::{Filter, Selection, Target};
+use zzz_core::state::Stage;
+use zzz_core::time::Now;
+use zzz_core::trace::Entry;
+use zzz_core::words::probably_meant;
+use zzz_store::home::Home;
+use zzz_store::ledger::{Order, Snapshot};
+
+use crate::definitions::Definitions;
+use crate::error::Result;
+
+const MOST_HOLDERS_NAMED: u64 = 4;
+
+pub struct Resolved {
+    pub filter: Filter,
+    /// The jobs that were asked for by their own id or name.
+    pub singled_out: BTreeSet<JobId>,
+}
+
+/// Every id, range, name and queue in a selection must lead to something.
+pub fn resolve(ledger: &dyn Snapshot, selection: &Selection) -> Result<Resolved> {
+    if let Some(name) = &selection.queue {
+        queue(ledger, name)?;
+    }
+    let mut ranges = Vec::new();
+    for target in &selection.jobs {
+        let (range, missing) = match target {
+            Target::Name(name) => (ledger.newest_named(name)?.map(IdRange::from), "job named"),
+            Target::Ids(range) => {
+                let within = Filter { ranges: vec![*range], ..Filter::at(&Stage::ALL) };
+                let any = !ledger.find(&within, Order::OldestFirst, 1)?.is_empty();
+                (any.then_some(*range), if range.single().is_some() { "job" } else { "job in the range" })
+            }
+        };
+        let message = || format!("there is no {missing} {target} on record; `zzz ls --all` lists every job");
+        ranges.push(range.ok_or_else(|| FaultKind::NotFound.with(message()))?);
+    }
+    let singled_out = ranges.iter().filter_map(|range| range.single()).collect();
+    Ok(Resolved { filter: selection.filter(ranges), singled_out })
+}
+
+pub fn queue(ledger: &dyn Snapshot, name: &Name) -> Result<Queue> {
+    let mut queues = ledger.queues()?;
+    let found = queues.iter().position(|queue| queue.name == *name).ok_or_else(|| no_such_queue(name, &queues))?;
+    Ok(queues.swap_remove(found))
+}
+
+pub fn no_such_queue(name: &Name, queues: &[Queue]) -> Fault {
+    let meant =
+        probably_meant(name, queues.iter().map(|queue| &*queue.name)).map(|meant| format!(" (did you mean {meant}?)"));
+    let meant = meant.unwrap_or_default();
+    FaultKind::NotFound
+        .with(format_args!("there is no queue named {name}{meant}; `zzz queue {name} --slots 1` makes it"))
+}
+
+pub fn show_queue(queue: Queue) -> reply::Queue {
+    reply::Queue {
+        slots: queue.settings.slots,
+        paused: queue.settings.paused,
+        counts: Counts::by(|state| queue.tally.in_state(state)),
+        seconds_left: queue.time_left().map(|left| left.as_secs_f64()),
+        name: queue.name,
+    }
+}
+
+pub fn show_entry((number, entry): (u64, Entry)) -> TraceEntry {
+    let decisions =
+        entry.decisions.into_iter().map(|note| TraceDecision { decision: note.kind.into(), detail: note.text.into() });
+    TraceEntry {
+        number,
+        time: entry.at.into(),
+        job: entry.jobs.map(|jobs| jobs.first),
+        last_job: entry.jobs.filter(|jobs| jobs.single().is_none()).map(|jobs| jobs.last),
+        event: entry.event.kind.into(),
+        detail: entry.event.text.into(),
+        decisions: decisions.collect(),
+    }
+}
+
+pub struct Viewer {
+    pub home: Home,
+    pub now: Now,
+    pub hold: Option<String>,
+    pub explain: bool,
+}
+
+impl Viewer {
+    /// Stops early once it holds a page's worth of text, since one job may be megabytes long.
+    pub fn jobs(&self, ledger: &dyn Snapshot, ids: impl Iterator<Item = JobId>) -> Result<Vec<reply::Job>> {
+        const PAGE_BYTES: usize = 16 << 20;
+        let mut definitions = Definitions::default();
+        let (mut shown, mut bytes) = (Vec::new(), 0);
+        for id in ids {
+            let job = ledger.listed_job(id)?;
+            let definition = definitions.get(ledger, job.definition)?;
+            let why = self.explain.then(|| self.why(ledger, &job, &definition)).transpose()?;
+            let job = self.job(job, &definition, why);
+            bytes += job.argv.iter().map(|word| word.len()).sum::<usize>();
+            shown.push(job);
+            if bytes > PAGE_BYTES {
+                break;
+            }
+        }
+        Ok(shown)
+    }
+
+    fn job(&self, job: Job, shared: &Definition, why: Option<String>) -> reply::Job {
+        let argv = job.defined_by(shared).command.argv();
+        let Job { id, place, life, .. } = job;
+        let last = life.history.last().filter(|_| !matches!(life.phase, Phase::Running { .. }));
+        let (exit_code, signal) = exit_fields(last);
+        let started = match &life.phase {
+            Phase::Running { start, .. } => Some(start.at),
+            _ => last.map(|attempt| attempt.started),
+        };
+        let waiting_for = match life.phase {
+            Phase::Waiting { wait: Wait::Slot, .. } => Some(WaitingFor::Slot),
+            Phase::Waiting { wait: Wait::Job(_), .. } => Some(WaitingFor::Dependency),
+            Phase::Waiting { wait: Wait::Backoff(_), .. } => Some(WaitingFor::Backoff),
+            Phase::Running { .. } | Phase::Ended { .. } => None,
+        };
+        reply::Job {
+            id,
+            name: place.name,
+            queue: place.queue,
+            state: life.stage().state(),
+            waiting_for,
+            argv,
+            cwd: shared.cwd.clone().unwrap_or_default(),
+            priority: place.priority,
+            labels: place.labels,
+            key: place.key,
+            after: shared.dependency_ids().collect(),
+            cause: job.cause.map(|(id, _)| id),
+            options: shared.settings().map(|(name, value)| (name.replace('-', "_"), value)).collect(),
+            attempts: life.attempts,
+            exit_code,
+            signal,
+            pid: None,
+            dir: self.home.job(id).into(),
+            times: Times {
+                added: job.added.into(),
+                started: started.map(Timestamp::from),
+                ended: life.ended().map(Timestamp::from),
+                due: life.due().map(|due| self.now.wall_at(due).into()),
+            },
+            history: life.history.iter().map(show_attempt).collect(),
+            why,
+        }
+    }
+
+    fn why(&self, ledger: &dyn Snapshot, job: &Job, definition: &Definition) -> Result<String> {
+        let queue = queue(ledger, &job.place.queue)?;
+        let (mut holders, mut ahead) = Default::default();
+        if job.life.stage() == Stage::Ready {
+            let in_queue = Filter { queue: Some(queue.name.clone()), ..Filter::at(&Stage::WITH_PROCESSES) };
+            holders = ledger.find(&in_queue, Order::OldestFirst, MOST_HOLDERS_NAMED)?;
+            ahead = ledger.up_next(&queue.name, MAX_AHEAD)?.iter().take_while(|&&id| id != job.id).count() as u64;
+        }
+        let needed = match job.life.phase {
+            Phase::Waiting { wait: Wait::Job(id), .. } => Some(id),
+            Phase::Ended { end: End::Stranded(id), .. } => Some(ledger.lost_need(job.id)?.unwrap_or(id)),
+            _ => None,
+        };
+        let dependency = needed.map(|id| ledger.job(id).map(|job| (id, job))).transpose()?;
+        let (hold, now) = (self.hold.as_deref(), self.now);
+        Ok(explain::why(&Facts { job, definition, queue: &queue, holders, ahead, dependency, hold, now }))
+    }
+}
+
+fn exit_fields(attempt: Option<&Attempt>) -> (Option<u8>, Option<i32>) {
+    match attempt.and_then(|attempt| attempt.report.outcome.exit()) {
+        Some(Exit::Code(code)) => (Some(code), None),
+        Some(Exit::Signal(signal)) => (None, Some(signal.0)),
+        None => (None, None),
+    }
+}
+
+fn show_attempt(attempt: &Attempt) -> reply::Attempt {
+    let (exit_code, signal) = exit_fields(Some(attempt));
+    let outcome = match attempt.report.outcome {
+        Outcome::Exited(_) => reply::Outcome::Exited,
+        Outcome::TimedOut(..) => reply::Outcome::TimedOut,
+        Outcome::Stopped(_) => reply::Outcome::Stopped,
+        Outcome::NotRun { .. } => reply::Outcome::NotRun,
+        Outcome::Interrupted(_) => reply::Outcome::Interrupted,
+    };
+    let (started, ended) = (attempt.started.into(), attempt.report.ended.into());
+    reply::Attempt {
+        attempt: attempt.number,
+        started,
+        ended,
+        outcome,
+        exit_code,
+        signal,
+        detail: attempt.report.to_string(),
+    }
+}

@@ -1,0 +1,298 @@
+//! The writer: the one thread that changes the ledger. It decides, commits, publishes, and only then acts.
+//!
+//! Whatever arrives during one commit shares the next, so a busy daemon syncs once for many requests, and a job's
+//! end is committed together with the next job's start.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{broadcast, watch};
+use tokio::time::{Instant, sleep_until};
+use zzz_core::id::{Ids, JobId};
+use zzz_core::life::Event;
+use zzz_core::queue::Queue;
+use zzz_core::state::Stage;
+use zzz_core::time::Steady;
+use zzz_core::trace::Note;
+use zzz_process::trap;
+use zzz_store::home::Home;
+use zzz_store::ledger::{self, Ledger, Receipt};
+use zzz_supervisor::{Address, Mailbox, Reply};
+
+use crate::attempts;
+use crate::batch::{Batch, CHUNK, Change, Effects};
+use crate::caretaker::Chore;
+use crate::clock::Clock;
+use crate::error::{Error, Result};
+use crate::retention::Sweeper;
+
+/// The pause before trying again, when the machine or the disk has refused something.
+pub const RETRY: Duration = Duration::from_secs(1);
+/// A batch that took longer than this has used memory that is worth giving back.
+const LONG_BATCH: Duration = Duration::from_millis(50);
+
+pub type Answer = Reply<Result<Receipt>>;
+
+pub enum Request {
+    Change {
+        change: Change,
+        token: Option<String>,
+        reply: Answer,
+    },
+    /// `obstacle` is what kept an attempt from starting, and would keep the next from it too.
+    Report {
+        job: JobId,
+        event: Event,
+        obstacle: Option<String>,
+        reply: Answer,
+    },
+    Trace {
+        event: Note,
+        decisions: Vec<Note>,
+    },
+    Purged(Ids),
+    Wake,
+    /// Start no more jobs. Answered once every start that was decided has been passed on.
+    Drain(Answer),
+    /// Answered with the ledger closed.
+    Close(Reply<()>),
+}
+
+/// How things stand, for those who wait.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Condition {
+    /// Whether something runs or is due.
+    pub busy: bool,
+    /// Why no job can start.
+    pub hold: Option<String>,
+    /// Once this is found, nothing more is written.
+    pub damage: Option<ledger::Error>,
+    pub stopping: bool,
+}
+
+pub struct Writer {
+    pub ledger: Box<dyn Ledger>,
+    pub home: Home,
+    pub clock: Clock,
+    pub sweeper: Sweeper,
+    /// What the limit on open files allows.
+    pub most_running: u64,
+    pub attempts: Address<attempts::Message>,
+    pub caretaker: Address<Chore>,
+    pub condition: watch::Sender<Condition>,
+    /// The jobs that each commit was about.
+    pub commits: broadcast::Sender<Arc<Ids>>,
+    pub alarm: watch::Sender<Option<Steady>>,
+    pub gate: Gate,
+}
+
+/// Whether jobs may start.
+pub enum Gate {
+    Open,
+    Held { reason: String, until: Steady },
+    Closed,
+}
+
+/// What a batch has come to, besides its answers.
+struct Outcome {
+    effects: Effects,
+    busy: bool,
+    hold: Option<String>,
+    wake: Option<Steady>,
+}
+
+impl Writer {
+    pub fn run(mut self, mut inbox: Mailbox<Request>) {
+        while let Some(first) = inbox.blocking_receive() {
+            let mut requests: Vec<_> = std::iter::once(first).chain(inbox.drain()).collect();
+            let close = requests.extract_if(.., |request| matches!(request, Request::Close(_))).last();
+            if close.is_some() {
+                self.gate = Gate::Closed;
+            }
+            self.handle(requests);
+            if let Some(Request::Close(reply)) = close {
+                if self.condition.borrow().damage.is_none() {
+                    let _ = self.ledger.close();
+                }
+                return reply.send(());
+            }
+        }
+    }
+
+    pub fn handle(&mut self, requests: Vec<Request>) {
+        let began = Instant::now();
+        let mut requests = requests.into_iter();
+        let mut answers = Vec::new();
+        let damage = self.condition.borrow().damage.clone();
+        match damage.map_or_else(|| self.commit(&mut requests, &mut answers), Err) {
+            Ok(outcome) => {
+                trap::reach("after-commit");
+                self.act(outcome, answers);
+            }
+            Err(error) => {
+                self.recover_from(&error);
+                let replies =
+                    answers.into_iter().map(|(reply, _)| reply).chain(requests.filter_map(Request::into_reply));
+                replies.for_each(|reply| reply.send(Err(error.clone().into())));
+            }
+        }
+        if began.elapsed() > LONG_BATCH {
+            zzz_process::sys::release_memory();
+        }
+    }
+
+    fn commit(
+        &mut self,
+        requests: impl Iterator<Item = Request>,
+        answers: &mut Vec<(Answer, Result<Receipt>)>,
+    ) -> ledger::Result<Outcome> {
+        let mut batch = Batch::new(self.ledger.write()?, &self.home, &self.clock);
+        let now = batch.now;
+        for request in requests {
+            let done = |result: ledger::Result<()>| result.map(|()| Receipt::default()).map_err(Error::from);
+            let (reply, result) = match request {
+                Request::Change { change, token, reply } => (Some(reply), batch.change(change, token.as_deref())),
+                Request::Report { job, event, obstacle, reply } => {
+                    obstacle.into_iter().for_each(|reason| self.gate.hold(reason, now.steady));
+                    (Some(reply), done(batch.report(job, &event)))
+                }
+                Request::Trace { event, decisions } => (None, done(batch.trace(None, event, decisions))),
+                Request::Purged(ids) => (None, done(batch.ledger.purged(&ids))),
+                Request::Drain(reply) => {
+                    self.gate = Gate::Closed;
+                    (Some(reply), done(Ok(())))
+                }
+                Request::Wake | Request::Close(_) => continue,
+            };
+            let failure = if let Err(Error::Ledger(error)) = &result { Err(error.clone()) } else { Ok(()) };
+            answers.extend(reply.map(|reply| (reply, result)));
+            failure?;
+        }
+        let backoff_over = batch.release_due()?;
+
+        let mut queues = batch.ledger.queues()?;
+        let (mut hold, mut start_more) = (None, None);
+        if queues.iter().any(|queue| queue.startable() > 0) {
+            let running: u64 = queues.iter().map(|queue| queue.tally.of(&Stage::WITH_PROCESSES)).sum();
+            if let Err(full) = self.home.has_room(0) {
+                self.gate.hold(full.to_string(), now.steady);
+            }
+            match &self.gate {
+                Gate::Closed => hold = Some("the daemon is stopping".into()),
+                Gate::Held { reason, until } if *until > now.steady => {
+                    (hold, start_more) = (Some(reason.clone()), Some(*until))
+                }
+                Gate::Open | Gate::Held { .. } => {
+                    let allowed = self.most_running.saturating_sub(running);
+                    match batch.fill_slots(allowed.min(CHUNK))? {
+                        started if started == allowed => hold = Some(too_few_files(self.most_running)),
+                        CHUNK => start_more = Some(now.steady),
+                        _ => {}
+                    }
+                    queues = batch.ledger.queues()?;
+                }
+            }
+        }
+        let sweep_more = self.sweeper.sweep(&mut batch, &queues)?.map(|due| now.steady.plus(due.since(now.wall)));
+
+        trap::reach("before-commit");
+        let wake = [backoff_over, start_more, sweep_more].into_iter().flatten().min();
+        Ok(Outcome { effects: batch.commit()?, busy: queues.iter().any(Queue::is_busy), hold, wake })
+    }
+
+    fn act(&mut self, Outcome { effects, busy, hold, wake }: Outcome, answers: Vec<(Answer, Result<Receipt>)>) {
+        self.publish(|condition| (condition.busy, condition.hold) = (busy, hold));
+        if effects.traced > 0 {
+            let _ = self.commits.send(Arc::new(effects.changed));
+        }
+        for message in effects.attempts {
+            let _ = self.attempts.blocking_send(message);
+        }
+        answers.into_iter().for_each(|(reply, result)| reply.send(result));
+        if effects.has_purges {
+            // If its mailbox is full, it has a reason to look already.
+            let _ = self.caretaker.try_send(Chore::Purge(None));
+        }
+        self.wake_at(wake);
+        if let Err(damage @ ledger::Error::Damaged(_)) = self.ledger.tidy() {
+            self.recover_from(&damage);
+        }
+    }
+
+    fn recover_from(&mut self, error: &ledger::Error) {
+        let (now, is_damage) = (self.clock.now().steady, matches!(error, ledger::Error::Damaged(_)));
+        self.sweeper.start_over();
+        self.gate.hold(error.to_string(), now);
+        self.publish(|condition| {
+            if condition.hold.replace(error.to_string()) != condition.hold {
+                crate::complain(format_args!("{error}"));
+            }
+            condition.damage = is_damage.then(|| error.clone());
+        });
+        self.wake_at((!is_damage).then(|| now.plus(RETRY)));
+    }
+
+    /// Wakes nobody unless something has changed.
+    fn publish(&self, change: impl FnOnce(&mut Condition)) {
+        self.condition.send_if_modified(|condition| {
+            let before = condition.clone();
+            change(condition);
+            *condition != before
+        });
+    }
+
+    fn wake_at(&self, time: Option<Steady>) {
+        // A time that has passed is news each time. One in the future is not, if it has barely moved.
+        let is_known = |known: Steady, time: Steady| known.0.abs_diff(time.0) < 1000 && known > self.clock.now().steady;
+        self.alarm.send_if_modified(|alarm| match (*alarm, time) {
+            (None, None) => false,
+            (Some(known), Some(time)) if is_known(known, time) => false,
+            _ => {
+                *alarm = time;
+                true
+            }
+        });
+    }
+}
+
+fn too_few_files(most_running: u64) -> String {
+    format!("the daemon's limit on open files allows {most_running} jobs at once; raise `ulimit -Hn` and restart it")
+}
+
+impl Gate {
+    fn hold(&mut self, reason: String, now: Steady) {
+        if !matches!(self, Self::Closed) {
+            *self = Self::Held { reason, until: now.plus(RETRY) };
+        }
+    }
+}
+
+impl Request {
+    fn into_reply(self) -> Option<Answer> {
+        match self {
+            Self::Change { reply, .. } | Self::Report { reply, .. } | Self::Drain(reply) => Some(reply),
+            Self::Trace { .. } | Self::Purged(_) | Self::Wake | Self::Close(_) => None,
+        }
+    }
+}
+
+/// The daemon's one timer: wakes the writer when it has asked to be.
+pub async fn alarm(mut time: watch::Receiver<Option<Steady>>, clock: Clock, writer: Address<Request>) {
+    loop {
+        let due = *time.borrow_and_update();
+        let ring = async {
+            if let Some(due) = due {
+                match due.since(clock.now().steady) {
+                    Duration::ZERO => {}
+                    wait => sleep_until(Instant::now() + wait).await,
+                }
+                let _ = writer.send(Request::Wake).await;
+            }
+            std::future::pending::<()>().await;
+        };
+        tokio::select! {
+            changed = time.changed() => if changed.is_err() { return },
+            () = ring => {}
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! One attempt, from its spawn until its last process is gone: the shell around [`Watch`].
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
+
+use super::Keeper;
+use super::spawn::{Child, spawn};
+use crate::identity::Process;
+use crate::output::{Stream, Writer};
+use crate::protocol::{Ending, Exit, FromKeeper, Interruption, Order, Outcome, Status, ToKeeper};
+use crate::record::{Fact, Record};
+use crate::watch::{Action, Cause, Event, Intent, Watch};
+use crate::{sys, trap, tree};
+
+const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
+
+pub fn run(keeper: &mut Keeper, order: Order, record: &Record, log: &mut Writer) -> io::Result<Ending> {
+    let Order { program, rules, description, .. } = order;
+    drop(description);
+    trap::reach("before-spawn");
+    let Child { pid, pipes } = match spawn(program) {
+        Ok(child) => child,
+        Err(outcome) => {
+            if let Outcome::NotRun { reason, .. } = &outcome {
+                log.write(Stream::Stderr, format!("zzz: {reason}\n").as_bytes());
+            }
+            return Ok(outcome.into());
+        }
+    };
+    trap::reach("after-spawn");
+    // Recovery goes by the keeper's session, so this line is only for people to read.
+    let _ = Process::of(pid.as_raw_pid()).and_then(|main| record.append(Fact::Spawned(main)));
+
+    let watch = Watch::new(rules);
+    let mut attempt = Attempt { pid, pipes: pipes.map(Some), began: Instant::now(), watch, exit: None, leftovers: 0 };
+    let exit = attempt.see_through(keeper, log)?;
+    attempt.drain(log);
+    let outcome = match attempt.watch.cause() {
+        None | Some(Cause::Leftovers) => Outcome::Exited(exit),
+        Some(Cause::Timeout(limit)) => Outcome::TimedOut(limit, exit),
+        Some(Cause::Request) => Outcome::Stopped(exit),
+        Some(Cause::Shutdown) => Outcome::Interrupted(Interruption::Shutdown),
+    };
+    Ok(Ending { leftovers: attempt.leftovers, output_lost: log.lost(), ..outcome.into() })
+}
+
+struct Attempt {
+    pid: Pid,
+    pipes: [Option<OwnedFd>; 2],
+    began: Instant,
+    watch: Watch,
+    /// Of the main process.
+    exit: Option<Exit>,
+    leftovers: u32,
+}
+
+impl Attempt {
+    fn see_through(&mut self, keeper: &mut Keeper, log: &mut Writer) -> io::Result<Exit> {
+        let status = |pid: Pid, obeyed| FromKeeper::Running(Status { pid: pid.as_raw_pid(), obeyed });
+        keeper.link.announce(status(self.pid, Intent::Run));
+        loop {
+            while let Some(message) = keeper.link.next_message() {
+                if let ToKeeper::Want(intent) = message {
+                    self.step(Event::Want(intent));
+                    keeper.link.announce(status(self.pid, intent));
+                }
+            }
+            self.step(Event::Tick);
+
+            let [stdout, stderr] = self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
+            let timeout = self.watch.deadline().map(|deadline| deadline.saturating_sub(self.began.elapsed()));
+            let [signalled, readable @ ..] =
+                keeper.link.wait([Some(keeper.signals.as_fd()), stdout, stderr], timeout)?;
+            for pipe in (0..STREAMS.len()).filter(|&pipe| readable[pipe]) {
+                self.copy(pipe, log);
+            }
+            if signalled {
+                // When the machine shuts down, the job gets its TERM with ours, and that is no failure of its own.
+                if keeper.signals.take(libc::SIGTERM) {
+                    self.step(Event::Want(Intent::ShutDown));
+                }
+                match (self.reap()?, self.exit) {
+                    (Tree::Empty, Some(exit)) => return Ok(exit),
+                    (Tree::Empty, None) => return Err(io::Error::other("the main process was reaped by another")),
+                    (Tree::Alive, Some(_)) => self.step(Event::Orphaned),
+                    (Tree::Alive, None) => {}
+                }
+            }
+        }
+    }
+
+    fn step(&mut self, event: Event) {
+        let Some(action) = self.watch.step(event, self.began.elapsed()) else { return };
+        // Even a signal is sent to a frozen tree, so that no process is born just too late to get it.
+        let tree = tree::freeze(tree::own_children);
+        if event == Event::Orphaned {
+            self.leftovers = tree.count() as u32;
+        }
+        match action {
+            Action::Freeze => {}
+            Action::Thaw => tree.thaw(),
+            Action::Kill => tree.signal(Signal::KILL),
+            Action::Signal(number) => {
+                tree.signal(sys::signal(number));
+                tree.thaw();
+            }
+        }
+    }
+
+    fn reap(&mut self) -> io::Result<Tree> {
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == self.pid && self.exit.is_none() => self.exit = Some(exit_of(status)),
+                Ok(Some(_)) | Err(Errno::INTR) => {}
+                Ok(None) => return Ok(Tree::Alive),
+                Err(Errno::CHILD) => return Ok(Tree::Empty),
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// Moves one read's worth into the log, and says how much that was.
+    fn copy(&mut self, pipe: usize, log: &mut Writer) -> u64 {
+        let mut buffer = [MaybeUninit::uninit(); 64 << 10];
+        match self.pipes[pipe].as_ref().map(|fd| rustix::io::read(fd, &mut buffer)) {
+            Some(Ok((bytes, _))) if !bytes.is_empty() => {
+                log.write(STREAMS[pipe], bytes);
+                bytes.len() as u64
+            }
+            _ => {
+                self.pipes[pipe] = None;
+                0
+            }
+        }
+    }
+
+    /// Takes only what is in the pipes now, since a stranger that was handed one may hold it open for ever.
+    fn drain(&mut self, log: &mut Writer) {
+        for pipe in 0..STREAMS.len() {
+            let mut left = self.pipes[pipe].as_ref().and_then(|fd| rustix::io::ioctl_fionread(fd).ok()).unwrap_or(0);
+            while left > 0 && self.pipes[pipe].is_some() {
+                left = left.saturating_sub(self.copy(pipe, log));
+            }
+        }
+    }
+}
+
+enum Tree {
+    Alive,
+    Empty,
+}
+
+fn exit_of(status: WaitStatus) -> Exit {
+    match status.terminating_signal() {
+        Some(signal) => Exit::Signal(signal),
+        None => Exit::Code(status.exit_status().unwrap_or(255) as u8),
+    }
+}

@@ -1,0 +1,95 @@
+//! A keeper's end of the connection to whichever daemon there is. Losing one is no error; the newest one counts.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use crate::protocol::{FromKeeper, ToKeeper, VERSION, frame, unframe};
+
+pub struct Link {
+    listener: UnixListener,
+    daemon: Option<UnixStream>,
+    received: Vec<u8>,
+    /// The last announcement, which is repeated to each new daemon.
+    news: Vec<u8>,
+}
+
+impl Link {
+    /// The daemon has connected before the keeper is forked, so this does not wait.
+    pub fn accept(listener: UnixListener) -> io::Result<Self> {
+        let mut link = Self { listener, daemon: None, received: Vec::new(), news: Vec::new() };
+        link.greet()?;
+        link.listener.set_nonblocking(true)?;
+        Ok(link)
+    }
+
+    fn greet(&mut self) -> io::Result<()> {
+        self.daemon = Some(self.listener.accept()?.0);
+        self.received.clear();
+        let greeting = [frame(&FromKeeper::Hello { version: VERSION })?, self.news.clone()].concat();
+        self.send(&greeting);
+        Ok(())
+    }
+
+    fn send(&mut self, frames: &[u8]) {
+        self.daemon.take_if(|daemon| daemon.write_all(frames).is_err());
+    }
+
+    pub fn announce(&mut self, message: FromKeeper) {
+        let news = frame(&message).unwrap_or_default();
+        self.send(&news);
+        self.news = news;
+    }
+
+    /// As far as was known at the last wait.
+    pub fn is_connected(&self) -> bool {
+        self.daemon.is_some()
+    }
+
+    /// As of this moment.
+    pub fn has_lost_daemon(&self) -> bool {
+        self.daemon.as_ref().is_none_or(|daemon| {
+            poll(&mut [PollFd::new(daemon, PollFlags::RDHUP)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+        })
+    }
+
+    pub fn next_message(&mut self) -> Option<ToKeeper> {
+        unframe(&mut self.received).unwrap_or_else(|_| {
+            self.received.clear();
+            self.daemon = None;
+            None
+        })
+    }
+
+    /// Waits for a daemon to speak, come or go, or for one of `others`. Says which of those can be read.
+    pub fn wait<const N: usize>(
+        &mut self,
+        others: [Option<BorrowedFd<'_>>; N],
+        timeout: Option<Duration>,
+    ) -> io::Result<[bool; N]> {
+        let own = [self.daemon.as_ref().map(AsFd::as_fd), Some(self.listener.as_fd())];
+        let mut polled: Vec<_> = own.iter().chain(&others).flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+        match poll(&mut polled, timeout.and_then(|timeout| timeout.try_into().ok()).as_ref()) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let mut results = polled.iter().map(|fd| !fd.revents().is_empty());
+        let mut is_ready = |fd: Option<BorrowedFd<'_>>| fd.is_some() && results.next() == Some(true);
+        let ([spoke, knocked], ready) = (own.map(&mut is_ready), others.map(&mut is_ready));
+        if spoke {
+            self.received.reserve(self.received.len().max(8192));
+            let room = rustix::buffer::spare_capacity(&mut self.received);
+            if matches!(self.daemon.as_ref().map(|daemon| rustix::io::read(daemon, room)), Some(Ok(0) | Err(_))) {
+                self.daemon = None;
+            }
+        } else if knocked {
+            // One that could not be accepted will knock again.
+            let _ = self.greet();
+        }
+        Ok(ready)
+    }
+}

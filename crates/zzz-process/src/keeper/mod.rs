@@ -1,0 +1,121 @@
+//! A keeper looks after one attempt at a time, daemon or no daemon.
+//!
+//! It is a child subreaper, so no descendant can leave its tree, and it leads the session that the tree runs in. It
+//! knows nothing of retries or of what comes next. It has one thread, and waits in one `poll`.
+
+mod attempt;
+mod link;
+mod spawn;
+
+use std::ffi::CStr;
+use std::fs;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
+use std::time::{Duration, Instant};
+
+use crate::identity::Process;
+use crate::output::Writer;
+use crate::protocol::{Ending, FromKeeper, Order, Outcome, ToKeeper};
+use crate::record::{Claim, Fact, Record};
+use crate::sys::Signals;
+use crate::trap;
+use link::Link;
+
+pub const NAME: &CStr = c"zzz-keeper";
+/// How long an ending may go unconfirmed before the keeper makes it durable itself.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Keeper {
+    link: Link,
+    signals: Signals,
+    claim: Claim,
+}
+
+/// Takes orders until the daemon that asked for this keeper has no more.
+pub fn serve(listener: UnixListener, socket: String, world: String, signals: Signals) -> io::Result<()> {
+    rustix::thread::set_name(NAME)?;
+    let pid = rustix::process::setsid()?;
+    rustix::process::set_child_subreaper(Some(pid))?;
+    let claim = Claim { attempt: 0, keeper: Process::of(pid.as_raw_pid())?, world, socket };
+    let mut keeper = Keeper { link: Link::accept(listener)?, signals, claim };
+    while let Some(order) = keeper.next_order()? {
+        keeper.keep(*order)?;
+    }
+    Ok(())
+}
+
+impl Keeper {
+    fn next_order(&mut self) -> io::Result<Option<Box<Order>>> {
+        loop {
+            match self.link.next_message() {
+                Some(ToKeeper::Order(order)) => return Ok(Some(order)),
+                Some(_) => {}
+                None if !self.link.is_connected() => return Ok(None),
+                None => {
+                    let [signalled] = self.link.wait([Some(self.signals.as_fd())], None)?;
+                    if signalled && self.signals.take(libc::SIGTERM) {
+                        return Ok(None);
+                    }
+                }
+            }
+        }
+    }
+
+    fn keep(&mut self, order: Order) -> io::Result<()> {
+        trap::reach("before-claim");
+        let record = match self.claim(&order) {
+            Ok(record) => record,
+            Err(error) => {
+                let reason = format!("cannot write in {}: {error}", order.folder.display());
+                self.link.announce(FromKeeper::Ended(Outcome::Void(reason).into()));
+                return Ok(());
+            }
+        };
+        let mut log = Writer::new(&order.folder, order.attempt, order.max_output);
+        let (name, description) = &order.description;
+        let ending = match fs::write(order.folder.join(name), description) {
+            Err(error) => Outcome::Void(format!("cannot write {name} in {}: {error}", order.folder.display())).into(),
+            // A later daemon may have seen the job through and purged its record while this keeper was held up.
+            Ok(()) if self.link.has_lost_daemon() => Outcome::Void("the daemon went away first".into()).into(),
+            Ok(()) => attempt::run(self, order, &record, &mut log)?,
+        };
+        trap::reach("before-end-record");
+        self.hand_over(ending, &record, &log)
+    }
+
+    fn claim(&self, order: &Order) -> io::Result<Record> {
+        let record = Record::create(&order.folder, order.generation)?;
+        match record.claim(Claim { attempt: order.attempt, ..self.claim.clone() })? {
+            true => Ok(record),
+            false => Err(io::Error::other("its run record already tells of this start, or a later one")),
+        }
+    }
+
+    /// Returns once the ending is safe: committed by a daemon, or synced here.
+    fn hand_over(&mut self, ending: Ending, record: &Record, log: &Writer) -> io::Result<()> {
+        let mut recorded = record.append(Fact::Ended(ending.clone())).is_ok();
+        self.link.announce(FromKeeper::Ended(ending.clone()));
+        let mut sync_at = Some(Instant::now() + PATIENCE);
+        loop {
+            while let Some(message) = self.link.next_message() {
+                if matches!(message, ToKeeper::Release) {
+                    return Ok(());
+                }
+            }
+            let alone = !self.link.is_connected();
+            if sync_at.is_some_and(|at| at <= Instant::now() || alone && recorded) {
+                recorded = recorded || record.append(Fact::Ended(ending.clone())).is_ok();
+                // Nothing is to be done about a failed sync; the next daemon still reads what is in memory.
+                let _ = log.sync();
+                let _ = record.sync();
+                sync_at = (!recorded).then(|| Instant::now() + PATIENCE);
+            }
+            // On a full disk this keeper's memory is the only record, so it stays.
+            if alone && recorded {
+                return Ok(());
+            }
+            self.link.wait([], sync_at.map(|at| at.saturating_duration_since(Instant::now())))?;
+        }
+    }
+}

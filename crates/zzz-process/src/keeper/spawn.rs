@@ -1,0 +1,202 @@
+//! Starting the main process.
+//!
+//! It is `posix_spawn` written out: that cannot set a nice value or a limit, or say which step failed, and a `fork`
+//! costs a short job a tenth of its time.
+
+#![allow(unsafe_code)]
+
+use std::collections::HashSet;
+use std::ffi::{CString, OsStr, c_char, c_int, c_void};
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::MemfdFlags;
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{Pid, Resource, WaitOptions};
+
+use crate::protocol::{Outcome, Program};
+use crate::{env_file, sys};
+
+const NOT_FOUND: u8 = 127;
+const CANNOT_RUN: u8 = 126;
+
+unsafe extern "C" {
+    static mut environ: *const *const c_char;
+}
+
+pub struct Child {
+    pub pid: Pid,
+    /// Its stdout and its stderr.
+    pub pipes: [OwnedFd; 2],
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Nice,
+    Chdir,
+    Exec,
+}
+
+/// Everything that the child needs, made beforehand since it may not allocate.
+struct Launch<'a> {
+    argv: &'a [*const c_char],
+    cwd: &'a CString,
+    stdio: [c_int; 3],
+    umask: libc::mode_t,
+    open_files: libc::rlimit,
+    nice: Option<c_int>,
+    signal_mask: libc::sigset_t,
+    failure: Option<(Step, io::Error)>,
+}
+
+pub fn spawn(program: Program) -> Result<Child, Outcome> {
+    let not_run = |reason| Outcome::NotRun { code: CANNOT_RUN, reason };
+    let c_string = |bytes: &[u8]| CString::new(bytes).map_err(|_| not_run("its command holds a NUL byte".into()));
+    let no_resources = |error: io::Error| Outcome::Void(format!("cannot start a process: {error}"));
+
+    let from_files = read_env_files(&program).map_err(not_run)?;
+    let env: Vec<_> = environment(&program, &from_files).into_iter().map(c_string).collect::<Result<_, _>>()?;
+    let argv: Vec<_> = program.argv.iter().map(|word| c_string(word)).collect::<Result<_, _>>()?;
+    if argv.is_empty() {
+        return Err(not_run("it names no program".into()));
+    }
+    let pipe = || pipe_with(PipeFlags::CLOEXEC).map_err(|error| no_resources(error.into()));
+    let (stdin, stdout, stderr) = (stdin(&program.stdin).map_err(no_resources)?, pipe()?, pipe()?);
+    let hard_limit = rustix::process::getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
+
+    let mut launch = Launch {
+        argv: &pointers(&argv),
+        cwd: &c_string(&program.cwd)?,
+        stdio: [stdin.as_raw_fd(), stdout.1.as_raw_fd(), stderr.1.as_raw_fd()],
+        umask: program.umask,
+        open_files: libc::rlimit { rlim_cur: program.open_files.min(hard_limit), rlim_max: hard_limit },
+        nice: program.nice,
+        signal_mask: sys::signal_set(&[]),
+        failure: None,
+    };
+    let pid = launch.go(&pointers(&env)).map_err(no_resources)?;
+    let Some((step, error)) = launch.failure else { return Ok(Child { pid, pipes: [stdout.0, stderr.0] }) };
+    let _ = rustix::process::waitpid(Some(pid), WaitOptions::empty());
+    Err(explain(&program, step, &error))
+}
+
+impl Launch<'_> {
+    fn go(&mut self, env: &[*const c_char]) -> io::Result<Pid> {
+        // `execvp` builds a path on the stack, and for a script without `#!` a copy of the arguments.
+        let mut stack = Vec::<u128>::with_capacity((32 << 10) / 16 + self.argv.len());
+        let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+        // SAFETY: a keeper has one thread and no signal handlers, and that thread sleeps until the child has exec'd or
+        // exited. So the child has `self`, the stack and `environ` to itself, and all of them outlive its use of them.
+        let pid = unsafe {
+            let own = environ;
+            environ = env.as_ptr();
+            let pid = libc::clone(become_program, top.cast(), flags, std::ptr::from_mut(self).cast());
+            environ = own;
+            pid
+        };
+        Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)
+    }
+}
+
+extern "C" fn become_program(launch: *mut c_void) -> c_int {
+    // SAFETY: see `Launch::go`. These calls neither allocate nor lock, and every pointer is to a live, ended string.
+    unsafe {
+        let launch = &mut *launch.cast::<Launch<'_>>();
+        // Its own group, so that a `kill 0` in a script does not reach the keeper.
+        libc::setpgid(0, 0);
+        for (target, source) in (0..).zip(launch.stdio) {
+            libc::dup2(source, target);
+        }
+        libc::umask(launch.umask);
+        libc::setrlimit(libc::RLIMIT_NOFILE, &launch.open_files);
+        libc::sigprocmask(libc::SIG_SETMASK, &launch.signal_mask, std::ptr::null_mut());
+        let step = if launch.nice.is_some_and(|nice| libc::setpriority(libc::PRIO_PROCESS, 0, nice) != 0) {
+            Step::Nice
+        } else if libc::chdir(launch.cwd.as_ptr()) != 0 {
+            Step::Chdir
+        } else {
+            libc::execvp(launch.argv[0], launch.argv.as_ptr());
+            Step::Exec
+        };
+        launch.failure = Some((step, io::Error::last_os_error()));
+        libc::_exit(NOT_FOUND.into())
+    }
+}
+
+fn pointers(strings: &[CString]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+}
+
+fn path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+/// A file rather than a pipe, so that a job may read it late, twice or never.
+fn stdin(content: &[u8]) -> io::Result<File> {
+    if content.is_empty() {
+        return File::open("/dev/null");
+    }
+    let mut file = File::from(rustix::fs::memfd_create("stdin", MemfdFlags::CLOEXEC)?);
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
+}
+
+fn read_env_files(program: &Program) -> Result<Vec<Vec<u8>>, String> {
+    let read = |file: &Path| {
+        // Without blocking: a keeper that waited on a pipe here could not be told to stop.
+        let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC;
+        let opened = rustix::fs::open(file, flags, rustix::fs::Mode::empty()).map_err(io::Error::from);
+        let mut text = Vec::new();
+        let read = opened.and_then(|fd| File::from(fd).take(env_file::MAX_BYTES + 1).read_to_end(&mut text));
+        read.map_err(|error| error.to_string()).and_then(|_| env_file::parse(&text))
+    };
+    let mut variables = Vec::new();
+    for file in program.env_files.iter().map(|file| path(file)) {
+        variables.extend(read(file).map_err(|why| format!("cannot use the env file {file:?}: {why}"))?);
+    }
+    Ok(variables)
+}
+
+/// The last value of each variable.
+fn environment<'a>(program: &'a Program, from_files: &'a [Vec<u8>]) -> Vec<&'a [u8]> {
+    let layers = program.inherited_env.iter().map(|variable| &**variable).chain(from_files);
+    let layers = layers.chain(program.env.iter().map(|variable| &**variable)).map(Vec::as_slice);
+    let mut names = HashSet::with_capacity(layers.size_hint().0);
+    let mut env: Vec<_> = layers.rev().filter(|variable| names.insert(variable.split(|&b| b == b'=').next())).collect();
+    env.reverse();
+    env
+}
+
+fn explain(program: &Program, step: Step, error: &io::Error) -> Outcome {
+    let (name, cwd) = (path(&program.argv[0]), path(&program.cwd));
+    let is_path = program.argv[0].contains(&b'/');
+    let (code, reason) = match (step, error.kind()) {
+        (_, io::ErrorKind::OutOfMemory | io::ErrorKind::WouldBlock) => {
+            return Outcome::Void(format!("cannot start a process: {error}"));
+        }
+        (Step::Nice, _) => (CANNOT_RUN, format!("cannot set its nice value ({error}); only root can lower one")),
+        (Step::Chdir, io::ErrorKind::NotFound) => {
+            (CANNOT_RUN, format!("its directory {cwd:?} does not exist; make it again, or change the job's cwd"))
+        }
+        (Step::Chdir, _) => (CANNOT_RUN, format!("cannot enter its directory {cwd:?}: {error}")),
+        (Step::Exec, io::ErrorKind::NotFound) if !is_path => {
+            (NOT_FOUND, format!("the program {name:?} was not found on its PATH; install it, or give its full path"))
+        }
+        (Step::Exec, io::ErrorKind::NotFound) if cwd.join(name).exists() => {
+            (NOT_FOUND, format!("the interpreter of {name:?} does not exist; check its #! line, also for a CRLF"))
+        }
+        (Step::Exec, io::ErrorKind::NotFound) => {
+            (NOT_FOUND, format!("the program {:?} does not exist; check the path", cwd.join(name)))
+        }
+        (Step::Exec, io::ErrorKind::PermissionDenied) => {
+            (CANNOT_RUN, format!("the program {name:?} may not be executed; check its mode, as with chmod +x"))
+        }
+        (Step::Exec, _) => (CANNOT_RUN, format!("cannot execute {name:?}: {error}")),
+    };
+    Outcome::NotRun { code, reason: reason.chars().take(1000).collect() }
+}

@@ -1,0 +1,187 @@
+//! The nursery forks keepers, which so share its few pages, and ends whatever a killed keeper leaves behind.
+//!
+//! It holds a copy of each keeper's listening socket until that keeper's tree is gone. A daemon that is refused a
+//! connection therefore knows that there is nothing left to wait for. It lives as long as its daemon or its keepers.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, OsString};
+use std::fs;
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use crate::identity::{self, Stat};
+use crate::sys::{self, Fork, Signals};
+use crate::{keeper, trap, tree};
+
+pub(crate) const NAME: &CStr = c"zzz-nursery";
+const SWEEP_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+
+/// Becomes the nursery, and never returns, if this process was started as one. Call it first thing in `main`.
+pub fn run_if_asked() {
+    if std::env::args_os().next().is_none_or(|name| name.as_bytes() != NAME.to_bytes()) {
+        return;
+    }
+    let revive: Vec<_> = (0..).map_while(|word| std::env::var_os(revive_variable(word))).collect();
+    if let Err(error) = serve(&revive) {
+        eprintln!("{}: {error}", NAME.to_string_lossy());
+        std::process::exit(1);
+    }
+    std::process::exit(0);
+}
+
+/// The command goes by the environment: as arguments, it would make every keeper look like a daemon to `pkill -f`.
+pub(crate) fn revive_variable(word: usize) -> String {
+    format!("ZZZ_REVIVE_{word}")
+}
+
+/// A keeper's listening socket, and its file in the current directory.
+struct Door {
+    listener: UnixListener,
+    name: String,
+}
+
+impl Door {
+    fn close(self) {
+        let _ = fs::remove_file(self.name);
+    }
+}
+
+/// Requests come on stdin. `revive` is the command that starts a daemon.
+fn serve(revive: &[OsString]) -> io::Result<()> {
+    sys::close_inherited()?;
+    sys::reset_signals();
+    rustix::thread::set_name(NAME)?;
+    rustix::process::set_child_subreaper(Some(rustix::process::setsid()?))?;
+    let signals = Signals::divert(&[libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGUSR1])?;
+    let world = identity::world()?;
+    let stdin = io::stdin();
+
+    let mut keepers: HashMap<Pid, Door> = HashMap::new();
+    let mut bereft: Vec<Door> = Vec::new();
+    let mut has_daemon = true;
+    while has_daemon || !keepers.is_empty() || !bereft.is_empty() {
+        let mut polled = [signals.as_fd(), stdin.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let watched = &mut polled[..1 + usize::from(has_daemon)];
+        rustix::io::retry_on_intr(|| poll(watched, (!bereft.is_empty()).then_some(&SWEEP_INTERVAL)))?;
+
+        if !polled[1].revents().is_empty() {
+            match next_request()? {
+                Request::HungUp => has_daemon = false,
+                Request::Garbled => {}
+                Request::Keeper(door) => match sys::fork() {
+                    Ok(Fork::Parent(pid)) => _ = keepers.insert(pid, door),
+                    Ok(Fork::Child) => {
+                        drop((keepers, bereft));
+                        rustix::stdio::dup2_stdin(io::stdout())?;
+                        return keeper::serve(door.listener, door.name, world, signals);
+                    }
+                    Err(_) => door.close(),
+                },
+            }
+        }
+        if let (true, [program, arguments @ ..]) = (signals.take(libc::SIGUSR1), revive) {
+            // It is reaped below, with every other child.
+            let _ = Command::new(program).args(arguments).stdin(Stdio::null()).spawn();
+        }
+        while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
+            match keepers.remove(&pid) {
+                Some(door) if status.exit_status() == Some(0) => door.close(),
+                door => bereft.extend(door),
+            }
+        }
+        if !bereft.is_empty() {
+            trap::reach("before-sweep");
+            let strays =
+                || tree::own_children().into_iter().filter(|child| is_stray(child, &keepers)).collect::<Vec<_>>();
+            tree::freeze(strays).signal(Signal::KILL);
+            if strays().is_empty() {
+                bereft.drain(..).for_each(Door::close);
+            }
+        }
+    }
+    Ok(())
+}
+
+enum Request {
+    Keeper(Door),
+    /// The socket did not come with it, for want of a free descriptor.
+    Garbled,
+    HungUp,
+}
+
+fn next_request() -> io::Result<Request> {
+    let mut name = [0; 64];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let length = match rustix::net::recvmsg(
+        io::stdin(),
+        &mut [IoSliceMut::new(&mut name)],
+        &mut control,
+        RecvFlags::CMSG_CLOEXEC,
+    ) {
+        Ok(message) if message.bytes > 0 => message.bytes,
+        Ok(_) | Err(Errno::CONNRESET) => return Ok(Request::HungUp),
+        Err(error) => return Err(error.into()),
+    };
+    let listener = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut fds) => fds.next().map(UnixListener::from),
+        _ => None,
+    });
+    let name = String::from_utf8_lossy(&name[..length]).into_owned();
+    Ok(listener.map_or(Request::Garbled, |listener| Request::Keeper(Door { listener, name })))
+}
+
+/// A daemon that was revived from here is our child too, and so in time may be its own nursery and keepers.
+fn is_stray(child: &Stat, keepers: &HashMap<Pid, Door>) -> bool {
+    let pid = child.process.pid;
+    if Pid::from_raw(pid).is_some_and(|pid| keepers.contains_key(&pid)) {
+        return false;
+    }
+    let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().map(|entry| entry.path());
+    !open.chain([format!("/proc/{pid}/cwd").into()]).any(|link| leads_to(&link, Path::new("/proc/self/cwd")))
+}
+
+/// By name, since following a job's descriptor could hang on a dead mount.
+fn leads_to(link: &Path, other_link: &Path) -> bool {
+    fs::read_link(link).is_ok_and(|target| fs::read_link(other_link).is_ok_and(|other| other == target))
+}
+
+/// Where a process stands in relation to the keepers of one folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Revival {
+    /// It is in none of their trees, and may start a daemon itself.
+    NotKept,
+    Asked,
+    /// It is in one, but that keeper's nursery is gone.
+    NoNursery,
+}
+
+/// A daemon started from inside a job would be stopped with that job, so the nursery is asked to start it.
+pub fn ask_to_revive(folder: &Path) -> Revival {
+    let Ok(folder) = folder.canonicalize() else { return Revival::NotKept };
+    let is = |name: &CStr, stat: &Stat| {
+        let pid = stat.process.pid;
+        fs::read(format!("/proc/{pid}/comm")).is_ok_and(|comm| comm.trim_ascii_end() == name.to_bytes())
+            && fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd == folder)
+    };
+    let ancestors = std::iter::successors(Stat::of_self().ok(), |stat| Stat::of(stat.parent).ok());
+    let mut from_keeper = ancestors.skip_while(|stat| !is(keeper::NAME, stat));
+    match (from_keeper.next(), from_keeper.next()) {
+        (None, _) => Revival::NotKept,
+        (_, Some(nursery)) if is(NAME, &nursery) => {
+            nursery.process.signal(Signal::USR1);
+            Revival::Asked
+        }
+        _ => Revival::NoNursery,
+    }
+}

@@ -1,0 +1,136 @@
+//! A job's output log: both streams, byte for byte, in order of arrival, and bounded.
+//!
+//! `output.log` holds the start. Past half the limit, the rest goes to `output.OFFSET.log` segments, of which the
+//! last few are kept. Each is named for its offset in the whole output, so what was cut is the gap between two
+//! segments. Beside each, an index says which stream and attempt wrote each stretch, and when.
+
+mod read;
+mod write;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+pub use read::{Piece, Reader};
+pub(crate) use write::Writer;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout = 1,
+    Stderr = 2,
+}
+
+/// Where a stretch of output came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub stream: Stream,
+    pub attempt: u32,
+    /// Microseconds since 1970.
+    pub at: i64,
+}
+
+/// From `offset` in its segment, up to the next entry.
+#[derive(Clone, Copy)]
+struct Entry {
+    offset: u64,
+    origin: Origin,
+}
+
+impl Entry {
+    const BYTES: usize = 24;
+
+    /// Three little-endian words: the offset, the time, and the attempt above the stream.
+    fn encode(self) -> [[u8; 8]; 3] {
+        let Origin { stream, attempt, at } = self.origin;
+        [self.offset, at as u64, u64::from(attempt) << 8 | stream as u64].map(u64::to_le_bytes)
+    }
+
+    /// None for the zeros that a power cut can leave.
+    fn decode(words: [[u8; 8]; 3]) -> Option<Self> {
+        let [offset, at, source] = words.map(u64::from_le_bytes);
+        let stream = [Stream::Stdout, Stream::Stderr].into_iter().find(|&stream| stream as u8 == source as u8)?;
+        Some(Self { offset, origin: Origin { stream, attempt: (source >> 8) as u32, at: at as i64 } })
+    }
+}
+
+/// The data and the index of the segment that starts at `offset`.
+fn segment_paths(folder: &Path, offset: u64) -> [PathBuf; 2] {
+    ["log", "index"].map(|kind| match offset {
+        0 => folder.join(format!("output.{kind}")),
+        _ => folder.join(format!("output.{offset}.{kind}")),
+    })
+}
+
+/// The offsets of the segments in `folder`, ascending.
+fn segments(folder: &Path) -> io::Result<Vec<u64>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let offset = |entry: fs::DirEntry| match entry.file_name().to_str()?.strip_prefix("output.")? {
+        "log" => Some(0),
+        rest => rest.strip_suffix(".log")?.parse().ok(),
+    };
+    let mut offsets: Vec<_> = entries.flatten().filter_map(offset).collect();
+    offsets.sort_unstable();
+    Ok(offsets)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Each byte with its stream and attempt, and `None` for each byte that was cut.
+    fn follow(reader: &mut Reader, seen: &mut Vec<Option<(u8, Stream, u32)>>) {
+        let mut keep = |piece: Piece<'_>| {
+            match piece {
+                Piece::Output(from, bytes) => seen.extend(bytes.iter().map(|&b| Some((b, from.stream, from.attempt)))),
+                Piece::Cut(bytes) => seen.extend((0..bytes).map(|_| None)),
+            }
+            Ok(())
+        };
+        reader.read(&mut keep).unwrap();
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_log_keeps_its_start_and_end_within_the_limit(
+            limit in 1024..4000_u64,
+            writes in prop::collection::vec((prop_oneof![4 => 1..300_usize, 1 => 1..5000_usize], any::<[bool; 3]>()), 0..25),
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let (mut written, mut followed, mut kept) = (Vec::new(), Vec::new(), Vec::new());
+            let mut follower = Reader::new(folder.path());
+            let mut attempt = 1;
+            let mut writer = Writer::new(folder.path(), attempt, limit);
+            for (length, [to_stderr, new_attempt, look]) in writes {
+                if new_attempt {
+                    attempt += 1;
+                    writer = Writer::new(folder.path(), attempt, limit);
+                }
+                let stream = if to_stderr { Stream::Stderr } else { Stream::Stdout };
+                let bytes: Vec<u8> = (written.len()..).take(length).map(|at| (at % 251) as u8).collect();
+                writer.write(stream, &bytes);
+                written.extend(bytes.iter().map(|&byte| (byte, stream, attempt)));
+                if look {
+                    follow(&mut follower, &mut followed);
+                }
+            }
+            follow(&mut follower, &mut followed);
+            follow(&mut Reader::new(folder.path()), &mut kept);
+
+            for seen in [&followed, &kept] {
+                prop_assert_eq!(seen.len(), written.len());
+                prop_assert!(seen.iter().zip(&written).all(|(seen, true_byte)| seen.is_none_or(|seen| seen == *true_byte)));
+            }
+            let limit = limit as usize;
+            prop_assert!(kept.iter().flatten().count() <= limit);
+            prop_assert!(kept.iter().take(limit / 2).chain(kept.iter().rev().take(limit / 4)).all(Option::is_some));
+            prop_assert!(written.len() > limit || kept.iter().all(Option::is_some));
+        }
+    }
+}

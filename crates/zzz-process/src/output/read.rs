@@ -1,0 +1,97 @@
+//! Reading the log, also while it is written and rotated.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::{Entry, Origin, Stream, segment_paths, segments};
+
+/// For bytes whose index entry a power cut took.
+const UNKNOWN: Origin = Origin { stream: Stream::Stdout, attempt: 0, at: 0 };
+
+#[derive(Debug)]
+pub enum Piece<'a> {
+    Output(Origin, &'a [u8]),
+    /// This many bytes were not kept.
+    Cut(u64),
+}
+
+/// Remembers how far it has got, so that reading again follows the log.
+pub struct Reader {
+    folder: PathBuf,
+    /// In the whole output.
+    position: u64,
+    segment: u64,
+    /// How many bytes of that segment's index are behind us.
+    indexed: u64,
+    origin: Origin,
+}
+
+type Sink<'a> = dyn FnMut(Piece<'_>) -> io::Result<()> + 'a;
+
+impl Reader {
+    pub fn new(folder: &Path) -> Self {
+        Self { folder: folder.into(), position: 0, segment: 0, indexed: 0, origin: UNKNOWN }
+    }
+
+    /// Passes on all that is new, and says whether there was any.
+    pub fn read(&mut self, sink: &mut Sink<'_>) -> io::Result<bool> {
+        let before = self.position;
+        loop {
+            // A segment is whole before the next exists, so look for the next first.
+            let next = self.next_segment()?;
+            self.read_segment(sink)?;
+            let Some(next) = next else { return Ok(self.position > before) };
+            // A listing can miss a file that is made while it runs; a second one cannot miss that same file.
+            (self.segment, self.indexed) = (self.next_segment()?.unwrap_or(next), 0);
+        }
+    }
+
+    fn next_segment(&self) -> io::Result<Option<u64>> {
+        Ok(segments(&self.folder)?.into_iter().find(|&offset| offset > self.segment))
+    }
+
+    fn read_segment(&mut self, sink: &mut Sink<'_>) -> io::Result<()> {
+        let [data, index] = segment_paths(&self.folder, self.segment).map(File::open);
+        let data = match data {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            data => data?,
+        };
+        let length = data.metadata()?.len();
+        if self.position < self.segment && length > 0 {
+            sink(Piece::Cut(self.segment - self.position))?;
+            self.position = self.segment;
+        }
+        let mut buffer = vec![0; 64 << 10];
+        if let Ok(mut index) = index {
+            index.seek(SeekFrom::Start(self.indexed))?;
+            let mut index = BufReader::new(index);
+            let mut words = [[0; 8]; 3];
+            while index.read_exact(words.as_flattened_mut()).is_ok() {
+                match Entry::decode(words) {
+                    Some(entry) if entry.offset <= length => {
+                        self.copy(&data, entry.offset, &mut buffer, sink)?;
+                        self.origin = entry.origin;
+                    }
+                    // It tells of bytes newer than `length`, which the next read will find.
+                    Some(entry) if entry.offset <= data.metadata()?.len() => break,
+                    // It tells of bytes that a power cut took.
+                    _ => {}
+                }
+                self.indexed += Entry::BYTES as u64;
+            }
+        }
+        self.copy(&data, length, &mut buffer, sink)
+    }
+
+    fn copy(&mut self, data: &File, until: u64, buffer: &mut [u8], sink: &mut Sink<'_>) -> io::Result<()> {
+        while let Some(from) = self.position.checked_sub(self.segment).filter(|&from| from < until) {
+            let wanted = (until - from).min(buffer.len() as u64) as usize;
+            data.read_exact_at(&mut buffer[..wanted], from)?;
+            sink(Piece::Output(self.origin, &buffer[..wanted]))?;
+            self.position += wanted as u64;
+        }
+        Ok(())
+    }
+}

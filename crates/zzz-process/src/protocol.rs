@@ -1,0 +1,174 @@
+//! What a daemon and a keeper say to each other: MessagePack with named fields, each message after its length.
+//!
+//! An [`Order`] goes only to a keeper of the same build. Everything else is also spoken to the keepers of older
+//! builds, so it may gain fields that have defaults, and must lose none.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::watch::{Intent, Rules};
+
+pub(crate) const VERSION: u32 = 1;
+
+/// One attempt to run.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    /// Made if it is missing.
+    #[serde(with = "path_as_bytes")]
+    pub folder: PathBuf,
+    /// Names this start. Each later one in the same folder has a higher number.
+    pub generation: u64,
+    pub attempt: u32,
+    /// The name and content of a file that describes the work, to be left in the folder.
+    pub description: (String, ByteBuf),
+    pub program: Program,
+    pub rules: Rules,
+    pub max_output: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Program {
+    pub argv: Vec<ByteBuf>,
+    pub cwd: ByteBuf,
+    /// Variables are `NAME=value`. The files override `inherited_env`, and `env` overrides both.
+    pub inherited_env: Vec<ByteBuf>,
+    pub env_files: Vec<ByteBuf>,
+    pub env: Vec<ByteBuf>,
+    pub stdin: ByteBuf,
+    pub umask: u32,
+    pub open_files: u64,
+    pub nice: Option<i32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToKeeper {
+    Order(Box<Order>),
+    Want(Intent),
+    /// The ending is committed.
+    Release,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum FromKeeper {
+    /// The first message on each connection.
+    Hello {
+        version: u32,
+    },
+    Running(Status),
+    Ended(Ending),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    /// Of the main process.
+    pub pid: i32,
+    /// The last intent that the keeper has acted on.
+    pub obeyed: Intent,
+}
+
+/// How an attempt ended. By then, all its processes are gone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    /// Microseconds since 1970.
+    pub at: i64,
+    pub outcome: Outcome,
+    pub leftovers: u32,
+    pub output_lost: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Exited(Exit),
+    TimedOut(Duration, Exit),
+    Stopped(Exit),
+    /// The order itself was at fault. The code is the one that a shell would give.
+    NotRun {
+        code: u8,
+        reason: String,
+    },
+    Interrupted(Interruption),
+    /// It never ran and never will, through no fault of the order.
+    Void(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Exit {
+    Code(u8),
+    Signal(i32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Interruption {
+    KeeperKilled,
+    Restart,
+    Shutdown,
+    RecordDamaged,
+}
+
+impl From<Outcome> for Ending {
+    fn from(outcome: Outcome) -> Self {
+        Self { at: wall_micros(), outcome, leftovers: 0, output_lost: 0 }
+    }
+}
+
+pub(crate) fn wall_micros() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
+}
+
+pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut frame = vec![0; 4];
+    rmp_serde::encode::write_named(&mut frame, message).map_err(io::Error::other)?;
+    let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
+    frame[..4].copy_from_slice(&length.to_le_bytes());
+    Ok(frame)
+}
+
+/// Takes the first message out of `received`, if all of it is there.
+pub(crate) fn unframe<T: DeserializeOwned>(received: &mut Vec<u8>) -> io::Result<Option<T>> {
+    let Some((length, rest)) = received.split_first_chunk() else { return Ok(None) };
+    let Some((body, later)) = rest.split_at_checked(u32::from_le_bytes(*length) as usize) else { return Ok(None) };
+    let message = rmp_serde::from_slice(body).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+    *received = later.to_vec();
+    Ok(Some(message))
+}
+
+/// serde's own way with paths fails on those that are not UTF-8.
+mod path_as_bytes {
+    use std::ffi::OsString;
+    use std::os::unix::ffi::{OsStrExt, OsStringExt};
+    use std::path::{Path, PathBuf};
+
+    pub fn serialize<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(path.as_os_str().as_bytes())
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        serde_bytes::deserialize(deserializer).map(|bytes| OsString::from_vec(bytes).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_is_still_spoken() {
+        assert_eq!(frame(&ToKeeper::Want(Intent::Stop)).unwrap(), b"\x0b\0\0\0\x81\xa4Want\xa4Stop");
+        assert_eq!(frame(&ToKeeper::Release).unwrap(), b"\x08\0\0\0\xa7Release");
+
+        let ended =
+            b"\x81\xa5Ended\x84\xa2at\x05\xa7outcome\x81\xa6exited\x81\xa4code\x07\xa9leftovers\x01\xaboutput_lost\0";
+        let mut received = [&(ended.len() as u32).to_le_bytes()[..], ended, b"\x01"].concat();
+        let Some(FromKeeper::Ended(ending)) = unframe(&mut received).unwrap() else { panic!("not an ending") };
+        assert_eq!(ending, Ending { at: 5, outcome: Outcome::Exited(Exit::Code(7)), leftovers: 1, output_lost: 0 });
+        assert!(unframe::<FromKeeper>(&mut received).unwrap().is_none());
+    }
+}

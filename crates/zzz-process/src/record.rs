@@ -1,0 +1,214 @@
+//! The `run` file: which keeper took each start, and how it ended. One checksummed line of JSON for each fact.
+//!
+//! It also settles the race between a keeper and recovery. Each appends a line for the start, and reads the file
+//! back: appends are atomic, so both see the same line first, and its writer has won.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::identity::Process;
+use crate::protocol::Ending;
+
+const FILE: &str = "run";
+/// Only the latest start is ever in question, and its lines are the last.
+const TAIL: u64 = 64 << 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub attempt: u32,
+    /// It leads the session that the attempt runs in.
+    pub keeper: Process,
+    pub world: String,
+    pub socket: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Fact {
+    Claimed(Claim),
+    Void,
+    Spawned(Process),
+    Ended(Ending),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    generation: u64,
+    fact: Fact,
+}
+
+/// What the file says of one start.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Standing {
+    Unclaimed,
+    Void,
+    Claimed(Claim),
+    Ended(Ending),
+    Unreadable,
+}
+
+pub(crate) struct Record {
+    file: File,
+    folder: PathBuf,
+    generation: u64,
+}
+
+impl Record {
+    /// Makes the folder and the file if they are missing.
+    pub fn create(folder: &Path, generation: u64) -> io::Result<Self> {
+        fs::create_dir_all(folder)?;
+        let file = File::options().read(true).append(true).create(true).open(folder.join(FILE))?;
+        Ok(Self { file, folder: folder.into(), generation })
+    }
+
+    /// Whether this keeper has won the start. It holds a lock on the file for as long as it keeps the record.
+    pub fn claim(&self, claim: Claim) -> io::Result<bool> {
+        self.file.lock_shared()?;
+        self.append(Fact::Claimed(claim.clone()))?;
+        let first = lines(&tail(&self.file)?).flatten().find(|line| line.generation >= self.generation);
+        Ok(first.is_some_and(|line| line.generation == self.generation && line.fact == Fact::Claimed(claim)))
+    }
+
+    /// Races to make sure that the start never happens, and says how it stands after that.
+    pub fn void(&self) -> io::Result<Standing> {
+        self.append(Fact::Void)?;
+        Ok(standing_in(&tail(&self.file)?, self.generation))
+    }
+
+    pub fn append(&self, fact: Fact) -> io::Result<()> {
+        let json = serde_json::to_string(&Line { generation: self.generation, fact })?;
+        let mut last = [b'\n'];
+        if let Some(end) = self.file.metadata()?.len().checked_sub(1) {
+            self.file.read_exact_at(&mut last, end)?;
+        }
+        // A torn line before this one must not swallow it.
+        let lead = if last == [b'\n'] { "" } else { "\n" };
+        let line = format!("{lead}{:016x} {json}\n", xxh3_64(json.as_bytes()));
+        // One call, or it is not atomic.
+        match (&self.file).write(line.as_bytes())? {
+            written if written == line.len() => Ok(()),
+            _ => Err(io::Error::from_raw_os_error(libc::ENOSPC)),
+        }
+    }
+
+    /// With the folders that a start may have made on the way to it.
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync_all()?;
+        self.folder.ancestors().take(3).try_for_each(|folder| File::open(folder)?.sync_all())
+    }
+}
+
+pub(crate) fn standing(folder: &Path, generation: u64) -> io::Result<Standing> {
+    Ok(match open(folder)? {
+        Some(file) => standing_in(&tail(&file)?, generation),
+        None => Standing::Unclaimed,
+    })
+}
+
+/// Whether a keeper still has the record, for when its lines cannot say which.
+pub(crate) fn is_held(folder: &Path) -> io::Result<bool> {
+    Ok(open(folder)?.is_some_and(|file| file.try_lock().is_err()))
+}
+
+/// The generation and attempt number of the last start that a keeper claimed in `folder`.
+pub fn last_start(folder: &Path) -> Option<(u64, u32)> {
+    let text = tail(&open(folder).ok()??).ok()?;
+    let claims = lines(&text).flatten().filter_map(|line| match line.fact {
+        Fact::Claimed(claim) => Some((line.generation, claim.attempt)),
+        _ => None,
+    });
+    claims.max()
+}
+
+fn open(folder: &Path) -> io::Result<Option<File>> {
+    match File::open(folder.join(FILE)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
+fn tail(file: &File) -> io::Result<Vec<u8>> {
+    let length = file.metadata()?.len();
+    let mut text = vec![0; length.min(TAIL) as usize];
+    file.read_exact_at(&mut text, length.saturating_sub(TAIL))?;
+    Ok(text)
+}
+
+/// None for each line that does not read.
+fn lines(text: &[u8]) -> impl Iterator<Item = Option<Line>> {
+    text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).map(|line| {
+        let (checksum, json) = str::from_utf8(line).ok()?.split_once(' ')?;
+        (u64::from_str_radix(checksum, 16).ok()? == xxh3_64(json.as_bytes()))
+            .then(|| serde_json::from_str(json).ok())?
+    })
+}
+
+fn standing_in(text: &[u8], generation: u64) -> Standing {
+    use Standing::{Unclaimed, Unreadable};
+    lines(text).fold(Unclaimed, |standing, line| match (standing, line) {
+        // A line that does not read may have been the claim, unless an older start's comes after it.
+        (Unclaimed, None) => Unreadable,
+        (Unreadable, Some(line)) if line.generation < generation && matches!(line.fact, Fact::Ended(_)) => Unclaimed,
+        (Unclaimed, Some(line)) if line.generation > generation => Unreadable,
+        (standing, Some(line)) if line.generation == generation => match (standing, line.fact) {
+            (_, Fact::Ended(ending)) => Standing::Ended(ending),
+            (Unclaimed | Unreadable, Fact::Claimed(claim)) => Standing::Claimed(claim),
+            (Unclaimed, Fact::Void) => Standing::Void,
+            (Unclaimed, Fact::Spawned(_)) => Unreadable,
+            (standing, _) => standing,
+        },
+        (standing, _) => standing,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{Exit, Outcome};
+
+    fn claim(pid: i32) -> Claim {
+        Claim { attempt: 1, keeper: Process { pid, started: 1 }, world: "w".into(), socket: "s".into() }
+    }
+
+    #[test]
+    fn one_of_any_racers_wins_a_start() {
+        let folder = tempfile::tempdir().unwrap();
+        for generation in 1..=200 {
+            let record = || Record::create(folder.path(), generation).unwrap();
+            let wins = std::thread::scope(|scope| {
+                let keepers = [1, 2].map(|pid| scope.spawn(move || record().claim(claim(pid)).unwrap()));
+                let voided = record().void().unwrap() == Standing::Void;
+                keepers.into_iter().map(|keeper| keeper.join().unwrap()).chain([voided]).filter(|&won| won).count()
+            });
+            assert_eq!(wins, 1, "generation {generation}");
+            record().append(Fact::Ended(Outcome::Void(String::new()).into())).unwrap();
+        }
+        assert!(!Record::create(folder.path(), 199).unwrap().claim(claim(3)).unwrap());
+    }
+
+    #[test]
+    fn no_flipped_bit_or_cut_changes_an_ending_or_hides_a_claim() {
+        let folder = tempfile::tempdir().unwrap();
+        let record = Record::create(folder.path(), 1).unwrap();
+        let ending = Ending::from(Outcome::Exited(Exit::Code(7)));
+        record.claim(claim(1)).unwrap();
+        record.append(Fact::Ended(ending.clone())).unwrap();
+        let whole = tail(&record.file).unwrap();
+
+        let cuts = (1..=whole.len()).map(|length| whole[..length].to_vec());
+        let flips = (0..whole.len() * 8).map(|bit| {
+            let mut text = whole.clone();
+            text[bit / 8] ^= 1 << (bit % 8);
+            text
+        });
+        let safe = [Standing::Unreadable, Standing::Claimed(claim(1)), Standing::Ended(ending)];
+        for text in cuts.chain(flips) {
+            assert!(safe.contains(&standing_in(&text, 1)), "{}", text.escape_ascii());
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The few calls that have no safe wrapper: forking, signal masks, inherited descriptors and the allocator.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use rustix::process::Pid;
+
+pub(crate) enum Fork {
+    Parent(Pid),
+    Child,
+}
+
+/// Refuses if this process has other threads, whose locks the child would inherit held.
+pub(crate) fn fork() -> io::Result<Fork> {
+    if crate::identity::Stat::of_self()?.threads != 1 {
+        return Err(io::Error::other("cannot fork a process that has threads"));
+    }
+    // SAFETY: this is the only thread, so the child gets a consistent copy of all memory.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        pid => Ok(Pid::from_raw(pid).map_or(Fork::Child, Fork::Parent)),
+    }
+}
+
+/// Leaves the starter behind: its process, session and terminal, and every descriptor but the standard three.
+///
+/// Call it before opening anything. Only the new process returns.
+pub fn detach() -> io::Result<()> {
+    if let Fork::Parent(_) = fork()? {
+        std::process::exit(0);
+    }
+    rustix::process::setsid()?;
+    close_inherited()
+}
+
+/// Call it before opening anything.
+pub(crate) fn close_inherited() -> io::Result<()> {
+    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
+    let open: Vec<i32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for fd in open.into_iter().filter(|&fd| fd > 2) {
+        // SAFETY: nothing in this program owns a descriptor yet. The listing's own is closed already, which is harmless.
+        unsafe { libc::close(fd) };
+    }
+    Ok(())
+}
+
+pub(crate) fn signal_set(signals: &[i32]) -> libc::sigset_t {
+    let mut set = MaybeUninit::uninit();
+    // SAFETY: `sigemptyset` initialises the set before it is added to or read.
+    unsafe {
+        libc::sigemptyset(set.as_mut_ptr());
+        for &signal in signals {
+            libc::sigaddset(set.as_mut_ptr(), signal);
+        }
+        set.assume_init()
+    }
+}
+
+/// Forgets which signals the starter ignored or blocked, so that no job inherits a `nohup` from long ago.
+///
+/// A broken pipe and a file past its size limit are left as errors to handle, by blocking their signals.
+pub fn reset_signals() {
+    // SAFETY: no handler is installed, and the set is initialised.
+    unsafe {
+        libc::sigprocmask(libc::SIG_SETMASK, &signal_set(&[libc::SIGPIPE, libc::SIGXFSZ]), std::ptr::null_mut());
+        for signal in 1..=libc::SIGRTMAX() {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+    }
+}
+
+/// Signals as something to poll and read. After a fork, each process reads its own.
+pub(crate) struct Signals(OwnedFd);
+
+impl Signals {
+    pub fn divert(signals: &[i32]) -> io::Result<Self> {
+        let set = signal_set(signals);
+        // SAFETY: the set is initialised, and a descriptor that `signalfd` returns is new and ours.
+        unsafe {
+            libc::sigprocmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
+            match libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
+                -1 => Err(io::Error::last_os_error()),
+                fd => Ok(Self(OwnedFd::from_raw_fd(fd))),
+            }
+        }
+    }
+
+    /// Takes every pending signal, and says whether `wanted` was among them.
+    pub fn take(&self, wanted: i32) -> bool {
+        const RECORD: usize = size_of::<libc::signalfd_siginfo>();
+        // Pending signals of one kind merge, and fewer than eight kinds are diverted.
+        let mut records = [0; RECORD * 8];
+        let length = rustix::io::read(&self.0, &mut records).unwrap_or(0);
+        records[..length].chunks(RECORD).any(|record| record.starts_with(&wanted.to_ne_bytes()))
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Runs `then` on a thread of its own when Ctrl-C is pressed. Call it before starting any other thread.
+pub fn on_interrupt(then: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let signals = Signals::divert(&[libc::SIGINT])?;
+    let wait = move || {
+        while !signals.take(libc::SIGINT) {
+            let _ =
+                rustix::event::poll(&mut [rustix::event::PollFd::new(&signals, rustix::event::PollFlags::IN)], None);
+        }
+        then();
+    };
+    std::thread::Builder::new().spawn(wait).map(drop)
+}
+
+/// Gives freed memory back to the system, which glibc does not do for the middle of its heap.
+pub fn release_memory() {
+    // SAFETY: it takes the allocator's own locks, and touches only free chunks.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Keeps large buffers out of the heap for good, so that freeing one frees its memory.
+pub fn keep_heap_small() {
+    // SAFETY: it only sets a parameter of the allocator.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+    }
+}
+
+/// Any signal by its number, the real-time ones too; TERM if there is no such signal.
+pub(crate) fn signal(number: i32) -> rustix::process::Signal {
+    if (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(&number) {
+        // SAFETY: the C library reserves no signal in this range.
+        return unsafe { rustix::process::Signal::from_raw_unchecked(number) };
+    }
+    rustix::process::Signal::from_named_raw(number).unwrap_or(rustix::process::Signal::TERM)
+}

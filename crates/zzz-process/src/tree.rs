@@ -1,0 +1,156 @@
+//! Finding, freezing and killing whole process trees, while they fork and exit.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::Path;
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use crate::identity::{Process, Stat};
+
+/// Bounds the wait for a process that cannot stop yet, such as one in a slow disk call.
+const FREEZE_PASSES: u32 = 50;
+
+pub fn own_children() -> Vec<Stat> {
+    Family::new().children(rustix::process::getpid().as_raw_pid())
+}
+
+/// Stops the processes that `roots` finds and all their descendants, until a pass finds nothing moving.
+pub fn freeze(roots: impl Fn() -> Vec<Stat>) -> Frozen {
+    let mut frozen = Vec::new();
+    let mut known = HashSet::new();
+    let mut still_passes = 0;
+    for pass in 0..FREEZE_PASSES {
+        let mut moving = false;
+        for stat in Family::new().with_descendants(roots()) {
+            let new = known.insert(stat.process);
+            if new {
+                frozen.push(stat.process);
+            }
+            if new || !matches!(stat.state, b'T' | b't' | b'Z') {
+                stat.process.signal(Signal::STOP);
+                moving = true;
+            }
+        }
+        // One still pass is not enough: a process may have forked after its children were listed, and then stopped.
+        still_passes = if moving { 0 } else { still_passes + 1 };
+        match still_passes {
+            0 if pass > 0 => sleep(Duration::from_millis(1)),
+            0 | 1 => {}
+            _ => break,
+        }
+    }
+    Frozen(frozen)
+}
+
+/// Parents before their children.
+pub struct Frozen(Vec<Process>);
+
+impl Frozen {
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        self.0.iter().for_each(|process| process.signal(signal));
+    }
+
+    /// Children first, so that no parent wakes to find one stopped.
+    pub fn thaw(self) {
+        self.0.iter().rev().for_each(|process| process.signal(Signal::CONT));
+    }
+}
+
+/// Kills all that is left of the session that `leader` began, with its descendants, and returns once they are gone.
+pub fn end_session(leader: Process) {
+    let members = || {
+        // A pid is not given out again while a session bears it, so a stranger with it shows that ours is over.
+        if Stat::of(leader.pid).is_ok_and(|holder| holder.process != leader) {
+            return Vec::new();
+        }
+        let is_member = |stat: &Stat| stat.session == leader.pid && stat.process.started >= leader.started;
+        census().filter(|stat| is_member(stat) && stat.is_alive()).collect()
+    };
+    let mut pause = Duration::from_millis(1);
+    let mut dying: Vec<Process> = Vec::new();
+    while !dying.is_empty() || !members().is_empty() {
+        let frozen = freeze(members);
+        frozen.signal(Signal::KILL);
+        dying.extend(frozen.0);
+        sleep(pause);
+        pause = (pause * 2).min(Duration::from_secs(1));
+        dying = dying.into_iter().filter(|process| process.is_alive()).collect::<HashSet<_>>().into_iter().collect();
+    }
+}
+
+fn census() -> impl Iterator<Item = Stat> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Stat::of(entry.file_name().to_str()?.parse().ok()?).ok())
+}
+
+/// Who is whose child.
+enum Family {
+    /// The kernel lists each thread's children, so the cost follows the tree and not the machine.
+    Listed,
+    Counted(HashMap<i32, Vec<Stat>>),
+}
+
+impl Family {
+    fn new() -> Self {
+        if Path::new("/proc/thread-self/children").exists() { Self::Listed } else { Self::counted() }
+    }
+
+    fn counted() -> Self {
+        let mut by_parent: HashMap<_, Vec<_>> = HashMap::new();
+        census().for_each(|stat| by_parent.entry(stat.parent).or_default().push(stat));
+        Self::Counted(by_parent)
+    }
+
+    /// Zombies too.
+    fn children(&self, parent: i32) -> Vec<Stat> {
+        if let Self::Counted(by_parent) = self {
+            return by_parent.get(&parent).cloned().unwrap_or_default();
+        }
+        let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+        let lists: String =
+            threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+        let stats = lists.split_ascii_whitespace().filter_map(|pid| Stat::of(pid.parse().ok()?).ok());
+        stats.filter(|stat| stat.parent == parent).collect()
+    }
+
+    fn with_descendants(&self, mut tree: Vec<Stat>) -> Vec<Stat> {
+        let mut seen: HashSet<_> = tree.iter().map(|stat| stat.process).collect();
+        let mut next = 0;
+        while let Some(parent) = tree.get(next) {
+            tree.extend(self.children(parent.process.pid).into_iter().filter(|child| seen.insert(child.process)));
+            next += 1;
+        }
+        tree.retain(Stat::is_alive);
+        tree
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn both_ways_of_listing_find_the_same_tree() {
+        let script = "(sleep 600 & echo $!; wait) & wait";
+        let mut shell = Command::new("sh").args(["-c", script]).stdout(Stdio::piped()).spawn().unwrap();
+        let sleeper = BufReader::new(shell.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let root = || vec![Stat::of(shell.id() as i32).unwrap()];
+        let pids = |family: Family| family.with_descendants(root()).iter().map(|stat| stat.process.pid).collect();
+        let (usual, counted): (Vec<_>, Vec<_>) = (pids(Family::new()), pids(Family::counted()));
+        freeze(root).signal(Signal::KILL);
+        shell.wait().unwrap();
+
+        assert_eq!(usual, counted);
+        assert_eq!((usual.len(), usual[2].to_string()), (3, sleeper));
+    }
+}

@@ -1,0 +1,220 @@
+//! The ledger in the domain's own words. Every driver passes the one suite in `tests/conformance`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use zzz_core::definition::Definition;
+use zzz_core::id::{IdRange, Ids, JobId};
+use zzz_core::job::Job;
+use zzz_core::life::{Epoch, Generation};
+use zzz_core::name::{Name, Tag};
+use zzz_core::object::{Hash, Object};
+use zzz_core::queue::{Pace, Queue, Settings, Tally};
+use zzz_core::selection::Filter;
+use zzz_core::state::Stage;
+use zzz_core::surroundings::Surroundings;
+use zzz_core::time::{Now, Steady, Time};
+use zzz_core::trace::Entry;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the ledger is damaged: {0}. It has been left as it is; `zzz doctor --salvage` sets it aside and goes on \
+         with what still reads"
+    )]
+    Damaged(String),
+    #[error("the ledger is in format {found}, from a newer zzz, and this one reads format {known}; upgrade zzz")]
+    Newer { found: u32, known: u32 },
+    #[error("the ledger's disk has no space left; free some, and zzz goes on by itself")]
+    Full,
+    #[error("job {0} was changed by someone else")]
+    Conflict(JobId),
+    /// It may work again later.
+    #[error("cannot use the ledger: {0}")]
+    Unavailable(String),
+}
+
+/// One connection, for one thread.
+pub trait Ledger: Send {
+    /// A consistent view, which waits for no writer.
+    fn read(&mut self) -> Result<Box<dyn Snapshot + '_>>;
+
+    fn write(&mut self) -> Result<Box<dyn Transaction + '_>>;
+
+    /// Another connection, to read with.
+    fn reader(&self) -> Result<Box<dyn Ledger>>;
+
+    /// Upkeep that no client should wait for. Call it once the replies to a commit are out.
+    fn tidy(&mut self) -> Result<()>;
+
+    /// Leaves the ledger quick to open and easy to copy. Skipping it loses nothing.
+    fn close(self: Box<Self>) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    OldestFirst,
+    NewestFirst,
+}
+
+pub trait Snapshot {
+    fn job(&self, id: JobId) -> Result<Option<Job>>;
+
+    /// By id.
+    fn find(&self, filter: &Filter, order: Order, limit: u64) -> Result<Ids>;
+
+    /// For each queue.
+    fn count(&self, filter: &Filter) -> Result<BTreeMap<Name, Tally>>;
+
+    fn newest_named(&self, name: &Name) -> Result<Option<JobId>>;
+
+    fn with_key(&self, key: &Tag) -> Result<Option<JobId>>;
+
+    /// The queue's ready jobs, in the order that they will start.
+    fn up_next(&self, queue: &Name, limit: u64) -> Result<Vec<JobId>>;
+
+    /// Delayed jobs, soonest first.
+    fn delayed(&self, limit: u64) -> Result<Vec<(Steady, JobId)>>;
+
+    /// Ended jobs by when they ended, starting beyond `from`.
+    fn ended(&self, order: Order, from: Option<(Time, JobId)>, limit: u64) -> Result<Vec<(Time, JobId)>>;
+
+    /// Whether a job with this label is still to end.
+    fn is_label_live(&self, label: &Tag) -> Result<bool>;
+
+    /// The lowest of the jobs that this one still needs.
+    fn first_need(&self, id: JobId) -> Result<Option<JobId>>;
+
+    /// One of the jobs that this one needs, and that has ended without success or is gone.
+    fn lost_need(&self, id: JobId) -> Result<Option<JobId>>;
+
+    /// The jobs that still need this one.
+    fn dependants(&self, id: JobId) -> Result<Ids>;
+
+    /// Only what a job refers to is asked for, so one that is missing is damage.
+    fn object(&self, hash: Hash) -> Result<Object>;
+
+    /// By name.
+    fn queues(&self) -> Result<Vec<Queue>>;
+
+    /// Entries beyond the number `from`, about `job` if one is given.
+    fn trace(&self, order: Order, from: Option<u64>, job: Option<JobId>, limit: u64) -> Result<Vec<(u64, Entry)>>;
+
+    fn receipt(&self, token: &str) -> Result<Option<Receipt>>;
+
+    /// Removed jobs whose directories may still be there.
+    fn purges(&self, limit: u64) -> Result<Ids>;
+
+    fn clock(&self) -> Result<Option<ClockReading>>;
+
+    fn definition(&self, hash: Hash) -> Result<Definition> {
+        Definition::from_object(&self.object(hash)?).ok_or_else(|| Error::Damaged(format!("{hash} is no definition")))
+    }
+
+    fn surroundings(&self, hash: Hash) -> Result<Surroundings> {
+        Surroundings::from_object(&self.object(hash)?)
+            .ok_or_else(|| Error::Damaged(format!("{hash} is no environment")))
+    }
+
+    /// For an id that the ledger itself has just given.
+    fn listed_job(&self, id: JobId) -> Result<Job> {
+        self.job(id)?.ok_or_else(|| Error::Damaged(format!("job {id} is in an index, but missing")))
+    }
+}
+
+/// Sees its own writes. All of them happen at [`commit`](Self::commit), or none does.
+pub trait Transaction: Snapshot {
+    /// `count` ids, at least one, that no committed transaction has been given.
+    fn allot(&mut self, count: u64) -> Result<IdRange>;
+
+    /// Stores the object once, for as long as a job refers to it.
+    fn keep(&mut self, object: &Object) -> Result<Hash>;
+
+    /// Its queue must exist, and its objects be kept.
+    fn insert(&mut self, job: &Job) -> Result<()>;
+
+    /// Stores a change to the job's life, unless the stored job is no longer as it `was`.
+    fn update(&mut self, job: &Job, was: Version) -> Result<()>;
+
+    /// Stores a change to anything about a job but its id and its needs.
+    fn replace(&mut self, old: &Job, new: &Job) -> Result<()>;
+
+    /// Also forgets what it needs, and lists it in [`purges`](Snapshot::purges) if it may have a directory.
+    fn remove(&mut self, job: &Job) -> Result<()>;
+
+    /// Up to `limit` jobs that should start now, given their queues' slots. No other transaction gets the same
+    /// ones, and this one must update them.
+    fn claim(&mut self, limit: u64) -> Result<Vec<Job>>;
+
+    fn set_needs(&mut self, id: JobId, needs: &[JobId]) -> Result<()>;
+
+    /// No job needs this one any more.
+    fn fulfil(&mut self, id: JobId) -> Result<()>;
+
+    /// Makes the queue if there is none of that name.
+    fn set_queue(&mut self, name: &Name, settings: Settings) -> Result<()>;
+
+    fn pace(&mut self, queue: &Name) -> Result<&mut Pace>;
+
+    /// It must hold no job.
+    fn remove_queue(&mut self, name: &Name) -> Result<()>;
+
+    /// Gives the entry's number, which is higher than any before it.
+    fn record(&mut self, entry: &Entry) -> Result<u64>;
+
+    fn give_receipt(&mut self, token: &str, at: Time, receipt: &Receipt) -> Result<()>;
+
+    /// Drops all but the last `keep` entries, of which there is at least one.
+    fn trim_trace(&mut self, keep: u64) -> Result<()>;
+
+    /// Drops the receipts given before `before`, but never the last `keep`.
+    fn trim_receipts(&mut self, before: Time, keep: u64) -> Result<()>;
+
+    fn purged(&mut self, ids: &Ids) -> Result<()>;
+
+    fn set_clock(&mut self, reading: ClockReading) -> Result<()>;
+
+    /// Once this returns, a power cut cannot undo it.
+    fn commit(self: Box<Self>) -> Result<()>;
+}
+
+/// What a change expects to find.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    pub generation: Generation,
+    pub stage: Stage,
+}
+
+impl Version {
+    pub fn of(job: &Job) -> Self {
+        Self { generation: job.life.generation, stage: job.life.stage() }
+    }
+}
+
+/// What a request came to, kept so that asking again does not do it again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub jobs: Ids,
+    /// The first few jobs that were left as they were, and how many there were in all.
+    pub skipped: Vec<Skipped>,
+    pub skipped_count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skipped {
+    pub job: JobId,
+    pub reason: String,
+    /// False if nothing needed doing, or the job was only swept up by a range or a filter.
+    pub refused: bool,
+}
+
+/// Ties the home's steady clock to the machine's clocks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClockReading {
+    pub epoch: Epoch,
+    /// The machine's monotonic clock, in microseconds.
+    pub uptime: i64,
+    pub now: Now,
+}

@@ -1,0 +1,9 @@
+//! Where zzz keeps things: the ledger, behind one trait, and the home directory around it.
+//!
+//! This crate is internal to zzz. It stores what it is told and decides nothing about jobs.
+
+pub mod durable;
+pub mod home;
+pub mod ledger;
+mod mark;
+pub mod sqlite;

@@ -1,0 +1,233 @@
+//! The embedded ledger: SQLite in WAL mode, synced at every commit, with one writer.
+//!
+//! Opening one never changes it until it has passed its checks, so damage stays as it was found.
+
+mod read;
+mod rows;
+mod salvage;
+mod verify;
+mod write;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+use zzz_core::id::JobId;
+use zzz_core::queue::Queue;
+
+pub use salvage::{Salvaged, salvage};
+pub use verify::{Census, verify};
+
+use crate::durable;
+use crate::home::{Home, Lock};
+use crate::ledger::{Error, Ledger, Result, Snapshot, Transaction};
+use crate::mark::Mark;
+use rows::Head;
+use write::Session;
+
+pub const FORMAT: u32 = 1;
+const APPLICATION_ID: u32 = u32::from_be_bytes(*b"zzzq");
+const SCHEMA: &str = include_str!("schema.sql");
+const PAGE_BYTES: u64 = 4096;
+/// The log is folded into the main file when it passes half of this. The other half is set aside on the disk, so
+/// that jobs can still be ended and cancelled when the disk is full.
+const LOG_RESERVE: u64 = 4 << 20;
+
+const MAIN: &str = "ledger.db";
+const LOG: &str = "ledger.db-wal";
+const LOG_INDEX: &str = "ledger.db-shm";
+const MARK: &str = "ledger.mark";
+
+pub struct Sqlite {
+    connection: Connection,
+    folder: PathBuf,
+    /// Only the writer has it.
+    mark: Option<File>,
+    /// As of the last commit.
+    log_pages: Arc<AtomicU64>,
+}
+
+impl Sqlite {
+    /// Opens the home's ledger, or makes one if there has never been any.
+    pub fn open(home: &Home, _: &Lock) -> Result<Self> {
+        if is_fresh(home) {
+            install(Self::draft(home, JobId(0))?, home)?;
+        }
+        let (mut ledger, mark) = Self::inspect(home)?;
+        let path = home.root().join(MARK);
+        if !path.exists() {
+            durable::replace(&path, mark.text().as_bytes(), &home.scratch())?;
+        }
+        ledger.mark = Some(File::options().write(true).open(path)?);
+        ledger
+            .connection
+            .execute_batch(&format!("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = {LOG_RESERVE}"))?;
+        // This takes the place of SQLite's own checkpoints, which would make a client wait.
+        let log_pages = Arc::clone(&ledger.log_pages);
+        ledger.connection.wal_hook(Some(move |_: &mut rusqlite::hooks::Wal, pages| {
+            log_pages.store(pages as u64, Ordering::Relaxed);
+            Ok(())
+        }))?;
+        ledger.reserve_log();
+        Ok(ledger)
+    }
+
+    /// The checks that cost the same however many jobs there are. The rest is checked as it is read.
+    fn inspect(home: &Home) -> Result<(Self, Mark)> {
+        let damaged = |what: &str| Err(Error::Damaged(what.into()));
+        // Before the ledger, so that a running daemon cannot make it seem ahead.
+        let mark = Mark::read(&home.root().join(MARK));
+        match fs::metadata(home.root().join(MAIN)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return damaged("ledger.db is missing"),
+            // SQLite would take an empty file for a new database, and delete its log.
+            Ok(file) if file.len() < PAGE_BYTES => return damaged("ledger.db is empty or cut short"),
+            other => other?,
+        };
+        let mut ledger = Self::connect(home.root(), MAIN)?;
+        let number = |name| ledger.connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+        match (number("application_id")?, number("user_version")?) {
+            (APPLICATION_ID, FORMAT) => {}
+            (APPLICATION_ID, found) if found > FORMAT => return Err(Error::Newer { found, known: FORMAT }),
+            _ => return damaged("ledger.db is not a zzz ledger"),
+        }
+        let reached = ledger.session("BEGIN")?.check_frame()?;
+        match mark {
+            Ok(mark) if mark.ledger != reached.ledger => damaged("it is not the ledger that this home had"),
+            Ok(mark) if mark.commits > reached.commits => {
+                damaged(&format!("it has {} commits, but had reached {}", reached.commits, mark.commits))
+            }
+            Ok(_) => Ok((ledger, reached)),
+            Err(error) => match error.kind() {
+                io::ErrorKind::NotFound if reached.commits <= 1 && reached.last_job == JobId(0) => {
+                    Ok((ledger, reached))
+                }
+                io::ErrorKind::NotFound => damaged("ledger.mark is missing, so it cannot be shown to be whole"),
+                io::ErrorKind::InvalidData => damaged("ledger.mark does not read, so it cannot be shown to be whole"),
+                _ => Err(error.into()),
+            },
+        }
+    }
+
+    fn connect(folder: &Path, name: &str) -> Result<Self> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(folder.join(name), flags)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        // Otherwise a statement is planned again for each value that a partial index might cover.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        connection.busy_timeout(Duration::from_secs(5))?;
+        connection.set_prepared_statement_cache_capacity(64);
+        Ok(Self { connection, folder: folder.into(), mark: None, log_pages: Arc::default() })
+    }
+
+    /// A new ledger in the scratch folder, whose ids start after `last_job`.
+    fn draft(home: &Home, last_job: JobId) -> Result<Self> {
+        crate::home::empty(&home.scratch())?;
+        File::create_new(home.scratch().join(MAIN))?;
+        let mut draft = Self::connect(&home.scratch(), MAIN)?;
+        draft.connection.execute_batch(&format!(
+            "PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; BEGIN; {SCHEMA} COMMIT"
+        ))?;
+        let head = Head { mark: Mark { ledger: durable::random()?, commits: 0, last_job }, clock: None };
+        let (record, checksum) = rows::seal(&head)?;
+        draft.connection.execute("INSERT INTO head VALUES (?, ?)", (record, checksum))?;
+        let mut transaction = draft.write()?;
+        Queue::built_in().iter().try_for_each(|queue| transaction.set_queue(&queue.name, queue.settings))?;
+        transaction.commit()?;
+        Ok(draft)
+    }
+
+    fn session(&mut self, begin: &str) -> Result<Session<'_>> {
+        Session::begin(&self.connection, begin, self.mark.as_ref())
+    }
+
+    /// Where the file system cannot do this, zzz runs without the reserve.
+    fn reserve_log(&self) {
+        if let Ok(log) = File::options().write(true).open(self.folder.join(LOG)) {
+            let disk = rustix::fs::fstatvfs(&log).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize));
+            let _ = rustix::fs::fallocate(log, rustix::fs::FallocateFlags::KEEP_SIZE, 0, LOG_RESERVE.min(disk / 4));
+        }
+    }
+
+    fn checkpoint(&self, mode: &str) -> Result<()> {
+        Ok(self.connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), (), |_| Ok(()))?)
+    }
+}
+
+fn is_fresh(home: &Home) -> bool {
+    [MAIN, LOG, MARK].iter().all(|name| !home.root().join(name).exists()) && home.job_folders().next().is_none()
+}
+
+/// Moves a draft into place. A ledger is so never seen half made, and one that is empty is always damage.
+fn install(mut draft: Sqlite, home: &Home) -> Result<()> {
+    let mark = draft.session("BEGIN")?.check_frame()?;
+    draft.connection.pragma_update(None, "journal_mode", "WAL")?;
+    draft.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    draft.connection.close().map_err(|(_, error)| error)?;
+    File::open(home.scratch().join(MAIN))?.sync_all()?;
+    for old in [LOG, LOG_INDEX].map(|name| home.root().join(name)).iter().filter(|path| path.exists()) {
+        fs::remove_file(old)?;
+        durable::sync_folder(home.root())?;
+    }
+    durable::rename(&home.scratch().join(MAIN), &home.root().join(MAIN))?;
+    Ok(durable::replace(&home.root().join(MARK), mark.text().as_bytes(), &home.scratch())?)
+}
+
+impl Ledger for Sqlite {
+    fn read(&mut self) -> Result<Box<dyn Snapshot + '_>> {
+        Ok(Box::new(self.session("BEGIN")?))
+    }
+
+    fn write(&mut self) -> Result<Box<dyn Transaction + '_>> {
+        Ok(Box::new(self.session("BEGIN IMMEDIATE")?))
+    }
+
+    fn reader(&self) -> Result<Box<dyn Ledger>> {
+        let reader = Self::connect(&self.folder, MAIN)?;
+        reader.connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512")?;
+        Ok(Box::new(reader))
+    }
+
+    fn tidy(&mut self) -> Result<()> {
+        match self.log_pages.swap(0, Ordering::Relaxed) * PAGE_BYTES {
+            bytes if bytes < LOG_RESERVE / 2 => Ok(()),
+            bytes if bytes < LOG_RESERVE * 2 => self.checkpoint("PASSIVE"),
+            // The next start after a crash would otherwise have to read all of it.
+            _ => self.checkpoint("TRUNCATE").inspect(|()| self.reserve_log()),
+        }
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.checkpoint("TRUNCATE")?;
+        self.reserve_log();
+        Ok(self.mark.iter().try_for_each(File::sync_all)?)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{ConstraintViolation, DatabaseCorrupt, DiskFull, NotADatabase, Unknown};
+        match error.sqlite_error_code() {
+            Some(DiskFull) => Self::Full,
+            // Every statement and every value here is zzz's own, so one that does not fit the file blames the file.
+            Some(DatabaseCorrupt | NotADatabase | ConstraintViolation | Unknown) | None => {
+                Self::Damaged(format!("SQLite says: {error:.200}", error = error.to_string()))
+            }
+            Some(_) => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full,
+            _ => Self::Unavailable(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! The queries. Each names its index, so that its cost does not depend on the planner's guess.
+
+use std::collections::BTreeMap;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Params, Row, params_from_iter};
+use zzz_core::id::{IdRange, Ids, JobId};
+use zzz_core::job::Job;
+use zzz_core::name::{Name, Tag};
+use zzz_core::object::{Hash, Object};
+use zzz_core::queue::{Queue, Tally};
+use zzz_core::selection::Filter;
+use zzz_core::state::Stage;
+use zzz_core::time::{Steady, Time};
+use zzz_core::trace::Entry;
+
+use super::rows::{self, Head, clamp, sql, unseal};
+use super::write::Session;
+use crate::ledger::{ClockReading, Error, Order, Receipt, Result, Snapshot};
+
+/// `?1` to `?2` are ids, `?3` a mask of stages, `?4` a queue or null, and `?5` a label.
+const LABELLED: &str = "FROM labels CROSS JOIN jobs ON id = job WHERE label = ?5 AND job BETWEEN ?1 AND ?2
+    AND (1 << stage) & ?3 AND (?4 IS NULL OR queue = ?4)";
+/// As above, but `?3` is one stage.
+const AT_STAGE: &str = "FROM jobs INDEXED BY jobs_by_stage WHERE stage = ?3 AND id BETWEEN ?1 AND ?2
+    AND (?4 IS NULL OR queue = ?4) AND ?5 IS NULL";
+
+impl Session<'_> {
+    pub fn each(
+        &self,
+        query: &str,
+        parameters: impl Params,
+        mut visit: impl FnMut(&Row<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut statement = self.connection.prepare_cached(query)?;
+        let mut rows = statement.query(parameters)?;
+        while let Some(row) = rows.next()? {
+            visit(row)?;
+        }
+        Ok(())
+    }
+
+    pub fn all<T>(&self, query: &str, parameters: impl Params, read: impl Fn(&Row<'_>) -> Result<T>) -> Result<Vec<T>> {
+        let mut values = Vec::new();
+        self.each(query, parameters, |row| read(row).map(|value| values.push(value)))?;
+        Ok(values)
+    }
+
+    pub fn first<T>(
+        &self,
+        query: &str,
+        parameters: impl Params,
+        read: impl Fn(&Row<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.connection.prepare_cached(query)?.query(parameters)?.next()?.map(read).transpose()
+    }
+
+    fn first_id(&self, query: &str, parameters: impl Params) -> Result<Option<JobId>> {
+        self.first(query, parameters, |row| rows::id(row, 0))
+    }
+
+    fn ids(&self, query: &str, parameters: impl Params) -> Result<Ids> {
+        let mut ids = Ids::default();
+        self.each(query, parameters, |row| rows::id(row, 0).map(|id| ids.push(id)))?;
+        Ok(ids)
+    }
+
+    pub fn stored_head(&self) -> Result<Head> {
+        let head = self.first("SELECT * FROM head", (), |row| unseal(row, "its head"))?;
+        head.ok_or_else(|| Error::Damaged("its head is missing".into()))
+    }
+
+    pub fn stored_queues(&self) -> Result<Vec<Queue>> {
+        self.all("SELECT * FROM queues ORDER BY name", (), |row| unseal(row, "a queue"))
+    }
+}
+
+/// The query that serves `filter`, its id column, and the values of `?3` to run it with.
+fn plan(filter: &Filter) -> (&'static str, &'static str, Vec<i64>) {
+    let stages = filter.stages.iter().map(|&stage| stage as i64);
+    match filter.label {
+        Some(_) => (LABELLED, "job", vec![stages.map(|stage| 1 << stage).sum()]),
+        None => (AT_STAGE, "id", stages.collect()),
+    }
+}
+
+fn bounds(filter: &Filter, range: IdRange, stages: i64) -> impl Iterator<Item = ValueRef<'_>> {
+    let texts =
+        [filter.queue.as_deref(), filter.label.as_deref()].map(|text| text.map_or(ValueRef::Null, ValueRef::from));
+    [sql(range.first), sql(range.last), stages].map(ValueRef::Integer).into_iter().chain(texts)
+}
+
+/// The comparison that goes on in this order, the word that sorts in it, and where it starts.
+fn direction(order: Order) -> (&'static str, &'static str, i64) {
+    match order {
+        Order::OldestFirst => (">", "ASC", i64::MIN),
+        Order::NewestFirst => ("<", "DESC", i64::MAX),
+    }
+}
+
+impl Snapshot for Session<'_> {
+    fn job(&self, id: JobId) -> Result<Option<Job>> {
+        self.first("SELECT * FROM jobs WHERE id = ?", [sql(id)], rows::job)
+    }
+
+    fn find(&self, filter: &Filter, order: Order, limit: u64) -> Result<Ids> {
+        let (from, id, passes) = plan(filter);
+        let query = format!("SELECT {id} {from} ORDER BY {id} {} LIMIT ?6", direction(order).1);
+        let mut ranges = filter.ranges.clone();
+        if order == Order::NewestFirst {
+            ranges.reverse();
+        }
+        let (mut found, mut left) = (Ids::default(), limit);
+        for range in ranges {
+            let mut ids = Vec::new();
+            for &stages in passes.iter().take_while(|_| left > 0) {
+                let parameters =
+                    params_from_iter(bounds(filter, range, stages).chain([ValueRef::Integer(clamp(left))]));
+                self.each(&query, parameters, |row| rows::id(row, 0).map(|id| ids.push(id)))?;
+            }
+            ids.sort_by(|a, b| if order == Order::OldestFirst { a.cmp(b) } else { b.cmp(a) });
+            ids.truncate(left.try_into().unwrap_or(usize::MAX));
+            left -= ids.len() as u64;
+            ids.into_iter().for_each(|id| found.push(id));
+        }
+        Ok(found)
+    }
+
+    fn count(&self, filter: &Filter) -> Result<BTreeMap<Name, Tally>> {
+        let (from, _, passes) = plan(filter);
+        let query = format!("SELECT queue, stage {from}");
+        let mut counts: BTreeMap<String, Tally> = BTreeMap::new();
+        for (&range, &stages) in filter.ranges.iter().flat_map(|range| passes.iter().map(move |pass| (range, pass))) {
+            self.each(&query, params_from_iter(bounds(filter, range, stages)), |row| {
+                let number: i64 = row.get(1)?;
+                let stage = Stage::ALL.into_iter().find(|&stage| stage as i64 == number);
+                let stage = stage.ok_or_else(|| Error::Damaged(format!("a job is at the unknown stage {number}")))?;
+                counts.entry(row.get(0)?).or_default().add(stage, 1);
+                Ok(())
+            })?;
+        }
+        counts.into_iter().map(|(queue, tally)| Ok((queue.try_into().map_err(Error::Damaged)?, tally))).collect()
+    }
+
+    fn newest_named(&self, name: &Name) -> Result<Option<JobId>> {
+        self.first_id("SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ? ORDER BY id DESC", [&**name])
+    }
+
+    fn with_key(&self, key: &Tag) -> Result<Option<JobId>> {
+        self.first_id("SELECT id FROM jobs INDEXED BY jobs_by_key WHERE key = ?", [&**key])
+    }
+
+    fn up_next(&self, queue: &Name, limit: u64) -> Result<Vec<JobId>> {
+        let query = "SELECT id FROM jobs INDEXED BY jobs_ready WHERE stage = 0 AND queue = ?
+            ORDER BY priority DESC, id LIMIT ?";
+        self.all(query, (&**queue, clamp(limit)), |row| rows::id(row, 0))
+    }
+
+    fn delayed(&self, limit: u64) -> Result<Vec<(Steady, JobId)>> {
+        let query = "SELECT due, id FROM jobs INDEXED BY jobs_by_due WHERE due IS NOT NULL ORDER BY due, id LIMIT ?";
+        self.all(query, [clamp(limit)], |row| Ok((Steady(row.get(0)?), rows::id(row, 1)?)))
+    }
+
+    fn ended(&self, order: Order, from: Option<(Time, JobId)>, limit: u64) -> Result<Vec<(Time, JobId)>> {
+        let (beyond, sorted, start) = direction(order);
+        let (time, id) = from.map_or((start, start), |(time, id)| (time.0, sql(id)));
+        // In two steps, because a row-value comparison would scan all the jobs that one commit ended together.
+        let select = "SELECT ended, id FROM jobs INDEXED BY jobs_by_end";
+        let at_once = format!("{select} WHERE ended = ? AND id {beyond} ? ORDER BY id {sorted} LIMIT ?");
+        let later = format!("{select} WHERE ended {beyond} ? ORDER BY ended {sorted}, id {sorted} LIMIT ?");
+        let read = |row: &Row<'_>| Ok((Time(row.get(0)?), rows::id(row, 1)?));
+        let mut jobs = self.all(&at_once, (time, id, clamp(limit)), read)?;
+        jobs.extend(self.all(&later, (time, clamp(limit - jobs.len() as u64)), read)?);
+        Ok(jobs)
+    }
+
+    fn is_label_live(&self, label: &Tag) -> Result<bool> {
+        Ok(self
+            .first_id("SELECT job FROM labels INDEXED BY labels_live WHERE label = ? AND live = 1", [&**label])?
+            .is_some())
+    }
+
+    fn first_need(&self, id: JobId) -> Result<Option<JobId>> {
+        self.first_id("SELECT needed FROM needs WHERE job = ? ORDER BY needed", [sql(id)])
+    }
+
+    fn lost_need(&self, id: JobId) -> Result<Option<JobId>> {
+        let query = "SELECT needed FROM needs LEFT JOIN jobs ON id = needed
+            WHERE job = ? AND (id IS NULL OR ended IS NOT NULL AND stage != ?) ORDER BY needed";
+        self.first_id(query, [sql(id), Stage::Succeeded as i64])
+    }
+
+    fn dependants(&self, id: JobId) -> Result<Ids> {
+        self.ids("SELECT job FROM needs INDEXED BY needs_by_needed WHERE needed = ? ORDER BY job", [sql(id)])
+    }
+
+    fn object(&self, hash: Hash) -> Result<Object> {
+        if let Some(object) = self.pending_object(hash) {
+            return Ok(object.clone());
+        }
+        let query = "SELECT bytes FROM objects JOIN bodies ON id = body WHERE hash = ?";
+        match self.first(query, [hash.0], |row| Ok(Object::new(row.get(0)?)))? {
+            Some(object) if object.hash() == hash => Ok(object),
+            Some(_) => Err(Error::Damaged(format!("the stored command or environment {hash} does not match its hash"))),
+            None => Err(Error::Damaged(format!("the stored command or environment {hash} is missing"))),
+        }
+    }
+
+    fn queues(&self) -> Result<Vec<Queue>> {
+        self.pending_queues().map_or_else(|| self.stored_queues(), Ok)
+    }
+
+    fn trace(&self, order: Order, from: Option<u64>, job: Option<JobId>, limit: u64) -> Result<Vec<(u64, Entry)>> {
+        let (beyond, sorted, start) = direction(order);
+        let query = format!(
+            "SELECT number, record, checksum FROM trace WHERE number {beyond} ?1
+             AND (?2 IS NULL OR ?2 BETWEEN first_job AND last_job) ORDER BY number {sorted} LIMIT ?3"
+        );
+        let read = |row: &Row<'_>| Ok((row.get::<_, i64>(0)? as u64, unseal(row, "an entry of the trace")?));
+        self.all(&query, (from.map_or(start, clamp), job.map(sql), clamp(limit)), read)
+    }
+
+    fn receipt(&self, token: &str) -> Result<Option<Receipt>> {
+        self.first("SELECT record, checksum FROM receipts WHERE token = ?", [token], |row| unseal(row, "a receipt"))
+    }
+
+    fn purges(&self, limit: u64) -> Result<Ids> {
+        // A flipped bit in this list must not cost a living job its directory.
+        let query = "SELECT job FROM purges WHERE job NOT IN (SELECT id FROM jobs) ORDER BY job LIMIT ?";
+        self.ids(query, [clamp(limit)])
+    }
+
+    fn clock(&self) -> Result<Option<ClockReading>> {
+        self.pending_head().map_or_else(|| Ok(self.stored_head()?.clock), |head| Ok(head.clock.clone()))
+    }
+}

@@ -1,0 +1,81 @@
+//! Values into rows and back, with the checksum that SQLite does not keep.
+
+use std::fmt::Display;
+
+use rusqlite::Row;
+use rusqlite::types::ValueRef;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+use zzz_core::id::JobId;
+use zzz_core::job::Job;
+
+use crate::ledger::{ClockReading, Error, Result};
+use crate::mark::Mark;
+
+#[derive(Serialize, Deserialize)]
+pub struct Head {
+    pub mark: Mark,
+    pub clock: Option<ClockReading>,
+}
+
+pub fn seal(value: &impl Serialize) -> Result<(Vec<u8>, i64)> {
+    let mut record = Vec::with_capacity(256);
+    rmp_serde::encode::write(&mut record, value).map_err(|error| Error::Unavailable(error.to_string()))?;
+    let checksum = xxh3_64(&record) as i64;
+    Ok((record, checksum))
+}
+
+/// From a row whose last two columns are a record and its checksum.
+pub fn unseal<T: DeserializeOwned>(row: &Row<'_>, what: impl Display) -> Result<T> {
+    let columns = row.as_ref().column_count();
+    let value = match (row.get_ref(columns - 2)?, row.get_ref(columns - 1)?) {
+        (ValueRef::Blob(record), ValueRef::Integer(checksum)) if xxh3_64(record) as i64 == checksum => {
+            rmp_serde::from_slice(record).ok()
+        }
+        _ => None,
+    };
+    value.ok_or_else(|| Error::Damaged(format!("{what} does not match its checksum")))
+}
+
+/// The columns of `jobs` before the record. The first five are all that a job's life can change.
+pub fn columns(job: &Job) -> [ValueRef<'_>; 9] {
+    let number = |number: Option<i64>| number.map_or(ValueRef::Null, ValueRef::Integer);
+    fn text(text: Option<&str>) -> ValueRef<'_> {
+        text.map_or(ValueRef::Null, ValueRef::from)
+    }
+    [
+        number(Some(sql(job.id))),
+        number(Some(job.life.generation.0 as i64)),
+        number(Some(job.life.stage() as i64)),
+        number(job.life.due().map(|due| due.0)),
+        number(job.life.ended().map(|ended| ended.0)),
+        text(Some(&job.place.queue)),
+        number(Some(job.place.priority.into())),
+        text(job.place.name.as_deref()),
+        text(job.place.key.as_deref()),
+    ]
+}
+
+/// From `SELECT * FROM jobs`.
+pub fn job(row: &Row<'_>) -> Result<Job> {
+    let id = id(row, 0)?;
+    let job = unseal(row, format_args!("job {id}"))?;
+    let agrees = columns(&job).into_iter().enumerate().all(|(column, value)| row.get_ref(column).ok() == Some(value));
+    match agrees {
+        true => Ok(job),
+        false => Err(Error::Damaged(format!("job {id} is filed under values that are not its own"))),
+    }
+}
+
+pub fn id(row: &Row<'_>, column: usize) -> Result<JobId> {
+    Ok(JobId(row.get::<_, i64>(column)? as u64))
+}
+
+pub fn sql(id: JobId) -> i64 {
+    clamp(id.0)
+}
+
+pub fn clamp(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}

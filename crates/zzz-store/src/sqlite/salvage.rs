@@ -1,0 +1,228 @@
+//! Setting a damaged ledger aside, and making a new one from what still reads.
+//!
+//! The old one may be behind what really happened, so each job is checked against its directory: an attempt that
+//! has started is never started again.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::PathBuf;
+
+use rusqlite::Row;
+use zzz_core::id::{IdRange, Ids, JobId};
+use zzz_core::job::Job;
+use zzz_core::life::{Epoch, Event, Generation, Intent, Phase, Start, Wait};
+use zzz_core::object::Hash;
+use zzz_core::queue::Queue;
+use zzz_core::selection::Filter;
+use zzz_core::state::Stage;
+use zzz_core::surroundings::Surroundings;
+use zzz_core::time::{Now, Time};
+use zzz_core::trace::{Entry, Note};
+
+use super::rows::{self, clamp, unseal};
+use super::write::Session;
+use super::{LOG, MAIN, MARK, PAGE_BYTES, Sqlite, install};
+use crate::durable;
+use crate::home::{Home, Lock};
+use crate::ledger::{Error, Order, Receipt, Result, Snapshot, Transaction, Version};
+use crate::mark::Mark;
+
+/// A table whose end is unknown is given up on after this many unreadable rows in a row.
+const MAX_GAP: u64 = 10_000;
+
+#[derive(Debug, Default)]
+pub struct Salvaged {
+    pub set_aside: PathBuf,
+    pub kept: u64,
+    /// Ids that were given out and are not in the new ledger. Some may have been removed on purpose.
+    pub missing: Ids,
+    /// Jobs whose captured environment was lost. Those that wait are paused.
+    pub without_environment: Ids,
+    /// Whether the latest changes, such as cancellations, may be lost.
+    pub was_behind: bool,
+}
+
+/// `last_start` gives the generation and number of the last attempt that a job's directory knows of.
+pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(JobId) -> Option<(u64, u32)>) -> Result<Salvaged> {
+    let is_newer = |error: &Error| matches!(error, Error::Newer { .. });
+    Sqlite::inspect(home).err().filter(is_newer).map_or(Ok(()), Err)?;
+    let mut salvaged = Salvaged { set_aside: set_aside(home, now)?, ..Salvaged::default() };
+
+    let readable = fs::metadata(home.root().join(MAIN)).is_ok_and(|file| file.len() >= PAGE_BYTES);
+    let mut old = readable.then(|| Sqlite::connect(home.root(), MAIN).ok()).flatten();
+    // This makes SQLite read on in a file that is shorter than its header says.
+    let old = old.as_mut().filter(|old| old.connection.execute_batch("PRAGMA writable_schema = ON").is_ok());
+    let old = old.and_then(|old| old.session("BEGIN").ok());
+
+    let (head, mark) = (old.as_ref().and_then(|old| old.stored_head().ok()), Mark::read(&home.root().join(MARK)).ok());
+    let reached = head.as_ref().map(|head| head.mark);
+    salvaged.was_behind = reached.zip(mark).is_none_or(|(reached, mark)| reached.commits < mark.commits);
+    let known_ids = [reached, mark].into_iter().flatten().map(|mark| mark.last_job).chain(home.job_folders());
+    let last_job = known_ids.max().unwrap_or_default();
+
+    let mut draft = Sqlite::draft(home, last_job)?;
+    let mut new = Box::new(draft.session("BEGIN")?);
+    head.and_then(|head| head.clock).map_or(Ok(()), |reading| new.set_clock(reading))?;
+    if let Some(old) = &old {
+        let mut rescue = Rescue { old, new: &mut new, salvaged: &mut salvaged, now, last_job, sound: HashMap::new() };
+        rescue.everything(&last_start)?;
+    }
+    let mut next = 1;
+    let kept = new.find(&Filter::at(&Stage::ALL), Order::OldestFirst, u64::MAX)?;
+    for (first, last) in kept.ranges().iter().map(|range| (range.first.0, range.last.0)).chain([(last_job.0 + 1, 0)]) {
+        if next < first {
+            salvaged.missing.push(IdRange { first: JobId(next), last: JobId(first - 1) });
+        }
+        next = last + 1;
+    }
+    salvaged.kept = kept.count();
+    let event = Note::new("salvage", format!("a damaged ledger was set aside in {}", salvaged.set_aside.display()));
+    new.record(&Entry { at: now, jobs: None, event, decisions: Vec::new() })?;
+    new.commit()?;
+    drop(old);
+    install(draft, home)?;
+    Ok(salvaged)
+}
+
+/// By hard links, which need no space and leave the files where they are until the new ledger is whole.
+fn set_aside(home: &Home, now: Time) -> Result<PathBuf> {
+    let folder = home.damaged().join(now.0.to_string());
+    fs::create_dir_all(&folder)?;
+    for name in [MAIN, LOG, MARK].into_iter().filter(|name| home.root().join(name).exists()) {
+        fs::hard_link(home.root().join(name), folder.join(name))?;
+    }
+    folder.ancestors().take(3).try_for_each(durable::sync_folder)?;
+    Ok(folder)
+}
+
+struct Rescue<'a, 'old, 'new> {
+    old: &'a Session<'old>,
+    new: &'a mut Session<'new>,
+    salvaged: &'a mut Salvaged,
+    now: Time,
+    last_job: JobId,
+    /// Whether each object that has been tried could be read.
+    sound: HashMap<Hash, bool>,
+}
+
+impl Rescue<'_, '_, '_> {
+    fn everything(&mut self, last_start: &impl Fn(JobId) -> Option<(u64, u32)>) -> Result<()> {
+        let old = self.old;
+        let mut queues = Vec::new();
+        let _ = old.each("SELECT * FROM queues", (), |row| {
+            queues.extend(unseal::<Queue>(row, "").ok());
+            Ok(())
+        });
+        queues.iter().try_for_each(|queue| self.new.set_queue(&queue.name, queue.settings))?;
+
+        scan(old, "jobs", self.last_job.0, rows::job, |job| self.job(last_start(job.id), job))?;
+        let entry = |row: &Row<'_>| Ok((row.get::<_, i64>(0)?, unseal::<Entry>(row, "")?));
+        scan(old, "trace", 0, entry, |(number, entry)| {
+            // Under their old numbers, which followers of the trace use as a cursor.
+            let given = self.new.record(&entry)?;
+            self.new.run("UPDATE trace SET number = max(?1, ?2) WHERE number = ?2", [number, clamp(given)]).map(drop)
+        })?;
+        let receipt = |row: &Row<'_>| Ok((row.get::<_, String>(1)?, Time(row.get(2)?), unseal::<Receipt>(row, "")?));
+        scan(old, "receipts", 0, receipt, |(token, at, receipt)| match self.new.receipt(&token)? {
+            None => self.new.give_receipt(&token, at, &receipt),
+            Some(_) => Ok(()),
+        })?;
+        let blocked = [Stage::Blocked, Stage::Parked, Stage::Cancelled];
+        self.new.find(&Filter::at(&blocked), Order::OldestFirst, u64::MAX)?.iter().try_for_each(|id| self.relink(id))
+    }
+
+    fn copy_object(&mut self, hash: Hash) -> Result<bool> {
+        if let Some(&sound) = self.sound.get(&hash) {
+            return Ok(sound);
+        }
+        let sound = self.old.object(hash).ok().map(|object| self.new.keep(&object)).transpose()?.is_some();
+        self.sound.insert(hash, sound);
+        Ok(sound)
+    }
+
+    fn job(&mut self, last_start: Option<(u64, u32)>, mut job: Job) -> Result<()> {
+        if self.new.job(job.id)?.is_some() || !self.copy_object(job.definition)? {
+            return Ok(());
+        }
+        if job.id > self.last_job {
+            self.last_job = self.new.allot(job.id.0 - self.last_job.0)?.last;
+        }
+        if !self.copy_object(job.surroundings)? {
+            let bare = Surroundings::usual(Vec::new()).to_object();
+            job.surroundings = bare.map_or(Ok(job.surroundings), |bare| self.new.keep(&bare))?;
+            self.salvaged.without_environment.push(job.id);
+            if let Phase::Waiting { paused, .. } = &mut job.life.phase {
+                *paused = true;
+            }
+        }
+        if let Some((generation, attempt)) = last_start.filter(|&(generation, _)| generation > job.life.generation.0) {
+            // Recovery will now read how that attempt stands, as after any crash.
+            let start = Start { generation: Generation(generation), at: self.now, epoch: Epoch::default() };
+            (job.life.generation, job.life.attempts, job.life.was_ever_claimed) = (start.generation, attempt, true);
+            job.life.phase = Phase::Running { start, intent: Intent::Run };
+        }
+        if self.new.queues()?.iter().all(|queue| queue.name != job.place.queue) {
+            self.new.set_queue(&job.place.queue, Queue::new(job.place.queue.clone(), 1).settings)?;
+        }
+        self.new.insert(&job)
+    }
+
+    /// Works out again what a job still needs, from its definition.
+    fn relink(&mut self, id: JobId) -> Result<()> {
+        let mut job = self.new.listed_job(id)?;
+        let lowest_unmet = match job.life.phase {
+            Phase::Waiting { wait: Wait::Job(lowest), .. } => lowest,
+            Phase::Ended { .. } if job.life.attempts == 0 => JobId(0),
+            _ => return Ok(()),
+        };
+        let definition = self.new.definition(job.definition)?;
+        let mut needs = Vec::new();
+        for needed in definition.dependency_ids().filter(|&needed| needed >= lowest_unmet) {
+            if self.new.job(needed)?.is_none_or(|needed| needed.life.stage() != Stage::Succeeded) {
+                needs.push(needed);
+            }
+        }
+        self.new.set_needs(id, &needs)?;
+        let mut to_tell = vec![id];
+        while let Some(id) = to_tell.pop() {
+            job = self.new.listed_job(id)?;
+            let event = self.new.lost_need(id)?.map_or(Event::Needs(self.new.first_need(id)?), Event::DependencyLost);
+            let was = Version::of(&job);
+            job.life.step(&definition, &event, Now { wall: self.now, ..Now::default() });
+            self.new.update(&job, was)?;
+            if job.life.stage().is_dead_end() && !was.stage.has_ended() {
+                to_tell.extend(self.new.dependants(id)?.iter());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Passes on every row of `table` that reads, stepping over pages that do not. It goes on at least to row `end`.
+fn scan<T>(
+    old: &Session<'_>,
+    table: &str,
+    end: u64,
+    read: impl Fn(&Row<'_>) -> Result<T>,
+    mut keep: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    let query = format!("SELECT * FROM {table} WHERE rowid > ? ORDER BY rowid");
+    let Ok(mut statement) = old.connection.prepare(&query) else { return Ok(()) };
+    let (mut after, mut last_read) = (0, 0);
+    while after < end.max(last_read + MAX_GAP) {
+        let mut rows = statement.query([clamp(after)])?;
+        loop {
+            match rows.next() {
+                Ok(None) => return Ok(()),
+                Err(_) => break,
+                Ok(Some(row)) => {
+                    let Ok(value) = read(row) else { continue };
+                    last_read = rows::id(row, 0)?.0;
+                    keep(value)?;
+                }
+            }
+        }
+        after = after.max(last_read) + 1;
+    }
+    Ok(())
+}

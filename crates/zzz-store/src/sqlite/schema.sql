@@ -1,0 +1,56 @@
+-- A `record` is MessagePack, and its `checksum` is checked on every read. The columns before it repeat parts of
+-- it for the indexes. A stage of 0 is "ready", and 16 or more is an end.
+
+CREATE TABLE head (record BLOB NOT NULL, checksum INTEGER NOT NULL);
+
+CREATE TABLE queues (name TEXT PRIMARY KEY, record BLOB NOT NULL, checksum INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY,
+    generation INTEGER NOT NULL,
+    stage INTEGER NOT NULL,
+    due INTEGER,
+    ended INTEGER,
+    queue TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    name TEXT,
+    key TEXT,
+    record BLOB NOT NULL,
+    checksum INTEGER NOT NULL
+);
+CREATE INDEX jobs_by_stage ON jobs (stage);
+CREATE INDEX jobs_ready ON jobs (queue, priority DESC) WHERE stage = 0;
+CREATE INDEX jobs_by_due ON jobs (due) WHERE due IS NOT NULL;
+CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended IS NOT NULL;
+CREATE INDEX jobs_by_name ON jobs (name) WHERE name IS NOT NULL;
+CREATE UNIQUE INDEX jobs_by_key ON jobs (key) WHERE key IS NOT NULL;
+
+CREATE TABLE labels (label TEXT, job INTEGER, live INTEGER NOT NULL, PRIMARY KEY (label, job)) WITHOUT ROWID;
+CREATE INDEX labels_live ON labels (label) WHERE live = 1;
+
+-- Only dependencies that are not met yet.
+CREATE TABLE needs (job INTEGER, needed INTEGER, PRIMARY KEY (job, needed)) WITHOUT ROWID;
+CREATE INDEX needs_by_needed ON needs (needed);
+
+-- Bodies are apart, so that counting one more use does not rewrite one.
+CREATE TABLE objects (hash BLOB PRIMARY KEY, uses INTEGER NOT NULL, body INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE bodies (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
+
+CREATE TABLE trace (
+    number INTEGER PRIMARY KEY,
+    first_job INTEGER,
+    last_job INTEGER,
+    record BLOB NOT NULL,
+    checksum INTEGER NOT NULL
+);
+
+CREATE TABLE receipts (
+    number INTEGER PRIMARY KEY,
+    token TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    record BLOB NOT NULL,
+    checksum INTEGER NOT NULL
+);
+CREATE UNIQUE INDEX receipts_by_token ON receipts (token);
+
+CREATE TABLE purges (job INTEGER PRIMARY KEY);

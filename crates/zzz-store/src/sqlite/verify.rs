@@ -1,0 +1,77 @@
+//! Checking a ledger: its frame at every start, and all of it on request.
+
+use std::collections::{BTreeMap, HashMap};
+
+use zzz_core::object::Hash;
+use zzz_core::queue::{Queue, Tally};
+
+use super::rows::{self, unseal};
+use super::write::Session;
+use super::{SCHEMA, Sqlite, is_fresh};
+use crate::home::Home;
+use crate::ledger::{Error, Receipt, Result, Snapshot};
+use crate::mark::Mark;
+
+/// What a sound ledger holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    pub jobs: u64,
+    pub objects: u64,
+    pub commits: u64,
+}
+
+/// Reads everything, and changes nothing. A daemon may be running.
+pub fn verify(home: &Home) -> Result<Census> {
+    if is_fresh(home) {
+        return Ok(Census::default());
+    }
+    let (mut ledger, mark) = Sqlite::inspect(home)?;
+    let session = ledger.session("BEGIN")?;
+    let verdict = session.first("PRAGMA integrity_check(1)", (), |row| Ok(row.get::<_, String>(0)?))?;
+    if let Some(fault) = verdict.filter(|verdict| verdict != "ok") {
+        return Err(Error::Damaged(format!("SQLite says: {}", fault.replace('\n', " "))));
+    }
+    session.each("SELECT * FROM trace", (), |row| {
+        unseal::<zzz_core::trace::Entry>(row, "an entry of the trace").map(drop)
+    })?;
+    session.each("SELECT * FROM receipts", (), |row| unseal::<Receipt>(row, "a receipt").map(drop))?;
+
+    let mut census = Census { commits: mark.commits, ..Census::default() };
+    let mut tallies: BTreeMap<_, Tally> = BTreeMap::new();
+    let mut uses: HashMap<Hash, i64> = HashMap::new();
+    session.each("SELECT * FROM jobs", (), |row| {
+        let job = rows::job(row)?;
+        census.jobs += 1;
+        [job.definition, job.surroundings].into_iter().for_each(|hash| *uses.entry(hash).or_default() += 1);
+        tallies.entry(job.place.queue).or_default().add(job.life.stage(), 1);
+        Ok(())
+    })?;
+    for (&hash, &count) in &uses {
+        session.object(hash)?;
+        census.objects += 1;
+        if session.first("SELECT uses FROM objects WHERE hash = ?", [hash.0], |row| Ok(row.get(0)?))? != Some(count) {
+            return Err(Error::Damaged(format!("the uses of the object {hash} are miscounted")));
+        }
+    }
+    let counted = session.queues()?.into_iter().filter(|queue| queue.tally != Tally::default());
+    if tallies != counted.map(|queue| (queue.name, queue.tally)).collect() {
+        return Err(Error::Damaged("its queues do not hold the jobs that they count".into()));
+    }
+    Ok(census)
+}
+
+impl Session<'_> {
+    /// Checks the schema, the queues and the head, and says how far the ledger has got.
+    pub(super) fn check_frame(&self) -> Result<Mark> {
+        let statements = self.all("SELECT sql FROM sqlite_schema", (), |row| Ok(row.get::<_, String>(0)?))?;
+        let is_ours = |statement: &String| SCHEMA.contains(&format!("{statement};"));
+        if statements.iter().filter(|statement| is_ours(statement)).count() != SCHEMA.matches("CREATE ").count() {
+            return Err(Error::Damaged("its tables are not as zzz made them".into()));
+        }
+        let queues = self.stored_queues()?;
+        if !Queue::built_in().iter().all(|built_in| queues.iter().any(|queue| queue.name == built_in.name)) {
+            return Err(Error::Damaged("a built-in queue is missing".into()));
+        }
+        Ok(self.stored_head()?.mark)
+    }
+}

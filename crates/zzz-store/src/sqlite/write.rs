@@ -1,0 +1,289 @@
+//! Transactions. What many changes touch (the head, tallies, use counts) is gathered here and written once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Params, params_from_iter};
+use zzz_core::id::{IdRange, Ids, JobId};
+use zzz_core::job::Job;
+use zzz_core::name::Name;
+use zzz_core::object::{Hash, Object};
+use zzz_core::queue::{Pace, Queue, Settings};
+use zzz_core::state::Stage;
+use zzz_core::time::Time;
+use zzz_core::trace::Entry;
+
+use super::rows::{self, Head, clamp, seal, sql};
+use crate::ledger::{ClockReading, Error, Receipt, Result, Snapshot, Transaction, Version};
+
+/// An open SQLite transaction, for reading or for writing. Dropping it rolls it back.
+pub struct Session<'a> {
+    pub connection: &'a Connection,
+    mark: Option<&'a File>,
+    changes_before: u64,
+    head: Option<Head>,
+    queues: Option<BTreeMap<Name, Queue>>,
+    changed_queues: BTreeSet<Name>,
+    objects: BTreeMap<Hash, Pending>,
+}
+
+#[derive(Default)]
+struct Pending {
+    more_uses: i64,
+    object: Option<Object>,
+}
+
+impl<'a> Session<'a> {
+    pub fn begin(connection: &'a Connection, begin: &str, mark: Option<&'a File>) -> Result<Self> {
+        connection.prepare_cached(begin)?.execute(())?;
+        Ok(Self {
+            connection,
+            mark,
+            changes_before: connection.total_changes(),
+            head: None,
+            queues: None,
+            changed_queues: BTreeSet::new(),
+            objects: BTreeMap::new(),
+        })
+    }
+
+    pub fn pending_head(&self) -> Option<&Head> {
+        self.head.as_ref()
+    }
+
+    pub fn pending_queues(&self) -> Option<Vec<Queue>> {
+        self.queues.as_ref().map(|queues| queues.values().cloned().collect())
+    }
+
+    pub fn pending_object(&self, hash: Hash) -> Option<&Object> {
+        self.objects.get(&hash)?.object.as_ref()
+    }
+
+    pub fn run(&self, statement: &str, parameters: impl Params) -> Result<usize> {
+        Ok(self.connection.prepare_cached(statement)?.execute(parameters)?)
+    }
+
+    fn head(&mut self) -> Result<&mut Head> {
+        let head = self.head.take().map_or_else(|| self.stored_head(), Ok)?;
+        Ok(self.head.insert(head))
+    }
+
+    fn all_queues(&mut self) -> Result<&mut BTreeMap<Name, Queue>> {
+        if self.queues.is_none() {
+            self.queues = Some(self.stored_queues()?.into_iter().map(|queue| (queue.name.clone(), queue)).collect());
+        }
+        Ok(self.queues.get_or_insert_default())
+    }
+
+    fn queue(&mut self, name: &Name) -> Result<&mut Queue> {
+        if !self.changed_queues.contains(name) {
+            self.changed_queues.insert(name.clone());
+        }
+        self.all_queues()?.get_mut(name).ok_or_else(|| Error::Damaged(format!("the queue {name} is missing")))
+    }
+
+    /// Counts the job in or out of its queue, and of its objects' uses.
+    fn account(&mut self, job: &Job, change: i64) -> Result<()> {
+        for hash in [job.definition, job.surroundings] {
+            self.objects.entry(hash).or_default().more_uses += change;
+        }
+        self.queue(&job.place.queue)?.tally.add(job.life.stage(), change);
+        Ok(())
+    }
+
+    fn unfile(&mut self, job: &Job) -> Result<()> {
+        let generation = clamp(job.life.generation.0);
+        if self.run("DELETE FROM jobs WHERE id = ? AND generation = ?", [sql(job.id), generation])? == 0 {
+            return Err(Error::Conflict(job.id));
+        }
+        for label in &job.place.labels {
+            self.run("DELETE FROM labels WHERE label = ? AND job = ?", (&**label, sql(job.id)))?;
+        }
+        self.account(job, -1)
+    }
+
+    fn store_object(&self, hash: Hash, Pending { more_uses, object }: &Pending) -> Result<()> {
+        let known =
+            *more_uses == 0 || self.run("UPDATE objects SET uses = uses + ? WHERE hash = ?", (more_uses, hash.0))? > 0;
+        match object {
+            Some(object) if !known => {
+                self.run("INSERT INTO bodies (bytes) VALUES (?)", [object.bytes()])?;
+                self.run("INSERT INTO objects VALUES (?, ?, last_insert_rowid())", (hash.0, more_uses))?;
+            }
+            None if !known => return Err(Error::Damaged(format!("the object {hash} is missing"))),
+            _ if *more_uses < 0 => {
+                self.run(
+                    "DELETE FROM bodies WHERE id = (SELECT body FROM objects WHERE hash = ? AND uses = 0)",
+                    [hash.0],
+                )?;
+                self.run("DELETE FROM objects WHERE hash = ? AND uses = 0", [hash.0])?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        if !self.connection.is_autocommit() {
+            let _ = self.run("ROLLBACK", ());
+        }
+    }
+}
+
+impl Transaction for Session<'_> {
+    fn allot(&mut self, count: u64) -> Result<IdRange> {
+        let last = &mut self.head()?.mark.last_job;
+        let first = JobId(last.0 + 1);
+        last.0 += count.max(1);
+        Ok(IdRange { first, last: *last })
+    }
+
+    fn keep(&mut self, object: &Object) -> Result<Hash> {
+        self.objects.entry(object.hash()).or_default().object.get_or_insert_with(|| object.clone());
+        Ok(object.hash())
+    }
+
+    fn insert(&mut self, job: &Job) -> Result<()> {
+        let (record, checksum) = seal(job)?;
+        let values = rows::columns(job).into_iter().chain([ValueRef::Blob(&record), ValueRef::Integer(checksum)]);
+        self.run("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", params_from_iter(values))?;
+        for label in &job.place.labels {
+            self.run("INSERT INTO labels VALUES (?, ?, ?)", (&**label, sql(job.id), !job.life.stage().has_ended()))?;
+        }
+        self.account(job, 1)
+    }
+
+    fn update(&mut self, job: &Job, was: Version) -> Result<()> {
+        let (record, checksum) = seal(job)?;
+        let rest = [ValueRef::Blob(&record), ValueRef::Integer(checksum), ValueRef::Integer(clamp(was.generation.0))];
+        let statement = "UPDATE jobs SET generation = ?2, stage = ?3, due = ?4, ended = ?5, record = ?6, checksum = ?7
+            WHERE id = ?1 AND generation = ?8";
+        if self.run(statement, params_from_iter(rows::columns(job).into_iter().take(5).chain(rest)))? == 0 {
+            return Err(Error::Conflict(job.id));
+        }
+        let stage = job.life.stage();
+        for label in job.place.labels.iter().filter(|_| stage.has_ended() != was.stage.has_ended()) {
+            self.run(
+                "UPDATE labels SET live = ? WHERE label = ? AND job = ?",
+                (!stage.has_ended(), &**label, sql(job.id)),
+            )?;
+        }
+        let tally = &mut self.queue(&job.place.queue)?.tally;
+        tally.add(was.stage, -1);
+        tally.add(stage, 1);
+        Ok(())
+    }
+
+    fn replace(&mut self, old: &Job, new: &Job) -> Result<()> {
+        self.unfile(old)?;
+        self.insert(new)
+    }
+
+    fn remove(&mut self, job: &Job) -> Result<()> {
+        self.unfile(job)?;
+        if job.life.was_ever_claimed {
+            self.run("INSERT OR IGNORE INTO purges VALUES (?)", [sql(job.id)])?;
+        }
+        self.set_needs(job.id, &[])
+    }
+
+    fn claim(&mut self, limit: u64) -> Result<Vec<Job>> {
+        let startable = self.all_queues()?.values().filter(|queue| queue.startable() > 0);
+        let startable: Vec<_> = startable.map(|queue| (queue.name.clone(), queue.startable())).collect();
+        let mut claimed = Vec::new();
+        for (queue, count) in startable {
+            let count = count.min(limit - claimed.len() as u64);
+            for id in self.up_next(&queue, count)? {
+                match self.listed_job(id)? {
+                    job if job.life.stage() == Stage::Ready && job.place.queue == queue => claimed.push(job),
+                    _ => return Err(Error::Damaged(format!("job {id} is listed as ready in {queue}, but is not"))),
+                }
+            }
+        }
+        Ok(claimed)
+    }
+
+    fn set_needs(&mut self, id: JobId, needs: &[JobId]) -> Result<()> {
+        self.run("DELETE FROM needs WHERE job = ?", [sql(id)])?;
+        needs.iter().try_for_each(|&needed| {
+            self.run("INSERT OR IGNORE INTO needs VALUES (?, ?)", [sql(id), sql(needed)]).map(drop)
+        })
+    }
+
+    fn fulfil(&mut self, id: JobId) -> Result<()> {
+        self.run("DELETE FROM needs WHERE needed = ?", [sql(id)]).map(drop)
+    }
+
+    fn set_queue(&mut self, name: &Name, settings: Settings) -> Result<()> {
+        self.all_queues()?.entry(name.clone()).or_insert_with(|| Queue::new(name.clone(), 0));
+        self.queue(name)?.settings = settings;
+        Ok(())
+    }
+
+    fn pace(&mut self, queue: &Name) -> Result<&mut Pace> {
+        Ok(&mut self.queue(queue)?.pace)
+    }
+
+    fn remove_queue(&mut self, name: &Name) -> Result<()> {
+        self.all_queues()?.remove(name);
+        self.run("DELETE FROM queues WHERE name = ?", [&**name]).map(drop)
+    }
+
+    fn record(&mut self, entry: &Entry) -> Result<u64> {
+        let (record, checksum) = seal(entry)?;
+        let (first, last) = entry.jobs.map(|jobs| (sql(jobs.first), sql(jobs.last))).unzip();
+        self.run("INSERT INTO trace VALUES (NULL, ?, ?, ?, ?)", (first, last, record, checksum))?;
+        Ok(self.connection.last_insert_rowid() as u64)
+    }
+
+    fn give_receipt(&mut self, token: &str, at: Time, receipt: &Receipt) -> Result<()> {
+        let (record, checksum) = seal(receipt)?;
+        self.run("INSERT INTO receipts VALUES (NULL, ?, ?, ?, ?)", (token, at.0, record, checksum)).map(drop)
+    }
+
+    fn trim_trace(&mut self, keep: u64) -> Result<()> {
+        self.run("DELETE FROM trace WHERE number <= (SELECT max(number) FROM trace) - ?", [clamp(keep.max(1))])
+            .map(drop)
+    }
+
+    fn trim_receipts(&mut self, before: Time, keep: u64) -> Result<()> {
+        // From the oldest up to the first that is young enough, so the cost follows what is dropped.
+        let statement = "DELETE FROM receipts WHERE number <= min(
+            (SELECT max(number) FROM receipts) - ?2,
+            coalesce((SELECT number - 1 FROM receipts WHERE at >= ?1 ORDER BY number LIMIT 1), 1 << 62))";
+        self.run(statement, [before.0, clamp(keep)]).map(drop)
+    }
+
+    fn purged(&mut self, ids: &Ids) -> Result<()> {
+        ids.iter().try_for_each(|id| self.run("DELETE FROM purges WHERE job = ?", [sql(id)]).map(drop))
+    }
+
+    fn set_clock(&mut self, reading: ClockReading) -> Result<()> {
+        self.head()?.clock = Some(reading);
+        Ok(())
+    }
+
+    fn commit(mut self: Box<Self>) -> Result<()> {
+        for (&hash, pending) in &self.objects {
+            self.store_object(hash, pending)?;
+        }
+        for queue in self.changed_queues.iter().filter_map(|name| self.queues.as_ref()?.get(name)) {
+            let (record, checksum) = seal(queue)?;
+            self.run("REPLACE INTO queues VALUES (?, ?, ?)", (&*queue.name, record, checksum))?;
+        }
+        if self.head.is_none() && self.connection.total_changes() == self.changes_before {
+            return Ok(());
+        }
+        let head = self.head()?;
+        head.mark.commits += 1;
+        let (mark, (record, checksum)) = (head.mark, seal(head)?);
+        self.run("UPDATE head SET record = ?, checksum = ?", (record, checksum))?;
+        self.run("COMMIT", ())?;
+        // The commit stands whatever happens now, and a mark may lag.
+        let _ = self.mark.map(|file| mark.overwrite(file));
+        Ok(())
+    }
+}
