@@ -68,7 +68,7 @@ impl Launcher {
         daemon.args(daemon_arguments(home, ConfigFile::locate().as_ref())).stdin(Stdio::null()).stdout(Stdio::null());
         let complaint = daemon.stderr(Stdio::piped()).output().context("cannot start the daemon")?.stderr;
         match String::from_utf8_lossy(&complaint).trim() {
-            "" => Ok(()),
+            complaint if complaint.is_empty() || answers() => Ok(()),
             complaint => bail!("the daemon cannot start: {}", complaint.trim_start_matches("zzz: ")),
         }
     }

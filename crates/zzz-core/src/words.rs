@@ -26,7 +26,11 @@ pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) ->
 /// The candidate that `typed` was most likely a slip for.
 pub fn probably_meant<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.to_lowercase().chars().take(64).collect();
-    let likeness = |candidate: &str| strsim::jaro_winkler(&typed, &candidate.to_lowercase());
+    let likeness = |candidate: &str| match candidate.to_lowercase() {
+        // One slip in a short word leaves too little for the measure of likeness to go on.
+        candidate if strsim::osa_distance(&typed, &candidate) <= 1 => 1.0,
+        candidate => strsim::jaro_winkler(&typed, &candidate),
+    };
     let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
     scored.filter(|&(score, _)| score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }

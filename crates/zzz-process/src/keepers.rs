@@ -217,7 +217,9 @@ impl Nursery {
         // This very build, even if its file has been replaced.
         let mut command = Command::new("/proc/self/exe");
         command.arg0(OsStr::from_bytes(nursery::NAME.to_bytes())).current_dir(folder);
-        command.envs((0..).map(nursery::revive_variable).zip(revive)).env_remove(nursery::revive_variable(revive.len()));
+        command
+            .envs((0..).map(nursery::revive_variable).zip(revive))
+            .env_remove(nursery::revive_variable(revive.len()));
         // It outlives the daemon, so it must not hold a terminal or a pipe that the daemon was given.
         let process = command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         rustix::io::ioctl_fionbio(&ours, true)?;

@@ -1,0 +1,41 @@
+//! The benchmark. Each figure is a ratio to a peer measured in the same run, since absolute figures drift.
+//!
+//! Usage: `zzz-bench ZZZ DIRECTORY [GROUP…]`; `scripts/bench` builds and runs it. `docs/benchmark.md` has the method.
+
+mod load;
+mod peers;
+mod queue;
+mod report;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use peers::Bench;
+use report::Report;
+
+type Group = fn(&Bench, &mut Report) -> Result<()>;
+
+const GROUPS: [(&str, Group); 6] = [
+    ("drain", queue::drain),
+    ("add", queue::add),
+    ("start", queue::add_to_start),
+    ("load", queue::durable_adds),
+    ("idle", queue::idle),
+    ("million", queue::million),
+];
+
+fn main() -> Result<()> {
+    let mut arguments = std::env::args().skip(1);
+    let mut path = || arguments.next().map(PathBuf::from).context("usage: zzz-bench ZZZ DIRECTORY [GROUP…]");
+    let bench = Bench { zzz: path()?.canonicalize()?, directory: path()?.canonicalize()? };
+    let wanted: Vec<_> = arguments.collect();
+    if let Some(unknown) = wanted.iter().find(|name| GROUPS.iter().all(|(known, _)| known != name)) {
+        anyhow::bail!("unknown group {unknown}; the groups are {}", GROUPS.map(|(name, _)| name).join(", "));
+    }
+    let mut report = Report::begin();
+    for (name, group) in GROUPS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|w| w == name)) {
+        group(&bench, &mut report).with_context(|| format!("in the group {name}"))?;
+    }
+    report.end()
+}

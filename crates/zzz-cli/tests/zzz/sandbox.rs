@@ -1,0 +1,249 @@
+//! A temporary home and working directory, whose processes all end with it.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+use zzz_process::Process;
+
+pub const ZZZ: &str = env!("CARGO_BIN_EXE_zzz");
+/// Only a test that is failing waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// A piece of shell that returns once the test has made the file `go`.
+pub const GATE: &str = "until [ -e go ]; do sleep 0.01; done";
+
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+pub fn signal(process: Process, signal: Signal) {
+    if process.is_alive() {
+        let _ = kill_process(Pid::from_raw(process.pid).unwrap(), signal);
+    }
+}
+
+pub fn kill(process: Process) {
+    signal(process, Signal::KILL);
+    until("a killed process to die", || !process.is_alive());
+}
+
+/// Field `number` of `/proc/PID/stat`, as proc(5) counts them.
+pub fn stat(process: Process, number: usize) -> String {
+    let line = fs::read_to_string(format!("/proc/{}/stat", process.pid)).unwrap_or_default();
+    line.rsplit(')').next().unwrap().split_whitespace().nth(number - 3).unwrap_or_default().into()
+}
+
+pub fn parent(process: Process) -> Process {
+    Process::of(stat(process, 4).parse().unwrap()).unwrap()
+}
+
+/// Says that the test was skipped if not, except in CI, where that is a failure.
+pub fn is_root() -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    let test = std::thread::current().name().unwrap().to_owned();
+    assert!(is_root || std::env::var_os("CI").is_none(), "{test} needs root, and may not be skipped in CI");
+    if !is_root {
+        // Not `eprintln!`, which the test harness would hide.
+        writeln!(std::io::stderr(), "SKIPPED {test}: it needs root").unwrap();
+    }
+    is_root
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: i32,
+    pub bytes: Vec<u8>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn of(child: Child) -> Self {
+        let (done, result) = std::sync::mpsc::channel();
+        std::thread::spawn(move || done.send(child.wait_with_output()));
+        let output = result.recv_timeout(PATIENCE).expect("the command hangs").unwrap();
+        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into());
+        Self { code: output.status.code().unwrap_or(-1), bytes: output.stdout, stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, 0, "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn fails(self, code: i32, message: &str) {
+        assert!(self.code == code && (self.stderr.contains(message) || self.stdout.contains(message)), "{self:?}");
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "{part:?} is not in:\n{}", text.as_ref());
+}
+
+pub struct Sandbox {
+    pub root: TempDir,
+    pub home: PathBuf,
+    pub env: Vec<(&'static str, OsString)>,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir(root.path().join("traps")).unwrap();
+        Self { home: root.path().join("home"), root, env: Vec::new() }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// Empty if it is missing.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn open_gate(&self) {
+        self.write("go", "");
+    }
+
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin").env("HOME", self.root.path()).env("Z", ZZZ);
+        command.env("ZZZ_HOME", &self.home).env("ZZZ_TRAPS", self.path("traps")).envs(self.env.iter().cloned());
+        command.current_dir(self.root.path()).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// `line` is split at spaces. Each of `words` is one argument.
+    pub fn spawn(&self, line: &str, words: &[&str]) -> Child {
+        self.program(ZZZ).args(line.split_whitespace()).args(words).spawn().unwrap()
+    }
+
+    pub fn zzz(&self, line: &str) -> Output {
+        Output::of(self.spawn(line, &[]))
+    }
+
+    /// zzz is `$Z`.
+    pub fn shell(&self, script: &str) -> Output {
+        Output::of(self.program("bash").args(["-c", script]).spawn().unwrap())
+    }
+
+    /// Adds a shell job.
+    #[track_caller]
+    pub fn add(&self, flags: &str, script: &str) -> u64 {
+        Output::of(self.spawn(&format!("add {flags} --sh"), &[script])).ok().trim_end().parse().unwrap()
+    }
+
+    pub fn run(&self, flags: &str, script: &str) -> Output {
+        Output::of(self.spawn(&format!("run {flags} --sh"), &[script]))
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Vec<Value> {
+        self.zzz(&format!("{line} --json")).ok().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    #[track_caller]
+    pub fn job(&self, id: u64) -> Value {
+        self.json(&format!("show {id}")).remove(0)
+    }
+
+    /// Of all jobs, in order, with spaces between.
+    pub fn states(&self) -> String {
+        self.json("ls --all").iter().map(|job| job["state"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn why(&self, id: u64) -> String {
+        self.zzz(&format!("why {id}")).ok().trim_end().into()
+    }
+
+    pub fn daemon(&self) -> Option<Process> {
+        let status: Value = serde_json::from_str(&self.zzz("daemon status --json").stdout).unwrap();
+        Process::of(status["pid"].as_i64()? as i32).ok()
+    }
+
+    pub fn kill_daemon(&self) {
+        kill(self.daemon().unwrap());
+    }
+
+    /// The process whose id a job has written to this file.
+    pub fn process_in(&self, file: &str) -> Process {
+        eventually(file, || Process::of(self.read(file).trim_end().parse().ok()?).ok())
+    }
+
+    /// The next process to reach this point stops there.
+    pub fn set_trap(&self, name: &str) {
+        self.write(&format!("traps/{name}"), "");
+    }
+
+    pub fn caught(&self, name: &str) -> Process {
+        self.process_in(&format!("traps/{name}.caught"))
+    }
+
+    pub fn release(&self, name: &str) {
+        fs::remove_file(self.path(&format!("traps/{name}.caught"))).unwrap();
+    }
+
+    /// All that this sandbox has started: each has its folder of traps, or its home, in its environment.
+    pub fn processes(&self) -> Vec<Process> {
+        let marks = [("ZZZ_TRAPS", &self.path("traps")), ("ZZZ_HOME", &self.home)];
+        let marks = marks.map(|(name, path)| [name.as_bytes(), b"=", path.as_os_str().as_encoded_bytes()].concat());
+        let ours = |folder: &Path| {
+            let process = Process::of(folder.file_name()?.to_str()?.parse().ok()?).ok()?;
+            let environment = fs::read(folder.join("environ")).ok()?;
+            environment.split(|&byte| byte == 0).any(|variable| marks.contains(&variable.to_vec())).then_some(process)
+        };
+        fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| ours(&entry.path())).collect()
+    }
+
+    /// As if at one instant: none gets to see another die.
+    pub fn kill_everything(&self) {
+        let mut stopped = Vec::new();
+        while let found @ [_, ..] =
+            &self.processes().into_iter().filter(|p| !stopped.contains(p)).collect::<Vec<_>>()[..]
+        {
+            found.iter().for_each(|&process| signal(process, Signal::STOP));
+            stopped.extend_from_slice(found);
+        }
+        until("every process to be gone", || {
+            stopped.extend(self.processes());
+            stopped.retain(|process| process.is_alive());
+            stopped.iter().for_each(|&process| signal(process, Signal::KILL));
+            stopped.is_empty()
+        });
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.kill_everything();
+        if std::thread::panicking() {
+            eprintln!("daemon.log: {}", fs::read_to_string(self.home.join("daemon.log")).unwrap_or_default());
+        }
+    }
+}

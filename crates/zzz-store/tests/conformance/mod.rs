@@ -1,0 +1,332 @@
+//! What every ledger must do. A driver runs it all with `conformance::suite!(Fixture)`.
+
+use zzz_core::definition::Definition;
+use zzz_core::id::{IdRange, Ids, JobId};
+use zzz_core::job::{Job, Place};
+use zzz_core::life::{Epoch, Event, Life, Phase, Wait};
+use zzz_core::name::Name;
+use zzz_core::object::Object;
+use zzz_core::queue::{Queue, Settings};
+use zzz_core::selection::{Filter, Selection};
+use zzz_core::state::Stage;
+use zzz_core::time::{Now, Steady, Time};
+use zzz_core::trace::{Entry, Note};
+use zzz_store::ledger::{ClockReading, Error, Ledger, Order, Receipt, Result, Snapshot, Transaction, Version};
+
+/// A place where a ledger can be opened, dropped, and opened again.
+pub trait Fixture: Default {
+    fn open(&self) -> Box<dyn Ledger>;
+}
+
+macro_rules! suite {
+    ($fixture:ty) => {
+        conformance::suite!($fixture:
+            a_commit_lasts_and_a_rollback_leaves_nothing
+            readers_see_only_commits_and_wait_for_none
+            ids_are_never_reused
+            a_change_names_the_generation_that_it_expects
+            claims_follow_priority_age_slots_and_pauses
+            selections_find_and_count
+            tallies_and_indexes_follow_every_change
+            objects_are_stored_once_and_go_with_their_last_user
+            needs_are_kept_until_they_are_met
+            the_trace_is_ordered_and_trimmed
+            receipts_are_kept_by_age_and_by_number
+            removed_jobs_are_listed_until_they_are_purged
+        );
+    };
+    ($fixture:ty: $($test:ident)*) => {$(
+        #[test]
+        fn $test() {
+            conformance::$test(&<$fixture>::default()).unwrap();
+        }
+    )*};
+}
+pub(crate) use suite;
+
+pub fn add(ledger: &mut dyn Transaction, options: &str) -> Result<JobId> {
+    let source = format!("(run \"some-program\" {options})");
+    let definition = zzz_core::language::parse(source.as_bytes(), "/".as_ref()).expect(options).remove(0);
+    let job = Job {
+        id: ledger.allot(1)?.first,
+        definition: ledger.keep(&definition.to_object())?,
+        line: None,
+        surroundings: ledger.keep(&Object::new(b"22\x001024\x00".to_vec()))?,
+        place: Place::of(&definition),
+        cause: None,
+        added: Time(1),
+        life: Life::new(None),
+    };
+    ledger.insert(&job).map(|()| job.id)
+}
+
+fn tell(ledger: &mut dyn Transaction, id: JobId, event: Event, at: i64) -> Result<()> {
+    let mut job = ledger.listed_job(id)?;
+    let was = Version::of(&job);
+    job.life.step(&Definition::default(), &event, Now { wall: Time(at), steady: Steady(at) });
+    ledger.update(&job, was)
+}
+
+pub fn commit<T>(ledger: &mut dyn Ledger, work: impl FnOnce(&mut dyn Transaction) -> Result<T>) -> Result<T> {
+    let mut transaction = ledger.write()?;
+    let result = work(&mut *transaction)?;
+    transaction.commit().map(|()| result)
+}
+
+fn add_all(ledger: &mut dyn Ledger, jobs: &[&str]) -> Result<()> {
+    commit(ledger, |ledger| jobs.iter().try_for_each(|options| add(ledger, options).map(drop)))
+}
+
+fn name(text: &str) -> Name {
+    text.parse().expect(text)
+}
+
+fn numbers(ids: impl IntoIterator<Item = JobId>) -> Vec<u64> {
+    ids.into_iter().map(|id| id.0).collect()
+}
+
+fn everything(ledger: &dyn Snapshot) -> Result<Vec<u64>> {
+    Ok(numbers(ledger.find(&Filter::at(&Stage::ALL), Order::OldestFirst, u64::MAX)?.iter()))
+}
+
+pub fn a_commit_lasts_and_a_rollback_leaves_nothing(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    assert_eq!(ledger.read()?.queues()?, Queue::built_in());
+    let reading = ClockReading { epoch: Epoch("e".into()), uptime: 1, now: Now::default() };
+    let added = commit(&mut *ledger, |ledger| {
+        ledger.set_clock(reading.clone())?;
+        add(ledger, r#":name "n" :key "k" :label "l""#).and_then(|id| ledger.listed_job(id))
+    })?;
+    let mut abandoned = ledger.write()?;
+    add(&mut *abandoned, r#":key "other""#)?;
+    abandoned.set_queue(&name("extra"), Settings { slots: 1, paused: false })?;
+    assert_eq!((everything(&*abandoned)?, abandoned.queues()?.len()), (vec![1, 2], 4));
+    drop(abandoned);
+    drop(ledger);
+
+    let mut ledger = fixture.open();
+    let ledger = ledger.read()?;
+    assert_eq!((everything(&*ledger)?, ledger.queues()?.len(), ledger.clock()?), (vec![1], 3, Some(reading)));
+    assert_eq!(ledger.definition(added.definition)?.name, Some(name("n")));
+    assert_eq!(ledger.job(added.id)?, Some(added));
+    Ok(())
+}
+
+pub fn readers_see_only_commits_and_wait_for_none(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    let mut reader = ledger.reader()?;
+    let mut open = ledger.write()?;
+    add(&mut *open, "")?;
+    let early = reader.read()?;
+    assert!(everything(&*early)?.is_empty());
+    open.commit()?;
+    assert!(everything(&*early)?.is_empty(), "a snapshot does not move");
+    drop(early);
+    assert_eq!(everything(&*reader.read()?)?, [1]);
+    Ok(())
+}
+
+pub fn ids_are_never_reused(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    add_all(&mut *ledger, &["", ""])?;
+    commit(&mut *ledger, |ledger| ledger.remove(&ledger.listed_job(JobId(2))?))?;
+    ledger.close()?;
+    let range = commit(&mut *fixture.open(), |ledger| ledger.allot(3))?;
+    assert!(range.first > JobId(2) && range.count() == 3);
+    Ok(())
+}
+
+pub fn a_change_names_the_generation_that_it_expects(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    add_all(&mut *ledger, &[""])?;
+    let stale = ledger.read()?.listed_job(JobId(1))?;
+    commit(&mut *ledger, |ledger| tell(ledger, stale.id, Event::Pause, 0))?;
+    let conflict = Err(Error::Conflict(stale.id));
+    assert_eq!(ledger.write()?.update(&stale, Version::of(&stale)), conflict);
+    assert_eq!(ledger.write()?.replace(&stale, &stale), conflict);
+    assert_eq!(ledger.write()?.remove(&stale), conflict);
+    assert_eq!(ledger.read()?.listed_job(stale.id)?.life.stage(), Stage::Parked);
+    Ok(())
+}
+
+pub fn claims_follow_priority_age_slots_and_pauses(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    let ledger = &mut *ledger;
+    let set = |ledger: &mut dyn Ledger, slots, paused| {
+        commit(ledger, |l| l.set_queue(&name("q"), Settings { slots, paused }))
+    };
+    let claim = |ledger: &mut dyn Ledger, limit| {
+        commit(ledger, |ledger| {
+            let ids: Vec<_> = ledger.claim(limit)?.into_iter().map(|job| job.id).collect();
+            ids.iter().try_for_each(|&id| tell(ledger, id, Event::Claimed(Epoch::default()), 0))?;
+            Ok(numbers(ids))
+        })
+    };
+    set(ledger, 3, true)?;
+    add_all(ledger, &[":queue q :priority -1", ":queue q", ":queue q :priority 5", ":queue q", ":queue q", "", ""])?;
+    commit(ledger, |ledger| tell(ledger, JobId(4), Event::Pause, 0))?;
+    assert_eq!(numbers(ledger.read()?.up_next(&name("q"), 9)?), [3, 2, 5, 1]);
+    assert_eq!(claim(ledger, 9)?, [6]);
+
+    set(ledger, 3, false)?;
+    assert_eq!(claim(ledger, 1)?, [3]);
+    assert_eq!(claim(ledger, 9)?, [2, 5]);
+    commit(ledger, |ledger| tell(ledger, JobId(3), Event::Pause, 0))?;
+    assert!(claim(ledger, 9)?.is_empty(), "a frozen job keeps its slot");
+    set(ledger, 4, false)?;
+    assert_eq!(claim(ledger, 9)?, [1]);
+    Ok(())
+}
+
+pub fn selections_find_and_count(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    add_all(
+        &mut *ledger,
+        &[":label (a b) :name n", ":label a :queue timed", ":label b :name n", ":key k", ":label a"],
+    )?;
+    commit(&mut *ledger, |ledger| [1, 4].into_iter().try_for_each(|id| tell(ledger, JobId(id), Event::Cancel, 0)))?;
+    let ledger = ledger.read()?;
+    let check = |jobs: &[&str], label: &str, queue: &str, state: &str, expected: &[u64]| {
+        let jobs = jobs.iter().flat_map(|job| job.parse()).collect();
+        let states = state.parse().into_iter().collect();
+        let filter = Selection { jobs, label: label.parse().ok(), queue: queue.parse().ok(), states }.ids_only();
+        let find = |order, limit| ledger.find(&filter, order, limit).map(|ids| numbers(ids.iter()));
+        assert_eq!(find(Order::OldestFirst, u64::MAX)?, expected);
+        assert_eq!(find(Order::NewestFirst, 2)?, expected.iter().rev().take(2).copied().collect::<Vec<_>>());
+        assert_eq!(
+            ledger.count(&filter)?.values().map(|tally| tally.of(&Stage::ALL)).sum::<u64>(),
+            expected.len() as u64
+        );
+        Ok::<_, Error>(())
+    };
+    check(&[], "", "", "", &[1, 2, 3, 4, 5])?;
+    check(&["4-9", "1", "5"], "", "", "", &[1, 4, 5])?;
+    check(&[], "a", "", "", &[1, 2, 5])?;
+    check(&["2-5"], "a", "default", "waiting", &[5])?;
+    check(&[], "", "timed", "", &[2])?;
+    check(&[], "", "", "cancelled", &[1, 4])?;
+    assert_eq!((ledger.newest_named(&name("n"))?, ledger.newest_named(&name("m"))?), (Some(JobId(3)), None));
+    assert_eq!(ledger.with_key(&"k".parse().expect("a key"))?, Some(JobId(4)));
+    Ok(())
+}
+
+pub fn tallies_and_indexes_follow_every_change(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    add_all(&mut *ledger, &[":label a", ":label a", "", "", "", ":label b"])?;
+    commit(&mut *ledger, |ledger| {
+        [(1, 30), (3, 20), (4, 20), (6, 40)]
+            .into_iter()
+            .try_for_each(|(id, at)| tell(ledger, JobId(id), Event::Cancel, at))?;
+        let old = ledger.listed_job(JobId(5))?;
+        let life = Life { phase: Phase::Waiting { wait: Wait::Backoff(Steady(7)), paused: false }, ..old.life.clone() };
+        ledger
+            .replace(&old, &Job { place: Place { queue: name("timed"), ..old.place.clone() }, life, line: None, ..old })
+    })?;
+    let is_live = |ledger: &dyn Snapshot, label: &str| ledger.is_label_live(&label.parse().expect(label));
+    let view = ledger.read()?;
+    let mut counted = view.count(&Filter::at(&Stage::ALL))?;
+    view.queues()?
+        .into_iter()
+        .for_each(|queue| assert_eq!(queue.tally, counted.remove(&queue.name).unwrap_or_default()));
+    assert_eq!(view.delayed(9)?, [(Steady(7), JobId(5))]);
+    let ended = |order, from| view.ended(order, from, 2).map(|jobs| numbers(jobs.into_iter().map(|(_, id)| id)));
+    assert_eq!(ended(Order::OldestFirst, None)?, [3, 4]);
+    assert_eq!(ended(Order::OldestFirst, Some((Time(20), JobId(3))))?, [4, 1]);
+    assert_eq!(ended(Order::NewestFirst, Some((Time(40), JobId(6))))?, [1, 4]);
+    assert_eq!((is_live(&*view, "a")?, is_live(&*view, "b")?), (true, false));
+    drop(view);
+
+    commit(&mut *ledger, |ledger| {
+        ledger.remove(&ledger.listed_job(JobId(2))?)?;
+        tell(ledger, JobId(6), Event::Retry { needs: None }, 0)?;
+        assert_eq!((is_live(ledger, "a")?, is_live(ledger, "b")?), (false, true));
+        Ok(())
+    })
+}
+
+pub fn objects_are_stored_once_and_go_with_their_last_user(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    add_all(&mut *ledger, &["", ":nice 1"])?;
+    add_all(&mut *ledger, &[""])?;
+    let hash = ledger.read()?.listed_job(JobId(1))?.definition;
+    assert_eq!(ledger.read()?.listed_job(JobId(3))?.definition, hash);
+    for (id, is_kept) in [(1, true), (2, true), (3, false)] {
+        commit(&mut *ledger, |ledger| ledger.remove(&ledger.listed_job(JobId(id))?))?;
+        assert_eq!(ledger.read()?.object(hash).is_ok(), is_kept);
+    }
+    Ok(())
+}
+
+pub fn needs_are_kept_until_they_are_met(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    add_all(&mut *ledger, &[""; 5])?;
+    let [a, b, c, d, e] = [1, 2, 3, 4, 5].map(JobId);
+    commit(&mut *ledger, |ledger| ledger.set_needs(d, &[c, a, b]).and_then(|()| ledger.set_needs(e, &[a])))?;
+    let mut ledger = ledger.write()?;
+    assert_eq!((ledger.first_need(d)?, ledger.lost_need(d)?), (Some(a), None));
+    assert_eq!(numbers(ledger.dependants(a)?.iter()), [4, 5]);
+    ledger.fulfil(a)?;
+    assert_eq!((ledger.first_need(d)?, ledger.first_need(e)?), (Some(b), None));
+    tell(&mut *ledger, c, Event::Cancel, 0)?;
+    assert_eq!(ledger.lost_need(d)?, Some(c));
+    ledger.remove(&ledger.listed_job(b)?)?;
+    assert_eq!(ledger.lost_need(d)?, Some(b));
+    ledger.remove(&ledger.listed_job(d)?)?;
+    assert!(ledger.dependants(c)?.is_empty());
+    Ok(())
+}
+
+pub fn the_trace_is_ordered_and_trimmed(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    let mut ledger = ledger.write()?;
+    let entry = |jobs: &str| Entry {
+        at: Time(1),
+        jobs: jobs.parse::<IdRange>().ok(),
+        event: Note::new("k", "t"),
+        decisions: vec![],
+    };
+    for (number, jobs) in (1..).zip(["1-5", "", "3", "9"]) {
+        assert_eq!(ledger.record(&entry(jobs))?, number);
+    }
+    let read = |ledger: &dyn Snapshot, order, from, job| {
+        ledger
+            .trace(order, from, job, 3)
+            .map(|entries| entries.into_iter().map(|(number, _)| number).collect::<Vec<_>>())
+    };
+    assert_eq!(ledger.trace(Order::OldestFirst, None, None, 1)?, [(1, entry("1-5"))]);
+    assert_eq!(read(&*ledger, Order::NewestFirst, None, None)?, [4, 3, 2]);
+    assert_eq!(read(&*ledger, Order::OldestFirst, Some(2), None)?, [3, 4]);
+    assert_eq!(read(&*ledger, Order::OldestFirst, None, Some(JobId(3)))?, [1, 3]);
+    ledger.trim_trace(0)?;
+    ledger.record(&entry(""))?;
+    assert_eq!(read(&*ledger, Order::OldestFirst, None, None)?, [4, 5]);
+    Ok(())
+}
+
+pub fn receipts_are_kept_by_age_and_by_number(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    let mut ledger = ledger.write()?;
+    let receipt = Receipt { jobs: Ids::from_iter([JobId(7)]), ..Receipt::default() };
+    let tokens = ["d", "c", "b", "a"];
+    (1..).zip(tokens).try_for_each(|(at, token)| ledger.give_receipt(token, Time(at), &receipt))?;
+    let kept = |ledger: &dyn Snapshot| tokens.map(|token| ledger.receipt(token) == Ok(Some(receipt.clone())));
+    ledger.trim_receipts(Time(2), 1)?;
+    assert_eq!(kept(&*ledger), [false, true, true, true]);
+    ledger.trim_receipts(Time(99), 2)?;
+    assert_eq!(kept(&*ledger), [false, false, true, true]);
+    Ok(())
+}
+
+pub fn removed_jobs_are_listed_until_they_are_purged(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    add_all(&mut *ledger, &["", ""])?;
+    commit(&mut *ledger, |ledger| {
+        tell(ledger, JobId(2), Event::Claimed(Epoch::default()), 0)?;
+        [1, 2].into_iter().try_for_each(|id| ledger.remove(&ledger.listed_job(JobId(id))?))
+    })?;
+    let purges = ledger.read()?.purges(9)?;
+    assert_eq!(numbers(purges.iter()), [2], "only a job that was claimed can have a directory");
+    commit(&mut *ledger, |ledger| ledger.purged(&purges))?;
+    assert!(ledger.read()?.purges(9)?.is_empty());
+    Ok(())
+}
