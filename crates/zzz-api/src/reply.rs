@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
 use zzz_core::name::{Name, Tag};
-use zzz_core::selection::Selection;
 use zzz_core::state::State;
+
+use crate::request::Resume;
 
 /// Nothing of its environment is in here.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -122,13 +123,14 @@ pub struct Skipped {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Progress {
     pub done: bool,
-    /// The very jobs that were selected. Wait on with this, since a state or a name may come to mean others.
-    pub select: Selection,
+    pub resume: Option<Resume>,
     /// With no selection, of the whole home.
     pub counts: Counts,
-    /// Selected jobs that have been removed meanwhile.
+    /// Selected jobs that have gone off the record meanwhile, and are not known to have succeeded.
     pub removed: u64,
     pub seconds_left: Option<f64>,
+    /// Once it is done, the first few that did not succeed, each with its `why`.
+    pub unsuccessful: Vec<Job>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

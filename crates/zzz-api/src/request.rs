@@ -75,8 +75,17 @@ pub struct List {
 #[serde(default, deny_unknown_fields)]
 pub struct Wait {
     pub select: Selection,
+    /// In place of `select`, to go on with an earlier wait.
+    pub resume: Option<Resume>,
     /// Answer after this long in any case.
     pub timeout_ms: Option<u64>,
+}
+
+/// Holds a wait to the very jobs that it first selected, since a state or a name may come to mean others.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resume {
+    pub jobs: Selection,
+    pub removals: u64,
 }
 
 /// `PUT /v1/queues/NAME`. Giving `slots` makes the queue if there is none.

@@ -25,7 +25,9 @@ pub struct Cli {
     pub command: Command,
 }
 
+// Deferred, so that only the arguments of the command that was typed are built.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Queue a command, and print its id
     #[command(after_help = "Examples:

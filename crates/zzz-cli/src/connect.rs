@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
@@ -19,7 +20,7 @@ pub fn client() -> Result<Client> {
 }
 
 pub fn client_of(home: &Home) -> Client {
-    Client::new(home.socket(), Launcher(home.clone()))
+    Client::new(home.socket(), Launcher { home: home.clone(), program: std::env::current_exe().unwrap_or_default() })
 }
 
 /// What makes this program a daemon for `home` in the background, whatever its directory is by then.
@@ -35,7 +36,11 @@ pub fn daemon_arguments(home: &Home, config: Option<&ConfigFile>) -> Vec<OsStrin
     arguments
 }
 
-struct Launcher(Home);
+struct Launcher {
+    home: Home,
+    /// Asked for early, because an upgrade during a long wait leaves the running program with no path.
+    program: PathBuf,
+}
 
 impl Starter for Launcher {
     fn start(&self) -> Result<(), String> {
@@ -49,7 +54,7 @@ impl Starter for Launcher {
 
 impl Launcher {
     fn launch(&self) -> Result<()> {
-        let Self(home) = self;
+        let Self { home, program } = self;
         let answers = || UnixStream::connect(home.socket()).is_ok();
         home.prepare()?;
         // Clients that race take turns, and all but the first find the work done.
@@ -64,7 +69,7 @@ impl Launcher {
             return Ok(());
         }
         // The daemon keeps its stderr, this pipe, until it answers; so the end of the pipe says that it is ready.
-        let mut daemon = Command::new(std::env::current_exe()?);
+        let mut daemon = Command::new(program);
         daemon.args(daemon_arguments(home, ConfigFile::locate().as_ref())).stdin(Stdio::null()).stdout(Stdio::null());
         let complaint = daemon.stderr(Stdio::piped()).output().context("cannot start the daemon")?.stderr;
         match String::from_utf8_lossy(&complaint).trim() {

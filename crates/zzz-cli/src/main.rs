@@ -29,9 +29,11 @@ fn main() -> ExitCode {
     zzz_process::nursery::run_if_asked();
     let command = Cli::parse().command;
     let stands_for_job = matches!(command, Command::Run(_));
+    // For these, 0 would say that jobs had succeeded.
+    let is_verdict = stands_for_job || matches!(command, Command::Submit(_) | Command::Wait(_));
     command.run().unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::from(if stands_for_job { BROKEN_PIPE } else { 0 });
+            return ExitCode::from(if is_verdict { BROKEN_PIPE } else { 0 });
         }
         terminal::remark(format_args!("{error:#}"));
         ExitCode::from(match error.is::<Usage>() {

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::bytes::Bytes;
 use crate::id::JobId;
 use crate::name::{Name, Tag};
@@ -64,7 +66,7 @@ impl Definition {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
     /// A program and its arguments; never empty.
     Run(Vec<Bytes>),

@@ -1,25 +1,26 @@
 //! A job as the ledger holds it. It is linear: moved, never cloned.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, Serialize};
 
-use crate::bytes::Bytes;
 use crate::definition::{Command, Definition};
 use crate::id::JobId;
 use crate::life::Life;
 use crate::name::{Name, Tag};
-use crate::object::Hash;
+use crate::object::{Hash, Object};
 use crate::queue::Queue;
 use crate::state::State;
 use crate::time::Time;
 
+/// A longer command is stored by hash, so that it is not written again with each change to the job.
+const MAX_OWN_COMMAND: usize = 512;
+
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub id: JobId,
+    /// All of its definition but its name, its key and a short command. Jobs mostly differ in just those, so they
+    /// share this, and adding one stores no new object.
     pub definition: Hash,
-    /// A shell command that stands in for the definition's, so that a list of a million shares one definition.
-    pub line: Option<Bytes>,
+    pub command: Option<Command>,
     pub surroundings: Hash,
     pub place: Place,
     /// For a handler: the job that it follows, and how that ended.
@@ -38,24 +39,33 @@ pub struct Place {
     pub labels: Vec<Tag>,
 }
 
-impl Place {
-    pub fn of(definition: &Definition) -> Self {
-        Self {
+impl Job {
+    /// Also gives the object that its `definition` names, for the ledger to keep.
+    pub fn new(id: JobId, mut definition: Definition, surroundings: Hash, added: Time, life: Life) -> (Self, Object) {
+        let place = Place {
             queue: definition.queue.clone().unwrap_or_else(Queue::default_name),
             priority: definition.priority.unwrap_or(0),
-            name: definition.name.clone(),
-            key: definition.key.clone(),
+            name: definition.name.take(),
+            key: definition.key.take(),
             labels: definition.labels.clone(),
-        }
+        };
+        let is_short = match &definition.command {
+            Command::Run(argv) => argv.iter().map(|word| word.len() + 1).sum::<usize>() <= MAX_OWN_COMMAND,
+            Command::Sh(script) => script.len() <= MAX_OWN_COMMAND,
+        };
+        let command = is_short.then(|| std::mem::take(&mut definition.command));
+        let shared = definition.to_object();
+        (Self { id, definition: shared.hash(), command, surroundings, place, cause: None, added, life }, shared)
     }
-}
 
-impl Job {
-    /// This job's whole definition, given the one that `self.definition` names.
-    pub fn defined_by<'a>(&self, shared: &'a Definition) -> Cow<'a, Definition> {
-        match &self.line {
-            Some(line) => Cow::Owned(Definition { command: Command::Sh(line.clone()), ..shared.clone() }),
-            None => Cow::Borrowed(shared),
-        }
+    /// `shared` is what `self.definition` names.
+    pub fn command<'a>(&'a self, shared: &'a Definition) -> &'a Command {
+        self.command.as_ref().unwrap_or(&shared.command)
+    }
+
+    /// The definition that this job was made from.
+    pub fn whole(&self, shared: &Definition) -> Definition {
+        let (name, key) = (self.place.name.clone(), self.place.key.clone());
+        Definition { command: self.command(shared).clone(), name, key, ..shared.clone() }
     }
 }

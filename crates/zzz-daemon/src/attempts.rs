@@ -28,8 +28,6 @@ pub enum Message {
     },
     Steer(JobId, Intent),
     Inspect(Reply<HashMap<JobId, Handle>>),
-    /// Interrupt them all. Answered when every end is committed.
-    ShutDown(Reply<()>),
 }
 
 #[derive(Clone)]
@@ -42,6 +40,12 @@ pub struct Handle {
 impl Handle {
     pub fn pid(&self) -> Option<i32> {
         self.status.borrow().map(|status| status.pid)
+    }
+
+    /// Interrupts the attempt now, and gives a future for when its processes are gone.
+    pub fn shut_down(mut self) -> impl Future<Output = ()> {
+        let _ = self.intent.send(KeeperIntent::ShutDown);
+        async move { while self.status.changed().await.is_ok() {} }
     }
 
     /// Returns once the keeper has done as it was last told, or the attempt is over.
@@ -65,7 +69,6 @@ impl Attempts {
         let shared = Arc::new(self);
         let mut live: HashMap<JobId, Handle> = HashMap::new();
         let mut tasks = JoinSet::new();
-        let mut awaiting_quiet = Vec::new();
         loop {
             tokio::select! {
                 message = inbox.receive() => match message {
@@ -82,10 +85,6 @@ impl Attempts {
                         live.get(&job).into_iter().for_each(|handle| _ = handle.intent.send(keeper_intent(intent)));
                     }
                     Some(Message::Inspect(reply)) => reply.send(live.clone()),
-                    Some(Message::ShutDown(reply)) => {
-                        live.values().for_each(|handle| _ = handle.intent.send(KeeperIntent::ShutDown));
-                        awaiting_quiet.push(reply);
-                    }
                 },
                 Some(finished) = tasks.join_next() => {
                     let Ok((job, generation)) = finished else { return };
@@ -94,9 +93,6 @@ impl Attempts {
                         live.remove(&job);
                     }
                 }
-            }
-            if tasks.is_empty() {
-                awaiting_quiet.drain(..).for_each(|reply| reply.send(()));
             }
         }
     }

@@ -45,7 +45,13 @@ impl Caretaker {
         match chore {
             Chore::Purge(reply) => {
                 let ids = self.ledger.read()?.purges(u64::MAX)?;
-                ids.iter().try_for_each(|id| self.home.condemn(id))?;
+                // One that will not move stays on the list, and holds up no other.
+                let complain =
+                    |id, error| crate::complain(format_args!("cannot remove the directory of job {id}: {error}"));
+                let ids: Ids = ids
+                    .iter()
+                    .filter(|&id| self.home.condemn(id).map_err(|error| complain(id, error)).is_ok())
+                    .collect();
                 if !ids.is_empty() {
                     trap::reach("mid-purge");
                     let _ = self.writer.blocking_send(Request::Purged(ids));
@@ -65,7 +71,7 @@ impl Caretaker {
         for id in ids.filter(|&id| self.home.job(id).exists()) {
             let ledger = self.ledger.read()?;
             if let Some(job) = ledger.job(id)? {
-                self.home.rewrite_main_file(id, &job.defined_by(&ledger.definition(job.definition)?))?;
+                self.home.rewrite_main_file(id, &job.whole(&ledger.definition(job.definition)?))?;
             }
         }
         Ok(())

@@ -34,6 +34,8 @@ const MAX_NAME: usize = 200;
 /// Without any of these the daemon could be neither found nor trusted.
 const VITAL: [&str; 3] = ["ledger.db", "lock", "socket"];
 
+const ARRIVALS: WatchFlags = WatchFlags::MOVED_TO.union(WatchFlags::CLOSE_WRITE);
+
 pub struct Incoming {
     pub home: Home,
     pub writer: Address<Request>,
@@ -44,8 +46,12 @@ impl Incoming {
     /// Call it before the daemon answers anyone, so that nothing that happens afterwards is missed.
     pub fn watch(home: &Home) -> io::Result<OwnedFd> {
         let events = inotify::init(CreateFlags::CLOEXEC)?;
-        inotify::add_watch(&events, home.incoming(), WatchFlags::MOVED_TO | WatchFlags::CLOSE_WRITE)?;
-        inotify::add_watch(&events, home.root(), WatchFlags::DELETE | WatchFlags::MOVED_FROM | WatchFlags::MOVE_SELF)?;
+        inotify::add_watch(&events, home.incoming(), ARRIVALS)?;
+        inotify::add_watch(
+            &events,
+            home.root(),
+            WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF,
+        )?;
         Ok(events)
     }
 
@@ -65,13 +71,18 @@ impl Incoming {
         VITAL.iter().all(|name| self.home.root().join(name).exists())
     }
 
-    fn follow(&self, events: OwnedFd) -> io::Result<()> {
+    fn follow(&self, watches: OwnedFd) -> io::Result<()> {
         let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut events = inotify::Reader::new(events, &mut buffer);
+        let mut events = inotify::Reader::new(&watches, &mut buffer);
         while self.has_home() {
             let event = events.next()?;
             match event.file_name() {
                 _ if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => self.take_all(),
+                // Someone has put a new folder in the place of the one that was watched.
+                Some(name) if name == c"incoming" && event.events().contains(ReadFlags::ISDIR) => {
+                    let _ = inotify::add_watch(&watches, self.home.incoming(), ARRIVALS);
+                    self.take_all();
+                }
                 Some(name) if event.events().intersects(ReadFlags::MOVED_TO | ReadFlags::CLOSE_WRITE) => {
                     self.take(OsStr::from_bytes(name.to_bytes()));
                 }

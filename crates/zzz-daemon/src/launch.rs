@@ -33,7 +33,7 @@ pub struct Launch {
 impl Launch {
     pub fn of(job: &Job, shared: &Definition, surroundings: Surroundings) -> Self {
         let (generation, attempt) = (job.life.generation, job.life.attempts);
-        let definition = job.defined_by(shared).into_owned();
+        let definition = job.whole(shared);
         Self { job: job.id, generation, attempt, cause: job.cause, definition, surroundings }
     }
 

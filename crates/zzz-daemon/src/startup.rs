@@ -26,7 +26,7 @@ use zzz_store::ledger::{Ledger, Order};
 use zzz_store::sqlite::Sqlite;
 use zzz_supervisor::mailbox;
 
-use crate::attempts::{Attempts, Message};
+use crate::attempts::{Attempts, Handle, Message};
 use crate::caretaker::{Caretaker, Chore};
 use crate::clock::{Clock, wall};
 use crate::incoming::Incoming;
@@ -195,8 +195,12 @@ impl Daemon {
         };
         if how.all {
             let _ = writer.call(Request::Drain, Duration::MAX).await;
+            let live = attempts.call(Message::Inspect, Duration::MAX).await?;
+            let ends: Vec<_> = live.into_values().map(Handle::shut_down).collect();
+            // A job may have an endless grace, so being asked again means that the wait is over.
             tokio::select! {
-                _ = attempts.call(Message::ShutDown, Duration::MAX) => {}
+                () = async { for end in ends { end.await } } => {}
+                _ = stop_inbox.receive() => {}
                 _ = terminate.recv() => {}
             }
         }

@@ -36,11 +36,8 @@ pub fn check(submission: Submission, file: &str, request_bytes: usize) -> Result
     let lines = lines.map(Lines::new).transpose().map_err(invalid)?;
     if lines.is_some() {
         let mut pattern = jobs.pop().unwrap_or_default();
-        if source.is_some()
-            || !jobs.is_empty()
-            || ["argv", "sh", "key"].iter().any(|field| pattern.0.contains_key(*field))
-        {
-            return Err(invalid("a list of lines takes one set of options, with no command and no key"));
+        if source.is_some() || !jobs.is_empty() || pattern.0.contains_key("sh") {
+            return Err(invalid("a list of lines takes one set of options, with no command"));
         }
         pattern.set("sh", "");
         jobs = vec![pattern];
@@ -55,6 +52,9 @@ pub fn check(submission: Submission, file: &str, request_bytes: usize) -> Result
             language::define(&forms, &directory).map_err(invalid)?
         }
     };
+    if lines.is_some() && jobs.iter().any(|pattern| pattern.key.is_some()) {
+        return Err(invalid("a list of lines takes no key, since a key belongs to one job"));
+    }
     let surroundings = surroundings.unwrap_or_else(login_surroundings).to_object();
     let surroundings = surroundings.ok_or_else(|| invalid("a variable cannot hold a NUL byte"))?;
     if surroundings.bytes().len() > MAX_ENVIRONMENT_BYTES {

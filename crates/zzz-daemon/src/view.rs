@@ -120,7 +120,7 @@ impl Viewer {
     }
 
     fn job(&self, job: Job, shared: &Definition, why: Option<String>) -> reply::Job {
-        let argv = job.defined_by(shared).command.argv();
+        let argv = job.command(shared).argv();
         let Job { id, place, life, .. } = job;
         let last = life.history.last().filter(|_| !matches!(life.phase, Phase::Running { .. }));
         let (exit_code, signal) = exit_fields(last);

@@ -136,6 +136,10 @@ impl Writer {
                 replies.for_each(|reply| reply.send(Err(error.clone().into())));
             }
         }
+        let is_sound = self.condition.borrow().damage.is_none();
+        if let Some(Err(damage @ ledger::Error::Damaged(_))) = is_sound.then(|| self.ledger.tidy()) {
+            self.recover_from(&damage);
+        }
         if began.elapsed() > LONG_BATCH {
             zzz_process::sys::release_memory();
         }
@@ -214,9 +218,6 @@ impl Writer {
             let _ = self.caretaker.try_send(Chore::Purge(None));
         }
         self.wake_at(wake);
-        if let Err(damage @ ledger::Error::Damaged(_)) = self.ledger.tidy() {
-            self.recover_from(&damage);
-        }
     }
 
     fn recover_from(&mut self, error: &ledger::Error) {

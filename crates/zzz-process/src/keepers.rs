@@ -1,5 +1,6 @@
 //! The daemon's side: hiring keepers, following them, and finding out what became of an attempt after any crash.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, IoSlice};
@@ -18,10 +19,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{UnixDatagram, UnixStream};
 use tokio::sync::watch;
 
+use crate::identity::{self, Process};
 use crate::protocol::{Ending, FromKeeper, Interruption, Order, Outcome, Status, ToKeeper, VERSION, frame, unframe};
 use crate::record::{self, Claim, Record, Standing};
 use crate::watch::Intent;
-use crate::{identity, nursery, tree};
+use crate::{nursery, tree};
 
 /// Idle keepers beyond one for each busy one.
 const SPARE: usize = 2;
@@ -55,6 +57,8 @@ pub struct Keepers {
     revive: Vec<OsString>,
     nursery: tokio::sync::Mutex<Option<Nursery>>,
     pool: Mutex<Pool>,
+    /// The keepers of earlier daemons, by the folder that each works in.
+    inherited: HashMap<PathBuf, Process>,
 }
 
 #[derive(Default)]
@@ -67,14 +71,21 @@ impl Keepers {
     /// The program must call [`nursery::run_if_asked`]. `revive` is the command that starts it anew.
     pub fn new(folder: &Path, revive: Vec<OsString>) -> io::Result<Self> {
         let handle = File::open(folder)?;
-        let keepers = Self { folder: folder.into(), handle, revive, nursery: None.into(), pool: Mutex::default() };
+        let (nursery, pool, inherited) = (None.into(), Mutex::default(), HashMap::new());
+        let mut keepers = Self { folder: folder.into(), handle, revive, nursery, pool, inherited };
+        let mut is_any_alive = false;
         for socket in fs::read_dir(folder)? {
             let address = keepers.address(&socket?.file_name());
             let probe = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::NONBLOCK, None)?;
             let refused = Err(rustix::io::Errno::CONNREFUSED);
             if rustix::net::connect(probe, &rustix::net::SocketAddrUnix::new(&address)?) == refused {
                 let _ = fs::remove_file(address);
+            } else {
+                is_any_alive = true;
             }
+        }
+        if is_any_alive {
+            keepers.inherited = at_work(&folder.canonicalize()?);
         }
         Ok(keepers)
     }
@@ -127,13 +138,18 @@ impl Keepers {
     ) -> io::Result<Option<Finished>> {
         let interrupted = |cause| Outcome::Interrupted(if same_epoch { cause } else { Interruption::Restart }).into();
         let standing = match record::standing(folder, generation)? {
-            Standing::Unclaimed if same_epoch => Record::create(folder, generation)?.void()?,
+            // Its record has been deleted or spoilt. It writes that again when a daemon knocks, as this one has.
+            Standing::Unclaimed | Standing::Unreadable if self.is_kept(folder) => {
+                return Err(io::ErrorKind::ResourceBusy.into());
+            }
+            Standing::Unclaimed if same_epoch && reins.status.borrow().is_none() => {
+                Record::create(folder, generation)?.void()?
+            }
             standing => standing,
         };
         Ok(Some(match standing {
             Standing::Ended(ending) => Finished { ending, keeper: None, reusable: false },
             Standing::Void if same_epoch => Outcome::Void("its daemon or keeper went away first".into()).into(),
-            Standing::Unreadable if record::is_held(folder)? => return Err(io::ErrorKind::ResourceBusy.into()),
             Standing::Unreadable | Standing::Unclaimed | Standing::Void => interrupted(Interruption::RecordDamaged),
             Standing::Claimed(claim) => match Link::connect(&self.address(claim.socket.as_ref())).await {
                 Ok(mut keeper) => match keeper.follow(None, reins).await {
@@ -152,6 +168,13 @@ impl Keepers {
                 Err(error) => return Err(error),
             },
         }))
+    }
+
+    fn is_kept(&self, folder: &Path) -> bool {
+        // As the kernel names it, though the folder itself may be gone.
+        let real =
+            folder.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(folder.strip_prefix(part).ok()?)));
+        real.and_then(|real| self.inherited.get(&real)).is_some_and(|keeper| keeper.is_alive())
     }
 
     /// Ends what a keeper left behind, in case its nursery was killed too.
@@ -203,6 +226,19 @@ impl Keepers {
         };
         hired.await.inspect_err(|_| _ = fs::remove_file(&address))
     }
+}
+
+/// The keepers whose sockets are in `sockets` and that have a record open, by that record's folder.
+fn at_work(sockets: &Path) -> HashMap<PathBuf, Process> {
+    let link = |pid, name: &str| PathBuf::from(format!("/proc/{pid}/{name}"));
+    let ours =
+        tree::census().filter(|stat| fs::read_link(link(stat.process.pid, "cwd")).is_ok_and(|cwd| cwd == sockets));
+    let with_folder = |keeper: Process| {
+        let mut open =
+            fs::read_dir(link(keeper.pid, "fd")).ok()?.flatten().filter_map(|fd| fs::read_link(fd.path()).ok());
+        Some((open.find_map(|file| record::folder_of(&file).map(PathBuf::from))?, keeper))
+    };
+    ours.filter_map(|stat| with_folder(stat.process)).collect()
 }
 
 struct Nursery {

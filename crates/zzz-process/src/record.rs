@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,7 @@ pub(crate) struct Record {
     file: File,
     folder: PathBuf,
     generation: u64,
+    claim: Option<Claim>,
 }
 
 impl Record {
@@ -63,15 +64,26 @@ impl Record {
     pub fn create(folder: &Path, generation: u64) -> io::Result<Self> {
         fs::create_dir_all(folder)?;
         let file = File::options().read(true).append(true).create(true).open(folder.join(FILE))?;
-        Ok(Self { file, folder: folder.into(), generation })
+        Ok(Self { file, folder: folder.into(), generation, claim: None })
     }
 
-    /// Whether this keeper has won the start. It holds a lock on the file for as long as it keeps the record.
-    pub fn claim(&self, claim: Claim) -> io::Result<bool> {
-        self.file.lock_shared()?;
+    /// Whether this keeper has won the start.
+    pub fn claim(&mut self, claim: Claim) -> io::Result<bool> {
+        self.claim = Some(claim.clone());
         self.append(Fact::Claimed(claim.clone()))?;
         let first = lines(&tail(&self.file)?).flatten().find(|line| line.generation >= self.generation);
         Ok(first.is_some_and(|line| line.generation == self.generation && line.fact == Fact::Claimed(claim)))
+    }
+
+    /// Writes the claim again if someone has deleted or emptied the file, and says whether they had.
+    pub fn restore(&mut self) -> io::Result<bool> {
+        let is_there = self.file.metadata()?.nlink() > 0
+            && tail(&self.file).is_ok_and(|text| {
+                matches!(standing_in(&text, self.generation), Standing::Claimed(_) | Standing::Ended(_))
+            });
+        let Some(claim) = self.claim.clone().filter(|_| !is_there) else { return Ok(false) };
+        self.file = Self::create(&self.folder, self.generation)?.file;
+        self.append(Fact::Claimed(claim)).map(|()| true)
     }
 
     /// Races to make sure that the start never happens, and says how it stands after that.
@@ -110,9 +122,10 @@ pub(crate) fn standing(folder: &Path, generation: u64) -> io::Result<Standing> {
     })
 }
 
-/// Whether a keeper still has the record, for when its lines cannot say which.
-pub(crate) fn is_held(folder: &Path) -> io::Result<bool> {
-    Ok(open(folder)?.is_some_and(|file| file.try_lock().is_err()))
+/// The folder whose record is the file that a link in `/proc/PID/fd` names, even if that has been deleted.
+pub(crate) fn folder_of(open_file: &Path) -> Option<&Path> {
+    let name = open_file.file_name()?.to_str()?;
+    open_file.parent().filter(|_| name.trim_end_matches(" (deleted)") == FILE)
 }
 
 /// The generation and attempt number of the last start that a keeper claimed in `folder`.
@@ -194,7 +207,7 @@ mod tests {
     #[test]
     fn no_flipped_bit_or_cut_changes_an_ending_or_hides_a_claim() {
         let folder = tempfile::tempdir().unwrap();
-        let record = Record::create(folder.path(), 1).unwrap();
+        let mut record = Record::create(folder.path(), 1).unwrap();
         let ending = Ending::from(Outcome::Exited(Exit::Code(7)));
         record.claim(claim(1)).unwrap();
         record.append(Fact::Ended(ending.clone())).unwrap();

@@ -85,7 +85,7 @@ pub fn end_session(leader: Process) {
     }
 }
 
-fn census() -> impl Iterator<Item = Stat> {
+pub fn census() -> impl Iterator<Item = Stat> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Stat::of(entry.file_name().to_str()?.parse().ok()?).ok())
 }

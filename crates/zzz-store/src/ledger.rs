@@ -46,7 +46,7 @@ pub trait Ledger: Send {
     /// Another connection, to read with.
     fn reader(&self) -> Result<Box<dyn Ledger>>;
 
-    /// Upkeep that no client should wait for. Call it once the replies to a commit are out.
+    /// Upkeep that no client should wait for. Call it after each transaction, once the replies are out.
     fn tidy(&mut self) -> Result<()>;
 
     /// Leaves the ledger quick to open and easy to copy. Skipping it loses nothing.
@@ -106,6 +106,10 @@ pub trait Snapshot {
 
     /// Removed jobs whose directories may still be there.
     fn purges(&self, limit: u64) -> Result<Ids>;
+
+    /// How many jobs have ever been removed that had not succeeded. While this stays the same, a job that goes
+    /// off the record is known to have succeeded.
+    fn unsuccessful_removals(&self) -> Result<u64>;
 
     fn clock(&self) -> Result<Option<ClockReading>>;
 

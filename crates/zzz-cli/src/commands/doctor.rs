@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use console::Style;
+use rustix::process::{Pid, getpriority_process};
 use serde::Serialize;
 use zzz_core::id::Ids;
 use zzz_core::words::counted;
@@ -127,6 +128,11 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
             None if daemon.version != env!("CARGO_PKG_VERSION") => {
                 let message =
                     format!("it is version {}; `zzz daemon restart` puts this one in its place", daemon.version);
+                findings.add("daemon", Status::Warning, message);
+            }
+            None if let Ok(nice @ 1..) = getpriority_process(Pid::from_raw(daemon.pid as i32)) => {
+                let message =
+                    format!("it was started at nice {nice}, and so is every job; `zzz daemon restart` mends that");
                 findings.add("daemon", Status::Warning, message);
             }
             None => findings.add("daemon", Status::Ok, format_args!("running as process {}", daemon.pid)),

@@ -120,7 +120,7 @@ fn until_ended(client: &Client, id: JobId) -> Result<Job> {
     let select = Selection::of(&[id].into_iter().collect());
     let mut last_told = None;
     loop {
-        client.wait(&Wait { select: select.clone(), timeout_ms: Some(NOTICEABLE_MS) })?;
+        client.wait(&Wait { select: select.clone(), resume: None, timeout_ms: Some(NOTICEABLE_MS) })?;
         // The place in the trace comes first, so that no change falls between the look and the wait.
         let after = client.trace(Trace { limit: Some(1), ..Trace::default() })?.pop().map_or(0, |entry| entry.number);
         let mut page = client.list(&List { select: select.clone(), explain: true, ..List::default() })?;

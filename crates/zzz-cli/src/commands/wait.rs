@@ -8,9 +8,8 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use zzz_api::Client;
 use zzz_api::reply::Progress;
-use zzz_api::request::{List, Wait};
+use zzz_api::request::Wait;
 use zzz_core::selection::Selection;
-use zzz_core::state::State;
 use zzz_core::units::About;
 use zzz_core::words::{counted, grouped};
 
@@ -20,7 +19,6 @@ use crate::select::Select;
 use crate::terminal::{Out, remark};
 
 const REDRAW: Duration = Duration::from_millis(250);
-const MOST_EXPLAINED: u64 = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,42 +34,31 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (client, select) = (connect::client()?, Selection::from(self.select));
         let is_for_all = select.is_empty();
-        let first = client.wait(&Wait { select, timeout_ms: Some(0) })?;
-        let (select, total) = (first.select.clone(), first.counts.ended() + first.counts.unended() + first.removed);
-        let last = wait_on(&client, first, is_for_all)?;
+        let first = client.wait(&Wait { select, resume: None, timeout_ms: Some(0) })?;
+        let Progress { counts, removed, unsuccessful, .. } = wait_on(&client, first, is_for_all)?;
         if self.json {
             let mut out = Out::new();
-            out.json(&last.counts).and_then(|()| out.flush())?;
+            out.json(&counts).and_then(|()| out.flush())?;
         }
         if is_for_all {
-            if last.counts.unended() > 0 {
-                remark(format_args!(
-                    "nothing runs or is due, but a pause holds back {}",
-                    counted(last.counts.unended(), "job")
-                ));
+            if let held @ 1.. = counts.unended() {
+                remark(format_args!("nothing runs or is due, but a pause holds back {}", counted(held, "job")));
             }
             return Ok(ExitCode::SUCCESS);
         }
-        if total == 0 {
-            remark("no job matches");
-        } else if total > last.counts.ended() {
-            remark(format_args!("{} went off the record meanwhile", counted(total - last.counts.ended(), "job")));
+        for job in &unsuccessful {
+            remark(format_args!("job {}: {}", job.id, job.why.as_deref().unwrap_or_default()));
         }
-        if last.counts.unsuccessful() > 0 {
-            let select = Selection { states: vec![State::Failed, State::Cancelled, State::Interrupted], ..select };
-            let page = client.list(&List { select, limit: Some(MOST_EXPLAINED), explain: true, after: None })?;
-            page.jobs
-                .into_iter()
-                .for_each(|job| remark(format_args!("job {}: {}", job.id, job.why.unwrap_or_default())));
-            if page.next.is_some() {
-                remark(format_args!(
-                    "in all, {} of {} did not succeed",
-                    grouped(last.counts.unsuccessful()),
-                    counted(total, "job")
-                ));
-            }
+        if counts.unsuccessful() > unsuccessful.len() as u64 {
+            let (part, whole) = (grouped(counts.unsuccessful()), counted(counts.ended(), "job"));
+            remark(format_args!("in all, {part} of {whole} did not succeed"));
         }
-        Ok(exit_code(last.counts.succeeded == total))
+        match (counts.ended(), removed) {
+            (0, 0) => remark("no job matches"),
+            (_, 0) => {}
+            _ => remark(format_args!("{} went off the record, and may not have succeeded", counted(removed, "job"))),
+        }
+        Ok(exit_code(counts.unsuccessful() + removed == 0))
     }
 }
 
@@ -101,8 +88,8 @@ fn wait_on(client: &Client, mut progress: Progress, is_for_all: bool) -> Result<
         bar.set_message(notes.join(", "));
 
         let asked = Instant::now();
-        progress = client
-            .wait(&Wait { select: progress.select, timeout_ms: has_bar.then_some(patience.as_millis() as u64) })?;
+        let timeout_ms = has_bar.then_some(patience.as_millis() as u64);
+        progress = client.wait(&Wait { resume: progress.resume, timeout_ms, ..Wait::default() })?;
         // Counting a million jobs takes a while, and must not become the daemon's main work.
         patience = (asked.elapsed().saturating_sub(patience) * 10).clamp(REDRAW, REDRAW * 20);
     }

@@ -203,6 +203,7 @@ fn a_file_renamed_into_incoming_is_submitted_or_rejected() {
         s.write("home/incoming/.draft", text);
         fs::rename(s.home.join("incoming/.draft"), s.home.join("incoming").join(name)).unwrap();
     };
+    s.shell("rmdir home/incoming && mkdir home/incoming").ok();
     drop_in("good", r#"(sh "echo ${STARTER-clean} >>out")"#);
     drop_in("bad", "(sh \"echo bad >>out\")\n(sh \"x\" :retri 1)");
     until("the rejection", || s.home.join("rejected/bad").exists());
@@ -229,4 +230,23 @@ fn ctrl_c_only_detaches_from_a_run_that_says_why_it_waits() {
     assert_has(s.read("err"), "detached");
     s.open_gate();
     s.zzz("wait 2").ok();
+}
+
+#[test]
+fn the_largest_job_that_is_accepted_runs() {
+    let s = Sandbox::new();
+    let mut sizes = (0..4 << 20).rev().step_by(16).skip(40);
+    let size = sizes.find(|&size| {
+        s.write("input", vec![b'x'; size]);
+        s.zzz("add --stdin-file input -- wc -c").code == 0
+    });
+    assert!(size < Some((4 << 20) - 41 * 16), "no size was refused");
+    assert_eq!(s.zzz("log -f 1").ok(), format!("{}\n", size.unwrap()));
+}
+
+#[test]
+fn a_job_that_spoils_its_own_directory_holds_up_no_other() {
+    let s = Sandbox::new();
+    s.run("--retry 1 --backoff 0", "cd $ZZZ_JOB_DIR; rm job.sexp; mkdir job.sexp; false").fails(126, "cannot write in");
+    s.zzz("run -- true").ok();
 }

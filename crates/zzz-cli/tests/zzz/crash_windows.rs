@@ -191,3 +191,39 @@ fn a_purge_resumes_after_a_crash() {
         until("the purge", || s.shell("find home/jobs/0 home/purge -mindepth 1").ok().is_empty());
     }
 }
+
+#[test]
+fn a_running_job_whose_directory_is_deleted_is_not_started_again() {
+    for (harm, ends_alone) in
+        [("rm -r home/jobs/0", false), (": >home/jobs/0/1/run", false), ("rm -r home/jobs/0", true)]
+    {
+        let s = Sandbox::new();
+        s.add("", &format!("{NOTE}; echo $$ >main; {GATE}"));
+        let main = s.process_in("main");
+        let keeper = parent(main);
+        until("the start to be on record", || s.job(1)["pid"] == main.pid);
+        s.kill_daemon();
+        s.shell(harm).ok();
+        if !ends_alone {
+            until("the adoption", || s.job(1)["pid"] == main.pid);
+        }
+        s.open_gate();
+        until("the keeper to leave", || !keeper.is_alive());
+        assert_ran_once(&s);
+    }
+}
+
+#[test]
+fn a_job_that_ends_while_its_keeper_is_held_up_is_not_late() {
+    let s = Sandbox::new();
+    s.set_trap("after-spawn");
+    s.add("--timeout 1h", &format!("{NOTE}; echo $$ >main"));
+    let main = s.process_in("main");
+    s.caught("after-spawn");
+    until("it to exit", || !main.is_alive());
+    let cancel = s.spawn("cancel 1", &[]);
+    until("the request to stop", || s.why(1).starts_with("cancelled"));
+    s.release("after-spawn");
+    Output::of(cancel).ok();
+    assert_ran_once(&s);
+}

@@ -195,6 +195,7 @@ fn any_http_client_can_drive_it() {
         (r#"{"jobs": [{"argv": []}]}"#, "/v1/jobs", 400),
         (r#"{"jobs": [{"sh": "x", "a b": 1}]}"#, "/v1/jobs", 400),
         (r#"{"source": "(run", "directory": "/"}"#, "/v1/jobs", 400),
+        (r#"{"jobs": [{"Key": "k"}], "lines": "a\nb"}"#, "/v1/jobs", 400),
         ("{}", "/v1/jobs/remove", 400),
         (r#"{"jobs": [18446744073709551615]}"#, "/v1/jobs/cancel", 400),
         (r#"{"jobs": [99]}"#, "/v1/jobs/cancel", 404),

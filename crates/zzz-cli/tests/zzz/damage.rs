@@ -90,7 +90,7 @@ fn a_command_with_a_flipped_bit_is_never_run() {
     s.add("--after 7", "echo dependant >>ran");
     s.zzz("daemon stop").ok();
     change(&s, "ledger.db", flip("job-7."));
-    s.zzz("doctor").fails(1, "does not match its hash");
+    s.zzz("doctor").fails(1, "job 7 does not match its checksum");
     s.zzz("show 7").fails(1, "damaged");
     s.shell("$Z resume --queue default; $Z wait").fails(1, "zzz doctor --salvage");
     s.zzz("add -- true").fails(1, "damaged");
@@ -113,4 +113,18 @@ fn a_sound_ledger_is_not_salvaged_and_a_newer_one_is_not_touched() {
         s.zzz(line).fails(1, "format 2, from a newer zzz, and this one reads format 1; upgrade zzz");
     }
     assert!(fs::read(s.home.join("ledger.db")).unwrap() == before && !s.home.join("damaged").exists());
+}
+
+#[test]
+fn running_jobs_can_be_stopped_while_the_ledger_is_damaged() {
+    let s = with_jobs();
+    s.add("--queue timed", "echo $$ >main; exec sleep 600");
+    let main = s.process_in("main");
+    s.zzz("daemon stop").ok();
+    change(&s, "ledger.db", flip("job-3."));
+    s.zzz("resume --queue default").fails(1, "damaged");
+    s.zzz("daemon stop --all").ok();
+    assert!(!main.is_alive());
+    s.zzz("doctor --salvage").ok();
+    s.zzz("wait 13").fails(1, "zzz was shut down");
 }

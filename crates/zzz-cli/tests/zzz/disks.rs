@@ -175,8 +175,7 @@ fn with_no_space_and_then_no_inodes_jobs_are_refused_kept_and_cancelled() {
         assert!(!process.is_alive());
         assert_has(s.why(waiting), &format!("has no {lacking} left"));
         s.open_gate();
-        s.zzz(&format!("wait {talker}"))
-            .fails(1, "KiB of its output could not be written)");
+        s.zzz(&format!("wait {talker}")).fails(1, "KiB of its output could not be written)");
         s.zzz("doctor").fails(1, lacking);
 
         let recovered = s.spawn(&format!("log -f {waiting}"), &[]);
@@ -186,4 +185,20 @@ fn with_no_space_and_then_no_inodes_jobs_are_refused_kept_and_cancelled() {
     }
     s.zzz("run -- true").ok();
     s.zzz("doctor").ok();
+}
+
+#[test]
+fn a_change_too_large_for_the_disk_gives_its_space_back() {
+    if has_private_mounts() {
+        let disk = Disk::new();
+        let Disk(s) = &disk;
+        s.shell("$Z pause --queue default; yes true | head -40000 | $Z add --lines - && $Z queue default --slots 1")
+            .ok();
+        s.shell("fallocate -l $(($(df -B1 --output=avail disk | tail -1) - 2000000)) disk/fill").ok();
+        s.zzz("cancel --queue default").fails(1, "no space left");
+        s.zzz("run --queue timed -- true").ok();
+        assert_eq!(s.json("queue default")[0]["counts"]["waiting"], 40_000);
+        s.kill_daemon();
+        s.shell("rm disk/fill; $Z doctor").ok();
+    }
 }

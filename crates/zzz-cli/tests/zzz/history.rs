@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::Value;
 
-use crate::sandbox::{GATE, Sandbox, until};
+use crate::sandbox::{GATE, Output, Sandbox, until};
 
 fn ids(s: &Sandbox) -> Vec<u64> {
     s.json("ls --all").iter().map(|job| job["id"].as_u64().unwrap()).collect()
@@ -80,4 +80,17 @@ fn rm_stops_a_running_job_and_follows_no_link() {
     assert_eq!(s.why(2), "cancelled: it needed job 1, which is no longer on record");
     until("the purge", || s.shell("ls home/purge").ok().is_empty());
     assert_eq!(s.read("precious/file"), "x");
+}
+
+#[test]
+fn a_wait_knows_how_the_jobs_went_that_retention_took_meanwhile() {
+    for (first, status) in [("true", 0), ("false", 1)] {
+        let s = with_retention(":jobs 2");
+        s.shell(&format!("$Z pause --queue default; printf '%s\\n' {first} true true true true | $Z add --lines -"))
+            .ok();
+        let wait = s.program("script").args(["-qefc", "TERM=xterm $Z wait 1-5", "screen"]).spawn().unwrap();
+        until("the wait to begin", || s.read("screen").contains("0/5"));
+        s.zzz("resume --queue default").ok();
+        assert_eq!((Output::of(wait).code, ids(&s)), (status, vec![4, 5]));
+    }
 }

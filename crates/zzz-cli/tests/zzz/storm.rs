@@ -33,7 +33,7 @@ fn every_acknowledged_job_runs_exactly_once_whenever_the_daemon_is_killed() {
                 lines: random.u64(0..3000),
             };
             let Expected { token, status, lines } = &job;
-            let nap = random.u64(0..4) * 15;
+            let nap = random.u64(0..4) * 40;
             let script = format!("echo {token} >>ran; seq {lines}; sleep 0.{nap:03}; echo {token} >&2; exit {status}");
             assert!(acknowledged.insert(s.add("", &script), job).is_none(), "an id was given twice");
         }

@@ -35,7 +35,7 @@ impl<'a> JobReader<'a> {
             return None;
         }
         let command = self.command(&form).unwrap_or_default();
-        Some(self.with_options(Definition { command, ..Definition::default() }, sexp, &form))
+        Some(self.with_options(Definition { command, ..Definition::default() }, &form))
     }
 
     pub fn amend(&mut self, mut definition: Definition, sexp: &Sexp) -> Definition {
@@ -43,7 +43,7 @@ impl<'a> JobReader<'a> {
         if !form.arguments.is_empty() {
             definition.command = self.command(&form).unwrap_or_default();
         }
-        self.with_options(definition, sexp, &form)
+        self.with_options(definition, &form)
     }
 
     pub fn handler(&mut self, sexp: &Sexp) -> Result<Definition, Problem> {
@@ -88,7 +88,7 @@ impl<'a> JobReader<'a> {
         self.problems.note(command)
     }
 
-    fn with_options(&mut self, mut definition: Definition, sexp: &Sexp, form: &Form<'_>) -> Definition {
+    fn with_options(&mut self, mut definition: Definition, form: &Form<'_>) -> Definition {
         let mut given = Vec::new();
         for &(keyword, name, value) in &form.options {
             let Some(option) = self.problems.note(find(keyword, name)) else { continue };
@@ -102,10 +102,6 @@ impl<'a> JobReader<'a> {
                 self.problems.add(Problem { message: format!("{}: {}", option.name, problem.message), ..problem });
             }
         }
-        if self.depth == 0 && weight(&definition) > MAX_JOB_BYTES {
-            let problem = Problem::at(sexp, format!("this job is over the limit of {} MiB", MAX_JOB_BYTES >> 20));
-            self.problems.add(problem.help("keep large input in a file, and have the job read it"));
-        }
         definition
     }
 }
@@ -116,6 +112,14 @@ pub fn argument(sexp: &Sexp) -> Result<Bytes, Problem> {
             Err(Problem::at(sexp, "this is over Linux's limit of 128 KiB for one argument or variable"))
         }
         word => Ok(word.into()),
+    }
+}
+
+/// For what comes in, and not for what is stored: zzz adds a little to a job that it has accepted.
+pub fn check_size(sexp: &Sexp, definition: &Definition, problems: &mut Problems) {
+    if weight(definition) > MAX_JOB_BYTES {
+        let problem = Problem::at(sexp, format!("this job is over the limit of {} MiB", MAX_JOB_BYTES >> 20));
+        problems.add(problem.help("keep large input in a file, and have the job read it"));
     }
 }
 

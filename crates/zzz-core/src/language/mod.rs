@@ -38,8 +38,9 @@ fn define_all(forms: &[Sexp], folder: &Path, mut problems: Problems) -> Result<V
     let mut reader = JobReader::new(folder, &mut problems);
     let mut jobs: Vec<_> = forms.iter().filter_map(|form| Some((form, reader.job(form)?))).collect();
     order::check(&jobs, &mut problems);
-    for (_, job) in &mut jobs {
+    for (form, job) in &mut jobs {
         job.cwd.get_or_insert_with(|| folder.to_path_buf().into());
+        job::check_size(form, job, &mut problems);
     }
     problems.or(jobs.into_iter().map(|(_, job)| job).collect())
 }
@@ -67,6 +68,7 @@ impl Amendment {
         let mut problems = Problems::default();
         let amended = JobReader::new(&self.folder, &mut problems).amend(definition, &self.form);
         order::check(&[(&self.form, Definition { name: None, ..amended.clone() })], &mut problems);
+        job::check_size(&self.form, &amended, &mut problems);
         problems.or(amended)
     }
 }

@@ -3,10 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use zzz_api::FaultKind;
-use zzz_core::bytes::Bytes;
-use zzz_core::definition::{Definition, Dependency};
+use zzz_core::definition::{Command, Definition, Dependency};
 use zzz_core::id::{IdRange, JobId};
-use zzz_core::job::{Job, Place};
+use zzz_core::job::Job;
 use zzz_core::language::lines::{Lines, MAX_LINES};
 use zzz_core::life::{Decision, Event, Life, Wait};
 use zzz_core::name::Name;
@@ -107,19 +106,15 @@ impl Batch<'_> {
         surroundings: Hash,
     ) -> ledger::Result<()> {
         let needs = self.unmet_needs(definition)?;
-        let mut job = Job {
-            id: ids.first,
-            definition: self.ledger.keep(&definition.to_object())?,
-            line: None,
-            surroundings,
-            place: Place::of(definition),
-            cause: None,
-            added: self.now.wall,
-            life: Life::new(needs.first().copied()),
-        };
+        let life = Life::new(needs.first().copied());
+        let (mut job, shared) = Job::new(ids.first, definition.clone(), surroundings, self.now.wall, life);
+        self.ledger.keep(&shared)?;
         let mut lines = lines.into_iter().flat_map(Lines::iter);
         for id in ids.ids() {
-            (job.id, job.line) = (id, lines.next().map(Bytes::from));
+            job.id = id;
+            if let Some(line) = lines.next() {
+                job.command = Some(Command::Sh(line.into()));
+            }
             self.ledger.insert(&job)?;
             if !needs.is_empty() {
                 self.ledger.set_needs(id, &needs)?;

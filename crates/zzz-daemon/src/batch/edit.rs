@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use zzz_core::definition::Definition;
 use zzz_core::id::JobId;
-use zzz_core::job::{Job, Place};
+use zzz_core::job::Job;
 use zzz_core::language::Amendment;
 use zzz_core::life::{Event, Phase};
 use zzz_core::selection::Selection;
@@ -23,8 +23,8 @@ impl Batch<'_> {
             if !self.admits(&job, &Event::Edit, singled_out.contains(&id), &mut receipt)? {
                 continue;
             }
-            let old = self.definition(&job)?;
-            let new = match amendment.apply(Definition::clone(&old)) {
+            let old = job.whole(&*self.definition(&job)?);
+            let new = match amendment.apply(old.clone()) {
                 Ok(new) => self.objection(id, &old, &new)?.map_or(Ok(new), Err),
                 Err(problems) => Err(format!("cannot be changed so: {problems}")),
             };
@@ -57,13 +57,9 @@ impl Batch<'_> {
     }
 
     fn amend(&mut self, job: &Job, old: &Definition, new: &Definition) -> ledger::Result<()> {
-        let amended = Job {
-            definition: self.ledger.keep(&new.to_object())?,
-            line: job.line.clone().filter(|_| new.command == old.command),
-            place: Place::of(new),
-            life: job.life.clone(),
-            ..*job
-        };
+        let (mut amended, shared) = Job::new(job.id, new.clone(), job.surroundings, job.added, job.life.clone());
+        amended.cause = job.cause;
+        self.ledger.keep(&shared)?;
         self.ledger.replace(job, &amended)?;
         self.apply(amended, &Event::Edit)?;
         if new.after == old.after {

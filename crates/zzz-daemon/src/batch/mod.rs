@@ -14,7 +14,7 @@ use std::rc::Rc;
 use zzz_api::request::{QueueChange, Verb};
 use zzz_core::definition::{Definition, Handler};
 use zzz_core::id::{IdRange, Ids, JobId};
-use zzz_core::job::{Job, Place};
+use zzz_core::job::Job;
 use zzz_core::language::Amendment;
 use zzz_core::life::{Decision, End, Event, Life, Phase, Wait};
 use zzz_core::name::Name;
@@ -201,16 +201,10 @@ impl<'a> Batch<'a> {
         let named = handler_job.queue.filter(|name| queues.iter().any(|queue| queue.name == *name));
         handler_job.queue = named.or_else(|| Some(Queue::system_name()));
         handler_job.cwd = handler_job.cwd.or_else(|| definition.cwd.clone());
-        let job = Job {
-            id: self.ledger.allot(1)?.first,
-            definition: self.ledger.keep(&handler_job.to_object())?,
-            line: None,
-            surroundings: cause.surroundings,
-            place: Place::of(&handler_job),
-            cause: Some((cause.id, cause.life.stage().state())),
-            added: self.now.wall,
-            life: Life::new(None),
-        };
+        let id = self.ledger.allot(1)?.first;
+        let (mut job, shared) = Job::new(id, handler_job, cause.surroundings, self.now.wall, Life::new(None));
+        job.cause = Some((cause.id, cause.life.stage().state()));
+        self.ledger.keep(&shared)?;
         self.ledger.insert(&job)?;
         let event = Note::new("added", format!("added to queue {}, {handler} of job {}", job.place.queue, cause.id));
         self.trace(Some(job.id.into()), event, vec![Decision::Wait(Wait::Slot).into()])

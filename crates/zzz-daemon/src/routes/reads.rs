@@ -25,7 +25,7 @@ pub const MAX_PAGE: u64 = 1000;
 const GLIMPSE: u64 = 20;
 
 impl Services {
-    fn viewer(&self, explain: bool) -> Viewer {
+    pub(super) fn viewer(&self, explain: bool) -> Viewer {
         Viewer { home: self.home.clone(), now: self.clock.now(), hold: self.condition.borrow().hold.clone(), explain }
     }
 

@@ -6,8 +6,8 @@ use axum::Json;
 use axum::extract::State;
 use tokio::time::timeout;
 use zzz_api::reply::{Counts, Progress, TraceEntry};
-use zzz_api::request::{Trace, Wait};
-use zzz_core::id::Ids;
+use zzz_api::request::{Resume, Trace, Wait};
+use zzz_core::id::{Ids, JobId};
 use zzz_core::queue::Queue;
 use zzz_core::selection::{Filter, Selection};
 use zzz_core::state::Stage;
@@ -17,7 +17,9 @@ use super::http::{Body, Query};
 use super::reads::MAX_PAGE;
 use super::{Services, Shared};
 use crate::error::{Error, Result, stopping};
-use crate::view;
+use crate::view::{self, Viewer};
+
+const MOST_EXPLAINED: u64 = 5;
 
 impl Services {
     /// Returns when waiting has become pointless.
@@ -72,38 +74,57 @@ impl Services {
 enum Look<R> {
     Found(R),
     /// When this job changes, or with none, when anything does.
-    Again(Option<zzz_core::id::JobId>),
+    Again(Option<JobId>),
 }
 
 pub async fn wait(State(services): Shared, body: Body) -> Result<Json<Progress>> {
-    let Wait { select, timeout_ms } = body.parse()?;
+    let Wait { select, resume, timeout_ms } = body.parse()?;
     let patience = timeout_ms.map_or(Duration::MAX, Duration::from_millis);
-    if select.is_empty() {
-        let done = timeout(patience, services.until_idle()).await.ok().transpose()?.is_some();
-        let queues = services.reader.ask(|ledger| Ok(ledger.queues()?)).await?;
-        let counts = Counts::by(|state| queues.iter().map(|queue| queue.tally.in_state(state)).sum());
-        return Ok(Json(Progress { done, counts, seconds_left: seconds_left(&queues), ..Progress::default() }));
-    }
-    let find = |ledger: &dyn Snapshot| {
-        let filter = view::resolve(ledger, &{ select })?.filter;
-        Ok(ledger.find(&filter, Order::OldestFirst, u64::MAX)?)
+    let resume = match resume {
+        Some(resume) => resume,
+        None if select.is_empty() => {
+            let done = timeout(patience, services.until_idle()).await.ok().transpose()?.is_some();
+            let queues = services.reader.ask(|ledger| Ok(ledger.queues()?)).await?;
+            let (counts, seconds_left) = (counts(&queues), seconds_left(&queues));
+            return Ok(Json(Progress { done, counts, seconds_left, ..Progress::default() }));
+        }
+        None => services.reader.ask(move |ledger| begin(ledger, &select)).await?,
     };
-    let ids = services.reader.ask(find).await?;
-    if ids.is_empty() {
+    if resume.jobs.is_empty() {
         return Ok(Json(Progress { done: true, ..Progress::default() }));
     }
-    let select = Selection::of(&ids);
-    let filter = select.ids_only();
-    timeout(patience, services.until_none(filter.narrowed_to(&Stage::UNENDED))).await.ok().transpose()?;
-    let progress = services.reader.ask(move |ledger| {
-        let mut tallies = ledger.count(&filter)?;
-        let mut queues = ledger.queues()?;
-        queues.iter_mut().for_each(|queue| queue.tally = tallies.remove(&queue.name).unwrap_or_default());
-        let counts = Counts::by(|state| queues.iter().map(|queue| queue.tally.in_state(state)).sum());
-        let removed = ids.count().saturating_sub(counts.ended() + counts.unended());
-        Ok(Progress { done: counts.unended() == 0, select, counts, removed, seconds_left: seconds_left(&queues) })
-    });
-    progress.await.map(Json)
+    timeout(patience, services.until_none(resume.jobs.ids_only().narrowed_to(&Stage::UNENDED)))
+        .await
+        .ok()
+        .transpose()?;
+    let viewer = services.viewer(true);
+    services.reader.ask(move |ledger| progress(ledger, &viewer, resume)).await.map(Json)
+}
+
+fn begin(ledger: &dyn Snapshot, select: &Selection) -> Result<Resume> {
+    let ids = ledger.find(&view::resolve(ledger, select)?.filter, Order::OldestFirst, u64::MAX)?;
+    Ok(Resume { jobs: Selection::of(&ids), removals: ledger.unsuccessful_removals()? })
+}
+
+fn progress(ledger: &dyn Snapshot, viewer: &Viewer, resume: Resume) -> Result<Progress> {
+    let filter = resume.jobs.ids_only();
+    let (mut tallies, mut queues) = (ledger.count(&filter)?, ledger.queues()?);
+    queues.iter_mut().for_each(|queue| queue.tally = tallies.remove(&queue.name).unwrap_or_default());
+    let mut counts = counts(&queues);
+    let mut removed = filter.ranges.iter().map(|range| range.count()).sum::<u64>() - counts.ended() - counts.unended();
+    // Retention takes the first jobs of a very long list before its last have run.
+    if ledger.unsuccessful_removals()? == resume.removals {
+        counts.succeeded += std::mem::take(&mut removed);
+    }
+    let done = counts.unended() == 0;
+    let dead_ends: Vec<_> = Stage::ENDED.into_iter().filter(|stage| done && stage.is_dead_end()).collect();
+    let unsuccessful = ledger.find(&filter.narrowed_to(&dead_ends), Order::OldestFirst, MOST_EXPLAINED)?;
+    let unsuccessful = viewer.jobs(ledger, unsuccessful.iter())?;
+    Ok(Progress { done, resume: Some(resume), counts, removed, seconds_left: seconds_left(&queues), unsuccessful })
+}
+
+fn counts(queues: &[Queue]) -> Counts {
+    Counts::by(|state| queues.iter().map(|queue| queue.tally.in_state(state)).sum())
 }
 
 fn seconds_left(queues: &[Queue]) -> Option<f64> {

@@ -19,7 +19,7 @@ use crate::{sys, trap, tree};
 
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
-pub fn run(keeper: &mut Keeper, order: Order, record: &Record, log: &mut Writer) -> io::Result<Ending> {
+pub fn run(keeper: &mut Keeper, order: Order, record: &mut Record, log: &mut Writer) -> io::Result<Ending> {
     let Order { program, rules, description, .. } = order;
     drop(description);
     trap::reach("before-spawn");
@@ -38,7 +38,7 @@ pub fn run(keeper: &mut Keeper, order: Order, record: &Record, log: &mut Writer)
 
     let watch = Watch::new(rules);
     let mut attempt = Attempt { pid, pipes: pipes.map(Some), began: Instant::now(), watch, exit: None, leftovers: 0 };
-    let exit = attempt.see_through(keeper, log)?;
+    let exit = attempt.see_through(keeper, record, log)?;
     attempt.drain(log);
     let outcome = match attempt.watch.cause() {
         None | Some(Cause::Leftovers) => Outcome::Exited(exit),
@@ -60,10 +60,21 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn see_through(&mut self, keeper: &mut Keeper, log: &mut Writer) -> io::Result<Exit> {
+    fn see_through(&mut self, keeper: &mut Keeper, record: &mut Record, log: &mut Writer) -> io::Result<Exit> {
         let status = |pid: Pid, obeyed| FromKeeper::Running(Status { pid: pid.as_raw_pid(), obeyed });
         keeper.link.announce(status(self.pid, Intent::Run));
         loop {
+            // When the machine shuts down, the job gets its TERM with ours, and that is no failure of its own.
+            if keeper.signals.take(libc::SIGTERM) {
+                self.step(Event::Want(Intent::ShutDown));
+            }
+            // Before any verdict, so that a job which ended while this keeper was held up is not said to be late.
+            match (self.reap()?, self.exit) {
+                (Tree::Empty, Some(exit)) => return Ok(exit),
+                (Tree::Empty, None) => return Err(io::Error::other("the main process was reaped by another")),
+                (Tree::Alive, Some(_)) => self.step(Event::Orphaned),
+                (Tree::Alive, None) => {}
+            }
             while let Some(message) = keeper.link.next_message() {
                 if let ToKeeper::Want(intent) = message {
                     self.step(Event::Want(intent));
@@ -71,25 +82,15 @@ impl Attempt {
                 }
             }
             self.step(Event::Tick);
+            if keeper.link.take_new_daemon() {
+                let _ = record.restore();
+            }
 
             let [stdout, stderr] = self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
             let timeout = self.watch.deadline().map(|deadline| deadline.saturating_sub(self.began.elapsed()));
-            let [signalled, readable @ ..] =
-                keeper.link.wait([Some(keeper.signals.as_fd()), stdout, stderr], timeout)?;
+            let [_, readable @ ..] = keeper.link.wait([Some(keeper.signals.as_fd()), stdout, stderr], timeout)?;
             for pipe in (0..STREAMS.len()).filter(|&pipe| readable[pipe]) {
                 self.copy(pipe, log);
-            }
-            if signalled {
-                // When the machine shuts down, the job gets its TERM with ours, and that is no failure of its own.
-                if keeper.signals.take(libc::SIGTERM) {
-                    self.step(Event::Want(Intent::ShutDown));
-                }
-                match (self.reap()?, self.exit) {
-                    (Tree::Empty, Some(exit)) => return Ok(exit),
-                    (Tree::Empty, None) => return Err(io::Error::other("the main process was reaped by another")),
-                    (Tree::Alive, Some(_)) => self.step(Event::Orphaned),
-                    (Tree::Alive, None) => {}
-                }
             }
         }
     }

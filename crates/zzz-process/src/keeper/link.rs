@@ -16,12 +16,13 @@ pub struct Link {
     received: Vec<u8>,
     /// The last announcement, which is repeated to each new daemon.
     news: Vec<u8>,
+    has_new_daemon: bool,
 }
 
 impl Link {
     /// The daemon has connected before the keeper is forked, so this does not wait.
     pub fn accept(listener: UnixListener) -> io::Result<Self> {
-        let mut link = Self { listener, daemon: None, received: Vec::new(), news: Vec::new() };
+        let mut link = Self { listener, daemon: None, received: Vec::new(), news: Vec::new(), has_new_daemon: false };
         link.greet()?;
         link.listener.set_nonblocking(true)?;
         Ok(link)
@@ -30,6 +31,7 @@ impl Link {
     fn greet(&mut self) -> io::Result<()> {
         self.daemon = Some(self.listener.accept()?.0);
         self.received.clear();
+        self.has_new_daemon = true;
         let greeting = [frame(&FromKeeper::Hello { version: VERSION })?, self.news.clone()].concat();
         self.send(&greeting);
         Ok(())
@@ -43,6 +45,11 @@ impl Link {
         let news = frame(&message).unwrap_or_default();
         self.send(&news);
         self.news = news;
+    }
+
+    /// Whether one has connected since this was last asked.
+    pub fn take_new_daemon(&mut self) -> bool {
+        std::mem::take(&mut self.has_new_daemon)
     }
 
     /// As far as was known at the last wait.

@@ -64,28 +64,27 @@ impl Keeper {
 
     fn keep(&mut self, order: Order) -> io::Result<()> {
         trap::reach("before-claim");
-        let record = match self.claim(&order) {
+        let mut record = match self.claim(&order) {
             Ok(record) => record,
             Err(error) => {
-                let reason = format!("cannot write in {}: {error}", order.folder.display());
-                self.link.announce(FromKeeper::Ended(Outcome::Void(reason).into()));
+                self.link.announce(FromKeeper::Ended(cannot_write(&order, &error)));
                 return Ok(());
             }
         };
         let mut log = Writer::new(&order.folder, order.attempt, order.max_output);
         let (name, description) = &order.description;
         let ending = match fs::write(order.folder.join(name), description) {
-            Err(error) => Outcome::Void(format!("cannot write {name} in {}: {error}", order.folder.display())).into(),
+            Err(error) => cannot_write(&order, &error),
             // A later daemon may have seen the job through and purged its record while this keeper was held up.
             Ok(()) if self.link.has_lost_daemon() => Outcome::Void("the daemon went away first".into()).into(),
-            Ok(()) => attempt::run(self, order, &record, &mut log)?,
+            Ok(()) => attempt::run(self, order, &mut record, &mut log)?,
         };
         trap::reach("before-end-record");
-        self.hand_over(ending, &record, &log)
+        self.hand_over(ending, &mut record, &log)
     }
 
     fn claim(&self, order: &Order) -> io::Result<Record> {
-        let record = Record::create(&order.folder, order.generation)?;
+        let mut record = Record::create(&order.folder, order.generation)?;
         match record.claim(Claim { attempt: order.attempt, ..self.claim.clone() })? {
             true => Ok(record),
             false => Err(io::Error::other("its run record already tells of this start, or a later one")),
@@ -93,7 +92,7 @@ impl Keeper {
     }
 
     /// Returns once the ending is safe: committed by a daemon, or synced here.
-    fn hand_over(&mut self, ending: Ending, record: &Record, log: &Writer) -> io::Result<()> {
+    fn hand_over(&mut self, ending: Ending, record: &mut Record, log: &Writer) -> io::Result<()> {
         let mut recorded = record.append(Fact::Ended(ending.clone())).is_ok();
         self.link.announce(FromKeeper::Ended(ending.clone()));
         let mut sync_at = Some(Instant::now() + PATIENCE);
@@ -105,7 +104,8 @@ impl Keeper {
             }
             let alone = !self.link.is_connected();
             if sync_at.is_some_and(|at| at <= Instant::now() || alone && recorded) {
-                recorded = recorded || record.append(Fact::Ended(ending.clone())).is_ok();
+                recorded = recorded && record.restore().is_ok_and(|was_lost| !was_lost)
+                    || record.append(Fact::Ended(ending.clone())).is_ok();
                 // Nothing is to be done about a failed sync; the next daemon still reads what is in memory.
                 let _ = log.sync();
                 let _ = record.sync();
@@ -117,5 +117,17 @@ impl Keeper {
             }
             self.link.wait([], sync_at.map(|at| at.saturating_duration_since(Instant::now())))?;
         }
+    }
+}
+
+/// A fault of this one folder fails the attempt. Any other would hold back every job, and is none of this one's.
+fn cannot_write(order: &Order, error: &io::Error) -> Ending {
+    use io::ErrorKind::{AlreadyExists, IsADirectory, NotADirectory, PermissionDenied};
+    let reason = format!("cannot write in {}: {error}", order.folder.display());
+    match error.kind() {
+        AlreadyExists | IsADirectory | NotADirectory | PermissionDenied if order.folder.exists() => {
+            Outcome::NotRun { code: spawn::CANNOT_RUN, reason }.into()
+        }
+        _ => Outcome::Void(reason).into(),
     }
 }

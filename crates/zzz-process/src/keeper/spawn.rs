@@ -21,7 +21,7 @@ use crate::protocol::{Outcome, Program};
 use crate::{env_file, sys};
 
 const NOT_FOUND: u8 = 127;
-const CANNOT_RUN: u8 = 126;
+pub const CANNOT_RUN: u8 = 126;
 
 unsafe extern "C" {
     static mut environ: *const *const c_char;

@@ -48,8 +48,10 @@ pub struct Sqlite {
     folder: PathBuf,
     /// Only the writer has it.
     mark: Option<File>,
-    /// As of the last commit.
+    /// The length of the log as of the last commit, or zero if there has been none.
     log_pages: Arc<AtomicU64>,
+    /// The same, as of the last tidying.
+    tidied_pages: u64,
 }
 
 impl Sqlite {
@@ -121,7 +123,7 @@ impl Sqlite {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.busy_timeout(Duration::from_secs(5))?;
         connection.set_prepared_statement_cache_capacity(64);
-        Ok(Self { connection, folder: folder.into(), mark: None, log_pages: Arc::default() })
+        Ok(Self { connection, folder: folder.into(), mark: None, log_pages: Arc::default(), tidied_pages: 0 })
     }
 
     /// A new ledger in the scratch folder, whose ids start after `last_job`.
@@ -133,7 +135,11 @@ impl Sqlite {
             "PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
              PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; BEGIN; {SCHEMA} COMMIT"
         ))?;
-        let head = Head { mark: Mark { ledger: durable::random()?, commits: 0, last_job }, clock: None };
+        let head = Head {
+            mark: Mark { ledger: durable::random()?, commits: 0, last_job },
+            clock: None,
+            unsuccessful_removals: 0,
+        };
         let (record, checksum) = rows::seal(&head)?;
         draft.connection.execute("INSERT INTO head VALUES (?, ?)", (record, checksum))?;
         let mut transaction = draft.write()?;
@@ -152,6 +158,17 @@ impl Sqlite {
             let disk = rustix::fs::fstatvfs(&log).map_or(0, |disk| disk.f_blocks.saturating_mul(disk.f_frsize));
             let _ = rustix::fs::fallocate(log, rustix::fs::FallocateFlags::KEEP_SIZE, 0, LOG_RESERVE.min(disk / 4));
         }
+    }
+
+    /// A large transaction that fills the disk is rolled back, but SQLite leaves what it wrote at the end of the log.
+    fn cut_dead_log(&self, live_pages: u64) -> io::Result<()> {
+        const HEADER_BYTES: u64 = 32;
+        let kept = LOG_RESERVE.max(HEADER_BYTES + live_pages * (HEADER_BYTES + PAGE_BYTES));
+        let path = self.folder.join(LOG);
+        if live_pages > 0 && fs::metadata(&path)?.len() > kept {
+            File::options().write(true).open(path)?.set_len(kept)?;
+        }
+        Ok(())
     }
 
     fn checkpoint(&self, mode: &str) -> Result<()> {
@@ -194,7 +211,9 @@ impl Ledger for Sqlite {
     }
 
     fn tidy(&mut self) -> Result<()> {
-        match self.log_pages.swap(0, Ordering::Relaxed) * PAGE_BYTES {
+        let pages = self.log_pages.load(Ordering::Relaxed);
+        match pages * PAGE_BYTES {
+            _ if std::mem::replace(&mut self.tidied_pages, pages) == pages => Ok(self.cut_dead_log(pages)?),
             bytes if bytes < LOG_RESERVE / 2 => Ok(()),
             bytes if bytes < LOG_RESERVE * 2 => self.checkpoint("PASSIVE"),
             // The next start after a crash would otherwise have to read all of it.

@@ -230,7 +230,11 @@ impl Snapshot for Session<'_> {
         self.ids(query, [clamp(limit)])
     }
 
+    fn unsuccessful_removals(&self) -> Result<u64> {
+        Ok(self.current_head()?.unsuccessful_removals)
+    }
+
     fn clock(&self) -> Result<Option<ClockReading>> {
-        self.pending_head().map_or_else(|| Ok(self.stored_head()?.clock), |head| Ok(head.clock.clone()))
+        Ok(self.current_head()?.clock)
     }
 }

@@ -13,10 +13,11 @@ use zzz_core::job::Job;
 use crate::ledger::{ClockReading, Error, Result};
 use crate::mark::Mark;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Head {
     pub mark: Mark,
     pub clock: Option<ClockReading>,
+    pub unsuccessful_removals: u64,
 }
 
 pub fn seal(value: &impl Serialize) -> Result<(Vec<u8>, i64)> {

@@ -141,7 +141,8 @@ impl Rescue<'_, '_, '_> {
     }
 
     fn job(&mut self, last_start: Option<(u64, u32)>, mut job: Job) -> Result<()> {
-        if self.new.job(job.id)?.is_some() || !self.copy_object(job.definition)? {
+        let is_defined = self.sound.get(&job.definition) == Some(&true) || self.old.definition(job.definition).is_ok();
+        if self.new.job(job.id)?.is_some() || !is_defined || !self.copy_object(job.definition)? {
             return Ok(());
         }
         if job.id > self.last_job {

@@ -42,6 +42,9 @@ pub fn verify(home: &Home) -> Result<Census> {
     session.each("SELECT * FROM jobs", (), |row| {
         let job = rows::job(row)?;
         census.jobs += 1;
+        if !uses.contains_key(&job.definition) {
+            session.definition(job.definition)?;
+        }
         [job.definition, job.surroundings].into_iter().for_each(|hash| *uses.entry(hash).or_default() += 1);
         tallies.entry(job.place.queue).or_default().add(job.life.stage(), 1);
         Ok(())

@@ -48,8 +48,8 @@ impl<'a> Session<'a> {
         })
     }
 
-    pub fn pending_head(&self) -> Option<&Head> {
-        self.head.as_ref()
+    pub fn current_head(&self) -> Result<Head> {
+        self.head.clone().map_or_else(|| self.stored_head(), Ok)
     }
 
     pub fn pending_queues(&self) -> Option<Vec<Queue>> {
@@ -184,6 +184,7 @@ impl Transaction for Session<'_> {
 
     fn remove(&mut self, job: &Job) -> Result<()> {
         self.unfile(job)?;
+        self.head()?.unsuccessful_removals += u64::from(job.life.stage() != Stage::Succeeded);
         if job.life.was_ever_claimed {
             self.run("INSERT OR IGNORE INTO purges VALUES (?)", [sql(job.id)])?;
         }

@@ -47,16 +47,9 @@ pub(crate) use suite;
 pub fn add(ledger: &mut dyn Transaction, options: &str) -> Result<JobId> {
     let source = format!("(run \"some-program\" {options})");
     let definition = zzz_core::language::parse(source.as_bytes(), "/".as_ref()).expect(options).remove(0);
-    let job = Job {
-        id: ledger.allot(1)?.first,
-        definition: ledger.keep(&definition.to_object())?,
-        line: None,
-        surroundings: ledger.keep(&Object::new(b"22\x001024\x00".to_vec()))?,
-        place: Place::of(&definition),
-        cause: None,
-        added: Time(1),
-        life: Life::new(None),
-    };
+    let surroundings = ledger.keep(&Object::new(b"22\x001024\x00".to_vec()))?;
+    let (job, shared) = Job::new(ledger.allot(1)?.first, definition, surroundings, Time(1), Life::new(None));
+    ledger.keep(&shared)?;
     ledger.insert(&job).map(|()| job.id)
 }
 
@@ -107,7 +100,7 @@ pub fn a_commit_lasts_and_a_rollback_leaves_nothing(fixture: &impl Fixture) -> R
     let mut ledger = fixture.open();
     let ledger = ledger.read()?;
     assert_eq!((everything(&*ledger)?, ledger.queues()?.len(), ledger.clock()?), (vec![1], 3, Some(reading)));
-    assert_eq!(ledger.definition(added.definition)?.name, Some(name("n")));
+    assert_eq!(added.whole(&ledger.definition(added.definition)?).name, Some(name("n")));
     assert_eq!(ledger.job(added.id)?, Some(added));
     Ok(())
 }
@@ -219,8 +212,10 @@ pub fn tallies_and_indexes_follow_every_change(fixture: &impl Fixture) -> Result
             .try_for_each(|(id, at)| tell(ledger, JobId(id), Event::Cancel, at))?;
         let old = ledger.listed_job(JobId(5))?;
         let life = Life { phase: Phase::Waiting { wait: Wait::Backoff(Steady(7)), paused: false }, ..old.life.clone() };
-        ledger
-            .replace(&old, &Job { place: Place { queue: name("timed"), ..old.place.clone() }, life, line: None, ..old })
+        ledger.replace(
+            &old,
+            &Job { place: Place { queue: name("timed"), ..old.place.clone() }, life, command: None, ..old },
+        )
     })?;
     let is_live = |ledger: &dyn Snapshot, label: &str| ledger.is_label_live(&label.parse().expect(label));
     let view = ledger.read()?;
@@ -324,6 +319,7 @@ pub fn removed_jobs_are_listed_until_they_are_purged(fixture: &impl Fixture) -> 
         tell(ledger, JobId(2), Event::Claimed(Epoch::default()), 0)?;
         [1, 2].into_iter().try_for_each(|id| ledger.remove(&ledger.listed_job(JobId(id))?))
     })?;
+    assert_eq!(ledger.read()?.unsuccessful_removals()?, 2);
     let purges = ledger.read()?.purges(9)?;
     assert_eq!(numbers(purges.iter()), [2], "only a job that was claimed can have a directory");
     commit(&mut *ledger, |ledger| ledger.purged(&purges))?;
