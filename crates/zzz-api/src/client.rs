@@ -20,6 +20,7 @@ use crate::{Fault, FaultKind, TOKEN_HEADER};
 
 /// How long daemons may keep failing to answer before a request is given up.
 const PERSISTENCE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -139,35 +140,36 @@ impl Client {
     ) -> Result<R, Error> {
         let request = request(method, path, (manner == Manner::Change).then(token), body)?;
         let mut was_stopped = false;
-        let mut pause = Duration::ZERO;
         let mut time_lost = Duration::ZERO;
         loop {
             let round = Instant::now();
-            sleep(pause);
-            pause = (pause * 2).clamp(Duration::from_millis(1), Duration::from_millis(100));
-            let cause = match self.connect()? {
-                None if was_stopped => continue,
-                None => {
-                    self.starter.start().map_err(Error::CannotStart)?;
-                    io::ErrorKind::ConnectionRefused.into()
+            let stream = match self.connect()? {
+                None if was_stopped => {
+                    sleep(PAUSE * 10);
+                    continue;
                 }
-                Some(stream) => match exchange(stream, &request).map(|reply| reply.decode()) {
-                    Ok(Err(Error::Fault(fault))) if fault.kind == FaultKind::Stopping => {
-                        if manner == Manner::Wait && !std::mem::replace(&mut was_stopped, true) {
-                            self.starter.on_stopped();
-                        }
-                        continue;
-                    }
-                    Ok(answer) => return answer,
-                    // A daemon that held the request for a while was working, however it ended.
-                    Err(_) if round.elapsed() > Duration::from_secs(1) && manner == Manner::Wait => {
-                        (time_lost, pause, was_stopped) = (Duration::ZERO, Duration::ZERO, false);
-                        continue;
-                    }
-                    Err(cause) => cause,
-                },
+                None => self.starter.start().map_err(Error::CannotStart).and_then(|()| self.connect())?,
+                stream => stream,
             };
-            time_lost += round.elapsed().min(Duration::from_secs(5));
+            let stream = stream.ok_or_else(|| io::ErrorKind::ConnectionRefused.into());
+            let cause = match stream.and_then(|stream| exchange(stream, &request)).map(|reply| reply.decode()) {
+                Ok(Err(Error::Fault(fault))) if fault.kind == FaultKind::Stopping => {
+                    if manner == Manner::Wait && !std::mem::replace(&mut was_stopped, true) {
+                        self.starter.on_stopped();
+                    }
+                    sleep(PAUSE);
+                    continue;
+                }
+                Ok(answer) => return answer,
+                Err(cause) => cause,
+            };
+            sleep(PAUSE);
+            // A daemon that held a wait for a while was working, however it ended.
+            if manner == Manner::Wait && round.elapsed() > Duration::from_secs(2) {
+                (time_lost, was_stopped) = (Duration::ZERO, false);
+                continue;
+            }
+            time_lost += round.elapsed().min(PERSISTENCE / 5);
             if time_lost > PERSISTENCE {
                 return Err(Error::Unanswered { socket: self.socket.clone(), cause });
             }

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::bytes::Bytes;
 use crate::object::Object;
 
+/// A job that is added from inside another does not inherit these.
+const OF_ONE_JOB: [&str; 5] = ["ZZZ_JOB=", "ZZZ_JOB_DIR=", "ZZZ_ATTEMPT=", "ZZZ_CAUSE=", "ZZZ_CAUSE_STATE="];
+
 /// May hold secrets, so it has no `Debug`, and nothing shows it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,7 +38,8 @@ impl Surroundings {
     pub fn to_object(&self) -> Option<Object> {
         let mut bytes = format!("{:o}\0{}\0", self.umask & 0o777, self.open_files).into_bytes();
         bytes.reserve(self.env.iter().map(|variable| variable.len() + 1).sum());
-        for variable in &self.env {
+        let is_own = |variable: &&Bytes| OF_ONE_JOB.iter().any(|name| variable.starts_with(name.as_bytes()));
+        for variable in self.env.iter().filter(|variable| !is_own(variable)) {
             if variable.contains(&0) {
                 return None;
             }
@@ -44,11 +48,21 @@ impl Surroundings {
         }
         Some(Object::new(bytes))
     }
+}
 
+/// Stored [`Surroundings`], in the form that a process is started from.
+pub struct Inheritance {
+    /// Each variable is `NAME=value` and a NUL.
+    pub env: Vec<u8>,
+    pub umask: u32,
+    pub open_files: u64,
+}
+
+impl Inheritance {
     pub fn from_object(object: &Object) -> Option<Self> {
-        let mut fields = object.bytes().strip_suffix(&[0])?.split(|&byte| byte == 0);
+        let mut fields = object.bytes().splitn(3, |&byte| byte == 0);
         let umask = u32::from_str_radix(str::from_utf8(fields.next()?).ok()?, 8).ok()?;
         let open_files = str::from_utf8(fields.next()?).ok()?.parse().ok()?;
-        Some(Self { env: fields.map(Bytes::from).collect(), umask, open_files })
+        Some(Self { env: fields.next()?.to_vec(), umask, open_files })
     }
 }

@@ -1,4 +1,6 @@
 //! The running attempts: one small task each, which follows its keeper and reports the end to the writer.
+//!
+//! They run on the writer's thread. From one job's end to the next one's start there is then no other thread to wake.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -27,8 +29,12 @@ pub enum Message {
         same_epoch: bool,
     },
     Steer(JobId, Intent),
-    Inspect(Reply<HashMap<JobId, Handle>>),
+    /// Answered when every message before it shows in [`Live`].
+    CatchUp(Reply<()>),
 }
+
+/// Other threads look at this without asking, since the attempts' own may be waiting for a sync.
+pub type Live = HashMap<JobId, Handle>;
 
 #[derive(Clone)]
 pub struct Handle {
@@ -61,36 +67,37 @@ pub struct Attempts {
     /// This program, for jobs to call.
     pub program: PathBuf,
     pub writer: Address<Request>,
+    pub live: watch::Sender<Live>,
 }
 
 impl Attempts {
     /// Returns only if something has gone wrong that a new daemon must put right.
     pub async fn run(self, mut inbox: Mailbox<Message>) {
         let shared = Arc::new(self);
-        let mut live: HashMap<JobId, Handle> = HashMap::new();
+        let live = &shared.live;
         let mut tasks = JoinSet::new();
         loop {
             tokio::select! {
                 message = inbox.receive() => match message {
                     None => return,
                     Some(Message::Start(launch)) => {
-                        let reins = register(&mut live, launch.job, launch.generation, Intent::Run);
+                        let reins = register(live, launch.job, launch.generation, Intent::Run);
                         tasks.spawn(Arc::clone(&shared).attend(launch.job, launch.generation, Origin::New(launch), reins));
                     }
                     Some(Message::Adopt { job, generation, intent, same_epoch }) => {
-                        let reins = register(&mut live, job, generation, intent);
+                        let reins = register(live, job, generation, intent);
                         tasks.spawn(Arc::clone(&shared).attend(job, generation, Origin::Adopted { same_epoch }, reins));
                     }
                     Some(Message::Steer(job, intent)) => {
-                        live.get(&job).into_iter().for_each(|handle| _ = handle.intent.send(keeper_intent(intent)));
+                        live.borrow().get(&job).into_iter().for_each(|handle| _ = handle.intent.send(keeper_intent(intent)));
                     }
-                    Some(Message::Inspect(reply)) => reply.send(live.clone()),
+                    Some(Message::CatchUp(reply)) => reply.send(()),
                 },
                 Some(finished) = tasks.join_next() => {
                     let Ok((job, generation)) = finished else { return };
                     // Its next attempt may have begun already.
-                    if live.get(&job).is_some_and(|handle| handle.generation == generation) {
-                        live.remove(&job);
+                    if live.borrow().get(&job).is_some_and(|handle| handle.generation == generation) {
+                        live.send_modify(|live| _ = live.remove(&job));
                     }
                 }
             }
@@ -134,8 +141,8 @@ enum Origin {
     Adopted { same_epoch: bool },
 }
 
-fn register(live: &mut HashMap<JobId, Handle>, job: JobId, generation: Generation, intent: Intent) -> Reins {
+fn register(live: &watch::Sender<Live>, job: JobId, generation: Generation, intent: Intent) -> Reins {
     let (intent, status) = (watch::channel(keeper_intent(intent)), watch::channel(None));
-    live.insert(job, Handle { generation, intent: intent.0, status: status.1 });
+    live.send_modify(|live| _ = live.insert(job, Handle { generation, intent: intent.0, status: status.1 }));
     Reins { intent: intent.1, status: status.0 }
 }

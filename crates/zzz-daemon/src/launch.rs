@@ -1,24 +1,21 @@
 //! Translation between jobs and keepers, neither of which knows the other's words.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use zzz_core::attempt::{Exit, Interruption, Outcome, Report};
-use zzz_core::bytes::Bytes;
 use zzz_core::definition::{DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::life::{Event, Generation, Intent};
 use zzz_core::signal::Signal;
 use zzz_core::state::State;
-use zzz_core::surroundings::Surroundings;
+use zzz_core::surroundings::Inheritance;
 use zzz_core::time::Time;
 use zzz_process as process;
 use zzz_process::watch::{self, Rules};
 use zzz_store::home::{Home, MAIN_FILE, main_file};
-
-/// A job that was added from inside another must not inherit that one's.
-const OWN_VARIABLES: [&str; 6] =
-    ["ZZZ_JOB=", "ZZZ_JOB_DIR=", "ZZZ_ATTEMPT=", "ZZZ_CAUSE=", "ZZZ_CAUSE_STATE=", "ZZZ_SCHEDULED_AT="];
 
 /// A start that has been decided.
 pub struct Launch {
@@ -27,46 +24,44 @@ pub struct Launch {
     attempt: u32,
     cause: Option<(JobId, State)>,
     definition: Definition,
-    surroundings: Surroundings,
+    inheritance: Arc<Inheritance>,
 }
 
 impl Launch {
-    pub fn of(job: &Job, shared: &Definition, surroundings: Surroundings) -> Self {
+    pub fn of(job: &Job, shared: &Definition, inheritance: Arc<Inheritance>) -> Self {
         let (generation, attempt) = (job.life.generation, job.life.attempts);
         let definition = job.whole(shared);
-        Self { job: job.id, generation, attempt, cause: job.cause, definition, surroundings }
+        Self { job: job.id, generation, attempt, cause: job.cause, definition, inheritance }
     }
 
     pub fn into_order(self, home: &Home, program: &Path) -> process::Order {
-        let Self { job, generation, attempt, cause, definition, surroundings } = self;
+        let Self { job, generation, attempt, cause, definition, inheritance } = self;
         let (folder, description) = (home.job(job), main_file(&definition));
         let cwd = definition.cwd.unwrap_or_else(|| "/".into());
 
-        let variable = |name: &[u8], value: &[u8]| [name, b"=", value].concat().into();
-        let text = |value: &dyn ToString| value.to_string().into_bytes();
-        let path = |path: &Path| path.as_os_str().as_encoded_bytes().to_vec();
-        let own = [
-            ("ZZZ", path(program)),
-            ("ZZZ_HOME", path(home.root())),
-            ("ZZZ_JOB", text(&job)),
-            ("ZZZ_JOB_DIR", path(&folder)),
-            ("ZZZ_ATTEMPT", text(&attempt)),
-        ];
-        let of_cause =
-            cause.into_iter().flat_map(|(id, state)| [("ZZZ_CAUSE", text(&id)), ("ZZZ_CAUSE_STATE", text(&state))]);
-        let own = own.into_iter().chain(of_cause).map(|(name, value)| variable(name.as_bytes(), &value));
-        let is_own = |variable: &Bytes| OWN_VARIABLES.iter().any(|name| variable.starts_with(name.as_bytes()));
-        let inherited = surroundings.env.into_iter().filter(|variable| !is_own(variable));
-
+        let mut env = Vec::with_capacity(512);
+        let mut set =
+            |name: &[u8], value: &[u8]| [name, b"=", value, b"\0"].into_iter().for_each(|part| env.extend(part));
+        definition.env.iter().for_each(|(name, value)| set(name, value));
+        set(b"PWD", &cwd);
+        set(b"ZZZ", program.as_os_str().as_bytes());
+        set(b"ZZZ_HOME", home.root().as_os_str().as_bytes());
+        set(b"ZZZ_JOB", job.to_string().as_bytes());
+        set(b"ZZZ_JOB_DIR", folder.as_os_str().as_bytes());
+        set(b"ZZZ_ATTEMPT", attempt.to_string().as_bytes());
+        if let Some((id, state)) = cause {
+            set(b"ZZZ_CAUSE", id.to_string().as_bytes());
+            set(b"ZZZ_CAUSE_STATE", state.word().as_bytes());
+        }
         let program = process::Program {
             argv: definition.command.argv().into_iter().map(|word| word.0.into()).collect(),
-            inherited_env: inherited.map(|variable| variable.0.into()).chain([variable(b"PWD", &cwd)]).collect(),
+            inherited_env: inheritance.env.clone().into(),
             env_files: definition.env_files.into_iter().map(|file| file.0.into()).collect(),
-            env: definition.env.iter().map(|(name, value)| variable(name, value)).chain(own).collect(),
+            env: env.into(),
             cwd: cwd.0.into(),
             stdin: definition.stdin.unwrap_or_default().0.into(),
-            umask: surroundings.umask,
-            open_files: surroundings.open_files,
+            umask: inheritance.umask,
+            open_files: inheritance.open_files,
             nice: definition.nice,
         };
         let rules = Rules {

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::UnixListener;
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{broadcast, watch};
 use zzz_api::reply;
@@ -26,10 +27,11 @@ use zzz_store::ledger::{Ledger, Order};
 use zzz_store::sqlite::Sqlite;
 use zzz_supervisor::mailbox;
 
-use crate::attempts::{Attempts, Handle, Message};
+use crate::attempts::{Attempts, Handle, Live, Message};
 use crate::caretaker::{Caretaker, Chore};
 use crate::clock::{Clock, wall};
 use crate::incoming::Incoming;
+use crate::objects::Objects;
 use crate::reader::Reader;
 use crate::retention::Sweeper;
 use crate::routes::{OwnerOnly, Services, router};
@@ -85,8 +87,7 @@ impl Daemon {
     /// Serves until it is told to stop. `revive` are the arguments that make this program start a daemon, and
     /// `on_ready` is called once clients can connect.
     pub fn run(self, revive: Vec<OsString>, on_ready: impl FnOnce() -> io::Result<()>) -> Result<()> {
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        let runtime = runtime.enable_all().thread_keep_alive(Duration::from_millis(100)).build()?;
+        let runtime = runtime()?;
         let result = runtime.block_on(self.serve(revive, on_ready));
         // Whatever is still under way is the next daemon's to finish.
         std::mem::forget(runtime);
@@ -118,6 +119,7 @@ impl Daemon {
             home: home.clone(),
             clock: clock.clone(),
             sweeper: Sweeper::new(config.retention),
+            objects: Objects::default(),
             most_running: raise_file_limit(),
             attempts: attempts.clone(),
             caretaker: caretaker.clone(),
@@ -141,15 +143,15 @@ impl Daemon {
         if is_new_epoch {
             let _ = caretaker.try_send(Chore::Mend);
         }
-        let attending = Attempts { keepers, home: home.clone(), program, writer: writer.clone() };
-        tokio::spawn(attending.run(attempts_inbox));
-        // Before the writer runs, so that nothing is steered before it has been adopted.
-        for adoption in adoptions {
-            let _ = attempts.send(adoption).await;
-        }
-        tokio::spawn(writer::alarm(alarm_seen, clock.clone(), writer.clone()));
+        let (live, live_seen) = watch::channel(Live::new());
+        let attending = Attempts { keepers, home: home.clone(), program, writer: writer.clone(), live };
         let (home_watch, watching_home) = mailbox::<()>(1);
-        spawn("writer", move || writing.run(writer_inbox))?;
+        let (writers_runtime, alarm) = (runtime()?, writer::alarm(alarm_seen, clock.clone(), writer.clone()));
+        spawn("writer", move || {
+            writers_runtime.spawn(attending.run(attempts_inbox));
+            writers_runtime.spawn(alarm);
+            writers_runtime.block_on(writing.run(adoptions, writer_inbox));
+        })?;
         spawn("reader", read)?;
         spawn("caretaker", move || caretaking.run(caretaker_inbox))?;
         spawn("incoming", move || {
@@ -171,6 +173,7 @@ impl Daemon {
             writer: writer.clone(),
             reader: reader.clone(),
             attempts: attempts.clone(),
+            live: live_seen.clone(),
             caretaker: caretaker.clone(),
             condition: condition_seen.clone(),
             commits,
@@ -195,8 +198,8 @@ impl Daemon {
         };
         if how.all {
             let _ = writer.call(Request::Drain, Duration::MAX).await;
-            let live = attempts.call(Message::Inspect, Duration::MAX).await?;
-            let ends: Vec<_> = live.into_values().map(Handle::shut_down).collect();
+            attempts.call(Message::CatchUp, Duration::MAX).await?;
+            let ends: Vec<_> = live_seen.borrow().values().cloned().map(Handle::shut_down).collect();
             // A job may have an endless grace, so being asked again means that the wait is over.
             tokio::select! {
                 () = async { for end in ends { end.await } } => {}
@@ -213,6 +216,10 @@ impl Daemon {
         let _ = writer.call(Request::Close, Duration::MAX).await;
         Ok(())
     }
+}
+
+fn runtime() -> io::Result<Runtime> {
+    Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_millis(100)).build()
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use tokio::sync::watch;
 use zzz_api::reply::{self, Counts, Times, TraceDecision, TraceEntry, WaitingFor};
 use zzz_api::{Fault, FaultKind};
 use zzz_core::attempt::{Attempt, Exit, Outcome};
@@ -21,8 +22,9 @@ use zzz_core::words::probably_meant;
 use zzz_store::home::Home;
 use zzz_store::ledger::{Order, Snapshot};
 
-use crate::definitions::Definitions;
+use crate::attempts::{Handle, Live};
 use crate::error::Result;
+use crate::objects::Objects;
 
 const MOST_HOLDERS_NAMED: u64 = 4;
 
@@ -94,6 +96,7 @@ pub fn show_entry((number, entry): (u64, Entry)) -> TraceEntry {
 
 pub struct Viewer {
     pub home: Home,
+    pub live: watch::Receiver<Live>,
     pub now: Now,
     pub hold: Option<String>,
     pub explain: bool,
@@ -103,11 +106,11 @@ impl Viewer {
     /// Stops early once it holds a page's worth of text, since one job may be megabytes long.
     pub fn jobs(&self, ledger: &dyn Snapshot, ids: impl Iterator<Item = JobId>) -> Result<Vec<reply::Job>> {
         const PAGE_BYTES: usize = 16 << 20;
-        let mut definitions = Definitions::default();
+        let mut objects = Objects::default();
         let (mut shown, mut bytes) = (Vec::new(), 0);
         for id in ids {
             let job = ledger.listed_job(id)?;
-            let definition = definitions.get(ledger, job.definition)?;
+            let definition = objects.definition(ledger, job.definition)?;
             let why = self.explain.then(|| self.why(ledger, &job, &definition)).transpose()?;
             let job = self.job(job, &definition, why);
             bytes += job.argv.iter().map(|word| word.len()).sum::<usize>();
@@ -122,7 +125,8 @@ impl Viewer {
     fn job(&self, job: Job, shared: &Definition, why: Option<String>) -> reply::Job {
         let argv = job.command(shared).argv();
         let Job { id, place, life, .. } = job;
-        let last = life.history.last().filter(|_| !matches!(life.phase, Phase::Running { .. }));
+        let is_running = matches!(life.phase, Phase::Running { .. });
+        let last = life.history.last().filter(|_| !is_running);
         let (exit_code, signal) = exit_fields(last);
         let started = match &life.phase {
             Phase::Running { start, .. } => Some(start.at),
@@ -151,7 +155,7 @@ impl Viewer {
             attempts: life.attempts,
             exit_code,
             signal,
-            pid: None,
+            pid: self.live.borrow().get(&id).and_then(Handle::pid).filter(|_| is_running),
             dir: self.home.job(id).into(),
             times: Times {
                 added: job.added.into(),

@@ -24,6 +24,7 @@ use crate::batch::{Batch, CHUNK, Change, Effects};
 use crate::caretaker::Chore;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
+use crate::objects::Objects;
 use crate::retention::Sweeper;
 
 /// The pause before trying again, when the machine or the disk has refused something.
@@ -75,6 +76,7 @@ pub struct Writer {
     pub home: Home,
     pub clock: Clock,
     pub sweeper: Sweeper,
+    pub objects: Objects,
     /// What the limit on open files allows.
     pub most_running: u64,
     pub attempts: Address<attempts::Message>,
@@ -102,14 +104,18 @@ struct Outcome {
 }
 
 impl Writer {
-    pub fn run(mut self, mut inbox: Mailbox<Request>) {
-        while let Some(first) = inbox.blocking_receive() {
+    pub async fn run(mut self, adoptions: Vec<attempts::Message>, mut inbox: Mailbox<Request>) {
+        // First, so that nothing is steered before it has been adopted.
+        for adoption in adoptions {
+            let _ = self.attempts.send(adoption).await;
+        }
+        while let Some(first) = inbox.receive().await {
             let mut requests: Vec<_> = std::iter::once(first).chain(inbox.drain()).collect();
             let close = requests.extract_if(.., |request| matches!(request, Request::Close(_))).last();
             if close.is_some() {
                 self.gate = Gate::Closed;
             }
-            self.handle(requests);
+            self.handle(requests).await;
             if let Some(Request::Close(reply)) = close {
                 if self.condition.borrow().damage.is_none() {
                     let _ = self.ledger.close();
@@ -119,7 +125,7 @@ impl Writer {
         }
     }
 
-    pub fn handle(&mut self, requests: Vec<Request>) {
+    async fn handle(&mut self, requests: Vec<Request>) {
         let began = Instant::now();
         let mut requests = requests.into_iter();
         let mut answers = Vec::new();
@@ -127,7 +133,7 @@ impl Writer {
         match damage.map_or_else(|| self.commit(&mut requests, &mut answers), Err) {
             Ok(outcome) => {
                 trap::reach("after-commit");
-                self.act(outcome, answers);
+                self.act(outcome, answers).await;
             }
             Err(error) => {
                 self.recover_from(&error);
@@ -150,7 +156,7 @@ impl Writer {
         requests: impl Iterator<Item = Request>,
         answers: &mut Vec<(Answer, Result<Receipt>)>,
     ) -> ledger::Result<Outcome> {
-        let mut batch = Batch::new(self.ledger.write()?, &self.home, &self.clock);
+        let mut batch = Batch::new(self.ledger.write()?, &self.home, &self.clock, &mut self.objects);
         let now = batch.now;
         for request in requests {
             let done = |result: ledger::Result<()>| result.map(|()| Receipt::default()).map_err(Error::from);
@@ -172,9 +178,12 @@ impl Writer {
             answers.extend(reply.map(|reply| (reply, result)));
             failure?;
         }
-        let backoff_over = batch.release_due()?;
-
         let mut queues = batch.ledger.queues()?;
+        let mut backoff_over = None;
+        if queues.iter().any(|queue| queue.tally.of(&[Stage::Delayed]) > 0) {
+            backoff_over = batch.release_due()?;
+            queues = batch.ledger.queues()?;
+        }
         let (mut hold, mut start_more) = (None, None);
         if queues.iter().any(|queue| queue.startable() > 0) {
             let running: u64 = queues.iter().map(|queue| queue.tally.of(&Stage::WITH_PROCESSES)).sum();
@@ -204,20 +213,28 @@ impl Writer {
         Ok(Outcome { effects: batch.commit()?, busy: queues.iter().any(Queue::is_busy), hold, wake })
     }
 
-    fn act(&mut self, Outcome { effects, busy, hold, wake }: Outcome, answers: Vec<(Answer, Result<Receipt>)>) {
+    async fn act(&mut self, Outcome { effects, busy, hold, wake }: Outcome, answers: Vec<(Answer, Result<Receipt>)>) {
         self.publish(|condition| (condition.busy, condition.hold) = (busy, hold));
         if effects.traced > 0 {
             let _ = self.commits.send(Arc::new(effects.changed));
         }
-        for message in effects.attempts {
-            let _ = self.attempts.blocking_send(message);
+        // Whoever is answered may at once look for the steering; and a keeper that is answered can take a start.
+        let (starts, steers): (Vec<_>, _) =
+            effects.attempts.into_iter().partition(|message| matches!(message, attempts::Message::Start(_)));
+        for steer in steers {
+            let _ = self.attempts.send(steer).await;
         }
         answers.into_iter().for_each(|(reply, result)| reply.send(result));
+        for start in starts {
+            let _ = self.attempts.send(start).await;
+        }
         if effects.has_purges {
             // If its mailbox is full, it has a reason to look already.
             let _ = self.caretaker.try_send(Chore::Purge(None));
         }
         self.wake_at(wake);
+        // The attempts share this thread. Let them pass all this on to their keepers before it blocks again.
+        tokio::task::yield_now().await;
     }
 
     fn recover_from(&mut self, error: &ledger::Error) {

@@ -2,8 +2,8 @@
 
 pub const MAX_BYTES: u64 = 1 << 20;
 
-/// The variables as `NAME=value`. An error names the line, and never quotes it: it may be a secret.
-pub fn parse(text: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+/// Each variable as `NAME=value` and a NUL. An error names the line, and never quotes it: it may be a secret.
+pub fn parse(text: &[u8]) -> Result<Vec<u8>, String> {
     if text.len() as u64 > MAX_BYTES {
         return Err(format!("it is over the limit of {} MiB", MAX_BYTES >> 20));
     }
@@ -31,7 +31,7 @@ pub fn parse(text: &[u8]) -> Result<Vec<Vec<u8>>, String> {
             }
             _ => without_comment(&line[equals + 1..]).trim_ascii().to_vec(),
         };
-        variables.push([name, b"=", &value].concat());
+        variables.extend([name, b"=", &value, b"\0"].concat());
     }
     Ok(variables)
 }
@@ -68,7 +68,7 @@ mod tests {
     #[test]
     fn files_read_as_people_write_them() {
         let clean = "# keys\nA=1\n\n export\tB = two words # why\nC=\"x\\n\\\"#\" # z\nD='$A\\n\nmore'\nE=\nF=a#b=c";
-        let expected = ["A=1", "B=two words", "C=x\n\"#", "D=$A\\n\nmore", "E=", "F=a#b=c"].map(Vec::from).to_vec();
+        let expected = Vec::from("A=1\0B=two words\0C=x\n\"#\0D=$A\\n\nmore\0E=\0F=a#b=c\0");
         assert_eq!(parse(clean.as_bytes()), Ok(expected.clone()));
         assert_eq!(parse(format!("\u{feff}{}", clean.replace('\n', "\r\n")).as_bytes()), Ok(expected));
     }

@@ -27,6 +27,7 @@ use crate::{nursery, tree};
 
 /// Idle keepers beyond one for each busy one.
 const SPARE: usize = 2;
+const NEXT_ORDER: Duration = Duration::from_millis(2);
 /// The pause before looking again, while the disk or the keeper cannot say how an attempt stands.
 const RETRY: Duration = Duration::from_millis(200);
 
@@ -64,7 +65,15 @@ pub struct Keepers {
 #[derive(Default)]
 struct Pool {
     idle: Vec<Link>,
+    /// Idle too, but not yet told that their last ending is committed.
+    unreleased: Vec<Link>,
     busy: usize,
+}
+
+impl Pool {
+    fn take(&mut self) -> Option<Link> {
+        self.unreleased.pop().or_else(|| self.idle.pop())
+    }
 }
 
 impl Keepers {
@@ -93,7 +102,7 @@ impl Keepers {
     /// Runs the order, and returns when all its processes are gone.
     pub async fn start(&self, order: Order, reins: &mut Reins) -> Finished {
         let (folder, generation) = (order.folder.clone(), order.generation);
-        let idle = std::iter::from_fn(|| self.pool().idle.pop()).find(Link::is_quiet);
+        let idle = std::iter::from_fn(|| self.pool().take()).find(Link::is_quiet);
         let mut keeper = match idle {
             Some(keeper) => keeper,
             None => match self.hire().await {
@@ -188,14 +197,17 @@ impl Keepers {
 
     /// Tells the keeper that the ending is committed.
     pub async fn release(&self, finished: Finished) {
-        let Some(mut keeper) = finished.keeper else { return };
-        let released = keeper.send(ToKeeper::Release).await.is_ok();
-        let mut pool = self.pool();
-        if released && finished.reusable {
-            pool.idle.push(keeper);
+        let Some(keeper) = finished.keeper else { return };
+        if !finished.reusable {
+            return keeper.release();
         }
-        let wanted = pool.busy + SPARE;
-        pool.idle.truncate(wanted);
+        // Its next order says as much, and on a busy queue that is about to come; this saves waking it twice.
+        self.pool().unreleased.push(keeper);
+        tokio::time::sleep(NEXT_ORDER).await;
+        let mut pool = self.pool();
+        let Pool { idle, unreleased, busy } = &mut *pool;
+        idle.extend(unreleased.drain(..).inspect(Link::release));
+        idle.truncate(*busy + SPARE);
     }
 
     fn pool(&self) -> MutexGuard<'_, Pool> {
@@ -289,6 +301,11 @@ impl Link {
     /// An idle keeper says nothing unless it has died.
     fn is_quiet(&self) -> bool {
         self.stream.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    /// If this is lost, the keeper only syncs its record for nothing.
+    fn release(&self) {
+        let _ = frame(&ToKeeper::Release).map(|frame| rustix::net::send(&self.stream, &frame, SendFlags::NOSIGNAL));
     }
 
     async fn send(&mut self, message: ToKeeper) -> io::Result<()> {

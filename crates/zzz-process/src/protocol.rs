@@ -35,10 +35,10 @@ pub struct Order {
 pub struct Program {
     pub argv: Vec<ByteBuf>,
     pub cwd: ByteBuf,
-    /// Variables are `NAME=value`. The files override `inherited_env`, and `env` overrides both.
-    pub inherited_env: Vec<ByteBuf>,
+    /// Each variable is `NAME=value` and a NUL. The files override `inherited_env`, and `env` overrides both.
+    pub inherited_env: ByteBuf,
     pub env_files: Vec<ByteBuf>,
-    pub env: Vec<ByteBuf>,
+    pub env: ByteBuf,
     pub stdin: ByteBuf,
     pub umask: u32,
     pub open_files: u64,
@@ -47,6 +47,7 @@ pub struct Program {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToKeeper {
+    /// Also a release of the attempt before.
     Order(Box<Order>),
     Want(Intent),
     /// The ending is committed.

@@ -12,7 +12,7 @@ use zzz_core::object::{Hash, Object};
 use zzz_core::queue::{Pace, Queue, Settings, Tally};
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
-use zzz_core::surroundings::Surroundings;
+use zzz_core::surroundings::Inheritance;
 use zzz_core::time::{Now, Steady, Time};
 use zzz_core::trace::Entry;
 
@@ -117,9 +117,8 @@ pub trait Snapshot {
         Definition::from_object(&self.object(hash)?).ok_or_else(|| Error::Damaged(format!("{hash} is no definition")))
     }
 
-    fn surroundings(&self, hash: Hash) -> Result<Surroundings> {
-        Surroundings::from_object(&self.object(hash)?)
-            .ok_or_else(|| Error::Damaged(format!("{hash} is no environment")))
+    fn inheritance(&self, hash: Hash) -> Result<Inheritance> {
+        Inheritance::from_object(&self.object(hash)?).ok_or_else(|| Error::Damaged(format!("{hash} is no environment")))
     }
 
     /// For an id that the ledger itself has just given.

@@ -9,7 +9,7 @@ mod queues;
 mod verbs;
 
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use zzz_api::request::{QueueChange, Verb};
 use zzz_core::definition::{Definition, Handler};
@@ -27,9 +27,9 @@ use zzz_store::ledger::{self, Receipt, Skipped, Transaction, Version};
 
 use crate::attempts::Message;
 use crate::clock::Clock;
-use crate::definitions::Definitions;
 use crate::error::Result;
 use crate::launch::Launch;
+use crate::objects::Objects;
 use crate::submission::Addition;
 
 /// Bounds how long the daemon's own work can keep a client waiting. The rest is done in the next batch.
@@ -57,13 +57,13 @@ pub struct Batch<'a> {
     pub now: Now,
     home: &'a Home,
     clock: &'a Clock,
-    definitions: Definitions,
+    objects: &'a mut Objects,
     effects: Effects,
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(ledger: Box<dyn Transaction + 'a>, home: &'a Home, clock: &'a Clock) -> Self {
-        Self { ledger, now: clock.now(), home, clock, definitions: Definitions::default(), effects: Effects::default() }
+    pub fn new(ledger: Box<dyn Transaction + 'a>, home: &'a Home, clock: &'a Clock, objects: &'a mut Objects) -> Self {
+        Self { ledger, now: clock.now(), home, clock, objects, effects: Effects::default() }
     }
 
     pub fn commit(self) -> ledger::Result<Effects> {
@@ -129,8 +129,8 @@ impl<'a> Batch<'a> {
         self.ledger.remove(job)
     }
 
-    fn definition(&mut self, job: &Job) -> ledger::Result<Rc<Definition>> {
-        self.definitions.get(&*self.ledger, job.definition)
+    fn definition(&mut self, job: &Job) -> ledger::Result<Arc<Definition>> {
+        self.objects.definition(&*self.ledger, job.definition)
     }
 
     /// What the fold would decide.
@@ -179,7 +179,8 @@ impl<'a> Batch<'a> {
         for decision in decisions {
             match decision {
                 Decision::Start { .. } => {
-                    let launch = Launch::of(&job, &definition, self.ledger.surroundings(job.surroundings)?);
+                    let launch =
+                        Launch::of(&job, &definition, self.objects.inheritance(&*self.ledger, job.surroundings)?);
                     self.effects.attempts.push(Message::Start(Box::new(launch)));
                 }
                 Decision::Steer(intent) => self.effects.attempts.push(Message::Steer(job.id, intent)),

@@ -59,7 +59,8 @@ pub async fn act(verb: Verb, State(services): Shared, token: Token, body: Body) 
             }
         }
         Verb::Pause | Verb::Resume => {
-            let mut live = services.attempts.call(Message::Inspect, Duration::MAX).await?;
+            services.attempts.call(Message::CatchUp, Duration::MAX).await?;
+            let mut live = services.live.borrow().clone();
             let all_obeyed = async {
                 for handle in receipt.jobs.iter().filter_map(|id| live.remove(&id)) {
                     handle.obeyed().await;

@@ -36,6 +36,7 @@ pub struct Services {
     pub writer: Address<Request>,
     pub reader: Reader,
     pub attempts: Address<attempts::Message>,
+    pub live: watch::Receiver<attempts::Live>,
     pub caretaker: Address<Chore>,
     pub condition: watch::Receiver<Condition>,
     pub commits: broadcast::Sender<Arc<Ids>>,

@@ -1,7 +1,6 @@
 //! Routes that only look.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
@@ -16,7 +15,6 @@ use zzz_store::ledger::Order;
 
 use super::http::{Body, Named};
 use super::{Services, Shared};
-use crate::attempts::Message;
 use crate::error::Result;
 use crate::view::{self, Viewer};
 
@@ -26,18 +24,7 @@ const GLIMPSE: u64 = 20;
 
 impl Services {
     pub(super) fn viewer(&self, explain: bool) -> Viewer {
-        Viewer { home: self.home.clone(), now: self.clock.now(), hold: self.condition.borrow().hold.clone(), explain }
-    }
-
-    async fn with_pids(&self, mut jobs: Vec<reply::Job>) -> Result<Vec<reply::Job>> {
-        let has_processes = |job: &reply::Job| !job.state.has_ended() && job.waiting_for.is_none();
-        if jobs.iter().any(has_processes) {
-            let live = self.attempts.call(Message::Inspect, Duration::MAX).await?;
-            for job in jobs.iter_mut().filter(|job| has_processes(job)) {
-                job.pid = live.get(&job.id).and_then(|handle| handle.pid());
-            }
-        }
-        Ok(jobs)
+        Viewer { home: self.home.clone(), live: self.live.clone(), now: self.clock.now(), hold: self.condition.borrow().hold.clone(), explain }
     }
 
     async fn page(&self, List { select, after, limit, explain }: List) -> Result<Page> {
@@ -48,8 +35,7 @@ impl Services {
             let jobs = viewer.jobs(ledger, ids.iter().take(limit as usize))?;
             Ok(Page { next: jobs.last().map(|last| last.id).filter(|_| ids.count() > jobs.len() as u64), jobs })
         });
-        let Page { jobs, next } = page.await?;
-        Ok(Page { jobs: self.with_pids(jobs).await?, next })
+        page.await
     }
 }
 
@@ -79,8 +65,7 @@ pub async fn overview(State(services): Shared) -> Result<Json<Overview>> {
         let total = queues.iter().map(|queue| queue.tally.of(&Stage::ALL)).sum();
         Ok(Overview { jobs: viewer.jobs(ledger, ids.into_iter())?, total })
     });
-    let Overview { jobs, total } = overview.await?;
-    Ok(Json(Overview { jobs: services.with_pids(jobs).await?, total }))
+    overview.await.map(Json)
 }
 
 pub async fn queues(State(services): Shared) -> Result<Json<Vec<reply::Queue>>> {

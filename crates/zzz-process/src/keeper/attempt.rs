@@ -3,7 +3,7 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
@@ -18,12 +18,15 @@ use crate::watch::{Action, Cause, Event, Intent, Watch};
 use crate::{sys, trap, tree};
 
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
+/// An attempt that is over sooner than this is not worth telling anyone the process id of.
+const BRIEF: Duration = Duration::from_millis(5);
 
 pub fn run(keeper: &mut Keeper, order: Order, record: &mut Record, log: &mut Writer) -> io::Result<Ending> {
     let Order { program, rules, description, .. } = order;
     drop(description);
     trap::reach("before-spawn");
-    let Child { pid, pipes } = match spawn(program) {
+    // While the keeper holds these too, the job's exit wakes it once and not three times.
+    let Child { pid, pipes, writing_ends: _writing_ends } = match spawn(program) {
         Ok(child) => child,
         Err(outcome) => {
             if let Outcome::NotRun { reason, .. } = &outcome {
@@ -33,9 +36,6 @@ pub fn run(keeper: &mut Keeper, order: Order, record: &mut Record, log: &mut Wri
         }
     };
     trap::reach("after-spawn");
-    // Recovery goes by the keeper's session, so this line is only for people to read.
-    let _ = Process::of(pid.as_raw_pid()).and_then(|main| record.append(Fact::Spawned(main)));
-
     let watch = Watch::new(rules);
     let mut attempt = Attempt { pid, pipes: pipes.map(Some), began: Instant::now(), watch, exit: None, leftovers: 0 };
     let exit = attempt.see_through(keeper, record, log)?;
@@ -62,7 +62,7 @@ struct Attempt {
 impl Attempt {
     fn see_through(&mut self, keeper: &mut Keeper, record: &mut Record, log: &mut Writer) -> io::Result<Exit> {
         let status = |pid: Pid, obeyed| FromKeeper::Running(Status { pid: pid.as_raw_pid(), obeyed });
-        keeper.link.announce(status(self.pid, Intent::Run));
+        let (mut obeyed, mut introduce_at) = (Intent::Run, Some(BRIEF));
         loop {
             // When the machine shuts down, the job gets its TERM with ours, and that is no failure of its own.
             if keeper.signals.take(libc::SIGTERM) {
@@ -78,16 +78,24 @@ impl Attempt {
             while let Some(message) = keeper.link.next_message() {
                 if let ToKeeper::Want(intent) = message {
                     self.step(Event::Want(intent));
-                    keeper.link.announce(status(self.pid, intent));
+                    obeyed = intent;
+                    keeper.link.announce(status(self.pid, obeyed));
                 }
             }
             self.step(Event::Tick);
+            if introduce_at.take_if(|at| *at <= self.began.elapsed()).is_some() {
+                // Recovery goes by the keeper's session, so this line is only for people to read.
+                let main = Process::of(self.pid.as_raw_pid()).ok().filter(|_| self.exit.is_none());
+                let _ = main.map(|main| record.append(Fact::Spawned(main)));
+                keeper.link.announce(status(self.pid, obeyed));
+            }
             if keeper.link.take_new_daemon() {
                 let _ = record.restore();
             }
 
             let [stdout, stderr] = self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
-            let timeout = self.watch.deadline().map(|deadline| deadline.saturating_sub(self.began.elapsed()));
+            let deadline = self.watch.deadline().into_iter().chain(introduce_at).min();
+            let timeout = deadline.map(|deadline| deadline.saturating_sub(self.began.elapsed()));
             let [_, readable @ ..] = keeper.link.wait([Some(keeper.signals.as_fd()), stdout, stderr], timeout)?;
             for pipe in (0..STREAMS.len()).filter(|&pipe| readable[pipe]) {
                 self.copy(pipe, log);

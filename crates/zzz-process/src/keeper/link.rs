@@ -47,6 +47,12 @@ impl Link {
         self.news = news;
     }
 
+    /// What was said of one attempt must never be taken for news of the next.
+    pub fn forget_news(&mut self) {
+        self.news.clear();
+        self.has_new_daemon = false;
+    }
+
     /// Whether one has connected since this was last asked.
     pub fn take_new_daemon(&mut self) -> bool {
         std::mem::take(&mut self.has_new_daemon)

@@ -39,8 +39,9 @@ pub fn serve(listener: UnixListener, socket: String, world: String, signals: Sig
     rustix::process::set_child_subreaper(Some(pid))?;
     let claim = Claim { attempt: 0, keeper: Process::of(pid.as_raw_pid())?, world, socket };
     let mut keeper = Keeper { link: Link::accept(listener)?, signals, claim };
-    while let Some(order) = keeper.next_order()? {
-        keeper.keep(*order)?;
+    let mut next = None;
+    while let Some(order) = next.map_or_else(|| keeper.next_order(), |order| Ok(Some(order)))? {
+        next = keeper.keep(*order)?;
     }
     Ok(())
 }
@@ -62,13 +63,15 @@ impl Keeper {
         }
     }
 
-    fn keep(&mut self, order: Order) -> io::Result<()> {
+    /// Gives the next order, if that is what released it from this one.
+    fn keep(&mut self, order: Order) -> io::Result<Option<Box<Order>>> {
+        self.link.forget_news();
         trap::reach("before-claim");
         let mut record = match self.claim(&order) {
             Ok(record) => record,
             Err(error) => {
                 self.link.announce(FromKeeper::Ended(cannot_write(&order, &error)));
-                return Ok(());
+                return Ok(None);
             }
         };
         let mut log = Writer::new(&order.folder, order.attempt, order.max_output);
@@ -92,14 +95,16 @@ impl Keeper {
     }
 
     /// Returns once the ending is safe: committed by a daemon, or synced here.
-    fn hand_over(&mut self, ending: Ending, record: &mut Record, log: &Writer) -> io::Result<()> {
+    fn hand_over(&mut self, ending: Ending, record: &mut Record, log: &Writer) -> io::Result<Option<Box<Order>>> {
         let mut recorded = record.append(Fact::Ended(ending.clone())).is_ok();
         self.link.announce(FromKeeper::Ended(ending.clone()));
         let mut sync_at = Some(Instant::now() + PATIENCE);
         loop {
             while let Some(message) = self.link.next_message() {
-                if matches!(message, ToKeeper::Release) {
-                    return Ok(());
+                match message {
+                    ToKeeper::Order(next) => return Ok(Some(next)),
+                    ToKeeper::Release => return Ok(None),
+                    ToKeeper::Want(_) => {}
                 }
             }
             let alone = !self.link.is_connected();
@@ -113,7 +118,7 @@ impl Keeper {
             }
             // On a full disk this keeper's memory is the only record, so it stays.
             if alone && recorded {
-                return Ok(());
+                return Ok(None);
             }
             self.link.wait([], sync_at.map(|at| at.saturating_duration_since(Instant::now())))?;
         }

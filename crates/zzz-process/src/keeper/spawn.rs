@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashSet;
-use std::ffi::{CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -31,6 +31,7 @@ pub struct Child {
     pub pid: Pid,
     /// Its stdout and its stderr.
     pub pipes: [OwnedFd; 2],
+    pub writing_ends: [OwnedFd; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +59,7 @@ pub fn spawn(program: Program) -> Result<Child, Outcome> {
     let no_resources = |error: io::Error| Outcome::Void(format!("cannot start a process: {error}"));
 
     let from_files = read_env_files(&program).map_err(not_run)?;
-    let env: Vec<_> = environment(&program, &from_files).into_iter().map(c_string).collect::<Result<_, _>>()?;
+    let env = environment([&program.inherited_env, &from_files, &program.env]);
     let argv: Vec<_> = program.argv.iter().map(|word| c_string(word)).collect::<Result<_, _>>()?;
     if argv.is_empty() {
         return Err(not_run("it names no program".into()));
@@ -78,7 +79,9 @@ pub fn spawn(program: Program) -> Result<Child, Outcome> {
         failure: None,
     };
     let pid = launch.go(&pointers(&env)).map_err(no_resources)?;
-    let Some((step, error)) = launch.failure else { return Ok(Child { pid, pipes: [stdout.0, stderr.0] }) };
+    let Some((step, error)) = launch.failure else {
+        return Ok(Child { pid, pipes: [stdout.0, stderr.0], writing_ends: [stdout.1, stderr.1] });
+    };
     let _ = rustix::process::waitpid(Some(pid), WaitOptions::empty());
     Err(explain(&program, step, &error))
 }
@@ -127,8 +130,8 @@ extern "C" fn become_program(launch: *mut c_void) -> c_int {
     }
 }
 
-fn pointers(strings: &[CString]) -> Vec<*const c_char> {
-    strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+fn pointers(strings: &[impl AsRef<CStr>]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ref().as_ptr()).chain([std::ptr::null()]).collect()
 }
 
 fn path(bytes: &[u8]) -> &Path {
@@ -146,7 +149,7 @@ fn stdin(content: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-fn read_env_files(program: &Program) -> Result<Vec<Vec<u8>>, String> {
+fn read_env_files(program: &Program) -> Result<Vec<u8>, String> {
     let read = |file: &Path| {
         // Without blocking: a keeper that waited on a pipe here could not be told to stop.
         let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC;
@@ -163,11 +166,20 @@ fn read_env_files(program: &Program) -> Result<Vec<Vec<u8>>, String> {
 }
 
 /// The last value of each variable.
-fn environment<'a>(program: &'a Program, from_files: &'a [Vec<u8>]) -> Vec<&'a [u8]> {
-    let layers = program.inherited_env.iter().map(|variable| &**variable).chain(from_files);
-    let layers = layers.chain(program.env.iter().map(|variable| &**variable)).map(Vec::as_slice);
-    let mut names = HashSet::with_capacity(layers.size_hint().0);
-    let mut env: Vec<_> = layers.rev().filter(|variable| names.insert(variable.split(|&b| b == b'=').next())).collect();
+fn environment(layers: [&[u8]; 3]) -> Vec<&CStr> {
+    fn name(variable: &CStr) -> Option<&[u8]> {
+        variable.to_bytes().split(|&byte| byte == b'=').next()
+    }
+    let mut env: Vec<&CStr> = Vec::with_capacity(128);
+    for mut layer in layers {
+        while let Ok(variable) = CStr::from_bytes_until_nul(layer) {
+            layer = &layer[variable.count_bytes() + 1..];
+            env.push(variable);
+        }
+    }
+    let mut names = HashSet::with_capacity(env.len());
+    env.reverse();
+    env.retain(|variable| names.insert(name(variable)));
     env.reverse();
     env
 }

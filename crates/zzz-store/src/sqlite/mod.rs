@@ -28,7 +28,7 @@ use crate::home::{Home, Lock};
 use crate::ledger::{Error, Ledger, Result, Snapshot, Transaction};
 use crate::mark::Mark;
 use rows::Head;
-use write::Session;
+use write::{Session, WriterState};
 
 pub const FORMAT: u32 = 1;
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"zzzq");
@@ -46,8 +46,7 @@ const MARK: &str = "ledger.mark";
 pub struct Sqlite {
     connection: Connection,
     folder: PathBuf,
-    /// Only the writer has it.
-    mark: Option<File>,
+    writer: Option<WriterState>,
     /// The length of the log as of the last commit, or zero if there has been none.
     log_pages: Arc<AtomicU64>,
     /// The same, as of the last tidying.
@@ -65,7 +64,7 @@ impl Sqlite {
         if !path.exists() {
             durable::replace(&path, mark.text().as_bytes(), &home.scratch())?;
         }
-        ledger.mark = Some(File::options().write(true).open(path)?);
+        ledger.writer = Some(WriterState::new(File::options().write(true).open(path)?));
         ledger
             .connection
             .execute_batch(&format!("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = {LOG_RESERVE}"))?;
@@ -123,7 +122,7 @@ impl Sqlite {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.busy_timeout(Duration::from_secs(5))?;
         connection.set_prepared_statement_cache_capacity(64);
-        Ok(Self { connection, folder: folder.into(), mark: None, log_pages: Arc::default(), tidied_pages: 0 })
+        Ok(Self { connection, folder: folder.into(), writer: None, log_pages: Arc::default(), tidied_pages: 0 })
     }
 
     /// A new ledger in the scratch folder, whose ids start after `last_job`.
@@ -149,7 +148,7 @@ impl Sqlite {
     }
 
     fn session(&mut self, begin: &str) -> Result<Session<'_>> {
-        Session::begin(&self.connection, begin, self.mark.as_ref())
+        Session::begin(&self.connection, begin, self.writer.as_mut())
     }
 
     /// Where the file system cannot do this, zzz runs without the reserve.
@@ -224,7 +223,7 @@ impl Ledger for Sqlite {
     fn close(self: Box<Self>) -> Result<()> {
         self.checkpoint("TRUNCATE")?;
         self.reserve_log();
-        Ok(self.mark.iter().try_for_each(File::sync_all)?)
+        Ok(self.writer.iter().try_for_each(|writer| writer.mark.sync_all())?)
     }
 }
 

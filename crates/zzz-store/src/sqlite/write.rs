@@ -20,12 +20,26 @@ use crate::ledger::{ClockReading, Error, Receipt, Result, Snapshot, Transaction,
 /// An open SQLite transaction, for reading or for writing. Dropping it rolls it back.
 pub struct Session<'a> {
     pub connection: &'a Connection,
-    mark: Option<&'a File>,
+    writer: Option<&'a mut WriterState>,
     changes_before: u64,
     head: Option<Head>,
     queues: Option<BTreeMap<Name, Queue>>,
+    has_changed_head: bool,
     changed_queues: BTreeSet<Name>,
     objects: BTreeMap<Hash, Pending>,
+}
+
+/// What the one writer carries from a commit to its next transaction, so as not to read it again.
+pub struct WriterState {
+    pub mark: File,
+    head: Option<Head>,
+    queues: Option<BTreeMap<Name, Queue>>,
+}
+
+impl WriterState {
+    pub fn new(mark: File) -> Self {
+        Self { mark, head: None, queues: None }
+    }
 }
 
 #[derive(Default)]
@@ -35,14 +49,16 @@ struct Pending {
 }
 
 impl<'a> Session<'a> {
-    pub fn begin(connection: &'a Connection, begin: &str, mark: Option<&'a File>) -> Result<Self> {
+    pub fn begin(connection: &'a Connection, begin: &str, mut writer: Option<&'a mut WriterState>) -> Result<Self> {
         connection.prepare_cached(begin)?.execute(())?;
+        let (head, queues) = writer.as_mut().map(|writer| (writer.head.take(), writer.queues.take())).unwrap_or_default();
         Ok(Self {
             connection,
-            mark,
+            writer,
             changes_before: connection.total_changes(),
-            head: None,
-            queues: None,
+            head,
+            queues,
+            has_changed_head: false,
             changed_queues: BTreeSet::new(),
             objects: BTreeMap::new(),
         })
@@ -66,6 +82,7 @@ impl<'a> Session<'a> {
 
     fn head(&mut self) -> Result<&mut Head> {
         let head = self.head.take().map_or_else(|| self.stored_head(), Ok)?;
+        self.has_changed_head = true;
         Ok(self.head.insert(head))
     }
 
@@ -273,18 +290,21 @@ impl Transaction for Session<'_> {
         }
         for queue in self.changed_queues.iter().filter_map(|name| self.queues.as_ref()?.get(name)) {
             let (record, checksum) = seal(queue)?;
-            self.run("REPLACE INTO queues VALUES (?, ?, ?)", (&*queue.name, record, checksum))?;
+            let statement = "INSERT INTO queues VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?2, checksum = ?3";
+            self.run(statement, (&*queue.name, record, checksum))?;
         }
-        if self.head.is_none() && self.connection.total_changes() == self.changes_before {
-            return Ok(());
+        if self.has_changed_head || self.connection.total_changes() > self.changes_before {
+            let head = self.head()?;
+            head.mark.commits += 1;
+            let (mark, (record, checksum)) = (head.mark, seal(head)?);
+            self.run("UPDATE head SET record = ?, checksum = ?", (record, checksum))?;
+            self.run("COMMIT", ())?;
+            // The commit stands whatever happens now, and a mark may lag.
+            let _ = self.writer.as_ref().map(|writer| mark.overwrite(&writer.mark));
         }
-        let head = self.head()?;
-        head.mark.commits += 1;
-        let (mark, (record, checksum)) = (head.mark, seal(head)?);
-        self.run("UPDATE head SET record = ?, checksum = ?", (record, checksum))?;
-        self.run("COMMIT", ())?;
-        // The commit stands whatever happens now, and a mark may lag.
-        let _ = self.mark.map(|file| mark.overwrite(file));
+        if let Some(writer) = self.writer.take() {
+            (writer.head, writer.queues) = (self.head.take(), self.queues.take());
+        }
         Ok(())
     }
 }

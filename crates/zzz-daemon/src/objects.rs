@@ -1,0 +1,46 @@
+//! Reads each object once, however many jobs share it. Objects never change, so this is never stale.
+
+use std::sync::Arc;
+
+use zzz_core::definition::Definition;
+use zzz_core::object::Hash;
+use zzz_core::surroundings::Inheritance;
+use zzz_store::ledger::{Result, Snapshot};
+
+const MOST_KEPT: usize = 4;
+
+#[derive(Default)]
+pub struct Objects {
+    definitions: Recent<Definition>,
+    inheritances: Recent<Inheritance>,
+}
+
+impl Objects {
+    pub fn definition(&mut self, ledger: &dyn Snapshot, hash: Hash) -> Result<Arc<Definition>> {
+        self.definitions.get(hash, || ledger.definition(hash))
+    }
+
+    pub fn inheritance(&mut self, ledger: &dyn Snapshot, hash: Hash) -> Result<Arc<Inheritance>> {
+        self.inheritances.get(hash, || ledger.inheritance(hash))
+    }
+}
+
+struct Recent<T>(Vec<(Hash, Arc<T>)>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Recent<T> {
+    fn get(&mut self, hash: Hash, read: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        let value = match self.0.iter().position(|(known, _)| *known == hash) {
+            Some(place) => self.0.remove(place).1,
+            None => Arc::new(read()?),
+        };
+        self.0.insert(0, (hash, Arc::clone(&value)));
+        self.0.truncate(MOST_KEPT);
+        Ok(value)
+    }
+}
