@@ -26,7 +26,7 @@ fn millis(command: &mut Command) -> Result<f64> {
 }
 
 pub fn drain(bench: &Bench, report: &mut Report) -> Result<()> {
-    const JOBS: usize = 5000;
+    const JOBS: usize = 2000;
     /// task-spooler blocks at about a thousand.
     const SPOOLED: usize = 900;
     let folder = bench.folder()?;
@@ -40,6 +40,7 @@ pub fn drain(bench: &Bench, report: &mut Report) -> Result<()> {
         zzz.run(&["queue", "default", "--slots", "2"])?;
         let took = seconds(|| zzz.run(&["submit", text(&jobs)?]).and_then(|()| zzz.run(&["wait"])))?;
         ensure!(zzz.count("succeeded")? == JOBS as u64, "not every job succeeded");
+        zzz.run(&["daemon", "stop"])?;
         homes.push(zzz);
         Ok(JOBS as f64 / took)
     };
@@ -54,7 +55,7 @@ pub fn drain(bench: &Bench, report: &mut Report) -> Result<()> {
         spoolers.push(spooler);
         Ok(SPOOLED as f64 / took)
     };
-    let [zzz, xargs, spooler] = medians(3, [&mut with_zzz, &mut with_xargs, &mut with_spooler])?;
+    let [zzz, xargs, spooler] = medians(9, [&mut with_zzz, &mut with_xargs, &mut with_spooler])?;
     report.ratio("Trivial jobs a second, 2 slots", "", zzz, ("xargs", xargs), AtLeast(0.6));
     report.ratio("(the same for task-spooler)", "", spooler, ("xargs", xargs), Target::None);
     Ok(())

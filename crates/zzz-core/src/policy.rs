@@ -35,7 +35,7 @@ impl Default for Backoff {
 
 impl Backoff {
     fn delay(self, earlier_delays: u32) -> Duration {
-        let growth = self.multiplier.powf(earlier_delays.into()).min(f64::MAX);
+        let growth = self.multiplier.powi(earlier_delays.try_into().unwrap_or(i32::MAX)).min(f64::MAX);
         Duration::try_from_secs_f64(self.base.as_secs_f64() * growth).map_or(self.cap, |delay| delay.min(self.cap))
     }
 }

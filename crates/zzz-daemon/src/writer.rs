@@ -193,7 +193,7 @@ impl Writer {
             match &self.gate {
                 Gate::Closed => hold = Some("the daemon is stopping".into()),
                 Gate::Held { reason, until } if *until > now.steady => {
-                    (hold, start_more) = (Some(reason.clone()), Some(*until))
+                    (hold, start_more) = (Some(reason.clone()), Some(*until));
                 }
                 Gate::Open | Gate::Held { .. } => {
                     let allowed = self.most_running.saturating_sub(running);

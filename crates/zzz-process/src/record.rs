@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::identity::Process;
 use crate::protocol::Ending;
+use crate::sys;
 
 const FILE: &str = "run";
 /// Only the latest start is ever in question, and its lines are the last.
@@ -95,7 +96,7 @@ impl Record {
     pub fn append(&self, fact: Fact) -> io::Result<()> {
         let json = serde_json::to_string(&Line { generation: self.generation, fact })?;
         let mut last = [b'\n'];
-        if let Some(end) = self.file.metadata()?.len().checked_sub(1) {
+        if let Some(end) = sys::length(&self.file)?.checked_sub(1) {
             self.file.read_exact_at(&mut last, end)?;
         }
         // A torn line before this one must not swallow it.
@@ -146,7 +147,7 @@ fn open(folder: &Path) -> io::Result<Option<File>> {
 }
 
 fn tail(file: &File) -> io::Result<Vec<u8>> {
-    let length = file.metadata()?.len();
+    let length = sys::length(file)?;
     let mut text = vec![0; length.min(TAIL) as usize];
     file.read_exact_at(&mut text, length.saturating_sub(TAIL))?;
     Ok(text)

@@ -2,7 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 
@@ -102,6 +103,12 @@ impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+/// Not by `stat`: since Linux 6.13, a write after one moves the clock of file times on for the whole machine. The
+/// ledger's next write then changes its inode, and its commit waits for one more trip to the disk.
+pub(crate) fn length(mut file: &File) -> io::Result<u64> {
+    file.seek(SeekFrom::End(0))
 }
 
 /// Runs `then` on a thread of its own when Ctrl-C is pressed. Call it before starting any other thread.

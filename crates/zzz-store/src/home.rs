@@ -265,5 +265,5 @@ pub fn empty(folder: &Path) -> io::Result<()> {
         let entry = entry?;
         if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) }
     };
-    fs::read_dir(folder)?.map(delete).fold(Ok(()), |earlier, result| result.and(earlier))
+    fs::read_dir(folder)?.filter_map(|entry| delete(entry).err()).last().map_or(Ok(()), Err)
 }

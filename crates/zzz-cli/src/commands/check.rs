@@ -75,11 +75,11 @@ impl Args {
                     all.try_for_each(|job| out.json(&json!({ "kind": "job", "name": job.name })))?;
                 }
                 Ok(jobs) if self.expand => {
-                    jobs.iter().try_for_each(|job| out.line(format_args!("{:#}", job.to_sexp())))?
+                    jobs.iter().try_for_each(|job| out.line(format_args!("{:#}", job.to_sexp())))?;
                 }
                 Ok(_) if is_config => out.line(format_args!("{}: settings, no errors", file.name))?,
                 Ok(jobs) => {
-                    out.line(format_args!("{}: {}, no errors", file.name, counted(jobs.len() as u64, "job")))?
+                    out.line(format_args!("{}: {}, no errors", file.name, counted(jobs.len() as u64, "job")))?;
                 }
                 Err(problems) => {
                     all_good = false;

@@ -73,7 +73,7 @@ impl Args {
         match Home::locate().and_then(|home| home.check().map(|exists| (home, exists))) {
             Err(error) => findings.add("home", Status::Error, error),
             Ok((home, false)) => {
-                findings.add("home", Status::Ok, format!("{} is not in use yet", home.root().display()))
+                findings.add("home", Status::Ok, format!("{} is not in use yet", home.root().display()));
             }
             Ok((home, true)) => examine(&home, self.salvage, &mut findings),
         }
@@ -88,7 +88,7 @@ impl Args {
             match self.json {
                 true => out.json(finding)?,
                 false => {
-                    out.line(format_args!("{:7}  {:8}  {}", style.apply_to(word), finding.check, finding.message))?
+                    out.line(format_args!("{:7}  {:8}  {}", style.apply_to(word), finding.check, finding.message))?;
                 }
             }
         }

@@ -102,7 +102,7 @@ impl Args {
 pub fn follow(home: &Home, id: JobId, printer: &mut Printer) -> Result<Job> {
     let (ended, end) = mpsc::channel();
     let client = connect::client_of(home);
-    std::thread::Builder::new().spawn(move || ended.send(until_ended(&client, id)))?;
+    std::thread::Builder::new().spawn(move || _ = ended.send(until_ended(&client, id)))?;
     let mut log = Reader::new(&home.job(id));
     let mut pause = SHORTEST_PAUSE;
     loop {

@@ -61,7 +61,7 @@ pub fn is_root() -> bool {
     assert!(is_root || std::env::var_os("CI").is_none(), "{test} needs root, and may not be skipped in CI");
     if !is_root {
         // Not `eprintln!`, which the test harness would hide.
-        writeln!(std::io::stderr(), "SKIPPED {test}: it needs root").unwrap();
+        std::io::stderr().write_all(format!("SKIPPED {test}: it needs root\n").as_bytes()).unwrap();
     }
     is_root
 }

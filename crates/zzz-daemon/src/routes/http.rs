@@ -2,6 +2,7 @@
 
 use std::io;
 use std::str::FromStr;
+use std::time::Duration;
 
 use axum::Json;
 use axum::body::Bytes;
@@ -14,6 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::SocketAddr;
 use tokio::net::{UnixListener, UnixStream};
+use tokio::time::timeout;
 use zzz_api::{Fault, FaultKind, TOKEN_HEADER};
 
 use crate::error::{Error, Result, stopping};
@@ -32,20 +34,28 @@ impl Listener for OwnerOnly {
     async fn accept(&mut self) -> (UnixStream, SocketAddr) {
         let owner = rustix::process::geteuid().as_raw();
         loop {
-            let (mut stream, address) = Listener::accept(&mut self.0).await;
+            let (stream, address) = Listener::accept(&mut self.0).await;
             if stream.peer_cred().is_ok_and(|peer| peer.uid() == owner || peer.uid() == 0) {
                 return (stream, address);
             }
-            let fault = FaultKind::Forbidden.with("this daemon belongs to another user; set ZZZ_HOME to your own");
-            let body = serde_json::to_string(&fault).unwrap_or_default();
-            let refusal = format!("HTTP/1.1 403 Forbidden\r\ncontent-length: {}\r\n\r\n{body}", body.len());
-            let _ = stream.write_all(refusal.as_bytes()).await;
+            tokio::spawn(timeout(Duration::from_secs(1), refuse(stream)));
         }
     }
 
     fn local_addr(&self) -> io::Result<SocketAddr> {
         self.0.local_addr()
     }
+}
+
+async fn refuse(mut stream: UnixStream) -> io::Result<u64> {
+    let body = serde_json::to_string(
+        &FaultKind::Forbidden.with("this daemon belongs to another user; set ZZZ_HOME to your own"),
+    )?;
+    stream
+        .write_all(format!("HTTP/1.1 403 Forbidden\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())
+        .await?;
+    // A client that is hung up on before it has spoken never reads why.
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
 }
 
 impl IntoResponse for Error {

@@ -24,7 +24,13 @@ const GLIMPSE: u64 = 20;
 
 impl Services {
     pub(super) fn viewer(&self, explain: bool) -> Viewer {
-        Viewer { home: self.home.clone(), live: self.live.clone(), now: self.clock.now(), hold: self.condition.borrow().hold.clone(), explain }
+        Viewer {
+            home: self.home.clone(),
+            live: self.live.clone(),
+            now: self.clock.now(),
+            hold: self.condition.borrow().hold.clone(),
+            explain,
+        }
     }
 
     async fn page(&self, List { select, after, limit, explain }: List) -> Result<Page> {

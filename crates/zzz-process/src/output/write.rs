@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Entry, Origin, Stream, segment_paths, segments};
 use crate::protocol::wall_micros;
+use crate::sys;
 
 const TAIL_SEGMENTS: u64 = 4;
 /// Output that follows sooner than this, on the same stream, shares an index entry.
@@ -80,7 +81,7 @@ impl Writer {
             segment_paths(&self.folder, offset).map(|path| File::options().append(true).create(true).open(path));
         let (data, index) = (data?, index?);
         let capacity = if offset == 0 { self.limit - self.tail_bytes() } else { self.tail_bytes() / TAIL_SEGMENTS };
-        let (length, found) = (data.metadata()?.len(), index.metadata()?.len());
+        let (length, found) = (sys::length(&data)?, sys::length(&index)?);
         let index_length = found - found % Entry::BYTES as u64;
         if index_length < found {
             index.set_len(index_length)?;

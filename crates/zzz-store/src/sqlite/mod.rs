@@ -33,7 +33,8 @@ use write::{Session, WriterState};
 pub const FORMAT: u32 = 1;
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"zzzq");
 const SCHEMA: &str = include_str!("schema.sql");
-const PAGE_BYTES: u64 = 4096;
+/// A commit changes a few bytes in each of about ten pages, and must checksum, write and sync them whole.
+const PAGE_BYTES: u64 = 1024;
 /// The log is folded into the main file when it passes half of this. The other half is set aside on the disk, so
 /// that jobs can still be ended and cancelled when the disk is full.
 const LOG_RESERVE: u64 = 4 << 20;

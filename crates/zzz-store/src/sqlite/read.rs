@@ -132,10 +132,10 @@ impl Snapshot for Session<'_> {
         let mut counts: BTreeMap<String, Tally> = BTreeMap::new();
         for (&range, &stages) in filter.ranges.iter().flat_map(|range| passes.iter().map(move |pass| (range, pass))) {
             self.each(&query, params_from_iter(bounds(filter, range, stages)), |row| {
-                let number: i64 = row.get(1)?;
+                let number: i64 = rows::get(row, 1)?;
                 let stage = Stage::ALL.into_iter().find(|&stage| stage as i64 == number);
                 let stage = stage.ok_or_else(|| Error::Damaged(format!("a job is at the unknown stage {number}")))?;
-                counts.entry(row.get(0)?).or_default().add(stage, 1);
+                counts.entry(rows::get(row, 0)?).or_default().add(stage, 1);
                 Ok(())
             })?;
         }
@@ -158,7 +158,7 @@ impl Snapshot for Session<'_> {
 
     fn delayed(&self, limit: u64) -> Result<Vec<(Steady, JobId)>> {
         let query = "SELECT due, id FROM jobs INDEXED BY jobs_by_due WHERE due IS NOT NULL ORDER BY due, id LIMIT ?";
-        self.all(query, [clamp(limit)], |row| Ok((Steady(row.get(0)?), rows::id(row, 1)?)))
+        self.all(query, [clamp(limit)], |row| Ok((Steady(rows::get(row, 0)?), rows::id(row, 1)?)))
     }
 
     fn ended(&self, order: Order, from: Option<(Time, JobId)>, limit: u64) -> Result<Vec<(Time, JobId)>> {
@@ -168,7 +168,7 @@ impl Snapshot for Session<'_> {
         let select = "SELECT ended, id FROM jobs INDEXED BY jobs_by_end";
         let at_once = format!("{select} WHERE ended = ? AND id {beyond} ? ORDER BY id {sorted} LIMIT ?");
         let later = format!("{select} WHERE ended {beyond} ? ORDER BY ended {sorted}, id {sorted} LIMIT ?");
-        let read = |row: &Row<'_>| Ok((Time(row.get(0)?), rows::id(row, 1)?));
+        let read = |row: &Row<'_>| Ok((Time(rows::get(row, 0)?), rows::id(row, 1)?));
         let mut jobs = self.all(&at_once, (time, id, clamp(limit)), read)?;
         jobs.extend(self.all(&later, (time, clamp(limit - jobs.len() as u64)), read)?);
         Ok(jobs)
@@ -199,7 +199,7 @@ impl Snapshot for Session<'_> {
             return Ok(object.clone());
         }
         let query = "SELECT bytes FROM objects JOIN bodies ON id = body WHERE hash = ?";
-        match self.first(query, [hash.0], |row| Ok(Object::new(row.get(0)?)))? {
+        match self.first(query, [hash.0], |row| Ok(Object::new(rows::get(row, 0)?)))? {
             Some(object) if object.hash() == hash => Ok(object),
             Some(_) => Err(Error::Damaged(format!("the stored command or environment {hash} does not match its hash"))),
             None => Err(Error::Damaged(format!("the stored command or environment {hash} is missing"))),
@@ -216,7 +216,7 @@ impl Snapshot for Session<'_> {
             "SELECT number, record, checksum FROM trace WHERE number {beyond} ?1
              AND (?2 IS NULL OR ?2 BETWEEN first_job AND last_job) ORDER BY number {sorted} LIMIT ?3"
         );
-        let read = |row: &Row<'_>| Ok((row.get::<_, i64>(0)? as u64, unseal(row, "an entry of the trace")?));
+        let read = |row: &Row<'_>| Ok((rows::get::<i64>(row, 0)? as u64, unseal(row, "an entry of the trace")?));
         self.all(&query, (from.map_or(start, clamp), job.map(sql), clamp(limit)), read)
     }
 

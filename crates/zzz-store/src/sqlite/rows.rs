@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use rusqlite::Row;
-use rusqlite::types::ValueRef;
+use rusqlite::types::{FromSql, ValueRef};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -69,8 +69,13 @@ pub fn job(row: &Row<'_>) -> Result<Job> {
     }
 }
 
+/// `Row::get` panics when the value is of another type and the column's name is damaged too.
+pub fn get<T: FromSql>(row: &Row<'_>, column: usize) -> Result<T> {
+    T::column_result(row.get_ref(column)?).map_err(|_| Error::Damaged("a value is not of its column's type".into()))
+}
+
 pub fn id(row: &Row<'_>, column: usize) -> Result<JobId> {
-    Ok(JobId(row.get::<_, i64>(column)? as u64))
+    Ok(JobId(get::<i64>(row, column)? as u64))
 }
 
 pub fn sql(id: JobId) -> i64 {

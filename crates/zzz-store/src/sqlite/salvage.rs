@@ -116,13 +116,14 @@ impl Rescue<'_, '_, '_> {
         queues.iter().try_for_each(|queue| self.new.set_queue(&queue.name, queue.settings))?;
 
         scan(old, "jobs", self.last_job.0, rows::job, |job| self.job(last_start(job.id), job))?;
-        let entry = |row: &Row<'_>| Ok((row.get::<_, i64>(0)?, unseal::<Entry>(row, "")?));
+        let entry = |row: &Row<'_>| Ok((rows::get::<i64>(row, 0)?, unseal::<Entry>(row, "")?));
         scan(old, "trace", 0, entry, |(number, entry)| {
             // Under their old numbers, which followers of the trace use as a cursor.
             let given = self.new.record(&entry)?;
             self.new.run("UPDATE trace SET number = max(?1, ?2) WHERE number = ?2", [number, clamp(given)]).map(drop)
         })?;
-        let receipt = |row: &Row<'_>| Ok((row.get::<_, String>(1)?, Time(row.get(2)?), unseal::<Receipt>(row, "")?));
+        let receipt =
+            |row: &Row<'_>| Ok((rows::get::<String>(row, 1)?, Time(rows::get(row, 2)?), unseal::<Receipt>(row, "")?));
         scan(old, "receipts", 0, receipt, |(token, at, receipt)| match self.new.receipt(&token)? {
             None => self.new.give_receipt(&token, at, &receipt),
             Some(_) => Ok(()),

@@ -27,7 +27,7 @@ pub fn verify(home: &Home) -> Result<Census> {
     }
     let (mut ledger, mark) = Sqlite::inspect(home)?;
     let session = ledger.session("BEGIN")?;
-    let verdict = session.first("PRAGMA integrity_check(1)", (), |row| Ok(row.get::<_, String>(0)?))?;
+    let verdict = session.first("PRAGMA integrity_check(1)", (), |row| rows::get::<String>(row, 0))?;
     if let Some(fault) = verdict.filter(|verdict| verdict != "ok") {
         return Err(Error::Damaged(format!("SQLite says: {}", fault.replace('\n', " "))));
     }
@@ -52,7 +52,7 @@ pub fn verify(home: &Home) -> Result<Census> {
     for (&hash, &count) in &uses {
         session.object(hash)?;
         census.objects += 1;
-        if session.first("SELECT uses FROM objects WHERE hash = ?", [hash.0], |row| Ok(row.get(0)?))? != Some(count) {
+        if session.first("SELECT uses FROM objects WHERE hash = ?", [hash.0], |row| rows::get(row, 0))? != Some(count) {
             return Err(Error::Damaged(format!("the uses of the object {hash} are miscounted")));
         }
     }
@@ -66,7 +66,7 @@ pub fn verify(home: &Home) -> Result<Census> {
 impl Session<'_> {
     /// Checks the schema, the queues and the head, and says how far the ledger has got.
     pub(super) fn check_frame(&self) -> Result<Mark> {
-        let statements = self.all("SELECT sql FROM sqlite_schema", (), |row| Ok(row.get::<_, String>(0)?))?;
+        let statements = self.all("SELECT sql FROM sqlite_schema", (), |row| rows::get::<String>(row, 0))?;
         let is_ours = |statement: &String| SCHEMA.contains(&format!("{statement};"));
         if statements.iter().filter(|statement| is_ours(statement)).count() != SCHEMA.matches("CREATE ").count() {
             return Err(Error::Damaged("its tables are not as zzz made them".into()));

@@ -51,7 +51,8 @@ struct Pending {
 impl<'a> Session<'a> {
     pub fn begin(connection: &'a Connection, begin: &str, mut writer: Option<&'a mut WriterState>) -> Result<Self> {
         connection.prepare_cached(begin)?.execute(())?;
-        let (head, queues) = writer.as_mut().map(|writer| (writer.head.take(), writer.queues.take())).unwrap_or_default();
+        let (head, queues) =
+            writer.as_mut().map(|writer| (writer.head.take(), writer.queues.take())).unwrap_or_default();
         Ok(Self {
             connection,
             writer,
@@ -290,7 +291,8 @@ impl Transaction for Session<'_> {
         }
         for queue in self.changed_queues.iter().filter_map(|name| self.queues.as_ref()?.get(name)) {
             let (record, checksum) = seal(queue)?;
-            let statement = "INSERT INTO queues VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?2, checksum = ?3";
+            let statement =
+                "INSERT INTO queues VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?2, checksum = ?3";
             self.run(statement, (&*queue.name, record, checksum))?;
         }
         if self.has_changed_head || self.connection.total_changes() > self.changes_before {
