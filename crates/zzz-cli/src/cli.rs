@@ -2,10 +2,12 @@
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 use zzz_api::request::Verb;
 
 use crate::commands::{act, add, check, daemon, doctor, edit, log, ls, queue, run, show, submit, trace, wait, why};
+use crate::hints;
 
 /// A job queue that does not lose work
 #[derive(Parser)]
@@ -23,6 +25,21 @@ State is kept in $ZZZ_HOME (by default ~/.local/state/zzz). The daemon starts wh
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+}
+
+impl Cli {
+    /// Exits on wrong usage, or having shown help.
+    pub fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|mut error| {
+            let typed = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
+            let is_first = |typed: &String| std::env::args_os().nth(1).is_some_and(|first| first == **typed);
+            if let Some(tip) = typed.filter(is_first).and_then(|typed| hints::command_meant(&typed)) {
+                error.remove(ContextKind::SuggestedSubcommand);
+                error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            }
+            error.exit()
+        })
+    }
 }
 
 // Deferred, so that only the arguments of the command that was typed are built.

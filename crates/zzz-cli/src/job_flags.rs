@@ -9,12 +9,14 @@ use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, value_parser};
 use serde_json::{Value, json};
 use zzz_api::JobSpec;
+use zzz_api::request::List;
 use zzz_core::bytes::Bytes;
 use zzz_core::language::MAX_JOB_BYTES;
 use zzz_core::language::options::{JobOption, OPTIONS, Shape};
+use zzz_core::selection::{Selection, Target};
 
-use crate::Usage;
 use crate::terminal::remark;
+use crate::{Usage, connect};
 
 const HEADING: &str = "Job options";
 
@@ -76,6 +78,13 @@ impl JobFlags {
             let value = match (option.shape, &values[..]) {
                 (Shape::One, [value]) => json!(value),
                 (Shape::Job, [command]) => handler(command),
+                // An empty `--after "$id"` comes from an add that failed, and must not let this job go ahead.
+                (Shape::Words, _) if values.iter().any(|value| words(value).next().is_none()) => {
+                    return Err(Usage(format!("--{} is given nothing", option.name)).into());
+                }
+                (Shape::Words, _) if option.name == "after" => {
+                    json!(values.iter().flat_map(words).map(dependency).collect::<Result<Vec<_>>>()?)
+                }
                 (Shape::Words, _) => json!(values.iter().flat_map(words).collect::<Vec<_>>()),
                 (Shape::Variables, _) => json!(values.iter().map(variable).collect::<Result<Vec<_>>>()?),
                 (Shape::One | Shape::Job | Shape::Texts, _) => json!(values),
@@ -97,6 +106,14 @@ fn words(text: &Bytes) -> impl Iterator<Item = Bytes> {
     text.split(|byte| b",() \t\r\n\"".contains(byte)).filter(|word| !word.is_empty()).map(Bytes::from)
 }
 
+/// As in every other command, a name means the newest job that has it.
+fn dependency(word: Bytes) -> Result<Bytes> {
+    let Some(Ok(name @ Target::Name(_))) = str::from_utf8(&word).ok().map(str::parse) else { return Ok(word) };
+    let select = Selection { jobs: vec![name], ..Selection::default() };
+    let page = connect::client()?.list(&List { select, ..List::default() }).context("unknown dependency")?;
+    Ok(page.jobs.first().map_or(word, |job| job.id.to_string().as_str().into()))
+}
+
 fn variable(assignment: &Bytes) -> Result<[Bytes; 2]> {
     match assignment.splitn(2, |&byte| byte == b'=').collect::<Vec<_>>()[..] {
         [name, value] => Ok([name.into(), value.into()]),
@@ -106,8 +123,11 @@ fn variable(assignment: &Bytes) -> Result<[Bytes; 2]> {
 
 /// A shell command may start with a parenthesis too, but hardly with one of these.
 fn handler(command: &Bytes) -> Value {
-    match str::from_utf8(command).map(str::trim_start) {
-        Ok(form) if form.starts_with("(run \"") || form.starts_with("(sh \"") => json!(form),
+    let text = str::from_utf8(command).unwrap_or_default();
+    let mut words = text.trim_start().strip_prefix('(').unwrap_or_default().split_whitespace();
+    match (words.next(), words.next()) {
+        (Some("run"), _) => json!(text),
+        (Some("sh"), Some(script)) if script.starts_with('"') => json!(text),
         _ => json!({ "sh": command }),
     }
 }
@@ -115,14 +135,13 @@ fn handler(command: &Bytes) -> Value {
 /// Sets the spec's command from `--sh` or the words after `--`, and says whether there was one.
 pub fn set_command(spec: &mut JobSpec, sh: Option<Option<OsString>>, words: Vec<OsString>) -> Result<bool> {
     let words: Vec<_> = words.into_iter().map(Bytes::from).collect();
-    match (sh, &words[..]) {
-        (None, []) => return Ok(false),
-        (None, _) => spec.set("argv", words),
-        (Some(Some(script)), []) => spec.set("sh", Bytes::from(script)),
-        (Some(None), [script]) => spec.set("sh", script),
-        (Some(_), _) => {
-            return Err(Usage("--sh takes the whole command as one argument; put it in quotes".into()).into());
-        }
+    let Some(script) = sh else {
+        return Ok((!words.is_empty()).then(|| spec.set("argv", words)).is_some());
+    };
+    match &script.map(Bytes::from).into_iter().chain(words).collect::<Vec<_>>()[..] {
+        [script] if script.trim_ascii().is_empty() => return Err(Usage("--sh is given an empty command".into()).into()),
+        [script] => spec.set("sh", script),
+        _ => return Err(Usage("--sh takes the whole command as one argument; put it in quotes".into()).into()),
     }
     Ok(true)
 }

@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod connect;
 mod diagnostics;
+mod hints;
 mod job_flags;
 mod select;
 mod table;
@@ -11,8 +12,6 @@ mod terminal;
 
 use std::io;
 use std::process::ExitCode;
-
-use clap::Parser;
 
 use cli::{Cli, Command};
 
@@ -27,7 +26,7 @@ struct Usage(String);
 
 fn main() -> ExitCode {
     zzz_process::nursery::run_if_asked();
-    let command = Cli::parse().command;
+    let command = Cli::read().command;
     let stands_for_job = matches!(command, Command::Run(_));
     // For these, 0 would say that jobs had succeeded.
     let is_verdict = stands_for_job || matches!(command, Command::Submit(_) | Command::Wait(_));

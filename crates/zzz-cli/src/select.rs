@@ -1,5 +1,7 @@
 //! The arguments that say which jobs a command is about.
 
+use std::str::FromStr;
+
 use anyhow::Result;
 use zzz_api::Client;
 use zzz_api::reply::Job;
@@ -14,7 +16,7 @@ use crate::Usage;
 pub struct Select {
     /// An id, a range such as 40-60, or a name, which means the newest job of that name
     #[arg(value_name = "JOB")]
-    jobs: Vec<Target>,
+    jobs: Vec<Targets>,
 
     /// Only jobs with this label
     #[arg(long)]
@@ -31,7 +33,28 @@ pub struct Select {
 
 impl From<Select> for Selection {
     fn from(Select { jobs, label, queue, states }: Select) -> Self {
-        Self { jobs, label, queue, states }
+        Self { jobs: Targets::flatten(jobs), label, queue, states }
+    }
+}
+
+/// One argument: a target, or ids and ranges with commas between, as `--after` takes them.
+#[derive(Clone)]
+pub struct Targets(Vec<Target>);
+
+impl Targets {
+    pub fn flatten(arguments: Vec<Self>) -> Vec<Target> {
+        arguments.into_iter().flat_map(|targets| targets.0).collect()
+    }
+}
+
+impl FromStr for Targets {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match Name::looks_like_ids(text) {
+            true => text.split(',').map(str::parse).collect::<Result<_, _>>().map(Self),
+            false => Ok(Self(vec![text.parse()?])),
+        }
     }
 }
 

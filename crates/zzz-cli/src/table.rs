@@ -15,37 +15,36 @@ pub struct Column {
     alignment: Alignment,
     /// Whether it may be cut short to fit.
     elastic: bool,
+    /// Whether it may be left out to make room.
+    minor: bool,
 }
 
 impl Column {
     pub const fn text(heading: &'static str) -> Self {
-        Self { heading, alignment: Alignment::Left, elastic: false }
+        Self { heading, alignment: Alignment::Left, elastic: false, minor: false }
     }
 
     pub const fn number(heading: &'static str) -> Self {
-        Self { heading, alignment: Alignment::Right, elastic: false }
+        Self { heading, alignment: Alignment::Right, elastic: false, minor: false }
     }
 
     pub const fn elastic(heading: &'static str) -> Self {
-        Self { heading, alignment: Alignment::Left, elastic: true }
+        Self { heading, alignment: Alignment::Left, elastic: true, minor: false }
+    }
+
+    pub const fn minor(self) -> Self {
+        Self { minor: true, ..self }
     }
 }
 
 /// A column with nothing in it is left out of the table, but never out of the lines.
 pub fn print<const N: usize>(out: &mut Out, columns: &[Column; N], rows: &[[String; N]]) -> io::Result<()> {
     let Some(room) = terminal::width() else { return rows.iter().try_for_each(|row| out.line(joined(row, "\t"))) };
-    let mut widths: [usize; N] = std::array::from_fn(|column| {
+    let wanted = std::array::from_fn(|column| {
         let widest = rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
-        if widest == 0 { 0 } else { widest.max(columns[column].heading.len()) }
+        if widest == 0 { 0 } else { widest.max(columns[column].heading.len()).min(room) }
     });
-    widths.iter_mut().for_each(|width| *width = room.min(*width));
-    let total =
-        |widths: &[usize]| widths.iter().filter(|&&width| width > 0).map(|width| width + GAP.len()).sum::<usize>();
-    while total(&widths) > room + GAP.len() {
-        let shrinkable = (0..N).filter(|&column| columns[column].elastic && widths[column] > NARROWEST);
-        let Some(widest) = shrinkable.max_by_key(|&column| widths[column]) else { break };
-        widths[widest] -= 1;
-    }
+    let widths = share(room, columns, wanted);
     let heading = columns.each_ref().map(|column| Style::new().bold().apply_to(column.heading).to_string());
     for row in std::iter::once(&heading).chain(rows).filter(|_| !rows.is_empty()) {
         let cell = |column: usize| {
@@ -56,6 +55,26 @@ pub fn print<const N: usize>(out: &mut Out, columns: &[Column; N], rows: &[[Stri
         out.line(fit(line.trim_end(), room))?;
     }
     Ok(())
+}
+
+/// Cuts the elastic columns short, and if that is not enough, leaves out the minor ones, the last first.
+fn share<const N: usize>(room: usize, columns: &[Column; N], mut wanted: [usize; N]) -> [usize; N] {
+    let fits = |widths: &[usize]| {
+        widths.iter().filter(|&&width| width > 0).map(|width| width + GAP.len()).sum::<usize>() <= room + GAP.len()
+    };
+    let mut widths = wanted;
+    while !fits(&widths) {
+        let shrinkable = (0..N).filter(|&column| columns[column].elastic && widths[column] > NARROWEST);
+        if let Some(widest) = shrinkable.max_by_key(|&column| widths[column]) {
+            widths[widest] -= 1;
+        } else if let Some(minor) = (0..N).rfind(|&column| columns[column].minor && wanted[column] > 0) {
+            wanted[minor] = 0;
+            widths = wanted;
+        } else {
+            break;
+        }
+    }
+    widths
 }
 
 fn fit(text: &str, width: usize) -> String {

@@ -45,7 +45,7 @@ pub fn why(facts: &Facts<'_>) -> String {
         Phase::Waiting { wait: Wait::Backoff(due), .. } => {
             let used = life.round.map_or(0, |round| round.retries);
             let count = match definition.policy.retries() {
-                Limit::Of(retries) if used > 0 => format!(" (retry {used} of {retries})"),
+                Limit::Of(retries) if (1..=retries).contains(&used) => format!(" (retry {used} of {retries})"),
                 _ => String::new(),
             };
             format!("retrying in {}{count}: {last}", About(due.since(now.steady)))

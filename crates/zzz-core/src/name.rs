@@ -23,9 +23,11 @@ impl Name {
         Self(Tag(name.into()))
     }
 
-    /// Whether `text` has the shape of an id or a range.
+    /// Whether `text` has the shape of an id, a range, or several with commas between.
     pub fn looks_like_ids(text: &str) -> bool {
-        text.splitn(2, '-').all(|part| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit()))
+        text.split(',')
+            .flat_map(|range| range.splitn(2, '-'))
+            .all(|part| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit()))
     }
 }
 

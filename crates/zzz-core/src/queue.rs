@@ -65,13 +65,13 @@ impl Queue {
         self.tally.of(&[Stage::Running]) > 0 || has_usable_slot && self.tally.of(&[Stage::Ready, Stage::Delayed]) > 0
     }
 
-    /// A guess, from how long its recent attempts took.
+    /// A guess, from how long its recent attempts took. None while all its jobs wait for something else than a slot.
     pub fn time_left(&self) -> Option<Duration> {
         let waiting = self.tally.in_state(State::Waiting) as f64;
         let running = self.tally.in_state(State::Running) as f64;
         let abreast = (waiting + running).min(self.settings.slots.into());
         let rounds = (waiting + running / 2.0) / abreast;
-        let known = self.is_open() && self.pace.samples > 0 && abreast > 0.0;
+        let known = self.is_open() && self.pace.samples > 0 && self.tally.of(&[Stage::Ready, Stage::Running]) > 0;
         known.then(|| Duration::try_from_secs_f64(self.pace.seconds * rounds).ok()).flatten()
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use zzz_api::request::Submission;
 use zzz_api::{Client, JobSpec};
 use zzz_core::bytes::Bytes;
-use zzz_core::definition::{Command, Definition};
+use zzz_core::definition::Definition;
 use zzz_core::id::JobId;
 use zzz_core::language::lines::{Lines, MAX_LINES_BYTES};
 use zzz_core::language::{self, Problems};
@@ -19,7 +19,7 @@ use zzz_core::surroundings::Surroundings;
 
 use crate::job_flags::{JobFlags, read_input, set_command};
 use crate::terminal::{Out, remark};
-use crate::{Usage, connect};
+use crate::{Usage, connect, hints};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,7 +55,10 @@ impl Args {
             Some(file) => lines(&file, self.job.flags)?,
             None => {
                 let (submission, definition) = self.job.into_submission()?;
-                foreseen_trouble(&definition).into_iter().for_each(remark);
+                [hints::shell_operator, hints::missing_file]
+                    .iter()
+                    .filter_map(|hint| hint(&definition))
+                    .for_each(remark);
                 submission
             }
         };
@@ -72,7 +75,8 @@ impl NewJob {
         }
         let directory = current_directory()?;
         let definition = define(&spec, &directory)?;
-        refuse_shell_syntax(&definition)?;
+        hints::refuse_slip(&definition)?;
+        [hints::late_option, hints::idle_option].iter().filter_map(|hint| hint(&definition)).for_each(remark);
         Ok((Submission { jobs: vec![spec], directory: Some(directory.into()), ..Submission::default() }, definition))
     }
 }
@@ -84,7 +88,7 @@ fn lines(file: &Path, flags: JobFlags) -> Result<Submission> {
     let (spec, directory) = (flags.into_spec()?, current_directory()?);
     let mut pattern = spec.clone();
     pattern.set("sh", "");
-    define(&pattern, &directory)?;
+    hints::idle_option(&define(&pattern, &directory)?).into_iter().for_each(remark);
     let lines = Lines::new(read_input(file, MAX_LINES_BYTES)?).map_err(anyhow::Error::msg);
     let lines = lines.with_context(|| file.display().to_string())?;
     if lines.count() == 0 {
@@ -129,46 +133,4 @@ pub fn print_ids(ids: &[JobId], json: bool) -> Result<()> {
     let mut out = Out::new();
     ids.iter().try_for_each(|id| if json { out.json(&json!({ "id": id })) } else { out.line(id) })?;
     Ok(out.flush()?)
-}
-
-fn cwd(job: &Definition) -> &Path {
-    job.cwd.as_ref().map_or(Path::new("."), Bytes::as_path)
-}
-
-fn can_find(program: &Bytes, job: &Definition) -> bool {
-    if program.contains(&b'/') {
-        return cwd(job).join(program.as_path()).exists();
-    }
-    let own_path = job.env.iter().find(|(name, _)| **name == *b"PATH").map(|(_, path)| path.as_path().into());
-    let path = own_path.or_else(|| env::var_os("PATH")).unwrap_or_else(|| "/bin:/usr/bin".into());
-    env::split_paths(&path).any(|folder| cwd(job).join(folder).join(program.as_path()).exists())
-}
-
-fn refuse_shell_syntax(job: &Definition) -> Result<()> {
-    let Command::Run(argv) = &job.command else { return Ok(()) };
-    let program = &argv[0];
-    let is_shell_line = argv.len() == 1 && program.iter().any(|byte| b" \t\n|&;<>$`*(".contains(byte));
-    let is_assignment = program.contains(&b'=') && !program.starts_with(b"/") && !program.starts_with(b".");
-    let hint = match () {
-        () if !is_shell_line && !is_assignment || can_find(program, job) => return Ok(()),
-        () if is_shell_line => format!("to run it in a shell, use: --sh {}", job.command),
-        () => format!("to set a variable, use: --env {program}"),
-    };
-    Err(Usage(format!("there is no program named '{program}', and zzz uses no shell unless asked; {hint}")).into())
-}
-
-/// Only a remark, since an earlier job may yet make what is missing.
-fn foreseen_trouble(job: &Definition) -> Option<String> {
-    let missing = match &job.command {
-        _ if !job.after.is_empty() => return None,
-        _ if !cwd(job).is_dir() => format!("the directory {} does not exist", cwd(job).display()),
-        _ if let Some(file) = job.env_files.iter().find(|file| !file.as_path().exists()) => {
-            format!("the env file {file} does not exist")
-        }
-        Command::Run(argv) if job.env_files.is_empty() && !can_find(&argv[0], job) => {
-            format!("the program {} was not found", argv[0])
-        }
-        _ => return None,
-    };
-    Some(format!("{missing}; the job is queued, but will fail unless that is there when it starts"))
 }

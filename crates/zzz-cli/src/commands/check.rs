@@ -10,12 +10,13 @@ use zzz_core::config::Config;
 use zzz_core::definition::Definition;
 use zzz_core::language::{self, Position, Problems};
 use zzz_core::words::counted;
+use zzz_store::home::ConfigFile;
 
 use super::add::current_directory;
 use super::exit_code;
-use crate::diagnostics;
 use crate::job_flags::read_input;
 use crate::terminal::{Out, remark};
+use crate::{diagnostics, hints};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,9 +58,19 @@ impl JobFile {
         language::parse(&self.source, &self.folder)
     }
 
+    pub fn remark_on(&self, jobs: &[Definition]) {
+        let hint = jobs.iter().flat_map(Definition::with_handlers).find_map(hints::shell_line_in_file);
+        hint.into_iter().for_each(|hint| remark(format_args!("{}: {hint}", self.name)));
+    }
+
     pub fn report(&self, problems: &Problems) {
         diagnostics::report(&self.name, &self.source, problems);
     }
+}
+
+fn is_config(path: &Path) -> bool {
+    let in_use = ConfigFile::locate().and_then(|config| config.path.canonicalize().ok());
+    path.ends_with("config.sexp") || in_use.is_some() && in_use == path.canonicalize().ok()
 }
 
 impl Args {
@@ -68,7 +79,7 @@ impl Args {
         let mut all_good = true;
         for path in &self.files {
             let file = JobFile::read(path)?;
-            let is_config = path.ends_with("config.sexp");
+            let is_config = is_config(path);
             match if is_config { Config::parse(&file.source).map(|_| Vec::new()) } else { file.jobs() } {
                 Ok(jobs) if self.json => {
                     let mut all = jobs.iter().flat_map(Definition::with_handlers);
@@ -79,6 +90,7 @@ impl Args {
                 }
                 Ok(_) if is_config => out.line(format_args!("{}: settings, no errors", file.name))?,
                 Ok(jobs) => {
+                    file.remark_on(&jobs);
                     out.line(format_args!("{}: {}, no errors", file.name, counted(jobs.len() as u64, "job")))?;
                 }
                 Err(problems) => {

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use serde_json::json;
 use zzz_api::request::Stop;
@@ -67,7 +67,7 @@ impl Command {
             Self::Stop { all } => stop(&Home::locate()?, all)?,
             Self::Restart => {
                 // Settings that the new daemon would refuse must not cost the old one.
-                zzz_daemon::read_config(ConfigFile::locate().as_ref())?;
+                zzz_daemon::read_config(ConfigFile::locate().as_ref()).context("the daemon was left as it is")?;
                 let home = Home::locate()?;
                 stop(&home, false)?;
                 client_of(&home).daemon()?;

@@ -7,19 +7,19 @@ use anyhow::Result;
 use zzz_api::request::Edit;
 use zzz_core::language::Amendment;
 use zzz_core::name::{Name, Tag};
-use zzz_core::selection::{Selection, Target};
+use zzz_core::selection::Selection;
 use zzz_core::state::State;
 
 use super::add::{bad_flags, current_directory};
 use crate::job_flags::{JobFlags, set_command};
-use crate::select::required;
+use crate::select::{Targets, required};
 use crate::{Usage, connect};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// An id, a range such as 40-60, or a name, which means the newest job of that name
     #[arg(value_name = "JOB")]
-    jobs: Vec<Target>,
+    jobs: Vec<Targets>,
 
     /// Only jobs in these states
     #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
@@ -55,7 +55,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(mut self) -> Result<ExitCode> {
-        let mut select = Selection { jobs: self.jobs, states: self.states, ..Selection::default() };
+        let mut select = Selection { jobs: Targets::flatten(self.jobs), states: self.states, ..Selection::default() };
         if select.jobs.is_empty() {
             let mut selector = |name| match &self.flags.take(name)[..] {
                 [] => Ok(None),

@@ -20,10 +20,10 @@ use crate::terminal::{self, Out, between, remark, state_style};
 const COLUMNS: [Column; 8] = [
     Column::number("ID"),
     Column::text("STATE"),
-    Column::text("DETAIL"),
-    Column::elastic("QUEUE"),
-    Column::number("RAN"),
-    Column::number("AGO"),
+    Column::text("DETAIL").minor(),
+    Column::elastic("QUEUE").minor(),
+    Column::number("RAN").minor(),
+    Column::number("AGO").minor(),
     Column::elastic("NAME"),
     Column::elastic("COMMAND"),
 ];

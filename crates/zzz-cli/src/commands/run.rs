@@ -28,7 +28,11 @@ impl Args {
         let ids = add::submit(&connect::client_of(&home), self.job.into_submission()?.0)?;
         let id = *ids.first().context("the daemon added no job")?;
         detach_on_interrupt(&ids)?;
-        Ok(ExitCode::from(status(&attend(&home, id)?)))
+        let job = follow(&home, id, &mut Printer::passing_through())?;
+        if !speaks_for_itself(&job) {
+            explain(&job);
+        }
+        Ok(ExitCode::from(status(&job)))
     }
 }
 
@@ -40,17 +44,15 @@ pub fn detach_on_interrupt(ids: &[JobId]) -> Result<()> {
     })?)
 }
 
-/// Passes on the job's two streams until it has ended, and says what its own output and status cannot.
-pub fn attend(home: &Home, id: JobId) -> Result<Job> {
-    let job = follow(home, id, &mut Printer::passing_through())?;
+pub fn explain(job: &Job) {
+    remark(format_args!("job {}: {}", job.id, job.why.as_deref().unwrap_or_default()));
+}
+
+/// Whether its output and its status say all that there is to say.
+fn speaks_for_itself(job: &Job) -> bool {
     let outcome = job.history.last().map(|attempt| attempt.outcome);
-    let speaks_for_itself = job.state != State::Cancelled && job.signal.is_none() && job.attempts == 1;
-    if job.state != State::Succeeded
-        && !(speaks_for_itself && matches!(outcome, Some(Outcome::Exited | Outcome::NotRun)))
-    {
-        remark(format_args!("job {id}: {}", job.why.as_deref().unwrap_or_default()));
-    }
-    Ok(job)
+    let is_plain = job.state != State::Cancelled && job.signal.is_none() && job.attempts == 1;
+    job.state == State::Succeeded || is_plain && matches!(outcome, Some(Outcome::Exited | Outcome::NotRun))
 }
 
 /// Zero if and only if it succeeded.

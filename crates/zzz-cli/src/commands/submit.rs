@@ -9,6 +9,7 @@ use zzz_core::state::State;
 use zzz_store::home::Home;
 
 use super::check::JobFile;
+use super::log::{Printer, follow};
 use super::{add, exit_code, run};
 use crate::connect;
 
@@ -35,7 +36,7 @@ impl Args {
                 bail!("nothing was added");
             }
             Ok(jobs) if jobs.is_empty() => bail!("{}: there is no job in it", file.name),
-            Ok(_) => {}
+            Ok(jobs) => file.remark_on(&jobs),
         }
         let home = Home::locate()?;
         let submission =
@@ -46,7 +47,11 @@ impl Args {
         if self.follow {
             run::detach_on_interrupt(&ids)?;
             for id in ids {
-                succeeded &= run::attend(&home, id)?.state == State::Succeeded;
+                let job = follow(&home, id, &mut Printer::passing_through())?;
+                if job.state != State::Succeeded {
+                    succeeded = false;
+                    run::explain(&job);
+                }
             }
         }
         Ok(exit_code(succeeded))

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use zzz_api::Client;
 use zzz_api::reply::Progress;
@@ -34,6 +34,8 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (client, select) = (connect::client()?, Selection::from(self.select));
         let is_for_all = select.is_empty();
+        // With a state, finding no job is an answer. With a label alone, it is more likely a slip.
+        let needs_match = select.label.is_some() && select.states.is_empty();
         let first = client.wait(&Wait { select, resume: None, timeout_ms: Some(0) })?;
         let Progress { counts, removed, unsuccessful, .. } = wait_on(&client, first, is_for_all)?;
         if self.json {
@@ -42,18 +44,18 @@ impl Args {
         }
         if is_for_all {
             if let held @ 1.. = counts.unended() {
-                remark(format_args!("nothing runs or is due, but a pause holds back {}", counted(held, "job")));
+                let held = counted(held, "job");
+                remark(format_args!("nothing runs or is due, but a pause or a queue with no slots holds back {held}"));
             }
             return Ok(ExitCode::SUCCESS);
         }
-        for job in &unsuccessful {
-            remark(format_args!("job {}: {}", job.id, job.why.as_deref().unwrap_or_default()));
-        }
+        unsuccessful.iter().for_each(super::run::explain);
         if counts.unsuccessful() > unsuccessful.len() as u64 {
             let (part, whole) = (grouped(counts.unsuccessful()), counted(counts.ended(), "job"));
             remark(format_args!("in all, {part} of {whole} did not succeed"));
         }
         match (counts.ended(), removed) {
+            (0, 0) if needs_match => bail!("no job matches; `zzz ls --all` lists every job"),
             (0, 0) => remark("no job matches"),
             (_, 0) => {}
             _ => remark(format_args!("{} went off the record, and may not have succeeded", counted(removed, "job"))),

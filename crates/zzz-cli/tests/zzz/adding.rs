@@ -125,7 +125,37 @@ fn likely_mistakes_get_a_hint_and_add_nothing() {
     s.zzz("cancel").fails(2, "say which jobs");
     s.zzz("show 60-40").fails(2, "runs backwards");
     s.zzz("show 1").fails(1, "there is no job 1");
+    s.shell("$Z add --after '' -- true").fails(2, "--after is given nothing");
+    s.shell("$Z add --sh ' '").fails(2, "an empty command");
+    s.zzz("add --after 1 2 -- true").fails(2, "--after 1,2");
+    s.zzz("add --after build -- true").fails(1, "unknown dependency: there is no job named build");
+    s.zzz("add --cwd ~/src -- true").fails(2, "does not expand `~`");
+    s.shell("$Z add --on-failure '( run notify)' -- true").fails(2, "text goes in double quotes");
+    s.zzz("wait --label typo").fails(1, "no job matches");
+    s.zzz("kill 1").fails(2, "`zzz cancel` stops a job");
     assert_eq!(s.states(), "");
+}
+
+#[test]
+fn what_may_be_a_mistake_is_added_with_a_remark() {
+    let s = Sandbox::new();
+    s.write("local.sh", "");
+    s.write("line.sexp", r#"(run "ls -l")"#);
+    for (line, remark) in [
+        ("add true --retry=3", "--retry=3 comes after the command"),
+        ("add -- echo a | wc", "'|' is only an argument"),
+        ("add --retry-on 75 -- true", "--retry-on does nothing without --retry"),
+        ("add -- local.sh", "did you mean ./local.sh?"),
+        ("submit line.sexp", "`sh` a whole line"),
+    ] {
+        s.zzz(line).fails(0, remark);
+    }
+    assert_eq!(s.zzz("add --name built --retry 1 --retry-on 75 -- true --retry 3").stderr, "");
+    let follower = s.add("--after built,1", "true");
+    assert_eq!(s.job(follower)["after"], json!([6, 1]));
+    s.zzz("wait 4,7").fails(1, "put ./ before the name");
+    s.zzz("pause 7").fails(1, "job 7 succeeded, so it cannot be paused");
+    s.shell(r#"echo '(run "true") (run "false")' | $Z submit -f -"#).fails(1, "job 9: failed");
 }
 
 #[test]

@@ -111,11 +111,8 @@ fn three_hundred_jobs_run_at_once_under_a_limit_of_1024_files() {
 #[test]
 fn jobs_beyond_the_file_limit_wait_and_say_so() {
     let s = Sandbox::new();
-    s.shell(
-        &"ulimit -n 100; $Z queue default --slots 200; yes 'sleep 600' | head -60 | $Z add --lines - >/dev/null"
-            .to_string(),
-    )
-    .ok();
+    s.shell("ulimit -n 100; $Z queue default --slots 200; yes 'sleep 600' | head -60 | $Z add --lines - >/dev/null")
+        .ok();
     assert_has(s.why(60), "limit on open files allows 50 jobs at once");
     s.zzz("cancel 1-10").ok();
     assert_eq!(s.job(60)["state"], "running");

@@ -13,7 +13,7 @@ fn ls_fits_the_terminal_and_has_colour_only_there() {
     s.run("--name 日本語の長い名前の仕事がここにあります", &format!("false {}", "long ".repeat(60))).fails(1, "");
     for columns in [40, 80, 200] {
         let screen = Output::of(on_terminal(&s, columns, "$Z ls")).ok();
-        assert!(screen.contains("STATE") && screen.contains("\x1b[31m") && screen.contains('…'), "{screen}");
+        assert!(screen.contains("false long") && screen.contains("\x1b[31m") && screen.contains('…'), "{screen}");
         assert!(screen.lines().all(|line| console::measure_text_width(line) <= columns), "{screen}");
     }
     assert!(!Output::of(on_terminal(&s, 80, "NO_COLOR=1 $Z ls")).ok().contains('\x1b'));

@@ -62,6 +62,9 @@ impl<'a> JobReader<'a> {
     pub fn path(&self, sexp: &Sexp) -> Result<Bytes, Problem> {
         match Bytes::from(c_string(sexp)?) {
             path if path.is_empty() => Err(Problem::at(sexp, "a path cannot be empty")),
+            path if path.as_path().starts_with("~") => {
+                Err(Problem::at(sexp, "zzz does not expand `~`").help("write the path in full"))
+            }
             path => Ok(self.folder.join(path.as_path()).components().collect::<std::path::PathBuf>().into()),
         }
     }

@@ -60,7 +60,7 @@ impl Batch<'_> {
         let decisions = self.foresee(job, event)?;
         let Some(&decision) = decisions.iter().find(|decision| decision.changes_nothing()) else { return Ok(true) };
         let refused = singled_out && decision != Decision::Already;
-        skip(receipt, job.id, refused, || briefly(job, self.now));
+        skip(receipt, job.id, refused, || format!("{}{}", briefly(job, self.now), consequence(event, decision)));
         if singled_out {
             self.trace(Some(job.id.into()), event.into(), vec![decision.into()])?;
         }
@@ -104,11 +104,31 @@ impl Batch<'_> {
         }
         for id in held_back {
             let Some(lost) = self.ledger.lost_need(id)? else { continue };
-            let reason =
-                || format!("needs job {lost}, which did not succeed; retry that, or `zzz edit {id} --unset after`");
-            skip(&mut receipt, id, singled_out.contains(&id), reason);
+            let reason = match self.ledger.job(lost)? {
+                Some(_) => {
+                    format!("needs job {lost}, which did not succeed; retry that, or `zzz edit {id} --unset after`")
+                }
+                None => {
+                    format!("needs job {lost}, which is no longer on record; `zzz edit {id} --unset after` frees it")
+                }
+            };
+            skip(&mut receipt, id, singled_out.contains(&id), || reason);
         }
         receipt.jobs = revived.into_iter().collect();
         Ok(receipt)
+    }
+}
+
+/// Follows how a job stands, to say why a request left it as it was.
+fn consequence(event: &Event, decision: Decision) -> &'static str {
+    match (event, decision) {
+        (Event::Pause | Event::Remove, Decision::Already) => " already",
+        (Event::Resume, Decision::Already) => ", and was not paused",
+        (Event::Cancel, _) => ", so there is nothing to cancel",
+        (Event::Pause, _) => ", so it cannot be paused",
+        (Event::Resume, _) => ", so it cannot be resumed; `zzz retry` runs it again",
+        (Event::Retry { .. }, _) => ", so it cannot be retried until it has ended",
+        (Event::Edit, _) => ", so it cannot be changed; cancel it, edit it, and retry it",
+        _ => "",
     }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
+use axum::http::Method;
 use axum::routing::{get, post};
 use tokio::sync::{broadcast, watch};
 use zzz_api::request::Verb;
@@ -64,6 +65,8 @@ pub fn router(services: Services) -> Router {
     let unknown = async || {
         Error::from(FaultKind::NotFound.with("this daemon has no such route; `zzz daemon restart` upgrades it"))
     };
-    let router = router.fallback(unknown).method_not_allowed_fallback(unknown);
+    let wrong_method =
+        async |method: Method| Error::from(FaultKind::Invalid.with(format_args!("this route does not take {method}")));
+    let router = router.fallback(unknown).method_not_allowed_fallback(wrong_method);
     router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(Arc::new(services))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::Uri;
 use zzz_api::FaultKind;
 use zzz_api::reply::{self, Overview, Page};
 use zzz_api::request::List;
@@ -55,7 +56,10 @@ pub async fn job(State(services): Shared, Named(target): Named<Target>) -> Resul
     Ok(Json(page.jobs.pop().ok_or_else(|| FaultKind::NotFound.with("there is no such job"))?))
 }
 
-pub async fn overview(State(services): Shared) -> Result<Json<Overview>> {
+pub async fn overview(State(services): Shared, uri: Uri) -> Result<Json<Overview>> {
+    if uri.query().is_some_and(|query| !query.is_empty()) {
+        return Err(FaultKind::Invalid.with("this route takes no query; POST /v1/jobs/list selects jobs").into());
+    }
     let viewer = services.viewer(false);
     let overview = services.reader.ask(move |ledger| {
         let queues = ledger.queues()?;

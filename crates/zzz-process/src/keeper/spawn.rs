@@ -197,7 +197,12 @@ fn explain(program: &Program, step: Step, error: &io::Error) -> Outcome {
         }
         (Step::Chdir, _) => (CANNOT_RUN, format!("cannot enter its directory {cwd:?}: {error}")),
         (Step::Exec, io::ErrorKind::NotFound) if !is_path => {
-            (NOT_FOUND, format!("the program {name:?} was not found on its PATH; install it, or give its full path"))
+            let advice = match name.to_str() {
+                _ if cwd.join(name).is_file() => "for the file in its directory, put ./ before the name",
+                Some("cd" | "export" | "source" | "." | "exit" | "ulimit" | "umask") => "only a shell has that command",
+                _ => "install it, or give its full path",
+            };
+            (NOT_FOUND, format!("the program {name:?} was not found on its PATH; {advice}"))
         }
         (Step::Exec, io::ErrorKind::NotFound) if cwd.join(name).exists() => {
             (NOT_FOUND, format!("the interpreter of {name:?} does not exist; check its #! line, also for a CRLF"))

@@ -1,0 +1,117 @@
+//! Mistakes that people make with a new job. What is surely one is refused; what may be meant gets a remark.
+
+use std::env;
+use std::path::Path;
+
+use zzz_core::bytes::Bytes;
+use zzz_core::definition::{Command, Definition, Limit};
+use zzz_core::language::options::OPTIONS;
+
+use crate::Usage;
+
+const SHELL_OPERATORS: [&str; 7] = ["|", "||", "&&", ">", ">>", "<", "2>&1"];
+
+fn cwd(job: &Definition) -> &Path {
+    job.cwd.as_ref().map_or(Path::new("."), Bytes::as_path)
+}
+
+fn can_find(program: &Bytes, job: &Definition) -> bool {
+    if program.contains(&b'/') {
+        return cwd(job).join(program.as_path()).exists();
+    }
+    let own_path = job.env.iter().find(|(name, _)| **name == *b"PATH").map(|(_, path)| path.as_path().into());
+    let path = own_path.or_else(|| env::var_os("PATH")).unwrap_or_else(|| "/bin:/usr/bin".into());
+    env::split_paths(&path).any(|folder| cwd(job).join(folder).join(program.as_path()).exists())
+}
+
+fn argv(job: &Definition) -> &[Bytes] {
+    match &job.command {
+        Command::Run(argv) => argv,
+        Command::Sh(_) => &[],
+    }
+}
+
+/// Whether the command on this command line came after a `--`.
+fn is_set_off(argv: &[Bytes]) -> bool {
+    env::args_os().rev().nth(argv.len()).is_some_and(|word| word == "--")
+}
+
+fn is_shell_line(argv: &[Bytes]) -> bool {
+    matches!(argv, [program] if program.iter().any(|byte| b" \t\n|&;<>$`*(".contains(byte)))
+}
+
+/// For a job from the command line whose program is not there, and was plainly not meant as one.
+pub fn refuse_slip(job: &Definition) -> Result<(), Usage> {
+    let argv @ [program, ..] = argv(job) else { return Ok(()) };
+    let hint = if is_shell_line(argv) {
+        format!("zzz uses no shell unless asked; to run it in a shell, use: --sh {}", job.command)
+    } else if program.contains(&b'=') && !program.starts_with(b"/") && !program.starts_with(b".") {
+        format!("zzz uses no shell unless asked; to set a variable, use: --env {program}")
+    } else if argv.contains(&"--".into()) && !is_set_off(argv) {
+        "no option takes it; join several values with commas, as in: --after 1,2".into()
+    } else {
+        return Ok(());
+    };
+    if can_find(program, job) {
+        Ok(())
+    } else {
+        Err(Usage(format!("there is no program named '{program}', and {hint}")))
+    }
+}
+
+/// The same slip in a file, where the program may yet be made.
+pub fn shell_line_in_file(job: &Definition) -> Option<String> {
+    let program = argv(job).first().filter(|program| is_shell_line(argv(job)) && !can_find(program, job))?;
+    Some(format!("there is no program named '{program}'; `run` takes each word as a string, and `sh` a whole line"))
+}
+
+/// One of zzz's options, typed after a command that has no `--` before it.
+pub fn late_option(job: &Definition) -> Option<String> {
+    let is_option = |word: &&Bytes| {
+        let name = word.strip_prefix(b"--").and_then(|rest| rest.split(|&byte| byte == b'=').next());
+        OPTIONS.iter().any(|option| name == Some(option.name.as_bytes()))
+    };
+    let option = argv(job).iter().find(is_option).filter(|_| !is_set_off(argv(job)))?;
+    Some(format!("{option} comes after the command, so it goes to {}; zzz's own options go first", argv(job)[0]))
+}
+
+pub fn idle_option(job: &Definition) -> Option<String> {
+    let policy = &job.policy;
+    let option = if policy.retry_on.is_empty() { policy.backoff.map(|_| "--backoff")? } else { "--retry-on" };
+    (policy.retries() == Limit::Of(0) && policy.on_interrupt.is_none())
+        .then(|| format!("{option} does nothing without --retry or --give-up-after"))
+}
+
+pub fn shell_operator(job: &Definition) -> Option<String> {
+    let operator = argv(job).iter().find(|word| SHELL_OPERATORS.iter().any(|operator| **word == (*operator).into()))?;
+    Some(format!("'{operator}' is only an argument, since zzz uses no shell unless asked; --sh asks for one"))
+}
+
+/// Only a remark, since an earlier job may yet make what is missing.
+pub fn missing_file(job: &Definition) -> Option<String> {
+    let missing = match argv(job) {
+        _ if !job.after.is_empty() => return None,
+        _ if !cwd(job).is_dir() => format!("the directory {} does not exist", cwd(job).display()),
+        _ if let Some(file) = job.env_files.iter().find(|file| !file.as_path().exists()) => {
+            format!("the env file {file} does not exist")
+        }
+        [program, ..] if job.env_files.is_empty() && !can_find(program, job) => {
+            let is_here = cwd(job).join(program.as_path()).is_file();
+            let here = if is_here { format!(" on PATH (did you mean ./{program}?)") } else { String::new() };
+            format!("the program {program} was not found{here}")
+        }
+        _ => return None,
+    };
+    Some(format!("{missing}; the job is queued, but will fail unless that is there when it starts"))
+}
+
+/// What other programs call one of zzz's commands.
+pub fn command_meant(typed: &str) -> Option<&'static str> {
+    Some(match typed {
+        "status" | "list" | "ps" | "jobs" => "`zzz ls` lists the jobs, and `zzz daemon status` asks after the daemon",
+        "kill" | "stop" => "`zzz cancel` stops a job, and `zzz daemon stop` the daemon",
+        "remove" | "delete" | "clean" => "`zzz rm` removes jobs, as in: zzz rm --state succeeded",
+        "tail" | "follow" | "cat" => "`zzz log` prints a job's output, and follows it with -f",
+        _ => return None,
+    })
+}
