@@ -1,9 +1,51 @@
-//! Building blocks for programs made of tasks and threads that talk by messages, as in Erlang/OTP.
-//!
-//! See [`mailbox`](mod@mailbox) for typed, bounded mailboxes.
+#![cfg_attr(feature = "tokio", doc = include_str!("../README.md"))]
+#![cfg_attr(not(feature = "tokio"), doc = "Erlang/OTP supervision trees. Without tokio, start at the [`fold`].")]
+#![warn(missing_docs, missing_debug_implementations)]
 
-#![warn(missing_docs)]
+mod builder;
+mod declaration;
+mod exit;
+pub mod fold;
+mod identity;
+mod policy;
+mod port;
+mod status;
+mod step;
 
+pub use builder::{Child, Members, Supervisor};
+pub use declaration::{Declaration, Flaw, Invalid};
+pub use exit::{End, Exit, Fault, GaveUp};
+#[doc(no_inline)]
+pub use fold::Fold;
+pub use identity::{Id, Incarnation};
+pub use policy::{AutoShutdown, Backoff, Intensity, Restart, Shutdown, Strategy};
+pub use port::Port;
+pub use status::{Phase, Standing, Status};
+pub use step::{Action, Decision, Event, Refusal, Step};
+
+#[cfg(feature = "tokio")]
+pub mod conformance;
+#[cfg(feature = "tokio")]
 pub mod mailbox;
+#[cfg(feature = "tokio")]
+mod media;
+#[cfg(feature = "tokio")]
+mod retry;
+#[cfg(feature = "tokio")]
+mod shell;
 
-pub use mailbox::{Address, CallError, Gone, Mailbox, Reply, TrySendError, mailbox};
+#[cfg(feature = "tokio")]
+pub use {
+    mailbox::{Address, CallError, Gone, Mailbox, Reply, TrySendError, mailbox},
+    media::body::{Body, Outcome},
+    media::handles::{KeepAlive, Ready, Stop},
+    media::link::Link,
+    media::task::{TASKS, Task, Tasks},
+    media::thread::{THREADS, Thread, Threads},
+    media::{Drivers, Medium},
+    retry::{Retry, RetryError},
+    shell::control::{Control, Failure},
+    shell::pool::{Pool, StopOutcome},
+    shell::steps::{Missed, Steps},
+    shell::tree::{Prepared, Tree},
+};

@@ -3,9 +3,18 @@
 //! A message is moved, so it has one owner at a time. A full mailbox makes its senders wait, so no backlog grows
 //! without bound. Either end may be a task or a plain thread.
 //!
+//! A child's body captures its [`Mailbox`], and each incarnation gets a clone, so its [`Address`] stays good across
+//! restarts. Nothing is ever delivered twice:
+//!
+//! | When the child ends, a message that | Is | And its caller |
+//! |---|---|---|
+//! | it has taken | lost with it | gets [`CallError::Dropped`] at once |
+//! | is in the mailbox, or comes while it is down | kept for the next incarnation | waits, up to its timeout |
+//! | is left when the child is removed or its tree ends | dropped | gets [`CallError::Dropped`] |
+//!
 //! ```
 //! use std::time::Duration;
-//! use zzz_supervisor::{Reply, mailbox};
+//! use zzz_supervisor::{Child, Reply, Supervisor, mailbox};
 //!
 //! enum Counter {
 //!     Add(u32),
@@ -14,7 +23,7 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let (counter, mut inbox) = mailbox(16);
-//! tokio::spawn(async move {
+//! let count = async move || {
 //!     let mut total = 0;
 //!     while let Some(message) = inbox.receive().await {
 //!         match message {
@@ -22,7 +31,8 @@
 //!             Counter::Total(reply) => reply.send(total),
 //!         }
 //!     }
-//! });
+//! };
+//! let tree = Supervisor::new("app").child(Child::task("counter", count)).start()?;
 //!
 //! counter.send(Counter::Add(2)).await?;
 //! assert_eq!(counter.call(Counter::Total, Duration::from_secs(1)).await?, 2);
@@ -30,14 +40,15 @@
 //! ```
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot};
 
 /// Makes a mailbox that holds up to `capacity` messages (at least one), and its first address.
 pub fn mailbox<M>(capacity: usize) -> (Address<M>, Mailbox<M>) {
     let (sender, receiver) = mpsc::channel(capacity.max(1));
-    (Address(sender), Mailbox(receiver))
+    (Address(sender), Mailbox(Arc::new(Mutex::new(receiver))))
 }
 
 /// Where to send messages of type `M`. Those from one sender arrive in the order sent.
@@ -90,7 +101,7 @@ impl<M> Address<M> {
         finished.unwrap_or(Err(on_timeout))
     }
 
-    /// Returns once the mailbox has been dropped, as it is when its owner returns or panics.
+    /// Returns once the mailbox has been dropped, with all its clones. A restart is not that; its child's removal is.
     pub async fn gone(&self) {
         self.0.closed().await;
     }
@@ -102,26 +113,38 @@ impl<M> Clone for Address<M> {
     }
 }
 
-/// The receiving end. Dropping it drops the messages in it, and so fails their calls.
-pub struct Mailbox<M>(mpsc::Receiver<M>);
+/// The receiving end. Its clones share it, and each message goes to one of them, so a pool of workers can too.
+///
+/// Dropping the last drops the messages in it, and so fails their calls.
+pub struct Mailbox<M>(Arc<Mutex<mpsc::Receiver<M>>>);
+
+impl<M> Clone for Mailbox<M> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
 
 impl<M> Mailbox<M> {
     /// The next message, or `None` once it is empty and every address has been dropped. Safe to cancel.
     pub async fn receive(&mut self) -> Option<M> {
-        self.0.recv().await
+        self.0.lock().await.recv().await
     }
 
-    /// As [`receive`](Self::receive), for a plain thread.
+    /// As [`receive`](Self::receive), for a plain thread. A supervised one has to hear a request to stop as well, with
+    /// [`Stop::blocking_until`](crate::Stop::blocking_until).
     ///
     /// # Panics
     /// If called from a task.
     pub fn blocking_receive(&mut self) -> Option<M> {
-        self.0.blocking_recv()
+        self.0.blocking_lock().blocking_recv()
     }
 
     /// The messages that are here now, without waiting for more: a batch to handle together.
     pub fn drain(&mut self) -> impl Iterator<Item = M> {
-        (0..self.0.len()).map_while(|_| self.0.try_recv().ok())
+        // A clone that holds the lock is about to take them itself.
+        let mut receiver = self.0.try_lock().ok();
+        let here = receiver.as_ref().map_or(0, |receiver| receiver.len());
+        (0..here).map_while(move |_| receiver.as_mut()?.try_recv().ok())
     }
 }
 

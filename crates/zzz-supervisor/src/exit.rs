@@ -1,0 +1,243 @@
+//! How a child ends, and how that cause travels up to the tree's owner.
+
+use std::any::Any;
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::policy::Intensity;
+
+/// How one incarnation of a child ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Exit {
+    /// It finished its work, or stopped when asked: OTP's `normal` and `shutdown`.
+    Normal,
+    /// Any other end.
+    Abnormal(Fault),
+}
+
+impl Exit {
+    /// An abnormal exit with `error` as its cause, which the tree's owner can downcast.
+    pub fn error(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        Self::Abnormal(Fault::Error(error.into().into()))
+    }
+
+    /// An abnormal exit for what [`catch_unwind`](std::panic::catch_unwind) has caught.
+    pub fn panic(payload: Box<dyn Any + Send>) -> Self {
+        let message = payload.downcast_ref::<&str>().copied().or_else(|| Some(payload.downcast_ref::<String>()?));
+        Self::Abnormal(Fault::Panic(message.unwrap_or("(not a string)").into()))
+    }
+
+    /// None after a normal exit.
+    pub fn fault(&self) -> Option<&Fault> {
+        match self {
+            Self::Normal => None,
+            Self::Abnormal(fault) => Some(fault),
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Normal => f.write_str("ended normally"),
+            Self::Abnormal(fault) => write!(f, "failed: {}", Chain(fault)),
+        }
+    }
+}
+
+/// Why an exit is abnormal.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Fault {
+    /// The child's own error, or its medium's. Serialising it keeps only its text.
+    #[error(transparent)]
+    Error(#[serde(with = "error_as_text")] Arc<dyn Error + Send + Sync>),
+    /// A panic, with its message.
+    #[error("panicked: {0}")]
+    Panic(Arc<str>),
+    /// A process exited with this code.
+    #[error("exit code {0}")]
+    Code(i32),
+    /// A process was ended by this signal.
+    #[error("signal {0}")]
+    Signal(i32),
+    /// Its medium killed it, as ordered.
+    #[error("killed")]
+    Killed,
+    /// It was stopped for missing its start timeout.
+    #[error("not ready within {0:?}")]
+    NotReady(Duration),
+    /// It was stopped for missing a keep-alive.
+    #[error("no keep-alive for {0:?}")]
+    Silent(Duration),
+    /// It ended, unasked and with no error, without having been ready.
+    #[error("ended before it was ready")]
+    NeverReady,
+    /// It is a supervisor, and gave up.
+    #[error(transparent)]
+    GaveUp(GaveUp),
+}
+
+/// A supervisor needed more restarts than its intensity allows, and has stopped all its children.
+///
+/// Its [`source`](Error::source) is why the last child failed: a nested supervisor's `GaveUp`, a task's own error, or
+/// another [`Fault`]. `{:#}` prints that whole chain, and so does `{:?}`.
+///
+/// ```
+/// # #[cfg(feature = "tokio")] #[tokio::main(flavor = "current_thread")] async fn main() {
+/// use std::io;
+/// use zzz_supervisor::{Child, Failure, Supervisor};
+///
+/// let db = Child::task("db", async || Err::<(), _>(io::Error::from(io::ErrorKind::ConnectionRefused)));
+/// let tree = Supervisor::new("app").child(db).start().unwrap();
+///
+/// let Err(Failure::GaveUp(gave_up)) = tree.wait().await else { panic!() };
+/// assert_eq!(format!("{gave_up:#}"), "app gave up on app/db after 1 restart in 5s: connection refused");
+/// assert_eq!(gave_up.downcast_ref::<io::Error>().unwrap().kind(), io::ErrorKind::ConnectionRefused);
+/// # } #[cfg(not(feature = "tokio"))] fn main() {}
+/// ```
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "Flat", try_from = "Flat")]
+pub struct GaveUp(Arc<(Level, Exit)>);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Level {
+    child: Arc<str>,
+    intensity: Intensity,
+}
+
+impl GaveUp {
+    pub(crate) fn new(child: Arc<str>, intensity: Intensity, exit: Exit) -> Self {
+        Self(Arc::new((Level { child, intensity }, exit)))
+    }
+
+    /// The path of the supervisor that gave up.
+    pub fn supervisor(&self) -> &str {
+        self.child().rsplit_once('/').map_or("", |(supervisor, _)| supervisor)
+    }
+
+    /// The limit that one more restart would have passed.
+    pub fn intensity(&self) -> Intensity {
+        self.0.0.intensity
+    }
+
+    /// The path of the child that needed that restart.
+    pub fn child(&self) -> &str {
+        &self.0.0.child
+    }
+
+    /// How that child ended. It can be a normal exit, if the child is permanent.
+    pub fn exit(&self) -> &Exit {
+        &self.0.1
+    }
+
+    /// The give-up that this one began with: itself, unless its child is a supervisor that gave up too.
+    pub fn origin(&self) -> &Self {
+        self.levels().last().unwrap_or(self)
+    }
+
+    /// The error that began it all, or one among that error's sources, if it is an `E`.
+    pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
+        std::iter::successors(self.origin().source(), |&error| error.source()).find_map(<dyn Error>::downcast_ref)
+    }
+
+    fn levels(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |level| match level.exit() {
+            Exit::Abnormal(Fault::GaveUp(nested)) => Some(nested),
+            _ => None,
+        })
+    }
+}
+
+impl Error for GaveUp {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(match self.exit().fault()? {
+            Fault::Error(own) => &**own,
+            Fault::GaveUp(nested) => nested,
+            other => other,
+        })
+    }
+}
+
+impl fmt::Display for GaveUp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() {
+            return write!(f, "{}", Chain(self));
+        }
+        write!(f, "{} gave up on {} after {}", self.supervisor(), self.child(), self.intensity())?;
+        self.exit().fault().map_or_else(|| f.write_str(": it ended normally, but is permanent"), |_| Ok(()))
+    }
+}
+
+/// This is what a `main` that returns it prints.
+impl fmt::Debug for GaveUp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:#}")
+    }
+}
+
+/// Serialised without nesting, since readers limit that.
+#[derive(Serialize, Deserialize)]
+struct Flat {
+    levels: Vec<Level>,
+    exit: Box<Exit>,
+}
+
+impl From<GaveUp> for Flat {
+    fn from(gave_up: GaveUp) -> Self {
+        let levels = gave_up.levels().map(|level| level.0.0.clone()).collect();
+        Self { levels, exit: Box::new(gave_up.origin().exit().clone()) }
+    }
+}
+
+impl TryFrom<Flat> for GaveUp {
+    type Error = &'static str;
+
+    fn try_from(Flat { mut levels, exit }: Flat) -> Result<Self, Self::Error> {
+        let origin = Self(Arc::new((levels.pop().ok_or("a give-up names no child")?, *exit)));
+        let escalate = |nested, level| Self(Arc::new((level, Exit::Abnormal(Fault::GaveUp(nested)))));
+        Ok(levels.into_iter().rfold(origin, escalate))
+    }
+}
+
+/// How a supervisor ended, when it did not give up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum End {
+    /// It was asked to.
+    Requested,
+    /// Its significant children had finished.
+    AutoShutdown,
+}
+
+/// An error and its sources, on one line.
+struct Chain<'a>(&'a dyn Error);
+
+impl fmt::Display for Chain<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0)?;
+        std::iter::successors(self.0.source(), |&error| error.source()).try_for_each(|cause| write!(f, ": {cause}"))
+    }
+}
+
+mod error_as_text {
+    use super::*;
+
+    type Shared = Arc<dyn Error + Send + Sync>;
+
+    pub fn serialize<S: Serializer>(error: &Shared, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&Chain(&**error))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Shared, D::Error> {
+        String::deserialize(deserializer).map(|text| Box::<dyn Error + Send + Sync>::from(text).into())
+    }
+}
