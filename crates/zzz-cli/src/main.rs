@@ -25,7 +25,6 @@ const BROKEN_PIPE: u8 = 141;
 struct Usage(String);
 
 fn main() -> ExitCode {
-    zzz_process::nursery::run_if_asked();
     let command = Cli::read().command;
     let stands_for_job = matches!(command, Command::Run(_));
     // For these, 0 would say that jobs had succeeded.

@@ -3,39 +3,27 @@
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixListener;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use rustix::net::{AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
-use tokio::net::{UnixDatagram, UnixStream};
-use tokio::sync::watch;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
+use crate::hiring::{Employer, Link, Nursery, Reins};
 use crate::identity::{self, Process};
-use crate::protocol::{Ending, FromKeeper, Interruption, Order, Outcome, Status, ToKeeper, VERSION, frame, unframe};
+use crate::protocol::{Ending, Interruption, Order, Outcome, ToKeeper};
 use crate::record::{self, Claim, Record, Standing};
+use crate::tree;
 use crate::watch::Intent;
-use crate::{nursery, tree};
 
 /// Idle keepers beyond one for each busy one.
 const SPARE: usize = 2;
 const NEXT_ORDER: Duration = Duration::from_millis(2);
 /// The pause before looking again, while the disk or the keeper cannot say how an attempt stands.
 const RETRY: Duration = Duration::from_millis(200);
-
-/// How an attempt is steered and seen while it runs.
-pub struct Reins {
-    pub intent: watch::Receiver<Intent>,
-    pub status: watch::Sender<Option<Status>>,
-}
 
 /// An ending that its keeper still guards. Commit it, and then [release](Keepers::release) it.
 pub struct Finished {
@@ -52,11 +40,9 @@ impl From<Outcome> for Finished {
 }
 
 pub struct Keepers {
-    /// Where their sockets are.
-    folder: PathBuf,
+    /// The folder of their sockets.
     handle: File,
-    revive: Vec<OsString>,
-    nursery: tokio::sync::Mutex<Option<Nursery>>,
+    nursery: Nursery,
     pool: Mutex<Pool>,
     /// The keepers of earlier daemons, by the folder that each works in.
     inherited: HashMap<PathBuf, Process>,
@@ -77,11 +63,11 @@ impl Pool {
 }
 
 impl Keepers {
-    /// The program must call [`nursery::run_if_asked`]. `revive` is the command that starts it anew.
+    /// `revive` is the command that starts this program anew.
     pub fn new(folder: &Path, revive: Vec<OsString>) -> io::Result<Self> {
         let handle = File::open(folder)?;
-        let (nursery, pool, inherited) = (None.into(), Mutex::default(), HashMap::new());
-        let mut keepers = Self { folder: folder.into(), handle, revive, nursery, pool, inherited };
+        let nursery = Nursery::new(Employer::Daemon { folder: folder.into(), revive });
+        let mut keepers = Self { handle, nursery, pool: Mutex::default(), inherited: HashMap::new() };
         let mut is_any_alive = false;
         for socket in fs::read_dir(folder)? {
             let address = keepers.address(&socket?.file_name());
@@ -221,12 +207,6 @@ impl Keepers {
 
     /// Makes the keeper's socket and connects to it first, so that there is no moment at which it cannot be reached.
     async fn hire(&self) -> io::Result<Link> {
-        let mut slot = self.nursery.lock().await;
-        slot.take_if(|nursery| !matches!(nursery.process.try_wait(), Ok(None)));
-        let nursery = match &*slot {
-            Some(nursery) => nursery,
-            None => slot.insert(Nursery::spawn(&self.folder, &self.revive)?),
-        };
         let mut random = [0; 8];
         rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
         let name = format!("{:016x}", u64::from_ne_bytes(random));
@@ -234,7 +214,7 @@ impl Keepers {
         let listener = UnixListener::bind(&address)?;
         let hired = async {
             let keeper = Link::connect(&address).await?;
-            nursery.ask(&name, &listener).await.map(|()| keeper)
+            self.nursery.ask(&name, listener.as_fd()).await.map(|()| keeper)
         };
         hired.await.inspect_err(|_| _ = fs::remove_file(&address))
     }
@@ -251,92 +231,4 @@ fn at_work(sockets: &Path) -> HashMap<PathBuf, Process> {
         Some((open.find_map(|file| record::folder_of(&file).map(PathBuf::from))?, keeper))
     };
     ours.filter_map(|stat| with_folder(stat.process)).collect()
-}
-
-struct Nursery {
-    process: Child,
-    requests: UnixDatagram,
-}
-
-impl Nursery {
-    fn spawn(folder: &Path, revive: &[OsString]) -> io::Result<Self> {
-        let (ours, theirs) =
-            rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-        // This very build, even if its file has been replaced.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0(OsStr::from_bytes(nursery::NAME.to_bytes())).current_dir(folder);
-        command
-            .envs((0..).map(nursery::revive_variable).zip(revive))
-            .env_remove(nursery::revive_variable(revive.len()));
-        // It outlives the daemon, so it must not hold a terminal or a pipe that the daemon was given.
-        let process = command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        rustix::io::ioctl_fionbio(&ours, true)?;
-        Ok(Self { process, requests: UnixDatagram::from_std(ours.into())? })
-    }
-
-    async fn ask(&self, name: &str, listener: &UnixListener) -> io::Result<()> {
-        let send = || {
-            let fds = [listener.as_fd()];
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-            let mut control = SendAncillaryBuffer::new(&mut space);
-            control.push(SendAncillaryMessage::ScmRights(&fds));
-            rustix::net::sendmsg(&self.requests, &[IoSlice::new(name.as_bytes())], &mut control, SendFlags::NOSIGNAL)?;
-            Ok(())
-        };
-        self.requests.async_io(Interest::WRITABLE, send).await
-    }
-}
-
-/// A connection to one keeper.
-struct Link {
-    stream: UnixStream,
-    received: Vec<u8>,
-}
-
-impl Link {
-    async fn connect(address: &Path) -> io::Result<Self> {
-        Ok(Self { stream: UnixStream::connect(address).await?, received: Vec::new() })
-    }
-
-    /// An idle keeper says nothing unless it has died.
-    fn is_quiet(&self) -> bool {
-        self.stream.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
-    }
-
-    /// If this is lost, the keeper only syncs its record for nothing.
-    fn release(&self) {
-        let _ = frame(&ToKeeper::Release).map(|frame| rustix::net::send(&self.stream, &frame, SendFlags::NOSIGNAL));
-    }
-
-    async fn send(&mut self, message: ToKeeper) -> io::Result<()> {
-        let frame = frame(&message)?;
-        drop(message);
-        self.stream.write_all(&frame).await
-    }
-
-    /// Passes intents down and statuses up until the attempt ends. `told` is what the keeper is known to intend.
-    async fn follow(&mut self, mut told: Option<Intent>, reins: &mut Reins) -> io::Result<Ending> {
-        loop {
-            while let Some(message) = unframe(&mut self.received)? {
-                match message {
-                    FromKeeper::Hello { version: ..=VERSION } => {}
-                    // After a downgrade: leave it be, and read its record once it has gone.
-                    FromKeeper::Hello { .. } => return Err(io::ErrorKind::InvalidData.into()),
-                    FromKeeper::Running(status) => _ = reins.status.send_replace(Some(status)),
-                    FromKeeper::Ended(ending) => return Ok(ending),
-                }
-            }
-            let intent = *reins.intent.borrow_and_update();
-            if told.replace(intent) != Some(intent) {
-                self.send(ToKeeper::Want(intent)).await?;
-            }
-            self.received.reserve(256);
-            tokio::select! {
-                read = self.stream.read_buf(&mut self.received) => if read? == 0 {
-                    return Err(io::ErrorKind::UnexpectedEof.into());
-                },
-                Ok(()) = reins.intent.changed() => {}
-            }
-        }
-    }
 }

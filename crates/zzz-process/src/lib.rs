@@ -1,25 +1,58 @@
-//! Process trees that outlive whoever supervises them, and that stop completely.
+//! Processes as children of a [`zzz_supervisor`] tree, on Linux. A child is a whole process tree: when it has ended,
+//! every descendant is gone, however that has detached itself.
 //!
-//! ```text
-//! Keepers (in the daemon) ──▶ nursery ──fork──▶ keeper ──▶ the job's process tree
+//! ```
+//! use zzz_process::{Command, PROCESSES, Processes};
+//! use zzz_supervisor::{Child, Drivers, Fault, Supervisor};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let app = Supervisor::new("app")
+//!     .child(Child::new("nap", PROCESSES, Command::new("sleep").arg("600")))
+//!     .child(Child::new("flaky", PROCESSES, Command::shell("exit 3")));
+//! let tree = app.prepare(Drivers::new().bind(PROCESSES, Processes::new()))?.start();
+//!
+//! let failure = tree.wait().await.unwrap_err();
+//! assert!(matches!(failure.downcast_ref(), Some(Fault::Code(3))));
+//! # Ok(()) }
 //! ```
 //!
-//! This crate knows nothing of jobs, queues or retries: it is given an [`Order`], and gives back an [`Ending`].
-//! All of zzz's `unsafe` code is here, in `sys` and `keeper::spawn`.
+//! [`Processes`], [`Command`] and [`PROCESSES`] are the interface. What this documentation does not show is internal
+//! to zzz, and may change.
 
+// Keepers (in the daemon), or Processes ──▶ nursery ──fork──▶ keeper ──▶ a process tree
+//
+// Nothing here knows of jobs, queues or retries: a keeper is given an order, and gives back an ending.
+// All of zzz's `unsafe` code is in `sys` and `keeper::spawn`.
+
+mod command;
 mod env_file;
+mod hiring;
 mod identity;
 mod keeper;
 mod keepers;
+mod medium;
+#[doc(hidden)]
 pub mod nursery;
+#[doc(hidden)]
 pub mod output;
 mod protocol;
+#[doc(hidden)]
 pub mod record;
+#[doc(hidden)]
 pub mod sys;
+#[doc(hidden)]
 pub mod trap;
 mod tree;
+#[doc(hidden)]
 pub mod watch;
 
-pub use identity::{Process, epoch};
-pub use keepers::{Finished, Keepers, Reins};
-pub use protocol::{Ending, Exit, Interruption, Order, Outcome, Program, Status};
+pub use command::Command;
+pub use medium::{PROCESSES, Processes};
+
+#[doc(hidden)]
+pub use {
+    hiring::Reins,
+    identity::{Process, epoch},
+    keepers::{Finished, Keepers},
+    protocol::{Ending, Exit, Interruption, Order, Outcome, Program, Status},
+};

@@ -1,16 +1,14 @@
 //! The nursery forks keepers, which so share its few pages, and ends whatever a killed keeper leaves behind.
 //!
-//! It holds a copy of each keeper's listening socket until that keeper's tree is gone. A daemon that is refused a
-//! connection therefore knows that there is nothing left to wait for. It lives as long as its daemon or its keepers.
+//! It holds a copy of each keeper's socket until that keeper's tree is gone. Whoever is refused a connection, or loses a
+//! tied one, therefore knows that there is nothing left to wait for. It lives as long as its starter or its keepers.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, OsString};
 use std::fs;
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixListener;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -25,12 +23,11 @@ use crate::{keeper, trap, tree};
 
 pub(crate) const NAME: &CStr = c"zzz-nursery";
 const SWEEP_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+/// In place of a socket's name: the keeper is to serve the one connection that comes with the request.
+pub(crate) const TIED: &str = "-";
 
-/// Becomes the nursery, and never returns, if this process was started as one. Call it first thing in `main`.
-pub fn run_if_asked() {
-    if std::env::args_os().next().is_none_or(|name| name.as_bytes() != NAME.to_bytes()) {
-        return;
-    }
+/// What a process that was started under [`NAME`] does in place of its `main`.
+pub(crate) fn run() -> ! {
     let revive: Vec<_> = (0..).map_while(|word| std::env::var_os(revive_variable(word))).collect();
     if let Err(error) = serve(&revive) {
         eprintln!("{}: {error}", NAME.to_string_lossy());
@@ -44,15 +41,15 @@ pub(crate) fn revive_variable(word: usize) -> String {
     format!("ZZZ_REVIVE_{word}")
 }
 
-/// A keeper's listening socket, and its file in the current directory.
+/// A keeper's socket and, unless it is tied, that socket's file in the current directory.
 struct Door {
-    listener: UnixListener,
-    name: String,
+    socket: OwnedFd,
+    name: Option<String>,
 }
 
 impl Door {
     fn close(self) {
-        let _ = fs::remove_file(self.name);
+        let _ = self.name.map(fs::remove_file);
     }
 }
 
@@ -82,8 +79,11 @@ fn serve(revive: &[OsString]) -> io::Result<()> {
                     Ok(Fork::Parent(pid)) => _ = keepers.insert(pid, door),
                     Ok(Fork::Child) => {
                         drop((keepers, bereft));
-                        rustix::stdio::dup2_stdin(io::stdout())?;
-                        return keeper::serve(door.listener, door.name, world, signals);
+                        rustix::stdio::dup2_stdin(fs::File::open("/dev/null")?)?;
+                        return match door.name {
+                            Some(name) => keeper::serve(door.socket.into(), name, world, signals),
+                            None => keeper::serve_tied(door.socket.into(), signals),
+                        };
                     }
                     Err(_) => door.close(),
                 },
@@ -101,8 +101,11 @@ fn serve(revive: &[OsString]) -> io::Result<()> {
         }
         if !bereft.is_empty() {
             trap::reach("before-sweep");
-            let strays =
-                || tree::own_children().into_iter().filter(|child| is_stray(child, &keepers)).collect::<Vec<_>>();
+            let is_stray = |child: &Stat| {
+                let is_keeper = Pid::from_raw(child.process.pid).is_some_and(|pid| keepers.contains_key(&pid));
+                !is_keeper && (revive.is_empty() || !is_revived(child))
+            };
+            let strays = || tree::own_children().into_iter().filter(is_stray).collect::<Vec<_>>();
             tree::freeze(strays).signal(Signal::KILL);
             if strays().is_empty() {
                 bereft.drain(..).for_each(Door::close);
@@ -133,22 +136,19 @@ fn next_request() -> io::Result<Request> {
         Ok(_) | Err(Errno::CONNRESET) => return Ok(Request::HungUp),
         Err(error) => return Err(error.into()),
     };
-    let listener = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut fds) => fds.next().map(UnixListener::from),
+    let socket = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
         _ => None,
     });
-    let name = String::from_utf8_lossy(&name[..length]).into_owned();
-    Ok(listener.map_or(Request::Garbled, |listener| Request::Keeper(Door { listener, name })))
+    let name = Some(String::from_utf8_lossy(&name[..length]).into_owned()).filter(|name| name != TIED);
+    Ok(socket.map_or(Request::Garbled, |socket| Request::Keeper(Door { socket, name })))
 }
 
 /// A daemon that was revived from here is our child too, and so in time may be its own nursery and keepers.
-fn is_stray(child: &Stat, keepers: &HashMap<Pid, Door>) -> bool {
+fn is_revived(child: &Stat) -> bool {
     let pid = child.process.pid;
-    if Pid::from_raw(pid).is_some_and(|pid| keepers.contains_key(&pid)) {
-        return false;
-    }
     let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().map(|entry| entry.path());
-    !open.chain([format!("/proc/{pid}/cwd").into()]).any(|link| leads_to(&link, Path::new("/proc/self/cwd")))
+    open.chain([format!("/proc/{pid}/cwd").into()]).any(|link| leads_to(&link, Path::new("/proc/self/cwd")))
 }
 
 /// By name, since following a job's descriptor could hang on a dead mount.

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::identity::Process;
 use crate::watch::{Intent, Rules};
 
 pub(crate) const VERSION: u32 = 1;
@@ -52,6 +53,8 @@ pub(crate) enum ToKeeper {
     Want(Intent),
     /// The ending is committed.
     Release,
+    /// The one order of a keeper that is tied to its connection.
+    Tied(Box<(Program, Rules)>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +62,8 @@ pub(crate) enum FromKeeper {
     /// The first message on each connection.
     Hello {
         version: u32,
+        #[serde(default)]
+        keeper: Option<Process>,
     },
     Running(Status),
     Ended(Ending),

@@ -1,13 +1,44 @@
-//! The few calls that have no safe wrapper: forking, signal masks, inherited descriptors and the allocator.
+//! The few calls that have no safe wrapper: running before `main`, forking, signal masks, inherited descriptors and the allocator.
 
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use rustix::process::Pid;
+
+use crate::nursery;
+
+unsafe extern "C" {
+    static program_invocation_name: *const libc::c_char;
+}
+
+/// Any program that links this crate can be its own nursery, with nothing to call in its `main`. The number puts this
+/// before other libraries' constructors, which may start threads.
+#[used]
+#[unsafe(link_section = ".init_array.00200")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn become_nursery_if_asked() {
+        // SAFETY: the C library has pointed it at the first argument, or at an empty string, and nothing else runs yet.
+        let name = unsafe { (!program_invocation_name.is_null()).then(|| CStr::from_ptr(program_invocation_name)) };
+        match name == Some(nursery::NAME) {
+            // A nursery runs what its starter tells it to, which must never be with more than the starter's rights.
+            true if has_gained_privileges() => std::process::exit(1),
+            true => nursery::run(),
+            false => {}
+        }
+    }
+    become_nursery_if_asked
+};
+
+/// By setuid, setgid or file capabilities.
+pub(crate) fn has_gained_privileges() -> bool {
+    // SAFETY: it only reads what the kernel has passed to this process.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
 
 pub(crate) enum Fork {
     Parent(Pid),

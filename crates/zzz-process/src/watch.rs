@@ -26,6 +26,8 @@ pub enum Intent {
     Stop,
     /// Stop, and call it an interruption: the work is still wanted.
     ShutDown,
+    /// Stop, with no grace or no more of it.
+    Kill,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,6 +94,7 @@ impl Watch {
         use State::{Frozen, Running, Stopping};
         let (state, action) = match (self.state, event) {
             (Stopping { cause, kill_at: Some(at), pause }, Event::Tick) if at <= now => kill(cause, pause, now),
+            (_, Event::Want(Intent::Kill)) => kill(self.cause().unwrap_or(Cause::Request), FIRST_KILL_PAUSE, now),
             (Stopping { .. }, _) => return None,
             (_, Event::Want(Intent::Stop)) => self.stop(Cause::Request, now),
             (_, Event::Want(Intent::ShutDown)) => self.stop(Cause::Shutdown, now),
@@ -176,6 +179,12 @@ mod tests {
     fn grace_can_be_none_or_endless() {
         check(Rules { grace: Some(Duration::ZERO), ..RULES }, &[(1, Want(Intent::Stop), Some(Kill))]);
         check(Rules { grace: None, ..RULES }, &[(1, Want(Intent::Stop), Some(Signal(15))), (1 << 30, Tick, None)]);
+    }
+
+    #[test]
+    fn a_kill_ends_any_grace_and_keeps_the_first_cause() {
+        let script = [(10, Tick, Some(Signal(15))), (11, Want(Intent::Kill), Some(Kill)), (12, Tick, Some(Kill))];
+        assert_eq!(check(Rules { grace: None, ..RULES }, &script), Some(Cause::Timeout(Duration::from_secs(10))));
     }
 
     #[test]

@@ -105,7 +105,7 @@ fn what_cannot_start_says_why_and_can_be_put_right() {
     assert_has(s.zzz("add -- no-such-program").stderr, "will fail unless");
 
     s.shell("$Z wait; $Z pause --queue default; mkdir gone; (cd gone; $Z add -- true); rmdir gone; $Z resume --queue default").ok();
-    s.zzz("wait 6").fails(1, "gone\" does not exist; make it again, or change the job's cwd");
+    s.zzz("wait 6").fails(1, "gone\" does not exist; make it again, or change its cwd");
     s.shell("$Z edit 6 --cwd . && $Z retry 6 && $Z wait 6").ok();
     s.shell("mkdir gone; cd gone; rmdir ../gone; $Z add -- true").fails(1, "the current directory is gone");
 }

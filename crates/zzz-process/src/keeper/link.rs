@@ -8,10 +8,13 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
+use crate::identity::Process;
 use crate::protocol::{FromKeeper, ToKeeper, VERSION, frame, unframe};
 
 pub struct Link {
-    listener: UnixListener,
+    /// None for a keeper that is tied to its first connection.
+    listener: Option<UnixListener>,
+    keeper: Process,
     daemon: Option<UnixStream>,
     received: Vec<u8>,
     /// The last announcement, which is repeated to each new daemon.
@@ -21,19 +24,24 @@ pub struct Link {
 
 impl Link {
     /// The daemon has connected before the keeper is forked, so this does not wait.
-    pub fn accept(listener: UnixListener) -> io::Result<Self> {
-        let mut link = Self { listener, daemon: None, received: Vec::new(), news: Vec::new(), has_new_daemon: false };
-        link.greet()?;
-        link.listener.set_nonblocking(true)?;
-        Ok(link)
+    pub fn accept(listener: UnixListener, keeper: Process) -> io::Result<Self> {
+        let first = Self::tied(listener.accept()?.0, keeper)?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { listener: Some(listener), ..first })
     }
 
-    fn greet(&mut self) -> io::Result<()> {
-        self.daemon = Some(self.listener.accept()?.0);
+    pub fn tied(daemon: UnixStream, keeper: Process) -> io::Result<Self> {
+        let (received, news) = Default::default();
+        let mut link = Self { listener: None, keeper, daemon: None, received, news, has_new_daemon: false };
+        link.greet(daemon).map(|()| link)
+    }
+
+    fn greet(&mut self, daemon: UnixStream) -> io::Result<()> {
+        self.daemon = Some(daemon);
         self.received.clear();
         self.has_new_daemon = true;
-        let greeting = [frame(&FromKeeper::Hello { version: VERSION })?, self.news.clone()].concat();
-        self.send(&greeting);
+        let hello = FromKeeper::Hello { version: VERSION, keeper: Some(self.keeper) };
+        self.send(&[frame(&hello)?, self.news.clone()].concat());
         Ok(())
     }
 
@@ -84,7 +92,7 @@ impl Link {
         others: [Option<BorrowedFd<'_>>; N],
         timeout: Option<Duration>,
     ) -> io::Result<[bool; N]> {
-        let own = [self.daemon.as_ref().map(AsFd::as_fd), Some(self.listener.as_fd())];
+        let own = [self.daemon.as_ref().map(AsFd::as_fd), self.listener.as_ref().map(AsFd::as_fd)];
         let mut polled: Vec<_> = own.iter().chain(&others).flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         match poll(&mut polled, timeout.and_then(|timeout| timeout.try_into().ok()).as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
@@ -99,9 +107,9 @@ impl Link {
             if matches!(self.daemon.as_ref().map(|daemon| rustix::io::read(daemon, room)), Some(Ok(0) | Err(_))) {
                 self.daemon = None;
             }
-        } else if knocked {
+        } else if let (true, Some(listener)) = (knocked, &self.listener) {
             // One that could not be accepted will knock again.
-            let _ = self.greet();
+            let _ = listener.accept().and_then(|(daemon, _)| self.greet(daemon));
         }
         Ok(ready)
     }

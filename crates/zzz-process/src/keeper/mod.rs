@@ -11,22 +11,25 @@ use std::ffi::CStr;
 use std::fs;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
+
+use rustix::fs::Mode;
 
 use crate::identity::Process;
 use crate::output::Writer;
-use crate::protocol::{Ending, FromKeeper, Order, Outcome, ToKeeper};
+use crate::protocol::{Ending, FromKeeper, Order, Outcome, Program, ToKeeper};
 use crate::record::{Claim, Fact, Record};
 use crate::sys::Signals;
 use crate::trap;
+use attempt::Files;
 use link::Link;
 
 pub const NAME: &CStr = c"zzz-keeper";
 /// How long an ending may go unconfirmed before the keeper makes it durable itself.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Keeper {
+struct Keeper {
     link: Link,
     signals: Signals,
     claim: Claim,
@@ -34,16 +37,37 @@ pub struct Keeper {
 
 /// Takes orders until the daemon that asked for this keeper has no more.
 pub fn serve(listener: UnixListener, socket: String, world: String, signals: Signals) -> io::Result<()> {
-    rustix::thread::set_name(NAME)?;
-    let pid = rustix::process::setsid()?;
-    rustix::process::set_child_subreaper(Some(pid))?;
-    let claim = Claim { attempt: 0, keeper: Process::of(pid.as_raw_pid())?, world, socket };
-    let mut keeper = Keeper { link: Link::accept(listener)?, signals, claim };
+    let claim = Claim { attempt: 0, keeper: take_office()?, world, socket };
+    let mut keeper = Keeper { link: Link::accept(listener, claim.keeper)?, signals, claim };
     let mut next = None;
     while let Some(order) = next.map_or_else(|| keeper.next_order(), |order| Ok(Some(order)))? {
         next = keeper.keep(*order)?;
     }
     Ok(())
+}
+
+/// Runs one program for the process medium. It writes no file, and stops the tree if it loses the connection.
+pub fn serve_tied(owner: UnixStream, signals: Signals) -> io::Result<()> {
+    let mut link = Link::tied(owner, take_office()?)?;
+    while link.is_connected() {
+        if let Some(ToKeeper::Tied(order)) = link.next_message() {
+            let (program, rules) = *order;
+            let program = Program { umask: rustix::process::umask(Mode::empty()).as_raw_mode(), ..program };
+            let ending = attempt::run(&mut link, &signals, program, rules, None)?;
+            // It then stays until the owner hangs up, so that no write of the owner's fails before it has read this.
+            link.announce(FromKeeper::Ended(ending));
+        } else {
+            link.wait([], None)?;
+        }
+    }
+    Ok(())
+}
+
+fn take_office() -> io::Result<Process> {
+    rustix::thread::set_name(NAME)?;
+    let pid = rustix::process::setsid()?;
+    rustix::process::set_child_subreaper(Some(pid))?;
+    Process::of(pid.as_raw_pid())
 }
 
 impl Keeper {
@@ -80,7 +104,11 @@ impl Keeper {
             Err(error) => cannot_write(&order, &error),
             // A later daemon may have seen the job through and purged its record while this keeper was held up.
             Ok(()) if self.link.has_lost_daemon() => Outcome::Void("the daemon went away first".into()).into(),
-            Ok(()) => attempt::run(self, order, &mut record, &mut log)?,
+            Ok(()) => {
+                drop(order.description);
+                let files = Files { record: &mut record, log: &mut log };
+                attempt::run(&mut self.link, &self.signals, order.program, order.rules, Some(files))?
+            }
         };
         trap::reach("before-end-record");
         self.hand_over(ending, &mut record, &log)
@@ -104,7 +132,7 @@ impl Keeper {
                 match message {
                     ToKeeper::Order(next) => return Ok(Some(next)),
                     ToKeeper::Release => return Ok(None),
-                    ToKeeper::Want(_) => {}
+                    ToKeeper::Want(_) | ToKeeper::Tied(_) => {}
                 }
             }
             let alone = !self.link.is_connected();

@@ -29,9 +29,9 @@ unsafe extern "C" {
 
 pub struct Child {
     pub pid: Pid,
-    /// Its stdout and its stderr.
-    pub pipes: [OwnedFd; 2],
-    pub writing_ends: [OwnedFd; 2],
+    /// Its stdout and its stderr, if they are captured.
+    pub pipes: [Option<OwnedFd>; 2],
+    pub writing_ends: [Option<OwnedFd>; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ struct Launch<'a> {
     failure: Option<(Step, io::Error)>,
 }
 
-pub fn spawn(program: Program) -> Result<Child, Outcome> {
+pub fn spawn(program: Program, captures_output: bool) -> Result<Child, Outcome> {
     let not_run = |reason| Outcome::NotRun { code: CANNOT_RUN, reason };
     let c_string = |bytes: &[u8]| CString::new(bytes).map_err(|_| not_run("its command holds a NUL byte".into()));
     let no_resources = |error: io::Error| Outcome::Void(format!("cannot start a process: {error}"));
@@ -64,14 +64,18 @@ pub fn spawn(program: Program) -> Result<Child, Outcome> {
     if argv.is_empty() {
         return Err(not_run("it names no program".into()));
     }
-    let pipe = || pipe_with(PipeFlags::CLOEXEC).map_err(|error| no_resources(error.into()));
+    let pipe = || {
+        let ends = captures_output.then(|| pipe_with(PipeFlags::CLOEXEC)).transpose();
+        ends.map(Option::unzip).map_err(|error| no_resources(error.into()))
+    };
+    let or_own = |pipe: &Option<OwnedFd>, own| pipe.as_ref().map_or(own, AsRawFd::as_raw_fd);
     let (stdin, stdout, stderr) = (stdin(&program.stdin).map_err(no_resources)?, pipe()?, pipe()?);
     let hard_limit = rustix::process::getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
 
     let mut launch = Launch {
         argv: &pointers(&argv),
         cwd: &c_string(&program.cwd)?,
-        stdio: [stdin.as_raw_fd(), stdout.1.as_raw_fd(), stderr.1.as_raw_fd()],
+        stdio: [stdin.as_raw_fd(), or_own(&stdout.1, 1), or_own(&stderr.1, 2)],
         umask: program.umask,
         open_files: libc::rlimit { rlim_cur: program.open_files.min(hard_limit), rlim_max: hard_limit },
         nice: program.nice,
@@ -193,7 +197,7 @@ fn explain(program: &Program, step: Step, error: &io::Error) -> Outcome {
         }
         (Step::Nice, _) => (CANNOT_RUN, format!("cannot set its nice value ({error}); only root can lower one")),
         (Step::Chdir, io::ErrorKind::NotFound) => {
-            (CANNOT_RUN, format!("its directory {cwd:?} does not exist; make it again, or change the job's cwd"))
+            (CANNOT_RUN, format!("its directory {cwd:?} does not exist; make it again, or change its cwd"))
         }
         (Step::Chdir, _) => (CANNOT_RUN, format!("cannot enter its directory {cwd:?}: {error}")),
         (Step::Exec, io::ErrorKind::NotFound) if !is_path => {
