@@ -160,6 +160,7 @@ impl Client {
                     sleep(PAUSE);
                     continue;
                 }
+                Ok(Err(Error::Fault(fault))) if fault.kind == FaultKind::Unanswered => io::Error::other(fault),
                 Ok(answer) => return answer,
                 Err(cause) => cause,
             };

@@ -22,6 +22,8 @@ pub enum FaultKind {
     Full,
     Damaged,
     Stopping,
+    /// It may or may not have been done. Asking again under the same token is safe.
+    Unanswered,
     /// Also any kind that a newer daemon has and this client does not know.
     #[serde(other)]
     Unavailable,
@@ -39,7 +41,7 @@ impl FaultKind {
             Self::NotFound => 404,
             Self::Refused => 409,
             Self::Damaged => 500,
-            Self::Stopping | Self::Unavailable => 503,
+            Self::Stopping | Self::Unanswered | Self::Unavailable => 503,
             Self::Full => 507,
         }
     }

@@ -3,10 +3,12 @@
 //! They run on the writer's thread. From one job's end to the next one's start there is then no other thread to wake.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use zzz_core::id::JobId;
@@ -14,14 +16,14 @@ use zzz_core::life::{Event, Generation, Intent};
 use zzz_process::watch::Intent as KeeperIntent;
 use zzz_process::{Finished, Keepers, Reins, Status, trap};
 use zzz_store::home::Home;
-use zzz_supervisor::{Address, Mailbox, Reply};
+use zzz_supervisor::{Address, Mailbox, Ready, Reply};
 
 use crate::launch::{Launch, event, keeper_intent};
 use crate::writer::{RETRY, Request};
 
 pub enum Message {
     Start(Box<Launch>),
-    /// Take over a start that an earlier daemon committed.
+    /// Take over a start that an earlier writer committed.
     Adopt {
         job: JobId,
         generation: Generation,
@@ -61,32 +63,46 @@ impl Handle {
     }
 }
 
+#[derive(Clone)]
 pub struct Attempts {
-    pub keepers: Keepers,
+    pub inbox: Mailbox<Message>,
     pub home: Home,
     /// This program, for jobs to call.
     pub program: PathBuf,
+    /// The arguments that make it start a daemon.
+    pub revive: Vec<OsString>,
     pub writer: Address<Request>,
     pub live: watch::Sender<Live>,
 }
 
+/// What the tasks of one incarnation share. Once it is dropped, the keepers carry on as they do without a daemon.
+struct Crew {
+    keepers: Keepers,
+    home: Home,
+    program: PathBuf,
+    writer: Address<Request>,
+}
+
 impl Attempts {
-    /// Returns only if something has gone wrong that a new daemon must put right.
-    pub async fn run(self, mut inbox: Mailbox<Message>) {
-        let shared = Arc::new(self);
-        let live = &shared.live;
-        let mut tasks = JoinSet::new();
+    pub async fn run(self, ready: Ready) -> Result<()> {
+        let Self { mut inbox, home, program, revive, writer, live } = self;
+        // The writer starts after this, and tells it afresh of every attempt.
+        inbox.drain().for_each(drop);
+        live.send_replace(Live::new());
+        let keepers = Keepers::new(&home.keepers(), [program.clone().into()].into_iter().chain(revive).collect())?;
+        let (crew, mut tasks) = (Arc::new(Crew { keepers, home, program, writer }), JoinSet::new());
+        ready.notify();
         loop {
             tokio::select! {
                 message = inbox.receive() => match message {
-                    None => return,
+                    None => return Ok(()),
                     Some(Message::Start(launch)) => {
-                        let reins = register(live, launch.job, launch.generation, Intent::Run);
-                        tasks.spawn(Arc::clone(&shared).attend(launch.job, launch.generation, Origin::New(launch), reins));
+                        let reins = register(&live, launch.job, launch.generation, Intent::Run);
+                        tasks.spawn(Arc::clone(&crew).attend(launch.job, launch.generation, Origin::New(launch), reins));
                     }
                     Some(Message::Adopt { job, generation, intent, same_epoch }) => {
-                        let reins = register(live, job, generation, intent);
-                        tasks.spawn(Arc::clone(&shared).attend(job, generation, Origin::Adopted { same_epoch }, reins));
+                        let reins = register(&live, job, generation, intent);
+                        tasks.spawn(Arc::clone(&crew).attend(job, generation, Origin::Adopted { same_epoch }, reins));
                     }
                     Some(Message::Steer(job, intent)) => {
                         live.borrow().get(&job).into_iter().for_each(|handle| _ = handle.intent.send(keeper_intent(intent)));
@@ -94,7 +110,7 @@ impl Attempts {
                     Some(Message::CatchUp(reply)) => reply.send(()),
                 },
                 Some(finished) = tasks.join_next() => {
-                    let Ok((job, generation)) = finished else { return };
+                    let (job, generation) = finished?;
                     // Its next attempt may have begun already.
                     if live.borrow().get(&job).is_some_and(|handle| handle.generation == generation) {
                         live.send_modify(|live| _ = live.remove(&job));
@@ -103,7 +119,9 @@ impl Attempts {
             }
         }
     }
+}
 
+impl Crew {
     async fn attend(
         self: Arc<Self>,
         job: JobId,
@@ -122,6 +140,7 @@ impl Attempts {
             }
         };
         drop(reins);
+        trap::reach("before-report");
         let event = event(generation, finished.ending.clone());
         let obstacle = match &event {
             Event::AttemptVoid(_, reason) if is_new => Some(reason.clone()),

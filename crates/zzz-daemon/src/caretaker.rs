@@ -21,23 +21,28 @@ pub enum Chore {
     Purge(Option<Reply<()>>),
     /// Write these jobs' main files again from the ledger.
     Rewrite(Ids, Reply<()>),
-    /// The same, for every job whose main file a power cut may have torn.
-    Mend,
 }
 
 pub struct Caretaker {
+    pub inbox: Mailbox<Chore>,
     pub ledger: Box<dyn Ledger>,
     pub home: Home,
     pub writer: Address<Request>,
+    /// A power cut may have torn the main files of the latest jobs.
+    pub must_mend: bool,
 }
 
 impl Caretaker {
-    pub fn run(mut self, mut inbox: Mailbox<Chore>) {
-        while let Some(chore) = inbox.blocking_receive() {
-            // Whatever fails here is still to do at the next purge or start.
-            if let Err(error) = self.perform(chore) {
-                crate::complain(format_args!("cannot tidy the job directories: {error}"));
-            }
+    pub fn run(&mut self) {
+        // Whatever fails here is still to do at the next purge or start.
+        let complain = |error| crate::complain(format_args!("cannot tidy the job directories: {error}"));
+        self.perform(Chore::Purge(None)).unwrap_or_else(complain);
+        if self.must_mend {
+            self.mend().unwrap_or_else(complain);
+            self.must_mend = false;
+        }
+        while let Some(chore) = self.inbox.blocking_receive() {
+            self.perform(chore).unwrap_or_else(complain);
         }
     }
 
@@ -60,11 +65,12 @@ impl Caretaker {
                 Ok(home::empty(&self.home.purge())?)
             }
             Chore::Rewrite(ids, reply) => self.rewrite(ids.iter()).map(|()| reply.send(())),
-            Chore::Mend => {
-                let ids = recently_started(&*self.ledger.read()?)?;
-                self.rewrite(ids.into_iter())
-            }
         }
+    }
+
+    fn mend(&mut self) -> anyhow::Result<()> {
+        let ids = recently_started(&*self.ledger.read()?)?;
+        self.rewrite(ids.into_iter())
     }
 
     fn rewrite(&mut self, ids: impl Iterator<Item = JobId>) -> anyhow::Result<()> {

@@ -26,11 +26,14 @@ impl From<ledger::Error> for Error {
     }
 }
 
-/// The daemon does not outlive any of its parts.
 impl From<CallError> for Error {
-    fn from(_: CallError) -> Self {
-        stopping()
+    fn from(error: CallError) -> Self {
+        if error == CallError::Dropped { unanswered() } else { stopping() }
     }
+}
+
+pub fn unanswered() -> Error {
+    FaultKind::Unanswered.with("a part of the daemon failed, perhaps after doing as asked; ask again").into()
 }
 
 pub fn stopping() -> Error {

@@ -22,7 +22,7 @@ use zzz_core::trace::Note;
 use zzz_process::trap;
 use zzz_store::durable;
 use zzz_store::home::Home;
-use zzz_supervisor::Address;
+use zzz_supervisor::{Address, Ready};
 
 use crate::batch::Change;
 use crate::error::Error;
@@ -36,6 +36,7 @@ const VITAL: [&str; 3] = ["ledger.db", "lock", "socket"];
 
 const ARRIVALS: WatchFlags = WatchFlags::MOVED_TO.union(WatchFlags::CLOSE_WRITE);
 
+#[derive(Clone)]
 pub struct Incoming {
     pub home: Home,
     pub writer: Address<Request>,
@@ -43,8 +44,7 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    /// Call it before the daemon answers anyone, so that nothing that happens afterwards is missed.
-    pub fn watch(home: &Home) -> io::Result<OwnedFd> {
+    fn watch(home: &Home) -> io::Result<OwnedFd> {
         let events = inotify::init(CreateFlags::CLOEXEC)?;
         inotify::add_watch(&events, home.incoming(), ARRIVALS)?;
         inotify::add_watch(
@@ -56,7 +56,10 @@ impl Incoming {
     }
 
     /// Returns when the home has been taken away.
-    pub fn run(self, events: io::Result<OwnedFd>) {
+    pub fn run(self, ready: Ready) {
+        // Before the daemon answers anyone, so that nothing that happens afterwards is missed.
+        let events = Self::watch(&self.home);
+        ready.notify();
         names(&self.home.taken()).iter().for_each(|name| self.submit(name));
         self.take_all();
         let Err(error) = events.and_then(|events| self.follow(events)) else { return };

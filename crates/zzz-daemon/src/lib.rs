@@ -8,8 +8,9 @@
 //! ```
 //!
 //! Each arrow is a mailbox. Only the writer changes the ledger, and only its thread waits for a sync. Nothing polls.
-//! This crate is internal to zzz.
+//! The parts are the children of a supervision tree, which `tree.rs` declares. This crate is internal to zzz.
 
+mod alarm;
 mod attempts;
 mod batch;
 mod caretaker;
@@ -23,6 +24,7 @@ mod retention;
 mod routes;
 mod startup;
 mod submission;
+mod tree;
 mod view;
 mod writer;
 

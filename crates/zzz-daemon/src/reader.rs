@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use zzz_process::trap;
 use zzz_store::ledger::{Ledger, Snapshot};
 use zzz_supervisor::{Address, Mailbox, Reply, mailbox};
 
@@ -12,16 +13,25 @@ type Question = Box<dyn FnOnce(&mut dyn Ledger) + Send>;
 #[derive(Clone)]
 pub struct Reader(Address<Question>);
 
+/// The thread's end.
+pub struct Answerer {
+    inbox: Mailbox<Question>,
+    ledger: Box<dyn Ledger>,
+}
+
+impl Answerer {
+    pub fn run(&mut self) {
+        while let Some(question) = self.inbox.blocking_receive() {
+            trap::reach("before-answer");
+            question(&mut *self.ledger);
+        }
+    }
+}
+
 impl Reader {
-    /// The handle, and what its thread is to run.
-    pub fn new(mut ledger: Box<dyn Ledger>) -> (Self, impl FnOnce() + Send) {
-        let (address, mut inbox): (_, Mailbox<Question>) = mailbox(256);
-        let serve = move || {
-            while let Some(question) = inbox.blocking_receive() {
-                question(&mut *ledger);
-            }
-        };
-        (Self(address), serve)
+    pub fn new(ledger: Box<dyn Ledger>) -> (Self, Answerer) {
+        let (address, inbox) = mailbox(256);
+        (Self(address), Answerer { inbox, ledger })
     }
 
     pub async fn ask<R: Send + 'static>(
@@ -36,9 +46,5 @@ impl Reader {
             })
         };
         self.0.call(question, Duration::MAX).await?
-    }
-
-    pub async fn gone(&self) {
-        self.0.gone().await;
     }
 }

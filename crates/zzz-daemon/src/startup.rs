@@ -3,46 +3,42 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::UnixListener;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{broadcast, watch};
 use zzz_api::reply;
 use zzz_api::request::Stop;
 use zzz_core::config::Config;
-use zzz_core::life::{Epoch, Phase};
-use zzz_core::selection::Filter;
-use zzz_core::state::Stage;
+use zzz_core::life::Epoch;
 use zzz_core::trace::Note;
-use zzz_core::words::counted;
-use zzz_process::{Keepers, sys};
+use zzz_process::sys;
 use zzz_store::home::{self, ConfigFile, Home, Lock};
-use zzz_store::ledger::{Ledger, Order};
+use zzz_store::ledger::Ledger;
 use zzz_store::sqlite::Sqlite;
-use zzz_supervisor::mailbox;
+use zzz_supervisor::{Address, Mailbox, Retry, Tree, mailbox};
 
+use crate::alarm::Alarm;
 use crate::attempts::{Attempts, Handle, Live, Message};
-use crate::caretaker::{Caretaker, Chore};
+use crate::caretaker::Caretaker;
 use crate::clock::{Clock, wall};
 use crate::incoming::Incoming;
 use crate::objects::Objects;
 use crate::reader::Reader;
 use crate::retention::Sweeper;
-use crate::routes::{OwnerOnly, Services, router};
-use crate::writer::{self, Condition, Gate, Request, Writer};
+use crate::routes::{Server, Services};
+use crate::tree::{self, Parts};
+use crate::writer::{Condition, Gate, Request, Writer};
 
 /// Descriptors that are not for keepers: the ledger, and above all clients.
 const OTHER_FILES: u64 = 128;
 /// How long a daemon that is on its way out or in may hold the lock without answering.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
-/// How long clients get to take their last answers.
-const FAREWELL: Duration = Duration::from_secs(1);
 
 pub fn read_config(file: Option<&ConfigFile>) -> Result<Config> {
     let Some(ConfigFile { path, is_required }) = file else { return Ok(Config::default()) };
@@ -87,143 +83,144 @@ impl Daemon {
     /// Serves until it is told to stop. `revive` are the arguments that make this program start a daemon, and
     /// `on_ready` is called once clients can connect.
     pub fn run(self, revive: Vec<OsString>, on_ready: impl FnOnce() -> io::Result<()>) -> Result<()> {
-        let runtime = runtime()?;
-        let result = runtime.block_on(self.serve(revive, on_ready));
+        let runtime = tree::runtime()?;
+        let result = runtime.block_on(async {
+            let (parts, controls) = self.wire(revive)?;
+            let (tree, steps) = parts.start()?;
+            let trouble = tree::follow(steps, controls.writer.clone());
+            tokio::select! {
+                biased;
+                trouble = trouble => Err(trouble),
+                served = controls.serve(&tree, on_ready) => served,
+            }
+        });
         // Whatever is still under way is the next daemon's to finish.
         std::mem::forget(runtime);
         result
     }
 
-    async fn serve(self, revive: Vec<OsString>, on_ready: impl FnOnce() -> io::Result<()>) -> Result<()> {
+    fn wire(self, revive: Vec<OsString>) -> Result<(Parts, Controls)> {
         let Self { home, config, mut ledger, lock } = self;
         // Its threads may write until the process ends, so the lock lasts that long too.
         std::mem::forget(lock);
-        let program = std::env::current_exe()?;
-        let keepers = Keepers::new(&home.keepers(), [program.clone().into()].into_iter().chain(revive).collect())?;
         let (clock, is_new_epoch) = resume_clock(&mut ledger, &home)?;
-        let adoptions = adoptions(&mut ledger, clock.epoch())?;
+        let _ = fs::remove_file(home.socket());
+        let listener = UnixListener::bind(home.socket())
+            .with_context(|| format!("cannot listen on {}", home.socket().display()))?;
 
         let (writer, writer_inbox) = mailbox(1024);
         let (attempts, attempts_inbox) = mailbox(1024);
         let (caretaker, caretaker_inbox) = mailbox(16);
-        let (stop, mut stop_inbox) = mailbox(1);
-        let (condition, condition_seen) = watch::channel(Condition { busy: true, ..Condition::default() });
-        let (commits, _) = broadcast::channel(256);
-        let (alarm, alarm_seen) = watch::channel(None);
-        let (reader, read) = Reader::new(ledger.reader()?);
-        let caretaking = Caretaker { ledger: ledger.reader()?, home: home.clone(), writer: writer.clone() };
-        let incoming =
-            Incoming { home: home.clone(), writer: writer.clone(), runtime: tokio::runtime::Handle::current() };
-        let writing = Writer {
-            ledger: Box::new(ledger),
-            home: home.clone(),
-            clock: clock.clone(),
-            sweeper: Sweeper::new(config.retention),
-            objects: Objects::default(),
-            most_running: raise_file_limit(),
-            attempts: attempts.clone(),
-            caretaker: caretaker.clone(),
-            condition: condition.clone(),
-            commits: commits.clone(),
-            alarm,
-            gate: Gate::Open,
-        };
+        let (stop, stop_requests) = mailbox(1);
+        let (reader, answerer) = Reader::new(ledger.reader()?);
+        let condition = watch::Sender::new(Condition { busy: true, ..Condition::default() });
+        let (commits, alarm) = (broadcast::Sender::new(256), watch::Sender::new(None));
+        let live = watch::Sender::new(Live::new());
 
-        let _ = fs::remove_file(home.socket());
-        let listener = UnixListener::bind(home.socket())
-            .with_context(|| format!("cannot listen on {}", home.socket().display()))?;
-        let file_events = Incoming::watch(&home);
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-
-        let decisions =
-            vec![Note::new("adopt", format!("take over {}", counted(adoptions.len() as u64, "running job")))];
-        let event = Note::new("daemon-started", format!("the daemon started as process {}", std::process::id()));
-        let _ = writer.try_send(Request::Trace { event, decisions });
-        let _ = caretaker.try_send(Chore::Purge(None));
-        if is_new_epoch {
-            let _ = caretaker.try_send(Chore::Mend);
-        }
-        let (live, live_seen) = watch::channel(Live::new());
-        let attending = Attempts { keepers, home: home.clone(), program, writer: writer.clone(), live };
-        let (home_watch, watching_home) = mailbox::<()>(1);
-        let (writers_runtime, alarm) = (runtime()?, writer::alarm(alarm_seen, clock.clone(), writer.clone()));
-        spawn("writer", move || {
-            writers_runtime.spawn(attending.run(attempts_inbox));
-            writers_runtime.spawn(alarm);
-            writers_runtime.block_on(writing.run(adoptions, writer_inbox));
-        })?;
-        spawn("reader", read)?;
-        spawn("caretaker", move || caretaking.run(caretaker_inbox))?;
-        spawn("incoming", move || {
-            incoming.run(file_events);
-            drop(watching_home);
-        })?;
-
-        let identity = reply::Daemon {
-            pid: std::process::id(),
-            version: env!("CARGO_PKG_VERSION").into(),
-            home: home.root().to_path_buf().into(),
-            started: wall().into(),
-            trouble: None,
-        };
         let services = Services {
             home: home.clone(),
-            clock,
-            identity,
+            clock: clock.clone(),
+            identity: identity(&home),
             writer: writer.clone(),
-            reader: reader.clone(),
+            reader,
             attempts: attempts.clone(),
-            live: live_seen.clone(),
+            live: live.subscribe(),
             caretaker: caretaker.clone(),
-            condition: condition_seen.clone(),
-            commits,
+            condition: condition.subscribe(),
+            commits: commits.clone(),
             stop,
         };
-        let mut condition_seen = condition_seen;
-        let stopping = async move { _ = condition_seen.wait_for(|condition| condition.stopping).await };
-        let server = axum::serve(OwnerOnly(listener), router(services)).with_graceful_shutdown(stopping);
-        let server = tokio::spawn(server.into_future());
+        let parts = Parts {
+            http: Server::new(listener, services)?,
+            incoming: Incoming { home: home.clone(), writer: writer.clone(), runtime: runtime::Handle::current() },
+            caretaker: Caretaker {
+                inbox: caretaker_inbox,
+                ledger: ledger.reader()?,
+                home: home.clone(),
+                writer: writer.clone(),
+                must_mend: is_new_epoch,
+            },
+            reader: answerer,
+            alarm: Alarm { time: alarm.subscribe(), clock: clock.clone(), writer: writer.clone() },
+            attempts: Attempts {
+                inbox: attempts_inbox,
+                home: home.clone(),
+                program: std::env::current_exe()?,
+                revive,
+                writer: writer.clone(),
+                live: live.clone(),
+            },
+            writer: Writer {
+                inbox: writer_inbox,
+                ledger: Box::new(ledger),
+                home,
+                clock,
+                sweeper: Sweeper::new(config.retention),
+                objects: Objects::default(),
+                most_running: raise_file_limit(),
+                attempts: attempts.clone(),
+                caretaker,
+                condition: condition.clone(),
+                commits,
+                alarm,
+                gate: Gate::Open,
+                is_first_run: true,
+            },
+        };
+        Ok((parts, Controls { writer, attempts, live: live.subscribe(), condition, stop_requests }))
+    }
+}
+
+/// What it takes to stop the daemon.
+struct Controls {
+    writer: Address<Request>,
+    attempts: Address<Message>,
+    live: watch::Receiver<Live>,
+    condition: watch::Sender<Condition>,
+    stop_requests: Mailbox<Stop>,
+}
+
+impl Controls {
+    async fn serve(mut self, tree: &Tree, on_ready: impl FnOnce() -> io::Result<()>) -> Result<()> {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tree.ready("daemon").await?;
         std::env::set_current_dir("/")?;
         on_ready()?;
 
         let how = tokio::select! {
-            how = stop_inbox.receive() => how.unwrap_or_default(),
+            how = self.stop_requests.receive() => how.unwrap_or_default(),
             _ = terminate.recv() => Stop::default(),
             _ = interrupt.recv() => Stop::default(),
-            () = home_watch.gone() => bail!("its ledger, lock or socket has been taken away"),
-            () = writer.gone() => bail!("its writer has failed"),
-            () = reader.gone() => bail!("its reader has failed"),
-            () = attempts.gone() => bail!("it has lost track of an attempt"),
-            () = caretaker.gone() => bail!("its caretaker has failed"),
         };
         if how.all {
-            let _ = writer.call(Request::Drain, Duration::MAX).await;
-            attempts.call(Message::CatchUp, Duration::MAX).await?;
-            let ends: Vec<_> = live_seen.borrow().values().cloned().map(Handle::shut_down).collect();
+            let drain = async || {
+                let _ = self.writer.call(Request::Drain, Duration::MAX).await?;
+                self.attempts.call(Message::CatchUp, Duration::MAX).await
+            };
+            Retry::attempts(u32::MAX).run(drain).await?;
+            let ends: Vec<_> = self.live.borrow().values().cloned().map(Handle::shut_down).collect();
             // A job may have an endless grace, so being asked again means that the wait is over.
             tokio::select! {
                 () = async { for end in ends { end.await } } => {}
-                _ = stop_inbox.receive() => {}
+                _ = self.stop_requests.receive() => {}
                 _ = terminate.recv() => {}
             }
         }
-        let _ = writer.try_send(Request::Trace {
-            event: Note::new("daemon-stopped", "the daemon was stopped"),
-            decisions: Vec::new(),
-        });
-        condition.send_modify(|condition| condition.stopping = true);
-        let _ = tokio::time::timeout(FAREWELL, server).await;
-        let _ = writer.call(Request::Close, Duration::MAX).await;
-        Ok(())
+        let event = Note::new("daemon-stopped", "the daemon was stopped");
+        let _ = self.writer.try_send(Request::Trace { event, decisions: Vec::new() });
+        self.condition.send_modify(|condition| condition.stopping = true);
+        tree::stop(tree).await
     }
 }
 
-fn runtime() -> io::Result<Runtime> {
-    Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_millis(100)).build()
-}
-
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    thread::Builder::new().name(name.into()).spawn(work).map(drop)
+fn identity(home: &Home) -> reply::Daemon {
+    reply::Daemon {
+        pid: std::process::id(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        home: home.root().to_path_buf().into(),
+        started: wall().into(),
+        trouble: None,
+    }
 }
 
 /// Says too whether the machine or the disk has been down since the last daemon.
@@ -238,22 +235,6 @@ fn resume_clock(ledger: &mut dyn Ledger, home: &Home) -> Result<(Clock, bool)> {
         let _ = transaction.commit();
     }
     Ok((clock, is_new))
-}
-
-fn adoptions(ledger: &mut dyn Ledger, epoch: &Epoch) -> Result<Vec<Message>> {
-    let ledger = ledger.read()?;
-    let mut adoptions = Vec::new();
-    for job in ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter() {
-        if let Phase::Running { start, intent } = ledger.listed_job(job)?.life.phase {
-            adoptions.push(Message::Adopt {
-                job,
-                generation: start.generation,
-                intent,
-                same_epoch: start.epoch == *epoch,
-            });
-        }
-    }
-    Ok(adoptions)
 }
 
 /// Says how many jobs that allows to run at once: each takes one descriptor here, and one in the nursery.

@@ -7,17 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{broadcast, watch};
-use tokio::time::{Instant, sleep_until};
-use zzz_core::id::{Ids, JobId};
-use zzz_core::life::Event;
+use tokio::time::Instant;
+use zzz_core::id::{IdRange, Ids, JobId};
+use zzz_core::life::{Event, Phase};
 use zzz_core::queue::Queue;
+use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::time::Steady;
 use zzz_core::trace::Note;
+use zzz_core::words::counted;
 use zzz_process::trap;
 use zzz_store::home::Home;
-use zzz_store::ledger::{self, Ledger, Receipt};
-use zzz_supervisor::{Address, Mailbox, Reply};
+use zzz_store::ledger::{self, Ledger, Order, Receipt};
+use zzz_supervisor::{Address, Mailbox, Ready, Reply, Stop};
 
 use crate::attempts;
 use crate::batch::{Batch, CHUNK, Change, Effects};
@@ -55,8 +57,6 @@ pub enum Request {
     Wake,
     /// Start no more jobs. Answered once every start that was decided has been passed on.
     Drain(Answer),
-    /// Answered with the ledger closed.
-    Close(Reply<()>),
 }
 
 /// How things stand, for those who wait.
@@ -72,6 +72,7 @@ pub struct Condition {
 }
 
 pub struct Writer {
+    pub inbox: Mailbox<Request>,
     pub ledger: Box<dyn Ledger>,
     pub home: Home,
     pub clock: Clock,
@@ -86,6 +87,7 @@ pub struct Writer {
     pub commits: broadcast::Sender<Arc<Ids>>,
     pub alarm: watch::Sender<Option<Steady>>,
     pub gate: Gate,
+    pub is_first_run: bool,
 }
 
 /// Whether jobs may start.
@@ -104,25 +106,57 @@ struct Outcome {
 }
 
 impl Writer {
-    pub async fn run(mut self, adoptions: Vec<attempts::Message>, mut inbox: Mailbox<Request>) {
+    pub async fn run(&mut self, ready: Ready, stop: Stop) -> ledger::Result<()> {
+        self.take_over(ready).await?;
+        while let Some(Some(first)) = stop.until(self.inbox.receive()).await {
+            let requests = std::iter::once(first).chain(self.inbox.drain()).collect();
+            self.handle(requests).await;
+        }
+        // Otherwise it is stopped only to be started again.
+        if self.condition.borrow().stopping {
+            self.gate = Gate::Closed;
+            let last = self.inbox.drain().collect();
+            self.handle(last).await;
+            if self.condition.borrow().damage.is_none() {
+                let _ = self.ledger.close();
+            }
+        }
+        Ok(())
+    }
+
+    /// The writer before this one, in this daemon or the last, may have committed anything and acted on none of it.
+    async fn take_over(&mut self, ready: Ready) -> ledger::Result<()> {
+        // Those attempts are about to be adopted, and will report again.
+        let mut requests: Vec<_> = self.inbox.drain().filter(|it| !matches!(it, Request::Report { .. })).collect();
+        let adoptions = self.adoptions()?;
+        let event = match std::mem::take(&mut self.is_first_run) {
+            true => Note::new("daemon-started", format!("the daemon started as process {}", std::process::id())),
+            false => Note::new("writer-restarted", "the daemon's writer started again"),
+        };
+        let adopt = Note::new("adopt", format!("take over {}", counted(adoptions.len() as u64, "running job")));
+        requests.push(Request::Trace { event, decisions: vec![adopt] });
         // First, so that nothing is steered before it has been adopted.
         for adoption in adoptions {
             let _ = self.attempts.send(adoption).await;
         }
-        while let Some(first) = inbox.receive().await {
-            let mut requests: Vec<_> = std::iter::once(first).chain(inbox.drain()).collect();
-            let close = requests.extract_if(.., |request| matches!(request, Request::Close(_))).last();
-            if close.is_some() {
-                self.gate = Gate::Closed;
-            }
-            self.handle(requests).await;
-            if let Some(Request::Close(reply)) = close {
-                if self.condition.borrow().damage.is_none() {
-                    let _ = self.ledger.close();
-                }
-                return reply.send(());
+        ready.notify();
+        self.sweeper.start_over();
+        let _ = self.commits.send(Arc::new([IdRange::ALL].into_iter().collect()));
+        let _ = self.caretaker.try_send(Chore::Purge(None));
+        self.handle(requests).await;
+        Ok(())
+    }
+
+    fn adoptions(&mut self) -> ledger::Result<Vec<attempts::Message>> {
+        let ledger = self.ledger.read()?;
+        let mut adoptions = Vec::new();
+        for job in ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter() {
+            if let Phase::Running { start, intent } = ledger.listed_job(job)?.life.phase {
+                let (generation, same_epoch) = (start.generation, start.epoch == *self.clock.epoch());
+                adoptions.push(attempts::Message::Adopt { job, generation, intent, same_epoch });
             }
         }
+        Ok(adoptions)
     }
 
     async fn handle(&mut self, requests: Vec<Request>) {
@@ -172,7 +206,7 @@ impl Writer {
                     self.gate = Gate::Closed;
                     (Some(reply), done(Ok(())))
                 }
-                Request::Wake | Request::Close(_) => continue,
+                Request::Wake => continue,
             };
             let failure = if let Err(Error::Ledger(error)) = &result { Err(error.clone()) } else { Ok(()) };
             answers.extend(reply.map(|reply| (reply, result)));
@@ -289,28 +323,7 @@ impl Request {
     fn into_reply(self) -> Option<Answer> {
         match self {
             Self::Change { reply, .. } | Self::Report { reply, .. } | Self::Drain(reply) => Some(reply),
-            Self::Trace { .. } | Self::Purged(_) | Self::Wake | Self::Close(_) => None,
-        }
-    }
-}
-
-/// The daemon's one timer: wakes the writer when it has asked to be.
-pub async fn alarm(mut time: watch::Receiver<Option<Steady>>, clock: Clock, writer: Address<Request>) {
-    loop {
-        let due = *time.borrow_and_update();
-        let ring = async {
-            if let Some(due) = due {
-                match due.since(clock.now().steady) {
-                    Duration::ZERO => {}
-                    wait => sleep_until(Instant::now() + wait).await,
-                }
-                let _ = writer.send(Request::Wake).await;
-            }
-            std::future::pending::<()>().await;
-        };
-        tokio::select! {
-            changed = time.changed() => if changed.is_err() { return },
-            () = ring => {}
+            Self::Trace { .. } | Self::Purged(_) | Self::Wake => None,
         }
     }
 }

@@ -44,6 +44,8 @@ pub struct Keepers {
     handle: File,
     nursery: Nursery,
     pool: Mutex<Pool>,
+    /// One hire at a time, since it holds a second descriptor until the nursery has that.
+    hiring: tokio::sync::Mutex<()>,
     /// The keepers of earlier daemons, by the folder that each works in.
     inherited: HashMap<PathBuf, Process>,
 }
@@ -67,7 +69,8 @@ impl Keepers {
     pub fn new(folder: &Path, revive: Vec<OsString>) -> io::Result<Self> {
         let handle = File::open(folder)?;
         let nursery = Nursery::new(Employer::Daemon { folder: folder.into(), revive });
-        let mut keepers = Self { handle, nursery, pool: Mutex::default(), inherited: HashMap::new() };
+        let mut keepers =
+            Self { handle, nursery, pool: Mutex::default(), hiring: ().into(), inherited: HashMap::new() };
         let mut is_any_alive = false;
         for socket in fs::read_dir(folder)? {
             let address = keepers.address(&socket?.file_name());
@@ -207,6 +210,7 @@ impl Keepers {
 
     /// Makes the keeper's socket and connects to it first, so that there is no moment at which it cannot be reached.
     async fn hire(&self) -> io::Result<Link> {
+        let _turn = self.hiring.lock().await;
         let mut random = [0; 8];
         rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
         let name = format!("{:016x}", u64::from_ne_bytes(random));

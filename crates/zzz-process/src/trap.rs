@@ -1,7 +1,7 @@
 //! Lets a test hold the real program inside a crash window. Release builds have none of this.
 
 /// If the file `$ZZZ_TRAPS/NAME` exists, it becomes `NAME.caught`, with this process's id in it, and this thread
-/// waits until that is removed.
+/// waits until that is removed. It then panics, if `NAME.panic` exists.
 #[cfg(debug_assertions)]
 pub fn reach(name: &str) {
     let Some(folder) = std::env::var_os("ZZZ_TRAPS") else { return };
@@ -11,6 +11,7 @@ pub fn reach(name: &str) {
         while caught.exists() {
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
+        assert!(!trap.with_extension("panic").exists(), "caught at {name}");
     }
 }
 

@@ -50,7 +50,7 @@ pub trait Ledger: Send {
     fn tidy(&mut self) -> Result<()>;
 
     /// Leaves the ledger quick to open and easy to copy. Skipping it loses nothing.
-    fn close(self: Box<Self>) -> Result<()>;
+    fn close(&mut self) -> Result<()>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

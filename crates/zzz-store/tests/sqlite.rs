@@ -52,6 +52,7 @@ fn a_flipped_bit_is_reported_or_harmless_and_salvage_invents_nothing() {
     let add_one = |n| commit(&mut *ledger, |ledger| add(ledger, &format!(":name \"job{n}\" :label all"))).map(drop);
     (0..JOBS).try_for_each(add_one).unwrap();
     ledger.close().unwrap();
+    drop(ledger);
     let jobs = original.jobs().unwrap();
     let [bytes, mark] = ["ledger.db", "ledger.mark"].map(|name| fs::read(original.home.root().join(name)).unwrap());
 

@@ -185,8 +185,13 @@ pub struct Step {
     pub refusal: Option<Refusal>,
 }
 
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Step {
+    /// The event in words: what the step prints before its arrow.
+    pub fn describe_event(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| self.write_event(f))
+    }
+
+    fn write_event(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = |child: &Incarnation| match &self.path {
             Some(path) => format!("{path}#{}", child.generation),
             None => format!("child {}#{}", child.id, child.generation),
@@ -206,7 +211,13 @@ impl fmt::Display for Step {
             Event::Restart(path) => write!(f, "asked to restart {path}"),
             Event::StartDynamic(parent) => write!(f, "asked for a child of {parent}"),
             Event::StopDynamic(child) => write!(f, "asked to stop {}", name(child)),
-        }?;
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_event(f)?;
         match (&self.refusal, self.decisions.split_first()) {
             (Some(Refusal::Stale), _) => f.write_str(" -> stale"),
             (Some(refusal), _) => write!(f, " -> refused: {refusal}"),

@@ -10,6 +10,7 @@ mod disks;
 mod history;
 mod logs;
 mod ordering;
+mod panics;
 mod robustifier;
 mod sandbox;
 mod storm;

@@ -209,6 +209,13 @@ impl Sandbox {
         fs::remove_file(self.path(&format!("traps/{name}.caught"))).unwrap();
     }
 
+    /// Waits for a thread to reach this trap, and has it panic there.
+    pub fn panic_at(&self, name: &str) {
+        self.caught(name);
+        self.write(&format!("traps/{name}.panic"), "");
+        self.release(name);
+    }
+
     /// All that this sandbox has started: each has its folder of traps, or its home, in its environment.
     pub fn processes(&self) -> Vec<Process> {
         let marks = [("ZZZ_TRAPS", &self.path("traps")), ("ZZZ_HOME", &self.home)];

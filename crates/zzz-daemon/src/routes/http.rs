@@ -17,8 +17,9 @@ use tokio::net::unix::SocketAddr;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 use zzz_api::{Fault, FaultKind, TOKEN_HEADER};
+use zzz_process::trap;
 
-use crate::error::{Error, Result, stopping};
+use crate::error::{Error, Result, unanswered};
 
 const MAX_TOKEN_BYTES: usize = 255;
 /// A longer body is read on another thread, so that it holds up no other request.
@@ -35,6 +36,7 @@ impl Listener for OwnerOnly {
         let owner = rustix::process::geteuid().as_raw();
         loop {
             let (stream, address) = Listener::accept(&mut self.0).await;
+            trap::reach("after-accept");
             if stream.peer_cred().is_ok_and(|peer| peer.uid() == owner || peer.uid() == 0) {
                 return (stream, address);
             }
@@ -93,7 +95,7 @@ impl Body {
     pub async fn digest<R: Send + 'static>(self, digest: impl FnOnce(Self) -> Result<R> + Send + 'static) -> Result<R> {
         match self.len() {
             ..MAX_QUICK_BYTES => digest(self),
-            _ => tokio::task::spawn_blocking(|| digest(self)).await.map_err(|_| stopping())?,
+            _ => tokio::task::spawn_blocking(|| digest(self)).await.map_err(|_| unanswered())?,
         }
     }
 }

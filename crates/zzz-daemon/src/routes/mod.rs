@@ -5,6 +5,8 @@ mod http;
 mod reads;
 mod waits;
 
+use std::io;
+use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 
 use axum::Router;
@@ -16,9 +18,7 @@ use zzz_api::request::Verb;
 use zzz_api::{FaultKind, reply};
 use zzz_core::id::Ids;
 use zzz_store::home::Home;
-use zzz_supervisor::Address;
-
-pub use http::OwnerOnly;
+use zzz_supervisor::{Address, Stop};
 
 use crate::attempts;
 use crate::caretaker::Chore;
@@ -26,6 +26,7 @@ use crate::clock::Clock;
 use crate::error::Error;
 use crate::reader::Reader;
 use crate::writer::{Condition, Request};
+use http::OwnerOnly;
 
 /// The longest list of lines, with room for JSON's escapes.
 const MAX_BODY_BYTES: usize = 512 << 20;
@@ -46,7 +47,26 @@ pub struct Services {
 
 type Shared = State<Arc<Services>>;
 
-pub fn router(services: Services) -> Router {
+#[derive(Clone)]
+pub struct Server {
+    /// Kept through restarts, so that clients wait in its backlog, and do not start another daemon.
+    listener: Arc<UnixListener>,
+    router: Router,
+}
+
+impl Server {
+    pub fn new(listener: UnixListener, services: Services) -> io::Result<Self> {
+        listener.set_nonblocking(true)?;
+        Ok(Self { listener: Arc::new(listener), router: router(services) })
+    }
+
+    pub async fn run(self, stop: Stop) -> io::Result<()> {
+        let listener = OwnerOnly(self.listener.try_clone()?.try_into()?);
+        axum::serve(listener, self.router).with_graceful_shutdown(async move { stop.requested().await }).await
+    }
+}
+
+fn router(services: Services) -> Router {
     let mut router = Router::new()
         .route("/v1/jobs", get(reads::overview).post(changes::submit))
         .route("/v1/jobs/{id}", get(reads::job))

@@ -221,7 +221,7 @@ impl Ledger for Sqlite {
         }
     }
 
-    fn close(self: Box<Self>) -> Result<()> {
+    fn close(&mut self) -> Result<()> {
         self.checkpoint("TRUNCATE")?;
         self.reserve_log();
         Ok(self.writer.iter().try_for_each(|writer| writer.mark.sync_all())?)

@@ -124,6 +124,7 @@ pub fn ids_are_never_reused(fixture: &impl Fixture) -> Result<()> {
     add_all(&mut *ledger, &["", ""])?;
     commit(&mut *ledger, |ledger| ledger.remove(&ledger.listed_job(JobId(2))?))?;
     ledger.close()?;
+    drop(ledger);
     let range = commit(&mut *fixture.open(), |ledger| ledger.allot(3))?;
     assert!(range.first > JobId(2) && range.count() == 3);
     Ok(())

@@ -190,7 +190,9 @@ impl Fold {
             match (alarm, stage) {
                 (Alarm::CoolDown, _) => self.set_mode(id, Mode::Booting),
                 (_, Stage::BackingOff { .. }) => self.enter(id, Stage::Waiting),
-                (_, Stage::Starting { .. }) => self.blame(id, Fault::NotReady(policy.start_timeout.unwrap_or_default())),
+                (_, Stage::Starting { .. }) => {
+                    self.blame(id, Fault::NotReady(policy.start_timeout.unwrap_or_default()));
+                }
                 (_, Stage::Running { .. }) => self.blame(id, Fault::Silent(policy.keep_alive.unwrap_or_default())),
                 _ => self.kill(id),
             }
@@ -200,7 +202,8 @@ impl Fold {
     /// Every change of stage comes through here.
     fn enter(&mut self, id: Id, stage: Stage) {
         let (node, now) = (&self.nodes[id], self.now);
-        let backoff = node.parent.filter(|_| node.streak > 0).and_then(|parent| self.nodes.family(parent).rules.backoff);
+        let backoff =
+            node.parent.filter(|_| node.streak > 0).and_then(|parent| self.nodes.family(parent).rules.backoff);
         let was_healthy = matches!(node.stage, Stage::Running { .. })
             && backoff.is_some_and(|backoff| now.saturating_sub(node.since) >= backoff.reset_after);
         self.to_settle.extend(node.parent.filter(|parent| self.to_settle.last() != Some(parent)));

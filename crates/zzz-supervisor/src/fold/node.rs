@@ -93,7 +93,9 @@ pub enum Mode {
     Booting,
     Watching,
     /// The wait begins once its children are gone.
-    CoolingDown { until: Option<Duration> },
+    CoolingDown {
+        until: Option<Duration>,
+    },
     Ending(Result<End, GaveUp>),
 }
 

@@ -22,7 +22,9 @@ impl Fold {
                 let until = Some(self.now.saturating_add(family.rules.cool_down.unwrap_or_default()));
                 self.set_mode(id, Mode::CoolingDown { until });
             }
-            (Mode::Booting | Mode::Watching, Some(&next)) if self.nodes[next].stage == Stage::Waiting => self.start(next),
+            (Mode::Booting | Mode::Watching, Some(&next)) if self.nodes[next].stage == Stage::Waiting => {
+                self.start(next);
+            }
             (Mode::Booting, _) if family.roster.unsettled.is_empty() => {
                 self.set_mode(id, Mode::Watching);
                 self.become_ready(id);

@@ -43,7 +43,8 @@ impl Fold {
             (Some(dynamic), _) if family.roster.all.len() >= dynamic.ceiling => return refuse(Refusal::Full),
             (Some(dynamic), _) => Arc::clone(&dynamic.policy),
         };
-        let id = self.insert(Node::new(format!("{path}/{}", self.next_id).into(), Some(parent), policy, None, self.now));
+        let id =
+            self.insert(Node::new(format!("{path}/{}", self.next_id).into(), Some(parent), policy, None, self.now));
         self.start(id);
         Ok(())
     }

@@ -52,11 +52,12 @@ impl Child {
 /// ```
 #[derive(Clone)]
 pub struct Task {
-    begin: Arc<dyn Fn(&Link) -> Result<Work, Exit> + Send + Sync>,
+    begin: Arc<Begin>,
     takes_ready: bool,
     takes_stop: bool,
 }
 
+type Begin = dyn Fn(&Link) -> Result<Work, Exit> + Send + Sync;
 type Work = Pin<Box<dyn Finish>>;
 
 /// A future, whichever outcome it has. To wrap it in an `async` block instead would double its size.

@@ -187,7 +187,8 @@ impl Shell {
         for Decision { child, path, action } in &step.decisions {
             match (action, self.slots.get_mut(&child.id)) {
                 (Action::Start, Some(Slot::Worker { driver, program, tether })) => {
-                    let link = Link::new(self.control.clone(), *child, Arc::clone(path), self.fold.shutdown_of(child.id));
+                    let link =
+                        Link::new(self.control.clone(), *child, Arc::clone(path), self.fold.shutdown_of(child.id));
                     *tether = Some(link.tether());
                     Arc::clone(driver).spawn(Arc::clone(program), link);
                     started = started.or(Some(*child));

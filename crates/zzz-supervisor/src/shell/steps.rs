@@ -64,7 +64,9 @@ pub struct Missed {
 pub(super) fn publish(step: &Step, readers: &broadcast::Sender<Arc<Step>>) {
     let decides = |is_it: fn(&Action) -> bool| step.decisions.iter().any(|decision| is_it(&decision.action));
     match step.event {
-        _ if decides(|action| matches!(action, Action::GiveUp(_))) => tracing::error!(target: "zzz_supervisor", "{step}"),
+        _ if decides(|action| matches!(action, Action::GiveUp(_))) => {
+            tracing::error!(target: "zzz_supervisor", "{step}");
+        }
         _ if decides(|action| matches!(action, Action::Restart | Action::Blame(_))) => {
             tracing::warn!(target: "zzz_supervisor", "{step}");
         }

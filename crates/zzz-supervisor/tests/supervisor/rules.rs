@@ -144,7 +144,8 @@ fn children_that_start_together_still_stop_in_reverse() {
 
 #[test]
 fn a_nested_supervisor_out_of_time_is_killed_with_its_subtree() {
-    let inner = Supervisor::new("s").start_together().children(workers("a b").map(|it| it.shutdown(Shutdown::Infinity)));
+    let inner =
+        Supervisor::new("s").start_together().children(workers("a b").map(|it| it.shutdown(Shutdown::Infinity)));
     let script = "
         boot      -> boot r; boot s; start s/a#1; start s/b#1
         shutdown  -> wind r down; wind s down; stop s/b#1

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 use zzz_supervisor::{
-    Backoff, CallError, Child, Control, Drivers, End, Event, Exit, Failure, Fault, Incarnation, KeepAlive, Link, Medium,
-    Members, Phase, Port, Ready, Refusal, Reply, Restart, Retry, RetryError, Shutdown, Stop, StopOutcome, Supervisor,
-    TASKS, THREADS, Task, Thread, mailbox,
+    Backoff, CallError, Child, Control, Drivers, End, Event, Exit, Failure, Fault, Incarnation, KeepAlive, Link,
+    Medium, Members, Phase, Port, Ready, Refusal, Reply, Restart, Retry, RetryError, Shutdown, Stop, StopOutcome,
+    Supervisor, TASKS, THREADS, Task, Thread, mailbox,
 };
 
 use crate::script::{root, secs};
@@ -353,6 +353,9 @@ async fn a_retry_times_out_pauses_and_knows_when_to_stop() {
     let mut results = [Err("busy"), Ok(7), Err("busy"), Err("denied"), Err("last"), Ok(8)].into_iter();
     let mut call = || std::future::ready(results.next().unwrap());
     assert_eq!(retry.run(&mut call).await, Ok(7));
-    assert_eq!(retry.run_if(&mut call, |error| *error == RetryError::Failed("busy")).await, Err(RetryError::Failed("denied")));
+    assert_eq!(
+        retry.run_if(&mut call, |error| *error == RetryError::Failed("busy")).await,
+        Err(RetryError::Failed("denied"))
+    );
     assert_eq!(Retry::attempts(0).run(&mut call).await, Err(RetryError::Failed("last")));
 }

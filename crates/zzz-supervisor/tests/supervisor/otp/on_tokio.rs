@@ -99,7 +99,8 @@ async fn settle(tree: &Tree) -> String {
             Err(_) => {}
         }
         let status = tree.status().await.unwrap();
-        if status.children.iter().all(|child| matches!(child.phase, Phase::Running | Phase::Finished | Phase::Stopped)) {
+        if status.children.iter().all(|child| matches!(child.phase, Phase::Running | Phase::Finished | Phase::Stopped))
+        {
             return how(None);
         }
     }

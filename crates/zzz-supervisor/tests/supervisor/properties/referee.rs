@@ -64,7 +64,8 @@ impl Game {
         let spec = self.specs.get(&*path).unwrap_or_else(|| &self.specs[&format!("{above}/c0")]).clone();
         let (generation, is_held, no_start_before, no_child_before, restarts) = Default::default();
         let state = State::Down;
-        let entry = Entry { spec, path, parent, generation, state, is_held, no_start_before, no_child_before, restarts };
+        let entry =
+            Entry { spec, path, parent, generation, state, is_held, no_start_before, no_child_before, restarts };
         assert!(self.books.insert(id, entry).is_none(), "an id was given twice");
     }
 
@@ -99,7 +100,9 @@ impl Game {
                 .map(|child| Event::Exited(child, Exit::Normal)),
             Move::Exit(index, is_normal) => worker(index, |state| state != State::Down)
                 .map(|child| Event::Exited(child, if *is_normal { Exit::Normal } else { Exit::error("crashed") })),
-            Move::Replay(index) => Some(index.get(&self.steps).event.clone()).filter(|it| !matches!(it, Event::Add(..))),
+            Move::Replay(index) => {
+                Some(index.get(&self.steps).event.clone()).filter(|it| !matches!(it, Event::Add(..)))
+            }
             Move::Add(index, spec) => anyone(index).map(|parent| {
                 let name = format!("added{}", self.steps.len());
                 self.declare(format!("{parent}/{name}"), spec);
@@ -149,7 +152,8 @@ impl Game {
         if let Event::Ready(child) | Event::Alive(child) | Event::Exited(child, _) = &step.event {
             let is_it = |it: &&mut Entry| it.generation == child.generation && it.state != State::Down;
             let entry = self.books.get_mut(&child.id).filter(is_it);
-            let is_news = entry.as_ref().is_some_and(|it| it.state == State::Starting || !matches!(step.event, Event::Ready(_)));
+            let is_news =
+                entry.as_ref().is_some_and(|it| it.state == State::Starting || !matches!(step.event, Event::Ready(_)));
             assert_eq!(matches!(step.refusal, Some(Refusal::Stale)), !is_news, "{step}");
             if let (Some(entry), Event::Exited(..)) = (entry, &step.event) {
                 entry.state = State::Down;
@@ -188,7 +192,8 @@ impl Game {
                     let (above, rules) = (&self.books[&parent], self.rules(parent));
                     assert!(matches!(above.state, State::Starting | State::Up), "its supervisor is not up: {step}");
                     assert!(now >= above.no_child_before, "in a cool-down: {step}");
-                    let is_ordered = rules.strategy != zzz_supervisor::Strategy::OneForOne || above.state == State::Starting;
+                    let is_ordered =
+                        rules.strategy != zzz_supervisor::Strategy::OneForOne || above.state == State::Starting;
                     let mut earlier = self.children(Some(parent)).take_while(|&(sibling, _)| sibling < id);
                     let is_turn = earlier.all(|(_, it)| it.state == State::Up || it.state == State::Down);
                     assert!(rules.together || !is_ordered || is_turn, "started out of turn: {step}");
@@ -198,7 +203,8 @@ impl Game {
                 assert!(matches!(entry.state, State::Starting | State::Up), "{step}");
                 let is_singled_out = step.path.as_ref() == Some(path) && !matches!(step.event, Event::Exited(..))
                     || decided(&|it| it.child == *child && matches!(it.action, Action::Blame(_)));
-                let may_be_killed = matches!(action, Action::WindDown) && self.fold.child(id).is_none_or(|it| it.phase != Phase::Stopping);
+                let may_be_killed = matches!(action, Action::WindDown)
+                    && self.fold.child(id).is_none_or(|it| it.phase != Phase::Stopping);
                 let is_dynamic = parent.is_some_and(|parent| self.rules(parent).ceiling.is_some());
                 let is_last = self.children(parent).all(|(sibling, it)| sibling <= id || it.state == State::Down);
                 assert!(is_singled_out || may_be_killed || is_dynamic || is_last, "stopped out of turn: {step}");
@@ -248,12 +254,18 @@ impl Game {
         assert_eq!(everyone.len(), self.books.len(), "{step}");
         for Standing { incarnation, phase, path, .. } in everyone {
             let entry = &self.books[&incarnation.id];
-            assert_eq!((phase.is_live(), incarnation.generation), (entry.state != State::Down, entry.generation), "{step}");
+            assert_eq!(
+                (phase.is_live(), incarnation.generation),
+                (entry.state != State::Down, entry.generation),
+                "{step}"
+            );
             assert_eq!(self.fold.find(&path), Some(incarnation.id));
             if let Some(ceiling) = entry.spec.supervisor.as_ref().and_then(|rules| rules.ceiling) {
                 assert!(self.children(Some(incarnation.id)).count() <= ceiling, "{step}");
             }
-            if let (State::Asked(at), Shutdown::Graceful(grace), Phase::Stopping) = (entry.state, entry.spec.shutdown, phase) {
+            if let (State::Asked(at), Shutdown::Graceful(grace), Phase::Stopping) =
+                (entry.state, entry.spec.shutdown, phase)
+            {
                 assert!(self.fold.deadline().is_some_and(|deadline| deadline <= at + grace), "never killed: {step}");
             }
         }

@@ -57,22 +57,22 @@ fn time() -> impl Strategy<Value = Duration> {
 fn spec(supervisor: impl Strategy<Value = Option<Rules>>) -> impl Strategy<Value = Spec> {
     let restart = select(&[Restart::Permanent, Restart::Permanent, Restart::Transient, Restart::Temporary]);
     let shutdown = prop_oneof![Just(Shutdown::Brutal), Just(Shutdown::Infinity), time().prop_map(Shutdown::Graceful)];
-    (restart, shutdown, prop::bool::weighted(0.3), option::of(time()), option::weighted(0.2, time()), supervisor).prop_map(
-        |(restart, shutdown, significant, start_timeout, keep_alive, supervisor)| Spec {
+    (restart, shutdown, prop::bool::weighted(0.3), option::of(time()), option::weighted(0.2, time()), supervisor)
+        .prop_map(|(restart, shutdown, significant, start_timeout, keep_alive, supervisor)| Spec {
             restart,
             shutdown,
             significant: significant && restart != Restart::Permanent,
             start_timeout,
             keep_alive: keep_alive.filter(|_| supervisor.is_none()),
             supervisor,
-        },
-    )
+        })
 }
 
 fn rules(child: impl Strategy<Value = Spec>) -> impl Strategy<Value = Rules> {
     let strategy = select(&[Grouping::OneForOne, Grouping::OneForAll, Grouping::RestForOne]);
     let auto_shutdown = select(&[AutoShutdown::Never, AutoShutdown::AnySignificant, AutoShutdown::AllSignificant]);
-    let limits = (option::weighted(0.8, (0..5_u32, time())), option::weighted(0.4, time()), option::weighted(0.4, time()));
+    let limits =
+        (option::weighted(0.8, (0..5_u32, time())), option::weighted(0.4, time()), option::weighted(0.4, time()));
     let shape = (prop::bool::weighted(0.25), option::weighted(0.2, 1..4_usize), collection::vec(child, 1..5));
     (strategy, auto_shutdown, limits, shape).prop_map(
         |(strategy, auto_shutdown, (intensity, base, cool_down), (together, ceiling, mut children))| {
