@@ -2,6 +2,7 @@
 //!
 //! Usage: `zzz-bench ZZZ DIRECTORY [GROUP…]`; `scripts/bench` builds and runs it. `docs/benchmark.md` has the method.
 
+mod library;
 mod load;
 mod peers;
 mod queue;
@@ -16,17 +17,24 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 6] = [
+const GROUPS: [(&str, Group); 7] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
     ("load", queue::durable_adds),
     ("idle", queue::idle),
     ("million", queue::million),
+    ("library", library::supervision),
 ];
 
 fn main() -> Result<()> {
-    let mut arguments = std::env::args().skip(1);
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if let [first, work, count] = &arguments[..]
+        && first == library::OURS
+    {
+        return library::ours::main(work.clone(), count.parse()?);
+    }
+    let mut arguments = arguments.into_iter();
     let mut path = || arguments.next().map(PathBuf::from).context("usage: zzz-bench ZZZ DIRECTORY [GROUP…]");
     let bench = Bench { zzz: path()?.canonicalize()?, directory: path()?.canonicalize()? };
     let wanted: Vec<_> = arguments.collect();

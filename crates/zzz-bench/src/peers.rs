@@ -32,7 +32,7 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-fn output(command: &mut Command) -> Result<String> {
+pub fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(command.stdout(Stdio::piped()).output()?.stdout)?)
 }
 
