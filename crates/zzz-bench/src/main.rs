@@ -29,10 +29,10 @@ const GROUPS: [(&str, Group); 7] = [
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    if let [first, work, count] = &arguments[..]
+    if let [first, threads, work, count] = &arguments[..]
         && first == library::OURS
     {
-        return library::ours::main(work.clone(), count.parse()?);
+        return library::ours::main(threads.parse()?, work.clone(), count.parse()?);
     }
     let mut arguments = arguments.into_iter();
     let mut path = || arguments.next().map(PathBuf::from).context("usage: zzz-bench ZZZ DIRECTORY [GROUP…]");

@@ -6,6 +6,7 @@ mod builder;
 mod declaration;
 mod exit;
 pub mod fold;
+mod id_map;
 mod identity;
 mod policy;
 mod port;

@@ -4,13 +4,17 @@ use std::future::pending;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use tokio::runtime::Builder;
 use tokio::sync::oneshot;
-use zzz_supervisor::{Child, Members, Supervisor, TASKS, Task, mailbox};
+use zzz_supervisor::{Child, Members, Phase, Supervisor, TASKS, Task, mailbox};
 
-/// Runs in a process of its own, on the runtime that `#[tokio::main]` would give.
-pub fn main(work: String, count: u32) -> Result<()> {
+/// Runs in a process of its own.
+pub fn main(threads: usize, work: String, count: u32) -> Result<()> {
     std::panic::set_hook(Box::new(|_| {}));
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = match threads {
+        1 => Builder::new_current_thread().enable_all().build()?,
+        _ => Builder::new_multi_thread().worker_threads(threads).enable_all().build()?,
+    };
     let figures = runtime.block_on(runtime.spawn(async move { measure(&work, count).await }))??;
     figures.iter().for_each(|figure| println!("{figure}"));
     Ok(())
@@ -65,7 +69,7 @@ async fn starts(count: u32) -> Result<Vec<f64>> {
     // OTP answers once a child runs. Here that comes a moment after the answer.
     tree.ready(&pool.path_of(last.context("no children")?)).await?;
     let (seconds, bytes) = (began.elapsed().as_secs_f64(), resident_bytes()? - before);
-    if tree.status().await?.children.iter().any(|child| child.phase != zzz_supervisor::Phase::Running) {
+    if tree.status().await?.children.iter().any(|child| child.phase != Phase::Running) {
         bail!("a child is not running");
     }
     Ok(vec![f64::from(count) / seconds, bytes / f64::from(count)])

@@ -7,14 +7,14 @@ use std::ops::Index;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
-
 use super::node::{Family, Mode, Node, Roster, Stage};
+use crate::id_map::IdMap;
 use crate::identity::Id;
 
 #[derive(Clone, Debug, Default)]
 pub struct Nodes {
-    by_id: FxHashMap<Id, Node>,
+    /// Boxed, so that the table stays small enough to be in the cache.
+    by_id: IdMap<Box<Node>>,
     /// Dynamic children are left out: their names are their ids.
     by_path: HashMap<Arc<str>, Id>,
     alarms: BTreeSet<(Duration, Id, Alarm)>,
@@ -65,11 +65,11 @@ impl Listing {
 
 impl Nodes {
     pub fn get(&self, id: Id) -> Option<&Node> {
-        self.by_id.get(&id)
+        self.by_id.get(&id).map(Box::as_ref)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Id, &Node)> {
-        self.by_id.iter().map(|(&id, node)| (id, node))
+        self.by_id.iter().map(|(&id, node)| (id, &**node))
     }
 
     /// # Panics
@@ -109,7 +109,7 @@ impl Nodes {
             self.by_path.insert(Arc::clone(&node.path), id);
         }
         self.relist(id, node.parent, Listing::default(), Listing::of(&node));
-        self.by_id.insert(id, node);
+        self.by_id.insert(id, Box::new(node));
     }
 
     /// Its children must be gone already.

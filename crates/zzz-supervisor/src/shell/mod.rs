@@ -12,12 +12,12 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
 use tokio::sync::{broadcast, mpsc, oneshot};
 use tokio::time::{Instant, Sleep};
 
 use crate::declaration::Declaration;
 use crate::fold::Fold;
+use crate::id_map::IdMap;
 use crate::identity::{Id, Incarnation};
 use crate::media::link::{Link, Tether};
 use crate::media::{Driver, Drivers};
@@ -83,7 +83,7 @@ fn slots(
 struct Shell {
     fold: Fold,
     drivers: Drivers,
-    slots: FxHashMap<Id, Slot>,
+    slots: IdMap<Slot>,
     waiters: Waiters,
     steps: broadcast::Sender<Arc<Step>>,
     control: Control,
