@@ -79,7 +79,8 @@ impl Parts {
         );
         let others = [
             Child::task("alarm", move || alarm.run()),
-            Child::thread("reader", move || reader.blocking_lock().run()),
+            // It finishes when the last route that could ask it something has gone.
+            Child::thread("reader", move || reader.blocking_lock().run()).restart(Restart::Transient),
             Child::thread("caretaker", move || caretaker.blocking_lock().run()),
             Child::thread("incoming", move |ready: Ready| incoming.run(ready))
                 .restart(Restart::Transient)

@@ -160,3 +160,13 @@ fn a_part_that_keeps_failing_ends_the_daemon_and_the_next_one_takes_over() {
     s.zzz("wait 1").ok();
     assert_eq!((s.read("starts"), s.zzz("log 1").ok()), ("1\n".into(), "before\nafter\n".into()));
 }
+
+#[test]
+fn a_stop_is_not_taken_for_a_failure() {
+    let s = Sandbox::new();
+    for _ in 0..30 {
+        s.zzz("daemon start").ok();
+        s.zzz("daemon stop").ok();
+        assert_eq!(s.read("home/daemon.log"), "");
+    }
+}
