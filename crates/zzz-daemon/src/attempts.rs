@@ -31,8 +31,8 @@ pub enum Message {
         same_epoch: bool,
     },
     Steer(JobId, Intent),
-    /// Answered when every message before it shows in [`Live`].
-    CatchUp(Reply<()>),
+    /// Answered with how things stand after every message before it.
+    CatchUp(Reply<Live>),
 }
 
 /// Other threads look at this without asking, since the attempts' own may be waiting for a sync.
@@ -43,6 +43,7 @@ pub struct Handle {
     generation: Generation,
     intent: watch::Sender<KeeperIntent>,
     status: watch::Receiver<Option<Status>>,
+    is_over: watch::Receiver<bool>,
 }
 
 impl Handle {
@@ -50,10 +51,11 @@ impl Handle {
         self.status.borrow().map(|status| status.pid)
     }
 
-    /// Interrupts the attempt now, and gives a future for when its processes are gone.
-    pub fn shut_down(mut self) -> impl Future<Output = ()> {
+    /// Interrupts the attempt now, and gives a future for when its processes are gone. That is false if a panic has
+    /// lost sight of them.
+    pub fn shut_down(mut self) -> impl Future<Output = bool> {
         let _ = self.intent.send(KeeperIntent::ShutDown);
-        async move { while self.status.changed().await.is_ok() {} }
+        async move { self.is_over.wait_for(|&is_over| is_over).await.is_ok() }
     }
 
     /// Returns once the keeper has done as it was last told, or the attempt is over.
@@ -107,7 +109,7 @@ impl Attempts {
                     Some(Message::Steer(job, intent)) => {
                         live.borrow().get(&job).into_iter().for_each(|handle| _ = handle.intent.send(keeper_intent(intent)));
                     }
-                    Some(Message::CatchUp(reply)) => reply.send(()),
+                    Some(Message::CatchUp(reply)) => reply.send(live.borrow().clone()),
                 },
                 Some(finished) = tasks.join_next() => {
                     let (job, generation) = finished?;
@@ -127,7 +129,7 @@ impl Crew {
         job: JobId,
         generation: Generation,
         origin: Origin,
-        mut reins: Reins,
+        (mut reins, is_over): (Reins, watch::Sender<bool>),
     ) -> (JobId, Generation) {
         let is_new = matches!(origin, Origin::New(_));
         let finished: Finished = match origin {
@@ -140,6 +142,7 @@ impl Crew {
             }
         };
         drop(reins);
+        is_over.send_replace(true);
         trap::reach("before-report");
         let event = event(generation, finished.ending.clone());
         let obstacle = match &event {
@@ -160,8 +163,16 @@ enum Origin {
     Adopted { same_epoch: bool },
 }
 
-fn register(live: &watch::Sender<Live>, job: JobId, generation: Generation, intent: Intent) -> Reins {
-    let (intent, status) = (watch::channel(keeper_intent(intent)), watch::channel(None));
-    live.send_modify(|live| _ = live.insert(job, Handle { generation, intent: intent.0, status: status.1 }));
-    Reins { intent: intent.1, status: status.0 }
+/// Gives the reins, and the means to say that the attempt is over.
+fn register(
+    live: &watch::Sender<Live>,
+    job: JobId,
+    generation: Generation,
+    intent: Intent,
+) -> (Reins, watch::Sender<bool>) {
+    let (intent, status, is_over) =
+        (watch::channel(keeper_intent(intent)), watch::channel(None), watch::channel(false));
+    let handle = Handle { generation, intent: intent.0, status: status.1, is_over: is_over.1 };
+    live.send_modify(|live| _ = live.insert(job, handle));
+    (Reins { intent: intent.1, status: status.0 }, is_over.0)
 }

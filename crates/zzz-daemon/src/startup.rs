@@ -21,10 +21,10 @@ use zzz_process::sys;
 use zzz_store::home::{self, ConfigFile, Home, Lock};
 use zzz_store::ledger::Ledger;
 use zzz_store::sqlite::Sqlite;
-use zzz_supervisor::{Address, Mailbox, Retry, Tree, mailbox};
+use zzz_supervisor::{Address, Mailbox, Tree, mailbox};
 
 use crate::alarm::Alarm;
-use crate::attempts::{Attempts, Handle, Live, Message};
+use crate::attempts::{Attempts, Handle, Live};
 use crate::caretaker::Caretaker;
 use crate::clock::{Clock, wall};
 use crate::incoming::Incoming;
@@ -148,7 +148,7 @@ impl Daemon {
                 program: std::env::current_exe()?,
                 revive,
                 writer: writer.clone(),
-                live: live.clone(),
+                live,
             },
             writer: Writer {
                 inbox: writer_inbox,
@@ -158,7 +158,7 @@ impl Daemon {
                 sweeper: Sweeper::new(config.retention),
                 objects: Objects::default(),
                 most_running: raise_file_limit(),
-                attempts: attempts.clone(),
+                attempts,
                 caretaker,
                 condition: condition.clone(),
                 commits,
@@ -167,15 +167,13 @@ impl Daemon {
                 is_first_run: true,
             },
         };
-        Ok((parts, Controls { writer, attempts, live: live.subscribe(), condition, stop_requests }))
+        Ok((parts, Controls { writer, condition, stop_requests }))
     }
 }
 
 /// What it takes to stop the daemon.
 struct Controls {
     writer: Address<Request>,
-    attempts: Address<Message>,
-    live: watch::Receiver<Live>,
     condition: watch::Sender<Condition>,
     stop_requests: Mailbox<Stop>,
 }
@@ -193,15 +191,9 @@ impl Controls {
             _ = interrupt.recv() => Stop::default(),
         };
         if how.all {
-            let drain = async || {
-                let _ = self.writer.call(Request::Drain, Duration::MAX).await?;
-                self.attempts.call(Message::CatchUp, Duration::MAX).await
-            };
-            Retry::attempts(u32::MAX).run(drain).await?;
-            let ends: Vec<_> = self.live.borrow().values().cloned().map(Handle::shut_down).collect();
             // A job may have an endless grace, so being asked again means that the wait is over.
             tokio::select! {
-                () = async { for end in ends { end.await } } => {}
+                () = interrupt_all(&self.writer) => {}
                 _ = self.stop_requests.receive() => {}
                 _ = terminate.recv() => {}
             }
@@ -210,6 +202,20 @@ impl Controls {
         let _ = self.writer.try_send(Request::Trace { event, decisions: Vec::new() });
         self.condition.send_modify(|condition| condition.stopping = true);
         tree::stop(tree).await
+    }
+}
+
+/// Returns when no job has a process left, through any restarts of the writer.
+async fn interrupt_all(writer: &Address<Request>) {
+    loop {
+        let Ok(live) = writer.call(Request::Drain, Duration::MAX).await else { continue };
+        let mut are_gone = true;
+        for end in live.into_values().map(Handle::shut_down).collect::<Vec<_>>() {
+            are_gone &= end.await;
+        }
+        if are_gone {
+            return;
+        }
     }
 }
 

@@ -55,8 +55,8 @@ pub enum Request {
     },
     Purged(Ids),
     Wake,
-    /// Start no more jobs. Answered once every start that was decided has been passed on.
-    Drain(Answer),
+    /// Start no more jobs. Answered with every attempt that has been started or adopted.
+    Drain(Reply<attempts::Live>),
 }
 
 /// How things stand, for those who wait.
@@ -159,7 +159,14 @@ impl Writer {
         Ok(adoptions)
     }
 
-    async fn handle(&mut self, requests: Vec<Request>) {
+    async fn handle(&mut self, mut requests: Vec<Request>) {
+        // Whether or not the ledger can be written.
+        for drain in requests.extract_if(.., |request| matches!(request, Request::Drain(_))).collect::<Vec<_>>() {
+            if let Request::Drain(reply) = drain {
+                self.gate = Gate::Closed;
+                let _ = self.attempts.send(attempts::Message::CatchUp(reply)).await;
+            }
+        }
         let began = Instant::now();
         let mut requests = requests.into_iter();
         let mut answers = Vec::new();
@@ -202,11 +209,7 @@ impl Writer {
                 }
                 Request::Trace { event, decisions } => (None, done(batch.trace(None, event, decisions))),
                 Request::Purged(ids) => (None, done(batch.ledger.purged(&ids))),
-                Request::Drain(reply) => {
-                    self.gate = Gate::Closed;
-                    (Some(reply), done(Ok(())))
-                }
-                Request::Wake => continue,
+                Request::Wake | Request::Drain(_) => continue,
             };
             let failure = if let Err(Error::Ledger(error)) = &result { Err(error.clone()) } else { Ok(()) };
             answers.extend(reply.map(|reply| (reply, result)));
@@ -322,8 +325,8 @@ impl Gate {
 impl Request {
     fn into_reply(self) -> Option<Answer> {
         match self {
-            Self::Change { reply, .. } | Self::Report { reply, .. } | Self::Drain(reply) => Some(reply),
-            Self::Trace { .. } | Self::Purged(_) | Self::Wake => None,
+            Self::Change { reply, .. } | Self::Report { reply, .. } => Some(reply),
+            Self::Trace { .. } | Self::Purged(_) | Self::Wake | Self::Drain(_) => None,
         }
     }
 }

@@ -121,6 +121,9 @@ impl Command {
         if let Some((name, _)) = self.env.iter().find(is_unfit) {
             return Err(io::Error::other(format!("the variable {name:?} has a NUL byte, or no name that can be set")));
         }
+        if crate::sys::signal(self.stop_signal).as_raw() != self.stop_signal {
+            return Err(io::Error::other(format!("its stop signal, {}, is not a signal", self.stop_signal)));
+        }
         let inherited = std::env::vars_os().filter(|_| self.inherits_env).chain(self.env.iter().cloned());
         let env = inherited.flat_map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());
         let bytes = |text: &OsStr| text.as_bytes().to_vec().into();

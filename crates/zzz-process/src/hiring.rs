@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ pub struct Reins {
 #[derive(Debug)]
 pub struct Nursery {
     employer: Employer,
-    running: Mutex<Option<(Child, UnixDatagram)>>,
+    running: Mutex<Option<(Child, OwnedFd)>>,
 }
 
 #[derive(Debug)]
@@ -61,17 +61,17 @@ impl Nursery {
             rustix::net::sendmsg(requests, &[IoSlice::new(name.as_bytes())], &mut control, SendFlags::NOSIGNAL)?;
             Ok(())
         };
-        requests.async_io(Interest::WRITABLE, send).await
+        // Registered afresh, since the next caller may be on another runtime.
+        UnixDatagram::from_std(requests.try_clone()?.into())?.async_io(Interest::WRITABLE, send).await
     }
 
-    fn spawn(&self) -> io::Result<(Child, UnixDatagram)> {
+    fn spawn(&self) -> io::Result<(Child, OwnedFd)> {
         if sys::has_gained_privileges() {
             return Err(io::Error::other("a program with setuid, setgid or file capabilities cannot have keepers"));
         }
         let (ours, theirs) =
             rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         rustix::io::ioctl_fionbio(&ours, true)?;
-        let requests = UnixDatagram::from_std(ours.into())?;
         // This very build, even if its file has been replaced.
         let mut command = Command::new("/proc/self/exe");
         command.arg0(OsStr::from_bytes(nursery::NAME.to_bytes())).stdin(theirs);
@@ -85,7 +85,7 @@ impl Nursery {
                 .stderr(Stdio::null()),
             Employer::Medium => command.current_dir("/").env_remove(nursery::revive_variable(0)),
         };
-        Ok((command.spawn()?, requests))
+        Ok((command.spawn()?, ours))
     }
 }
 

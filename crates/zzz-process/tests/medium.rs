@@ -231,3 +231,21 @@ async fn children_share_their_owners_output_and_stop_when_it_is_killed() {
     assert!(String::from_utf8_lossy(&output.stdout).contains("to-out\n") && output.stderr.starts_with(b"to-err\n"));
     assert_eq!(folder.alive(), 0);
 }
+
+#[tokio::test]
+async fn a_stop_signal_that_is_none_fails_the_start() {
+    let exit = exit(&start(child(Command::new("true").stop_signal(999)))).await;
+    assert_eq!(exit.to_string(), "failed: its stop signal, 999, is not a signal");
+}
+
+#[test]
+fn one_medium_serves_one_runtime_after_another() {
+    let medium = std::sync::Arc::new(Processes::new());
+    for _ in 0..2 {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let once = Child::new("once", PROCESSES, Command::new("true")).restart(Restart::Transient).significant();
+        let app = Supervisor::new("app").auto_shutdown(AutoShutdown::AnySignificant).child(once);
+        let app = app.prepare(Drivers::new().bind(PROCESSES, medium.clone())).unwrap();
+        runtime.block_on(async { app.start().wait().await }).unwrap();
+    }
+}

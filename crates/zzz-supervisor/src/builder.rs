@@ -89,7 +89,8 @@ impl Supervisor {
 
     /// Pauses before each restart, for longer with each that one child needs in a row. By default there is no pause.
     ///
-    /// A restart still counts toward the intensity, as of the exit. Later siblings in its group wait for it.
+    /// A restart still counts toward the intensity, as of the exit. Later siblings in its group wait for it,
+    /// unless they [`start_together`](Self::start_together).
     pub fn backoff(mut self, backoff: Backoff) -> Self {
         self.rules.backoff = Some(backoff);
         self

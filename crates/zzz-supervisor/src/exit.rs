@@ -156,6 +156,17 @@ impl GaveUp {
     }
 }
 
+/// One level at a time, since a chain can be deeper than the stack.
+impl Drop for GaveUp {
+    fn drop(&mut self) {
+        let unlink = |level: &mut Self| Some(std::mem::replace(&mut Arc::get_mut(&mut level.0)?.1, Exit::Normal));
+        let mut below = unlink(self);
+        while let Some(Exit::Abnormal(Fault::GaveUp(mut nested))) = below {
+            below = unlink(&mut nested);
+        }
+    }
+}
+
 impl Error for GaveUp {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         Some(match self.exit().fault()? {

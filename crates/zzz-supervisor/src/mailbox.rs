@@ -9,7 +9,7 @@
 //! | When the child ends, a message that | Is | And its caller |
 //! |---|---|---|
 //! | it has taken | lost with it | gets [`CallError::Dropped`] at once |
-//! | is in the mailbox, or comes while it is down | kept for the next incarnation | waits, up to its timeout |
+//! | is in the mailbox, or comes while it is down, even if it has finished | kept for a next incarnation | waits, up to its timeout |
 //! | is left when the child is removed or its tree ends | dropped | gets [`CallError::Dropped`] |
 //!
 //! ```
@@ -43,11 +43,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::sync::{Mutex, Semaphore, mpsc, oneshot};
 
 /// Makes a mailbox that holds up to `capacity` messages (at least one), and its first address.
 pub fn mailbox<M>(capacity: usize) -> (Address<M>, Mailbox<M>) {
-    let (sender, receiver) = mpsc::channel(capacity.max(1));
+    let (sender, receiver) = mpsc::channel(capacity.clamp(1, Semaphore::MAX_PERMITS));
     (Address(sender), Mailbox(Arc::new(Mutex::new(receiver))))
 }
 

@@ -119,6 +119,7 @@ pub enum Refusal {
     Invalid(#[from] Invalid),
     /// No medium is bound to a port that this child needs.
     #[error("{path} runs on the port {port:?}, which has no driver for its type of program")]
+    #[non_exhaustive]
     NoDriver {
         /// The child, or the dynamic supervisor.
         path: Arc<str>,

@@ -170,3 +170,17 @@ fn a_stop_is_not_taken_for_a_failure() {
         assert_eq!(s.read("home/daemon.log"), "");
     }
 }
+
+#[test]
+fn in_an_attempt_while_every_job_is_being_stopped() {
+    let Scene { s, .. } = Scene::new();
+    s.add("--queue timed --grace 1s", "trap '' TERM; echo $$ >stubborn; exec sleep 600");
+    let stubborn = s.process_in("stubborn");
+    s.set_trap("before-report");
+    let stop = s.spawn("daemon stop --all", &[]);
+    s.panic_at("before-report");
+    Output::of(stop).ok();
+    assert!(!stubborn.is_alive());
+    s.zzz("wait").ok();
+    assert_eq!(s.states(), "interrupted interrupted");
+}

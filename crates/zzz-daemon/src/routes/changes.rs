@@ -59,8 +59,7 @@ pub async fn act(verb: Verb, State(services): Shared, token: Token, body: Body) 
             }
         }
         Verb::Pause | Verb::Resume => {
-            services.attempts.call(Message::CatchUp, Duration::MAX).await?;
-            let mut live = services.live.borrow().clone();
+            let mut live = services.attempts.call(Message::CatchUp, Duration::MAX).await?;
             let all_obeyed = async {
                 for handle in receipt.jobs.iter().filter_map(|id| live.remove(&id)) {
                     handle.obeyed().await;

@@ -1,5 +1,6 @@
 //! Which functions can be the body of a task or a thread: what they may take, and what they may return.
 
+use std::any::Any;
 use std::convert::Infallible;
 use std::error::Error;
 use std::sync::{Mutex, PoisonError};
@@ -126,9 +127,17 @@ impl Outcome for Exit {
     }
 }
 
-impl<T: Outcome, E: Into<Box<dyn Error + Send + Sync>>> Outcome for Result<T, E> {
+impl<T: Outcome, E: Into<Box<dyn Error + Send + Sync>> + 'static> Outcome for Result<T, E> {
     fn into_exit(self) -> Exit {
-        self.map_or_else(Exit::error, T::into_exit)
+        let mut error = match self {
+            Ok(outcome) => return outcome.into_exit(),
+            Err(error) => Some(error),
+        };
+        // Boxed in the usual way, anyhow's wrapper would hide the real error from a downcast.
+        match (&mut error as &mut dyn Any).downcast_mut::<Option<anyhow::Error>>().and_then(Option::take) {
+            Some(wrapper) => Exit::error(wrapper.reallocate_into_boxed_dyn_error_without_backtrace()),
+            None => error.map_or(Exit::Normal, Exit::error),
+        }
     }
 }
 

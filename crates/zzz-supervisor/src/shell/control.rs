@@ -50,8 +50,11 @@ pub(super) struct Shared {
 }
 
 impl Control {
-    /// Waits until this child is ready, through any restarts that it takes. A supervisor is ready when its children are.
-    /// A child that has finished normally has been ready.
+    /// Waits until this child is ready, through any restarts that it takes. A declared child that has finished
+    /// normally has been ready; a dynamic one is forgotten.
+    ///
+    /// A supervisor is ready once it has booted: each child has been ready, or is down to stay. It remains so while it
+    /// restarts them.
     ///
     /// # Errors
     /// If there is no such child, or it is down to stay, or the tree has ended.
@@ -130,7 +133,8 @@ impl Control {
         self.report(Event::Kill);
     }
 
-    /// Stops the tree in order, and [`wait`](Self::wait)s.
+    /// Stops the tree in order, and [`wait`](Self::wait)s. A child of the tree would be waiting for itself, and calls
+    /// [`begin_shutdown`](Self::begin_shutdown) instead.
     ///
     /// # Errors
     /// As for `wait`: the tree may have given up first.

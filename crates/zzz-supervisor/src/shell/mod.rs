@@ -8,6 +8,7 @@ pub mod steps;
 pub mod tree;
 mod waiters;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,6 +46,8 @@ pub(crate) enum Request {
     Stop(Event),
     Add(Arc<str>, Declaration, Vec<Binding>),
     StartDynamic(Arc<str>, PortKey, AnyProgram),
+    /// With the path that the child has if it is in the caller's pool.
+    StopDynamic(String, Incarnation),
     Ready(Arc<str>),
 }
 
@@ -55,7 +58,16 @@ pub(crate) type Answer = oneshot::Sender<Result<Incarnation, Refusal>>;
 enum Slot {
     Supervisor,
     Dynamic { port: PortKey, driver: Arc<dyn Driver> },
-    Worker { driver: Arc<dyn Driver>, program: AnyProgram, tether: Option<Tether> },
+    Worker { driver: Arc<dyn Driver>, program: Kept, tether: Option<Tether> },
+}
+
+/// A user's program, whose drop may panic. That must not take the tree with it.
+struct Kept(Option<AnyProgram>);
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(self.0.take())));
+    }
 }
 
 /// One for each entry. `under` is the path of the supervisor that they are to join.
@@ -74,7 +86,9 @@ fn slots(
             Binding::Nothing => Slot::Supervisor,
             Binding::Missing => return Err(Refusal::NoProgram(path())),
             Binding::Members(port) => Slot::Dynamic { port, driver: driver(port)? },
-            Binding::Worker(port, program) => Slot::Worker { driver: driver(port)?, program, tether: None },
+            Binding::Worker(port, program) => {
+                Slot::Worker { driver: driver(port)?, program: Kept(Some(program)), tether: None }
+            }
         })
     };
     bindings.into_iter().enumerate().map(slot).collect()
@@ -149,7 +163,6 @@ impl Shell {
             Request::Stop(event) => {
                 let child = match &event {
                     Event::Stop(path) | Event::Remove(path) => self.find(path),
-                    Event::StopDynamic(child) => Ok(*child),
                     _ => Ok(root),
                 };
                 self.step(event, [])?;
@@ -164,12 +177,16 @@ impl Shell {
                 let slot = match self.fold.find(&parent).and_then(|id| self.slots.get(&id)) {
                     Some(Slot::Dynamic { port, .. }) if *port != wanted => return Err(Refusal::WrongPort(parent)),
                     Some(Slot::Dynamic { driver, .. }) => {
-                        Some(Slot::Worker { driver: Arc::clone(driver), program, tether: None })
+                        Some(Slot::Worker { driver: Arc::clone(driver), program: Kept(Some(program)), tether: None })
                     }
                     _ => None,
                 };
                 self.step(Event::StartDynamic(parent), slot).map(|started| (started.unwrap_or(root), None))
             }
+            Request::StopDynamic(path, child) => match self.fold.child(child.id) {
+                Some(stranger) if *stranger.path != *path => Err(Refusal::Stale),
+                _ => self.step(Event::StopDynamic(child), []).map(|_| (child, Some(Until::Down))),
+            },
             Request::Ready(path) => Ok((self.find(&path)?, Some(Until::Ready(path)))),
         }
     }
@@ -186,7 +203,7 @@ impl Shell {
         let (mut added, mut started) = (added.into_iter(), None);
         for Decision { child, path, action } in &step.decisions {
             match (action, self.slots.get_mut(&child.id)) {
-                (Action::Start, Some(Slot::Worker { driver, program, tether })) => {
+                (Action::Start, Some(Slot::Worker { driver, program: Kept(Some(program)), tether })) => {
                     let link =
                         Link::new(self.control.clone(), *child, Arc::clone(path), self.fold.shutdown_of(child.id));
                     *tether = Some(link.tether());

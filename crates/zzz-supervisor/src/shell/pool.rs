@@ -7,7 +7,7 @@ use super::Request;
 use super::control::Control;
 use crate::identity::Incarnation;
 use crate::port::Port;
-use crate::step::{Event, Refusal};
+use crate::step::Refusal;
 
 /// A handle on a [dynamic supervisor](crate::Supervisor::dynamic) whose children run programs of type `P`.
 ///
@@ -60,11 +60,11 @@ impl<P: Send + Sync + 'static> Pool<P> {
         self.control.request(Request::StartDynamic(Arc::clone(&self.path), self.port.key(), Arc::new(program))).await
     }
 
-    /// Stops a child if this is still its current incarnation, and returns when it has gone.
+    /// Stops a child of this pool if this is still its current incarnation, and returns when it has gone.
     ///
     /// To stop a child whatever its generation, [`remove`](Control::remove) its [`path`](Self::path_of).
     pub async fn stop(&self, child: Incarnation) -> StopOutcome {
-        let answer = self.control.request(Request::Stop(Event::StopDynamic(child))).await;
+        let answer = self.control.request(Request::StopDynamic(self.path_of(child), child)).await;
         answer.map_or(StopOutcome::Missed, |_| StopOutcome::Stopped)
     }
 

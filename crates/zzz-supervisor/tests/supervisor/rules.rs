@@ -314,3 +314,32 @@ fn the_longest_times_do_not_overflow() {
     assert_eq!(fold.deadline(), Some(Duration::MAX));
     assert_eq!(Backoff::new(secs(1), 2.0, secs(9)).delay(u32::MAX), secs(9));
 }
+
+#[test]
+fn a_child_is_not_ready_once_its_group_is_being_stopped_or_it_has_failed_for_good() {
+    let optional = Child::bare("d").restart(Restart::Temporary);
+    let tree = root().strategy(Strategy::OneForAll).children(workers("a b c")).child(optional);
+    let script = "
+        boot    -> boot r; start a#1
+        ready a -> a is up; start b#1
+        ready b -> b is up; start c#1
+        ready c -> c is up; start d#1
+        crash d -> leave d down; r is up
+        crash a -> restart a; restart b with it; restart c with it; stop c#1";
+    let fold = check(tree, script);
+    let readiness = |path| fold.readiness(fold.find(path).unwrap());
+    assert_eq!(fold.status().child("r/b").unwrap().phase, Phase::Running);
+    assert_eq!([readiness("r/b"), readiness("r/d")], [None, Some(false)]);
+}
+
+#[test]
+fn a_restarted_supervisor_begins_its_backoffs_afresh() {
+    let inner = Supervisor::new("s").intensity(1, secs(60)).backoff(Backoff::new(secs(1), 2.0, secs(60)));
+    let script = "
+        boot      -> boot r; boot s; start s/a#1
+        crash s/a -> restart s/a; back s/a off for 1s
+        at 1      -> start s/a#2
+        crash s/a -> s gives up after 1 restart in 60s; s has ended; restart s; boot s; start s/a#3
+        crash s/a -> restart s/a; back s/a off for 1s";
+    check(root().child(inner.children(workers("a"))), script);
+}

@@ -359,3 +359,41 @@ async fn a_retry_times_out_pauses_and_knows_when_to_stop() {
     );
     assert_eq!(Retry::attempts(0).run(&mut call).await, Err(RetryError::Failed("last")));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_error_can_be_downcast_through_anyhow() {
+    let burning = Child::task("disk", async || -> anyhow::Result<()> { Err(OnFire(io::Error::other("hot")))? });
+    let failure = Supervisor::new("app").child(burning).start().unwrap().wait().await.unwrap_err();
+    assert!(failure.downcast_ref::<OnFire>().is_some(), "{failure:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_program_that_panics_when_it_is_dropped_harms_nobody() {
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("dropped");
+        }
+    }
+    let armed = |name| {
+        let bomb = Arc::new(Bomb);
+        Child::task(name, async move || {
+            let _held = bomb;
+            pending::<()>().await;
+        })
+    };
+    let diary = Diary::default();
+    let tree = diary.tree().child(armed("removed")).child(armed("kept")).start().unwrap();
+    tree.ready("r").await.unwrap();
+    tree.remove("r/removed").await.unwrap();
+    assert_eq!((tree.shutdown().await.unwrap(), diary.read()), (End::Requested, IN_ORDER.into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_stops_only_its_own_children() {
+    let pools = ["p", "q"].map(|name| Supervisor::dynamic(name, Members::new(TASKS, 1)));
+    let tree = root().children(pools).start().unwrap();
+    let child = tree.pool("r/p", TASKS).start(Task::new(pending::<()>)).await.unwrap();
+    assert_eq!(tree.pool("r/q", TASKS).stop(child).await, StopOutcome::Missed);
+    assert_eq!(tree.pool("r/p", TASKS).stop(child).await, StopOutcome::Stopped);
+}
