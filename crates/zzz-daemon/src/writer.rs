@@ -161,11 +161,9 @@ impl Writer {
 
     async fn handle(&mut self, mut requests: Vec<Request>) {
         // Whether or not the ledger can be written.
-        for drain in requests.extract_if(.., |request| matches!(request, Request::Drain(_))).collect::<Vec<_>>() {
-            if let Request::Drain(reply) = drain {
-                self.gate = Gate::Closed;
-                let _ = self.attempts.send(attempts::Message::CatchUp(reply)).await;
-            }
+        while let Some(Request::Drain(reply)) = requests.extract_if(.., |it| matches!(it, Request::Drain(_))).next() {
+            self.gate = Gate::Closed;
+            let _ = self.attempts.send(attempts::Message::CatchUp(reply)).await;
         }
         let began = Instant::now();
         let mut requests = requests.into_iter();

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::Answer;
 use crate::fold::Fold;
-use crate::identity::{Id, Incarnation};
+use crate::id_map::IdMap;
+use crate::identity::Incarnation;
 use crate::step::{Action, Decision, Refusal};
 
 pub enum Until {
@@ -41,7 +40,7 @@ impl Waiter {
 }
 
 #[derive(Default)]
-pub struct Waiters(FxHashMap<Id, Vec<Waiter>>);
+pub struct Waiters(IdMap<Vec<Waiter>>);
 
 impl Waiters {
     pub fn add(&mut self, child: Incarnation, until: Until, answer: Answer, fold: &Fold) {
