@@ -13,9 +13,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zzz_core::name::Name;
 use zzz_core::selection::Selection;
+use zzz_service::{Hand, Verdict};
 
-use crate::reply::{Changed, Daemon, Overview, Page, Progress, Queue, TraceEntry};
-use crate::request::{Edit, List, QueueChange, Stop, Submission, Trace, Verb, Wait};
+use crate::reply::{Applied, Changed, Daemon, Overview, Page, Progress, Queue, Service, TraceEntry};
+use crate::request::{
+    Apply, Edit, List, QueueChange, ServiceNames, ServiceQuery, ServiceSignal, Stop, Submission, Trace, Verb, Wait,
+};
 use crate::{Fault, FaultKind, TOKEN_HEADER};
 
 /// How long daemons may keep failing to answer before a request is given up.
@@ -106,6 +109,32 @@ impl Client {
     pub fn trace(&self, query: Trace) -> Result<Vec<TraceEntry>, Error> {
         let encoded = serde_urlencoded::to_string(query).map_err(|error| Error::Garbled(error.to_string()))?;
         self.get(if query.wait { Manner::Wait } else { Manner::Read }, &format!("/v1/trace?{encoded}"))
+    }
+
+    pub fn apply(&self, apply: &Apply) -> Result<Applied, Error> {
+        self.ask(Manner::Change, "POST", "/v1/declarations", Some(apply))
+    }
+
+    pub fn services(&self, query: &ServiceQuery) -> Result<Vec<Service>, Error> {
+        self.ask(if query.wait { Manner::Wait } else { Manner::Read }, "POST", "/v1/services/list", Some(query))
+    }
+
+    /// Starts no daemon.
+    pub fn services_if_running(&self, query: &ServiceQuery) -> Result<Option<Vec<Service>>, Error> {
+        self.ask_if_running(&request("POST", "/v1/services/list", None, Some(query))?)
+    }
+
+    pub fn ask_services(&self, hand: Hand, names: Vec<String>) -> Result<Vec<Service>, Error> {
+        self.ask(Manner::Change, "POST", &format!("/v1/services/{hand}"), Some(&ServiceNames { names }))
+    }
+
+    pub fn signal_services(&self, signal: &ServiceSignal) -> Result<Vec<Name>, Error> {
+        self.ask(Manner::Change, "POST", "/v1/services/signal", Some(signal))
+    }
+
+    /// Waits for the end of something that `zzz up` cannot go on without.
+    pub fn verdict(&self) -> Result<Verdict, Error> {
+        self.get(Manner::Wait, "/v1/services/verdict")
     }
 
     /// Starts one if there is none.

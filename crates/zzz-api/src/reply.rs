@@ -8,6 +8,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
 use zzz_core::name::{Name, Tag};
 use zzz_core::state::State;
+use zzz_service::{Difference, Kind};
 
 use crate::request::Resume;
 
@@ -85,6 +86,8 @@ pub enum Outcome {
     Stopped,
     NotRun,
     Interrupted,
+    /// It was stopped for being late, silent or unhealthy.
+    Halted,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -188,6 +191,8 @@ pub struct TraceEntry {
     pub job: Option<JobId>,
     /// When the entry is about a run of jobs, from `job` to this one.
     pub last_job: Option<JobId>,
+    /// The service or supervisor that it is about.
+    pub service: Option<Name>,
     pub event: String,
     pub detail: String,
     pub decisions: Vec<TraceDecision>,
@@ -208,4 +213,42 @@ pub struct Daemon {
     pub started: Timestamp,
     /// Why it cannot start jobs, if it cannot.
     pub trouble: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Applied {
+    pub changes: Vec<Difference>,
+    /// Otherwise a `zzz up` holds the home, and they go when it does.
+    pub lasting: bool,
+}
+
+/// A service, one of its instances, or a supervisor. Nothing of its environment is in here.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Service {
+    pub name: Name,
+    pub kind: Kind,
+    /// With the supervisors above it, as in `app/db`.
+    pub path: String,
+    pub parent: Option<Name>,
+    /// The file that it belongs to.
+    pub source: Bytes,
+    pub state: zzz_service::State,
+    /// It is running, or is a set-up step that has succeeded.
+    pub ready: bool,
+    /// It is ready, and its latest probe has not failed.
+    pub healthy: bool,
+    /// It is healthy, or else was not asked after by name and is not meant to be running.
+    pub ok: bool,
+    pub pid: Option<i32>,
+    /// When its process was started or, with none, when it came to this state.
+    pub since: Option<Timestamp>,
+    pub restarts: u64,
+    /// Its latest run that has ended.
+    pub last: Option<Attempt>,
+    /// Its own last `STATUS=`.
+    pub says: Option<String>,
+    pub argv: Option<Vec<Bytes>>,
+    pub labels: Vec<Tag>,
+    pub dir: Option<Bytes>,
+    pub why: String,
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
+use zzz_core::name::Tag;
 use zzz_core::selection::Selection;
 use zzz_core::surroundings::Surroundings;
 
@@ -114,4 +115,59 @@ pub struct Trace {
 pub struct Stop {
     /// Interrupt what is running too.
     pub all: bool,
+}
+
+/// `POST /v1/declarations`: all of these files come to have just these declarations, or nothing changes.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Apply {
+    pub files: Vec<DeclarationFile>,
+    pub dry_run: bool,
+    /// Only for `zzz up`.
+    pub up: Option<Session>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DeclarationFile {
+    /// What its declarations belong to.
+    pub name: Bytes,
+    /// In the job language. With none, all that it has declared is removed.
+    #[serde(default)]
+    pub source: Bytes,
+    /// Where relative paths start. By default the user's home directory.
+    #[serde(default)]
+    pub directory: Option<Bytes>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Session {
+    pub session: Tag,
+    pub surroundings: Surroundings,
+}
+
+/// `POST /v1/services/start`, `stop` and `restart`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServiceNames {
+    pub names: Vec<String>,
+}
+
+/// `POST /v1/services/list`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServiceQuery {
+    /// With none, all.
+    pub names: Vec<String>,
+    /// Do not answer until they are ready, or one has failed or will not be.
+    pub wait: bool,
+}
+
+/// `POST /v1/services/signal`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServiceSignal {
+    pub names: Vec<String>,
+    pub signal: String,
 }

@@ -7,6 +7,7 @@ mod load;
 mod peers;
 mod queue;
 mod report;
+mod services;
 
 use std::path::PathBuf;
 
@@ -17,13 +18,14 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 7] = [
+const GROUPS: [(&str, Group); 8] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
     ("load", queue::durable_adds),
     ("idle", queue::idle),
     ("million", queue::million),
+    ("services", services::supervise),
     ("library", library::supervision),
 ];
 

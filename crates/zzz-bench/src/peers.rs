@@ -36,6 +36,21 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(command.stdout(Stdio::piped()).output()?.stdout)?)
 }
 
+/// The sum of the numbers after these labels in these files.
+pub fn total(files: impl IntoIterator<Item = impl AsRef<Path>>, labels: &[&str]) -> Result<f64> {
+    let mut sum = 0.0;
+    for file in files {
+        for (_, rest) in fs::read_to_string(file)?
+            .lines()
+            .filter_map(|line| line.split_once(':'))
+            .filter(|(name, _)| labels.contains(name))
+        {
+            sum += rest.split_whitespace().next().unwrap_or_default().parse::<f64>()?;
+        }
+    }
+    Ok(sum)
+}
+
 impl Bench {
     pub fn folder(&self) -> Result<TempDir> {
         Ok(tempfile::tempdir_in(&self.directory)?)

@@ -11,7 +11,7 @@ use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::json;
 
 use crate::load::{BEANSTALK, HTTP, drive};
-use crate::peers::{Bench, Zzz, command, environment, run};
+use crate::peers::{Bench, Zzz, command, environment, run, total};
 use crate::report::Target::{self, AtLeast, AtMost};
 use crate::report::{Report, medians, seconds};
 
@@ -120,21 +120,6 @@ pub fn durable_adds(bench: &Bench, report: &mut Report) -> Result<()> {
         report.ratio(measure, "", ours, ("beanstalkd -f0", theirs), AtLeast(3.0));
     }
     Ok(())
-}
-
-/// The sum of the numbers after these labels in these files.
-fn total(files: impl IntoIterator<Item = impl AsRef<Path>>, labels: &[&str]) -> Result<f64> {
-    let mut sum = 0.0;
-    for file in files {
-        for (_, rest) in fs::read_to_string(file)?
-            .lines()
-            .filter_map(|line| line.split_once(':'))
-            .filter(|(name, _)| labels.contains(name))
-        {
-            sum += rest.split_whitespace().next().unwrap_or_default().parse::<f64>()?;
-        }
-    }
-    Ok(sum)
 }
 
 fn megabytes(zzz: &Zzz) -> Result<f64> {

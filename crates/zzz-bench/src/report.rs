@@ -72,8 +72,10 @@ pub fn medians<const N: usize>(rounds: usize, mut measures: [&mut dyn FnMut() ->
             samples.push(measure()?);
         }
     }
-    Ok(samples.map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        samples[rounds / 2]
-    }))
+    Ok(samples.map(median))
+}
+
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }

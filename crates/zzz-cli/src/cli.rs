@@ -6,7 +6,10 @@ use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 use zzz_api::request::Verb;
 
-use crate::commands::{act, add, check, daemon, doctor, edit, log, ls, queue, run, show, submit, trace, wait, why};
+use crate::commands::{
+    act, add, apply, check, daemon, doctor, edit, import, log, ls, notify, queue, run, service, show, submit, trace,
+    up, wait, why,
+};
 use crate::hints;
 
 /// A job queue that does not lose work
@@ -68,7 +71,7 @@ Example:
   echo '(run \"make\" :retry 2)' | zzz submit -")]
     Submit(submit::Args),
 
-    /// Show every mistake in a job file; runs nothing
+    /// Show every mistake in a file of jobs or declarations; runs nothing
     #[command(after_help = "Example:
   zzz check deploy.sexp")]
     Check(check::Args),
@@ -85,13 +88,14 @@ Example:
   zzz show 42 --json")]
     Show(show::Args),
 
-    /// Print a job's output
+    /// Print a job's or a service's output
     #[command(after_help = "Examples:
   zzz log 42 -f
+  zzz log web -n 50 -f
   zzz log 42 --stderr --attempt 2 --timestamps")]
     Log(log::Args),
 
-    /// Say why a job waits, or what happened to it
+    /// Say why a job or a service waits, or what happened to it
     #[command(after_help = "Examples:
   zzz why 42
   zzz why --state failed")]
@@ -156,6 +160,52 @@ Examples:
   zzz queue gpu --slots 4")]
     Queue(queue::Args),
 
+    /// Make the daemon's services and queues match a file, and print what that changes
+    #[command(after_help = "Examples:
+  zzz apply services.sexp --dry-run
+  zzz apply /etc/supervisor/supervisord.conf
+  zzz apply services.sexp --remove")]
+    Apply(apply::Args),
+
+    /// Run the services in files in the foreground, and print their output: a container's entry point
+    #[command(
+        after_help = "TERM or Ctrl-C stops them in reverse order, and a second one hurries. HUP reads the files again.
+
+Examples:
+  zzz up Procfile
+  zzz up --raw /etc/services.sexp"
+    )]
+    Up(up::Args),
+
+    /// Start, stop, restart, signal or ask after a service
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  zzz service restart web
+  zzz service status"
+    )]
+    Service(service::Command),
+
+    /// Show the services and their supervisors
+    #[command(after_help = "Example:
+  zzz tree")]
+    Tree(service::Listing),
+
+    /// Print a supervisord file or a Procfile in the job language; runs nothing
+    #[command(after_help = "Example:
+  zzz import supervisord supervisord.conf > services.sexp")]
+    Import(import::Args),
+
+    /// Inside a service with `:ready notify`: say that it is ready
+    #[command(after_help = "Example:
+  \"$ZZZ\" ready")]
+    Ready(notify::Args),
+
+    /// Inside a job or a service with `:keep-alive`: say that it is alive
+    #[command(after_help = "Example:
+  \"$ZZZ\" alive")]
+    Alive(notify::Args),
+
     /// Print each event, and the decisions that it caused
     #[command(after_help = "Examples:
   zzz trace 42
@@ -197,6 +247,13 @@ impl Command {
             Self::Pause(args) => args.run(Verb::Pause),
             Self::Resume(args) => args.run(Verb::Resume),
             Self::Queue(args) => args.run(),
+            Self::Apply(args) => args.run(),
+            Self::Up(args) => args.run(),
+            Self::Service(command) => command.run(),
+            Self::Tree(args) => args.tree(),
+            Self::Import(args) => args.run(),
+            Self::Ready(args) => args.run("READY=1"),
+            Self::Alive(args) => args.run("WATCHDOG=1"),
             Self::Trace(args) => args.run(),
             Self::Daemon(command) => command.run(),
             Self::Doctor(args) => args.run(),

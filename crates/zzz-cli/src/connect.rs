@@ -11,12 +11,22 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use zzz_api::{Client, Starter};
 use zzz_process::nursery::{Revival, ask_to_revive};
-use zzz_store::home::{ConfigFile, Home};
+use zzz_store::home::{self, ConfigFile, Home};
 
 use crate::terminal::remark;
 
 pub fn client() -> Result<Client> {
-    Ok(client_of(&Home::locate()?))
+    Ok(client_of(&home()?))
+}
+
+/// The usual one, unless a `zzz up` that could not use that is running in a spare.
+pub fn home() -> Result<Home, home::Error> {
+    let usual = Home::locate();
+    if usual.as_ref().is_ok_and(Home::is_lived_in) {
+        return usual;
+    }
+    let is_in_use = |spare: &Home| !spare.root().is_symlink() && spare.check().is_ok() && spare.is_held_by_up();
+    Home::spares(usual.as_ref().ok()).into_iter().find(is_in_use).map_or(usual, Ok)
 }
 
 pub fn client_of(home: &Home) -> Client {
@@ -63,7 +73,7 @@ impl Launcher {
         if answers() {
             return Ok(());
         }
-        if ask_to_revive(&home.keepers()) != Revival::NotKept {
+        if home.is_held_by_up() || ask_to_revive(&home.keepers()) != Revival::NotKept {
             drop(turn);
             (0..100).take_while(|_| !answers()).for_each(|_| sleep(Duration::from_millis(10)));
             return Ok(());

@@ -1,11 +1,14 @@
 //! Mistakes that people make with a new job. What is surely one is refused; what may be meant gets a remark.
 
+use std::collections::BTreeSet;
 use std::env;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::{Command, Definition, Limit};
 use zzz_core::language::options::OPTIONS;
+use zzz_process::account::Account;
 
 use crate::Usage;
 
@@ -16,11 +19,19 @@ fn cwd(job: &Definition) -> &Path {
 }
 
 fn can_find(program: &Bytes, job: &Definition) -> bool {
+    can_find_on(None, program, job)
+}
+
+/// `path` is what the job inherits, if that is not this process's.
+fn can_find_on(path: Option<&OsStr>, program: &Bytes, job: &Definition) -> bool {
     if program.contains(&b'/') {
         return cwd(job).join(program.as_path()).exists();
     }
     let own_path = job.env.iter().find(|(name, _)| **name == *b"PATH").map(|(_, path)| path.as_path().into());
-    let path = own_path.or_else(|| env::var_os("PATH")).unwrap_or_else(|| "/bin:/usr/bin".into());
+    let path = own_path
+        .or_else(|| path.map(OsString::from))
+        .or_else(|| env::var_os("PATH"))
+        .unwrap_or_else(|| "/bin:/usr/bin".into());
     env::split_paths(&path).any(|folder| cwd(job).join(folder).join(program.as_path()).exists())
 }
 
@@ -89,27 +100,42 @@ pub fn shell_operator(job: &Definition) -> Option<String> {
 
 /// Only a remark, since an earlier job may yet make what is missing.
 pub fn missing_file(job: &Definition) -> Option<String> {
-    let missing = match argv(job) {
-        _ if !job.after.is_empty() => return None,
+    let missing = missing(job, None).filter(|_| job.after.is_empty())?;
+    Some(format!("{missing}; the job is queued, but will fail unless that is there when it starts"))
+}
+
+pub fn refuse_users(jobs: &[Definition]) -> anyhow::Result<()> {
+    let users: BTreeSet<_> =
+        jobs.iter().flat_map(Definition::with_handlers).filter_map(|job| job.user.as_ref()).collect();
+    users.into_iter().try_for_each(|user| Account::usable(user).map(drop).map_err(anyhow::Error::msg))
+}
+
+pub fn missing(job: &Definition, path: Option<&OsStr>) -> Option<String> {
+    Some(match argv(job) {
         _ if !cwd(job).is_dir() => format!("the directory {} does not exist", cwd(job).display()),
         _ if let Some(file) = job.env_files.iter().find(|file| !file.as_path().exists()) => {
             format!("the env file {file} does not exist")
         }
-        [program, ..] if job.env_files.is_empty() && !can_find(program, job) => {
+        [program, ..] if job.env_files.is_empty() && !can_find_on(path, program, job) => {
             let is_here = cwd(job).join(program.as_path()).is_file();
             let here = if is_here { format!(" on PATH (did you mean ./{program}?)") } else { String::new() };
             format!("the program {program} was not found{here}")
         }
         _ => return None,
-    };
-    Some(format!("{missing}; the job is queued, but will fail unless that is there when it starts"))
+    })
 }
 
 /// What other programs call one of zzz's commands.
 pub fn command_meant(typed: &str) -> Option<&'static str> {
     Some(match typed {
-        "status" | "list" | "ps" | "jobs" => "`zzz ls` lists the jobs, and `zzz daemon status` asks after the daemon",
-        "kill" | "stop" => "`zzz cancel` stops a job, and `zzz daemon stop` the daemon",
+        "status" | "list" | "ps" | "jobs" => {
+            "`zzz ls` lists the jobs, `zzz tree` the services, and `zzz daemon status` asks after the daemon"
+        }
+        "kill" | "stop" => "`zzz cancel` stops a job, `zzz service stop` a service, and `zzz daemon stop` the daemon",
+        "start" | "restart" => {
+            "`zzz service start` and `zzz service restart` are for services, and `zzz retry` for jobs"
+        }
+        "down" | "reload" => "`zzz apply FILE` makes the services match a file, and with --remove takes them down",
         "remove" | "delete" | "clean" => "`zzz rm` removes jobs, as in: zzz rm --state succeeded",
         "tail" | "follow" | "cat" => "`zzz log` prints a job's output, and follows it with -f",
         _ => return None,

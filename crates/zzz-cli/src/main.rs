@@ -3,12 +3,14 @@
 mod cli;
 mod commands;
 mod connect;
+mod declarations;
 mod diagnostics;
 mod hints;
 mod job_flags;
 mod select;
 mod table;
 mod terminal;
+mod weave;
 
 use std::io;
 use std::process::ExitCode;

@@ -3,16 +3,16 @@
 use std::str::FromStr;
 
 use anyhow::Result;
-use zzz_api::Client;
-use zzz_api::reply::Job;
-use zzz_api::request::List;
+use zzz_api::reply::{Job, Service};
+use zzz_api::request::{List, ServiceQuery};
+use zzz_api::{Client, Error, FaultKind};
 use zzz_core::name::{Name, Tag};
 use zzz_core::selection::{Selection, Target};
 use zzz_core::state::State;
 
 use crate::Usage;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Select {
     /// An id, a range such as 40-60, or a name, which means the newest job of that name
     #[arg(value_name = "JOB")]
@@ -66,6 +66,24 @@ pub fn required(selection: impl Into<Selection>) -> Result<Selection> {
         );
     }
     Ok(selection)
+}
+
+/// Takes the names of services out of a selection, and gives those. A service comes before a job of the same name.
+pub fn take_services(client: &Client, select: &mut Selection) -> Result<Vec<Service>> {
+    let mut services = Vec::new();
+    if !(Selection { jobs: Vec::new(), ..select.clone() }).is_empty() {
+        return Ok(services);
+    }
+    for target in std::mem::take(&mut select.jobs) {
+        let ask = |name: &Name| client.services(&ServiceQuery { names: vec![name.to_string()], wait: false });
+        match if let Target::Name(name) = &target { Some(ask(name)) } else { None } {
+            Some(Ok(found)) => services.extend(found),
+            Some(Err(Error::Fault(fault))) if fault.kind == FaultKind::NotFound => select.jobs.push(target),
+            Some(Err(error)) => return Err(error.into()),
+            None => select.jobs.push(target),
+        }
+    }
+    Ok(services)
 }
 
 /// Whether it can mean no more than one job.

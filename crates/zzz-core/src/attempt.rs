@@ -40,6 +40,27 @@ pub enum Outcome {
         reason: String,
     },
     Interrupted(Interruption),
+    /// It was stopped for a fault of its own.
+    Halted(Halt, Exit),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Halt {
+    /// With why its last probe failed.
+    NotReady(Duration, Option<String>),
+    Silent(Duration),
+    Unwell(String),
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotReady(limit, None) => write!(f, "was not ready within {}", Exactly(*limit)),
+            Self::NotReady(limit, Some(why)) => write!(f, "was not ready within {} ({why})", Exactly(*limit)),
+            Self::Silent(limit) => write!(f, "sent no keep-alive for {}", Exactly(*limit)),
+            Self::Unwell(why) => write!(f, "was unhealthy ({why})"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,7 +87,7 @@ spelt!(Interruption {
 impl Outcome {
     pub fn exit(&self) -> Option<Exit> {
         match *self {
-            Self::Exited(exit) | Self::TimedOut(_, exit) | Self::Stopped(exit) => Some(exit),
+            Self::Exited(exit) | Self::TimedOut(_, exit) | Self::Stopped(exit) | Self::Halted(_, exit) => Some(exit),
             Self::NotRun { code, .. } => Some(Exit::Code(code)),
             Self::Interrupted(_) => None,
         }
@@ -89,6 +110,7 @@ impl fmt::Display for Report {
             Outcome::Exited(exit) => exit.fmt(f)?,
             Outcome::TimedOut(limit, exit) => write!(f, "reached its timeout of {} and {exit}", Exactly(*limit))?,
             Outcome::Stopped(exit) => write!(f, "was told to stop and {exit}")?,
+            Outcome::Halted(halt, exit) => write!(f, "{halt} and {exit}")?,
             Outcome::NotRun { reason, .. } => write!(f, "could not start: {reason}")?,
             Outcome::Interrupted(cause) => write!(f, "was interrupted: {cause}")?,
         }

@@ -31,11 +31,16 @@ pub struct Definition {
     pub env: Vec<(Bytes, Bytes)>,
     pub env_files: Vec<Bytes>,
     pub stdin: Option<Bytes>,
+    /// A name or a number, and perhaps a colon and a group.
+    pub user: Option<Tag>,
+    pub umask: Option<u32>,
     pub nice: Option<i32>,
     pub max_output: Option<u64>,
 
     pub timeout: Option<Duration>,
+    pub keep_alive: Option<Duration>,
     pub stop_signal: Option<Signal>,
+    pub stop_first: Option<StopFirst>,
     pub grace: Option<Limit<Duration>>,
     pub leftovers: Option<Leftovers>,
 
@@ -56,6 +61,18 @@ impl Definition {
     pub fn with_handlers(&self) -> Vec<&Self> {
         let handlers = Handler::ALL.iter().filter_map(|&handler| self.handler(handler));
         std::iter::once(self).chain(handlers.flat_map(Self::with_handlers)).collect()
+    }
+
+    /// A handler runs where its cause did, and with no more rights, unless it says otherwise.
+    pub fn following(self, cause: &Self) -> Self {
+        Self { cwd: self.cwd.or_else(|| cause.cwd.clone()), user: self.user.or_else(|| cause.user.clone()), ..self }
+    }
+
+    /// A probe has its service's variables too, under its own.
+    pub fn beside(self, service: &Self) -> Self {
+        let (env, env_files) =
+            ([&service.env[..], &self.env].concat(), [&service.env_files[..], &self.env_files].concat());
+        Self { env, env_files, ..self.following(service) }
     }
 
     pub fn dependency_ids(&self) -> impl Iterator<Item = JobId> {
@@ -136,6 +153,15 @@ pub enum Leftovers {
 }
 
 spelt!(Leftovers { Stop => "stop", Wait => "wait" });
+
+/// Which processes are asked to stop. With `Main`, the others are asked once that has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StopFirst {
+    All,
+    Main,
+}
+
+spelt!(StopFirst { All => "all", Main => "main" });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Handler {

@@ -5,6 +5,7 @@
 pub mod attempt;
 pub mod bytes;
 pub mod config;
+pub mod declaration;
 pub mod definition;
 pub mod explain;
 pub mod id;

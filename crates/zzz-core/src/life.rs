@@ -24,6 +24,12 @@ pub struct Generation(pub u64);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Epoch(pub String);
 
+impl Epoch {
+    pub fn is_same_boot(&self, other: &Self) -> bool {
+        self.0.split('/').next() == other.0.split('/').next()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Life {
     pub generation: Generation,

@@ -69,6 +69,12 @@ macro_rules! reads_as_text {
             }
         }
 
+        impl std::borrow::Borrow<str> for $type {
+            fn borrow(&self) -> &str {
+                self
+            }
+        }
+
         impl FromStr for $type {
             type Err = String;
 

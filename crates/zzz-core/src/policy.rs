@@ -110,7 +110,7 @@ impl Policy {
             Outcome::Exited(Exit::Code(code)) if code == 0 || self.ok_exit.contains(&code) => return Verdict::Succeed,
             Outcome::Exited(Exit::Code(code)) | Outcome::NotRun { code, .. } => Failure::Code(code),
             Outcome::Exited(Exit::Signal(_)) => Failure::Signal,
-            Outcome::TimedOut(..) => Failure::Timeout,
+            Outcome::TimedOut(..) | Outcome::Halted(..) => Failure::Timeout,
             Outcome::Stopped(_) | Outcome::Interrupted(_) => return self.judge_interruption(spent),
         };
         match self.retry_after(self.backoff.unwrap_or_default().delay(spent.retries), spent) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::declaration::Source;
 use crate::name::Name;
 use crate::state::{Stage, State};
 
@@ -18,6 +19,9 @@ pub struct Queue {
     /// The ledger keeps this true.
     pub tally: Tally,
     pub pace: Pace,
+    /// If it was declared, and not made by hand.
+    #[serde(default)]
+    pub source: Option<Source>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +33,8 @@ pub struct Settings {
 
 impl Queue {
     pub fn new(name: Name, slots: u32) -> Self {
-        Self { name, settings: Settings { slots, paused: false }, tally: Tally::default(), pace: Pace::default() }
+        let settings = Settings { slots, paused: false };
+        Self { name, settings, tally: Tally::default(), pace: Pace::default(), source: None }
     }
 
     pub fn default_name() -> Name {

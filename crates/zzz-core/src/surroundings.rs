@@ -6,7 +6,19 @@ use crate::bytes::Bytes;
 use crate::object::Object;
 
 /// A job that is added from inside another does not inherit these.
-const OF_ONE_JOB: [&str; 5] = ["ZZZ_JOB=", "ZZZ_JOB_DIR=", "ZZZ_ATTEMPT=", "ZZZ_CAUSE=", "ZZZ_CAUSE_STATE="];
+const OF_ONE_JOB: [&str; 11] = [
+    "ZZZ_JOB=",
+    "ZZZ_JOB_DIR=",
+    "ZZZ_ATTEMPT=",
+    "ZZZ_CAUSE=",
+    "ZZZ_CAUSE_STATE=",
+    "ZZZ_SERVICE=",
+    "ZZZ_INSTANCE=",
+    "ZZZ_REASON=",
+    "NOTIFY_SOCKET=",
+    "WATCHDOG_USEC=",
+    "WATCHDOG_PID=",
+];
 
 /// May hold secrets, so it has no `Debug`, and nothing shows it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,10 +46,9 @@ impl Surroundings {
         Self { env, umask: usual_umask(), open_files: usual_open_files() }
     }
 
-    /// The umask, the limit and each variable, every one ended by a NUL. None if a variable holds one itself.
+    /// None if a variable holds a NUL.
     pub fn to_object(&self) -> Option<Object> {
-        let mut bytes = format!("{:o}\0{}\0", self.umask & 0o777, self.open_files).into_bytes();
-        bytes.reserve(self.env.iter().map(|variable| variable.len() + 1).sum());
+        let mut bytes = Vec::with_capacity(self.env.iter().map(|variable| variable.len() + 1).sum());
         let is_own = |variable: &&Bytes| OF_ONE_JOB.iter().any(|name| variable.starts_with(name.as_bytes()));
         for variable in self.env.iter().filter(|variable| !is_own(variable)) {
             if variable.contains(&0) {
@@ -46,7 +57,7 @@ impl Surroundings {
             bytes.extend_from_slice(variable);
             bytes.push(0);
         }
-        Some(Object::new(bytes))
+        Some(Inheritance { env: bytes, umask: self.umask, open_files: self.open_files }.to_object())
     }
 }
 
@@ -59,6 +70,11 @@ pub struct Inheritance {
 }
 
 impl Inheritance {
+    /// The umask, the limit and each variable, every one ended by a NUL.
+    pub fn to_object(&self) -> Object {
+        Object::new([format!("{:o}\0{}\0", self.umask & 0o777, self.open_files).as_bytes(), &self.env].concat())
+    }
+
     pub fn from_object(object: &Object) -> Option<Self> {
         let mut fields = object.bytes().splitn(3, |&byte| byte == 0);
         let umask = u32::from_str_radix(str::from_utf8(fields.next()?).ok()?, 8).ok()?;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::id::IdRange;
 use crate::life::{Decision, End, Event, Intent, Wait};
+use crate::name::Name;
 use crate::time::Time;
 use crate::units::Exactly;
 
@@ -15,6 +16,9 @@ pub struct Entry {
     pub jobs: Option<IdRange>,
     pub event: Note,
     pub decisions: Vec<Note>,
+    /// The service or supervisor that it is about.
+    #[serde(default)]
+    pub service: Option<Name>,
 }
 
 /// A word for programs, and a phrase for people.

@@ -36,6 +36,7 @@ pub fn probably_meant<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a 
 }
 
 /// Gives a fieldless enum the words that stand for it: `ALL`, `word()`, `Display` and `FromStr`.
+#[macro_export]
 macro_rules! spelt {
     ($type:ident { $($variant:ident => $word:literal),* $(,)? }) => {
         impl $type {
@@ -65,4 +66,4 @@ macro_rules! spelt {
     };
 }
 
-pub(crate) use spelt;
+pub use spelt;

@@ -3,75 +3,101 @@
 //! They run on the writer's thread. From one job's end to the next one's start there is then no other thread to wake.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use zzz_core::attempt::{Outcome, Report};
 use zzz_core::id::JobId;
-use zzz_core::life::{Event, Generation, Intent};
-use zzz_process::watch::Intent as KeeperIntent;
-use zzz_process::{Finished, Keepers, Reins, Status, trap};
-use zzz_store::home::Home;
+use zzz_core::life::{Event, Generation};
+use zzz_core::name::Name;
+use zzz_process::watch::Intent;
+use zzz_process::{Ending, Keepers, Reins, Status, trap};
+use zzz_service::News;
 use zzz_supervisor::{Address, Mailbox, Ready, Reply};
 
-use crate::launch::{Launch, event, keeper_intent};
-use crate::writer::{RETRY, Request};
+use crate::batch::ServiceEvent;
+use crate::clock::wall;
+use crate::launch::{Launch, ServiceLaunch, Site, report};
+use crate::writer::{Answer, RETRY, Request};
+
+/// As a shell has it.
+const CANNOT_RUN: u8 = 126;
+
+/// Whose attempt it is. Each has at most one at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Job(JobId),
+    Service(Name),
+}
 
 pub enum Message {
     Start(Box<Launch>),
+    StartService(Box<ServiceLaunch>),
     /// Take over a start that an earlier writer committed.
     Adopt {
-        job: JobId,
+        subject: Subject,
         generation: Generation,
         intent: Intent,
         same_epoch: bool,
     },
-    Steer(JobId, Intent),
+    Steer(Subject, Intent),
     /// Answered with how things stand after every message before it.
     CatchUp(Reply<Live>),
 }
 
 /// Other threads look at this without asking, since the attempts' own may be waiting for a sync.
-pub type Live = HashMap<JobId, Handle>;
+pub type Live = HashMap<Subject, Handle>;
 
 #[derive(Clone)]
 pub struct Handle {
     generation: Generation,
-    intent: watch::Sender<KeeperIntent>,
+    intent: watch::Sender<Intent>,
     status: watch::Receiver<Option<Status>>,
     is_over: watch::Receiver<bool>,
 }
 
 impl Handle {
-    pub fn pid(&self) -> Option<i32> {
-        self.status.borrow().map(|status| status.pid)
+    pub fn status(&self) -> Option<Status> {
+        self.status.borrow().clone().filter(|_| !*self.is_over.borrow())
+    }
+
+    /// Returns once its keeper has been heard from, or the attempt is over.
+    pub async fn known(mut self) {
+        let _ = self.status.wait_for(Option::is_some).await;
+    }
+
+    /// Ends the grace of one that has been [shut down](Self::shut_down), or stops it with none.
+    pub fn kill(&self) {
+        let _ = self.intent.send(Intent::Kill);
     }
 
     /// Interrupts the attempt now, and gives a future for when its processes are gone. That is false if a panic has
     /// lost sight of them.
     pub fn shut_down(mut self) -> impl Future<Output = bool> {
-        let _ = self.intent.send(KeeperIntent::ShutDown);
+        self.intent
+            .send_modify(|intent| *intent = if *intent == Intent::Kill { Intent::Kill } else { Intent::ShutDown });
         async move { self.is_over.wait_for(|&is_over| is_over).await.is_ok() }
     }
 
     /// Returns once the keeper has done as it was last told, or the attempt is over.
     pub async fn obeyed(mut self) {
-        let _ =
-            self.status.wait_for(|status| status.is_some_and(|status| status.obeyed == *self.intent.borrow())).await;
+        let _ = self
+            .status
+            .wait_for(|status| status.as_ref().is_some_and(|status| status.obeyed == *self.intent.borrow()))
+            .await;
     }
 }
 
 #[derive(Clone)]
 pub struct Attempts {
     pub inbox: Mailbox<Message>,
-    pub home: Home,
-    /// This program, for jobs to call.
-    pub program: PathBuf,
-    /// The arguments that make it start a daemon.
+    pub site: Site,
+    /// The arguments that make this program start a daemon.
     pub revive: Vec<OsString>,
     pub writer: Address<Request>,
     pub live: watch::Sender<Live>,
@@ -80,99 +106,156 @@ pub struct Attempts {
 /// What the tasks of one incarnation share. Once it is dropped, the keepers carry on as they do without a daemon.
 struct Crew {
     keepers: Keepers,
-    home: Home,
-    program: PathBuf,
+    site: Site,
     writer: Address<Request>,
 }
 
 impl Attempts {
     pub async fn run(self, ready: Ready) -> Result<()> {
-        let Self { mut inbox, home, program, revive, writer, live } = self;
+        let Self { mut inbox, site, revive, writer, live } = self;
         // The writer starts after this, and tells it afresh of every attempt.
         inbox.drain().for_each(drop);
         live.send_replace(Live::new());
-        let keepers = Keepers::new(&home.keepers(), [program.clone().into()].into_iter().chain(revive).collect())?;
-        let (crew, mut tasks) = (Arc::new(Crew { keepers, home, program, writer }), JoinSet::new());
+        let keepers =
+            Keepers::new(&site.home.keepers(), [site.program.clone().into()].into_iter().chain(revive).collect())?;
+        let (crew, mut tasks) = (Arc::new(Crew { keepers, site, writer }), JoinSet::new());
         ready.notify();
         loop {
-            tokio::select! {
+            let (subject, generation, intent, origin) = tokio::select! {
                 message = inbox.receive() => match message {
                     None => return Ok(()),
-                    Some(Message::Start(launch)) => {
-                        let reins = register(&live, launch.job, launch.generation, Intent::Run);
-                        tasks.spawn(Arc::clone(&crew).attend(launch.job, launch.generation, Origin::New(launch), reins));
+                    Some(Message::Start(it)) => (Subject::Job(it.job), it.generation, Intent::Run, Origin::Job(it)),
+                    Some(Message::StartService(it)) => {
+                        let subject = Subject::Service(it.start.member.name.clone());
+                        (subject, it.start.generation, Intent::Run, Origin::Service(it))
                     }
-                    Some(Message::Adopt { job, generation, intent, same_epoch }) => {
-                        let reins = register(&live, job, generation, intent);
-                        tasks.spawn(Arc::clone(&crew).attend(job, generation, Origin::Adopted { same_epoch }, reins));
+                    Some(Message::Adopt { subject, generation, intent, same_epoch }) => {
+                        (subject, generation, intent, Origin::Adopted { same_epoch })
                     }
-                    Some(Message::Steer(job, intent)) => {
-                        live.borrow().get(&job).into_iter().for_each(|handle| _ = handle.intent.send(keeper_intent(intent)));
+                    Some(Message::Steer(subject, intent)) => {
+                        live.borrow().get(&subject).into_iter().for_each(|handle| _ = handle.intent.send(intent));
+                        continue;
                     }
-                    Some(Message::CatchUp(reply)) => reply.send(live.borrow().clone()),
+                    Some(Message::CatchUp(reply)) => {
+                        reply.send(live.borrow().clone());
+                        continue;
+                    }
                 },
                 Some(finished) = tasks.join_next() => {
-                    let (job, generation) = finished?;
+                    let (subject, generation) = finished?;
                     // Its next attempt may have begun already.
-                    if live.borrow().get(&job).is_some_and(|handle| handle.generation == generation) {
-                        live.send_modify(|live| _ = live.remove(&job));
+                    if live.borrow().get(&subject).is_some_and(|handle| handle.generation == generation) {
+                        live.send_modify(|live| _ = live.remove(&subject));
                     }
+                    continue;
                 }
-            }
+            };
+            let (intent, status, is_over) = (watch::channel(intent), watch::channel(None), watch::channel(false));
+            let handle = Handle { generation, intent: intent.0, status: status.1, is_over: is_over.1 };
+            live.send_modify(|live| _ = live.insert(subject.clone(), handle));
+            let reins = Reins { intent: intent.1, status: status.0 };
+            tasks.spawn(Arc::clone(&crew).attend(subject, generation, origin, reins, is_over.0));
         }
     }
+}
+
+enum Origin {
+    Job(Box<Launch>),
+    Service(Box<ServiceLaunch>),
+    Adopted { same_epoch: bool },
 }
 
 impl Crew {
     async fn attend(
         self: Arc<Self>,
-        job: JobId,
+        subject: Subject,
         generation: Generation,
         origin: Origin,
-        (mut reins, is_over): (Reins, watch::Sender<bool>),
-    ) -> (JobId, Generation) {
-        let is_new = matches!(origin, Origin::New(_));
-        let finished: Finished = match origin {
-            Origin::New(launch) => {
-                trap::reach("before-order");
-                self.keepers.start(launch.into_order(&self.home, &self.program), &mut reins).await
-            }
-            Origin::Adopted { same_epoch } => {
-                self.keepers.adopt(&self.home.job(job), generation.0, same_epoch, &mut reins).await
-            }
+        mut reins: Reins,
+        is_over: watch::Sender<bool>,
+    ) -> (Subject, Generation) {
+        let (is_new, status) = (!matches!(origin, Origin::Adopted { .. }), reins.status.subscribe());
+        let folder = || match &subject {
+            Subject::Job(job) => self.site.home.job(*job),
+            Subject::Service(name) => self.site.home.service(name),
+        };
+        let follow = async {
+            let order = match origin {
+                Origin::Adopted { same_epoch } => {
+                    return self.keepers.adopt(&folder(), generation.0, same_epoch, &mut reins).await;
+                }
+                Origin::Job(launch) => launch.into_order(&self.site),
+                Origin::Service(launch) => {
+                    self.keepers.vacate(&folder()).await;
+                    launch.into_order(&self.site)
+                }
+            };
+            trap::reach("before-order");
+            self.keepers.start(order, &mut reins).await
+        };
+        let finished = tokio::select! {
+            biased;
+            finished = follow => finished,
+            never = self.relay_progress(&subject, generation, status) => match never {},
         };
         drop(reins);
         is_over.send_replace(true);
         trap::reach("before-report");
-        let event = event(generation, finished.ending.clone());
-        let obstacle = match &event {
-            Event::AttemptVoid(_, reason) if is_new => Some(reason.clone()),
-            _ => None,
-        };
-        let report = |reply| Request::Report { job, event: event.clone(), obstacle: obstacle.clone(), reply };
-        while !matches!(self.writer.call(report, Duration::MAX).await, Ok(Ok(_))) {
+        self.tell(|reply| ending_report(&subject, generation, finished.ending.clone(), is_new, reply)).await;
+        self.keepers.release(finished).await;
+        (subject, generation)
+    }
+
+    /// Tells the writer when a service has been spawned, and when it is ready.
+    async fn relay_progress(
+        &self,
+        subject: &Subject,
+        generation: Generation,
+        mut status: watch::Receiver<Option<Status>>,
+    ) -> Infallible {
+        let mut told = None;
+        while let (Subject::Service(name), None | Some(false)) = (subject, told) {
+            let is_ready = |status: &Option<Status>| status.as_ref().map(|status| status.is_ready);
+            let Ok(now) = status.wait_for(|status| is_ready(status) != told).await.map(|status| is_ready(&status))
+            else {
+                break;
+            };
+            told = now;
+            let news = if told == Some(true) { News::Ready } else { News::Spawned };
+            self.tell(|reply| Request::Service {
+                event: ServiceEvent::News(name.clone(), generation, news.clone()),
+                reply,
+            })
+            .await;
+        }
+        std::future::pending().await
+    }
+
+    /// Returns once it is committed.
+    async fn tell(&self, request: impl Fn(Answer) -> Request) {
+        while !matches!(self.writer.call(&request, Duration::MAX).await, Ok(Ok(_))) {
             tokio::time::sleep(RETRY).await;
         }
-        self.keepers.release(finished).await;
-        (job, generation)
     }
 }
 
-enum Origin {
-    New(Box<Launch>),
-    Adopted { same_epoch: bool },
-}
-
-/// Gives the reins, and the means to say that the attempt is over.
-fn register(
-    live: &watch::Sender<Live>,
-    job: JobId,
-    generation: Generation,
-    intent: Intent,
-) -> (Reins, watch::Sender<bool>) {
-    let (intent, status, is_over) =
-        (watch::channel(keeper_intent(intent)), watch::channel(None), watch::channel(false));
-    let handle = Handle { generation, intent: intent.0, status: status.1, is_over: is_over.1 };
-    live.send_modify(|live| _ = live.insert(job, handle));
-    (Reins { intent: intent.1, status: status.0 }, is_over.0)
+/// A new attempt that is void has met an obstacle. That holds back every job, and is a failed start for a service.
+fn ending_report(subject: &Subject, generation: Generation, ending: Ending, is_new: bool, reply: Answer) -> Request {
+    let was_ready = ending.was_ready;
+    let (name, news) = match (subject, report(ending)) {
+        (&Subject::Job(job), Ok(report)) => {
+            return Request::Report { job, event: Event::AttemptEnded(generation, report), obstacle: None, reply };
+        }
+        (&Subject::Job(job), Err(reason)) => {
+            let obstacle = is_new.then(|| reason.clone());
+            return Request::Report { job, event: Event::AttemptVoid(generation, reason), obstacle, reply };
+        }
+        (Subject::Service(name), Ok(report)) => (name, News::Ended { report, was_ready }),
+        (Subject::Service(name), Err(reason)) if is_new => {
+            let outcome = Outcome::NotRun { code: CANNOT_RUN, reason };
+            (name, News::Ended { report: Report { ended: wall(), outcome, leftovers: 0, output_lost: 0 }, was_ready })
+        }
+        (Subject::Service(name), Err(_)) => (name, News::Void),
+    };
+    Request::Service { event: ServiceEvent::News(name.clone(), generation, news), reply }
 }

@@ -1,20 +1,25 @@
-//! Translation between jobs and keepers, neither of which knows the other's words.
+//! Translation between jobs or services and keepers, neither of which knows the other's words.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use zzz_core::attempt::{Exit, Interruption, Outcome, Report};
-use zzz_core::definition::{DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit};
+use zzz_core::attempt::{Exit, Halt, Interruption, Outcome, Report};
+use zzz_core::declaration::{DEFAULT_PROBE_TIMEOUT, LogTo, Probe, Ready, Run, Streams};
+use zzz_core::definition::{DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit, StopFirst};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
-use zzz_core::life::{Event, Generation, Intent};
+use zzz_core::life::{Generation, Intent};
 use zzz_core::signal::Signal;
 use zzz_core::state::State;
 use zzz_core::surroundings::Inheritance;
 use zzz_core::time::Time;
 use zzz_process as process;
+use zzz_process::output::Stream;
+use zzz_process::service::{self, Readiness, Target};
 use zzz_process::watch::{self, Rules};
+use zzz_service::Start;
 use zzz_store::home::{Home, MAIN_FILE, main_file};
 
 /// A start that has been decided.
@@ -34,45 +39,146 @@ impl Launch {
         Self { job: job.id, generation, attempt, cause: job.cause, definition, inheritance }
     }
 
-    pub fn into_order(self, home: &Home, program: &Path) -> process::Order {
+    pub fn into_order(self, site: &Site) -> process::Order {
         let Self { job, generation, attempt, cause, definition, inheritance } = self;
-        let (folder, description) = (home.job(job), main_file(&definition));
-        let cwd = definition.cwd.unwrap_or_else(|| "/".into());
-
-        let mut env = Vec::with_capacity(512);
-        let mut set =
-            |name: &[u8], value: &[u8]| [name, b"=", value, b"\0"].into_iter().for_each(|part| env.extend(part));
-        definition.env.iter().for_each(|(name, value)| set(name, value));
-        set(b"PWD", &cwd);
-        set(b"ZZZ", program.as_os_str().as_bytes());
-        set(b"ZZZ_HOME", home.root().as_os_str().as_bytes());
-        set(b"ZZZ_JOB", job.to_string().as_bytes());
-        set(b"ZZZ_JOB_DIR", folder.as_os_str().as_bytes());
-        set(b"ZZZ_ATTEMPT", attempt.to_string().as_bytes());
-        if let Some((id, state)) = cause {
-            set(b"ZZZ_CAUSE", id.to_string().as_bytes());
-            set(b"ZZZ_CAUSE_STATE", state.word().as_bytes());
+        let (folder, description) = (site.home.job(job), main_file(&definition));
+        let mut told = vec![("ZZZ_JOB", job.to_string()), ("ZZZ_ATTEMPT", attempt.to_string())];
+        cause.into_iter().for_each(|(id, state)| {
+            told.extend([("ZZZ_CAUSE", id.to_string()), ("ZZZ_CAUSE_STATE", state.word().into())]);
+        });
+        let (rules, max_output) = (rules(&definition), definition.max_output.unwrap_or(DEFAULT_MAX_OUTPUT));
+        let mut program = site.program(definition, &inheritance, &told);
+        set(&mut program.env, b"ZZZ_JOB_DIR", folder.as_os_str().as_bytes());
+        let description = (MAIN_FILE.into(), description.into());
+        process::Order {
+            folder,
+            generation: generation.0,
+            attempt,
+            description,
+            program,
+            rules,
+            max_output,
+            service: None,
         }
-        let program = process::Program {
+    }
+}
+
+pub struct ServiceLaunch {
+    pub start: Start,
+    pub inheritance: Arc<Inheritance>,
+}
+
+impl ServiceLaunch {
+    pub fn into_order(self, site: &Site) -> process::Order {
+        let Self { start: Start { member, generation, attempt, .. }, inheritance } = self;
+        let Run { job, ready, health, pid_file, log_to } =
+            member.service().map(|service| service.run.clone()).unwrap_or_default();
+        let told = [
+            ("ZZZ_SERVICE", member.name.to_string()),
+            ("ZZZ_INSTANCE", member.instance.to_string()),
+            ("ZZZ_ATTEMPT", attempt.to_string()),
+        ];
+        let max_output = job.max_output.unwrap_or(DEFAULT_MAX_OUTPUT);
+        let probe = |probe| match probe {
+            Probe::Port(port) => service::Probe { target: Target::Port(port), timeout: DEFAULT_PROBE_TIMEOUT },
+            Probe::Job(own) => {
+                let (timeout, ok_exits) = (own.timeout.unwrap_or(DEFAULT_PROBE_TIMEOUT), own.policy.ok_exit.clone());
+                let program = site.program(own.beside(&job), &inheritance, &told);
+                service::Probe { target: Target::Program(Box::new(program), ok_exits), timeout }
+            }
+        };
+        let copy = |LogTo { streams, path, max_size, keep }| service::Copy {
+            path: path.0.into(),
+            stream: match streams {
+                Streams::Both => None,
+                Streams::Stdout => Some(Stream::Stdout),
+                Streams::Stderr => Some(Stream::Stderr),
+            },
+            max_size: max_size.map_or(Some(max_output / 2), Limit::finite),
+            older_kept: keep.unwrap_or(1),
+        };
+        let service = service::Service {
+            ready: match ready {
+                None => Readiness::UpFor(Duration::ZERO),
+                Some(Ready::UpFor(time)) => Readiness::UpFor(time),
+                Some(Ready::Notify) => Readiness::Notified,
+                Some(Ready::Probe(asked)) => Readiness::Probe(probe(asked)),
+                Some(Ready::Line(pattern)) => Readiness::Line(pattern),
+                Some(Ready::Exit) => Readiness::Never,
+            },
+            health: health.map(|it| service::Health {
+                probe: probe(it.probe),
+                interval: it.interval,
+                misses: it.misses,
+            }),
+            pid_file: pid_file.map(|path| path.0.into()),
+            copies: log_to.into_iter().map(copy).collect(),
+        };
+        process::Order {
+            folder: site.home.service(&member.name),
+            generation: generation.0,
+            attempt,
+            description: (MAIN_FILE.into(), main_file(&job).into()),
+            rules: Rules { start_timeout: member.child.start_timeout, ..rules(&job) },
+            program: site.program(job, &inheritance, &told),
+            max_output,
+            service: Some(Box::new(service)),
+        }
+    }
+}
+
+/// Where the daemon is, as its processes are told.
+#[derive(Clone)]
+pub struct Site {
+    pub home: Home,
+    /// This program, for them to call.
+    pub program: PathBuf,
+}
+
+impl Site {
+    fn program(&self, definition: Definition, inheritance: &Inheritance, told: &[(&str, String)]) -> process::Program {
+        let (cwd, mut env) = (definition.cwd.unwrap_or_else(|| "/".into()), Vec::with_capacity(512));
+        definition.env.iter().for_each(|(name, value)| set(&mut env, name, value));
+        set(&mut env, b"PWD", &cwd);
+        set(&mut env, b"ZZZ", self.program.as_os_str().as_bytes());
+        set(&mut env, b"ZZZ_HOME", self.home.root().as_os_str().as_bytes());
+        told.iter().for_each(|(name, value)| set(&mut env, name.as_bytes(), value.as_bytes()));
+        process::Program {
             argv: definition.command.argv().into_iter().map(|word| word.0.into()).collect(),
             inherited_env: inheritance.env.clone().into(),
             env_files: definition.env_files.into_iter().map(|file| file.0.into()).collect(),
             env: env.into(),
             cwd: cwd.0.into(),
             stdin: definition.stdin.unwrap_or_default().0.into(),
-            umask: inheritance.umask,
+            umask: definition.umask.unwrap_or(inheritance.umask),
             open_files: inheritance.open_files,
             nice: definition.nice,
-        };
-        let rules = Rules {
-            timeout: definition.timeout,
-            stop_signal: definition.stop_signal.unwrap_or(Signal::TERM).0,
-            grace: definition.grace.map_or(Some(DEFAULT_GRACE), Limit::finite),
-            wait_for_leftovers: definition.leftovers == Some(Leftovers::Wait),
-        };
-        let (description, max_output) = ((MAIN_FILE.into(), description.into()), definition.max_output);
-        let max_output = max_output.unwrap_or(DEFAULT_MAX_OUTPUT);
-        process::Order { folder, generation: generation.0, attempt, description, program, rules, max_output }
+            user: definition.user.as_deref().map(String::from),
+        }
+    }
+}
+
+fn set(env: &mut Vec<u8>, name: &[u8], value: &[u8]) {
+    [name, b"=", value, b"\0"].into_iter().for_each(|part| env.extend(part));
+}
+
+fn rules(definition: &Definition) -> Rules {
+    Rules {
+        timeout: definition.timeout,
+        start_timeout: None,
+        keep_alive: definition.keep_alive,
+        stop_signal: definition.stop_signal.unwrap_or(Signal::TERM).0,
+        asks_main_first: definition.stop_first == Some(StopFirst::Main),
+        grace: definition.grace.map_or(Some(DEFAULT_GRACE), Limit::finite),
+        wait_for_leftovers: definition.leftovers == Some(Leftovers::Wait),
+    }
+}
+
+pub fn service_intent(intent: zzz_service::Intent) -> watch::Intent {
+    match intent {
+        zzz_service::Intent::Run => watch::Intent::Run,
+        zzz_service::Intent::Stop => watch::Intent::Stop,
+        zzz_service::Intent::Kill => watch::Intent::Kill,
     }
 }
 
@@ -84,16 +190,25 @@ pub fn keeper_intent(intent: Intent) -> watch::Intent {
     }
 }
 
-pub fn event(generation: Generation, ending: process::Ending) -> Event {
+/// An attempt that never ran has no report, but a reason.
+pub fn report(ending: process::Ending) -> Result<Report, String> {
     let exit = |exit| match exit {
         process::Exit::Code(code) => Exit::Code(code),
         process::Exit::Signal(signal) => Exit::Signal(Signal(signal)),
     };
     let outcome = match ending.outcome {
-        process::Outcome::Void(reason) => return Event::AttemptVoid(generation, reason),
+        process::Outcome::Void(reason) => return Err(reason),
         process::Outcome::Exited(how) => Outcome::Exited(exit(how)),
         process::Outcome::TimedOut(limit, how) => Outcome::TimedOut(limit, exit(how)),
         process::Outcome::Stopped(how) => Outcome::Stopped(exit(how)),
+        process::Outcome::Halted(halt, how) => Outcome::Halted(
+            match halt {
+                process::Halt::NotReady(limit, why) => Halt::NotReady(limit, why),
+                process::Halt::Silent(limit) => Halt::Silent(limit),
+                process::Halt::Unwell(why) => Halt::Unwell(why),
+            },
+            exit(how),
+        ),
         process::Outcome::NotRun { code, reason } => Outcome::NotRun { code, reason },
         process::Outcome::Interrupted(cause) => Outcome::Interrupted(match cause {
             process::Interruption::KeeperKilled => Interruption::KeeperKilled,
@@ -102,7 +217,5 @@ pub fn event(generation: Generation, ending: process::Ending) -> Event {
             process::Interruption::RecordDamaged => Interruption::RecordDamaged,
         }),
     };
-    let report =
-        Report { ended: Time(ending.at), outcome, leftovers: ending.leftovers, output_lost: ending.output_lost };
-    Event::AttemptEnded(generation, report)
+    Ok(Report { ended: Time(ending.at), outcome, leftovers: ending.leftovers, output_lost: ending.output_lost })
 }

@@ -11,6 +11,7 @@
 //! The parts are the children of a supervision tree, which `tree.rs` declares. This crate is internal to zzz.
 
 mod alarm;
+mod application;
 mod attempts;
 mod batch;
 mod caretaker;
@@ -18,10 +19,12 @@ mod clock;
 mod error;
 mod incoming;
 mod launch;
+mod login;
 mod objects;
 mod reader;
 mod retention;
 mod routes;
+mod shutdown;
 mod startup;
 mod submission;
 mod tree;
@@ -29,7 +32,9 @@ mod view;
 mod writer;
 
 pub use clock::wall;
-pub use startup::{Daemon, read_config};
+pub use login::PATH as LOGIN_PATH;
+pub use shutdown::Up;
+pub use startup::{Daemon, has_work_of_its_own, read_config};
 
 /// For the few things that cannot go on the trace. Unlike `eprintln!`, it survives a full disk.
 fn complain(message: std::fmt::Arguments<'_>) {

@@ -1,39 +1,42 @@
-//! Bringing the daemon up, wiring its parts together, and taking it down.
+//! Bringing the daemon up, and wiring its parts together.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{broadcast, watch};
 use zzz_api::reply;
-use zzz_api::request::Stop;
 use zzz_core::config::Config;
 use zzz_core::life::Epoch;
-use zzz_core::trace::Note;
-use zzz_process::sys;
+use zzz_core::selection::Filter;
+use zzz_core::state::Stage;
+use zzz_process::{record, sys};
+use zzz_service::{Halt, Services};
 use zzz_store::home::{self, ConfigFile, Home, Lock};
-use zzz_store::ledger::Ledger;
+use zzz_store::ledger::{self, Ledger, Order};
 use zzz_store::sqlite::Sqlite;
-use zzz_supervisor::{Address, Mailbox, Tree, mailbox};
+use zzz_supervisor::mailbox;
 
 use crate::alarm::Alarm;
-use crate::attempts::{Attempts, Handle, Live};
+use crate::attempts::{Attempts, Live};
 use crate::caretaker::Caretaker;
 use crate::clock::{Clock, wall};
 use crate::incoming::Incoming;
+use crate::launch::Site;
 use crate::objects::Objects;
 use crate::reader::Reader;
 use crate::retention::Sweeper;
-use crate::routes::{Server, Services};
+use crate::routes::{Context, Server};
+use crate::shutdown::{Controls, Up};
 use crate::tree::{self, Parts};
-use crate::writer::{Condition, Gate, Request, Writer};
+use crate::writer::{Condition, Gate, Writer};
 
 /// Descriptors that are not for keepers: the ledger, and above all clients.
 const OTHER_FILES: u64 = 128;
@@ -48,6 +51,20 @@ pub fn read_config(file: Option<&ConfigFile>) -> Result<Config> {
         read => read.with_context(|| format!("cannot read the settings in {}", path.display()))?,
     };
     Config::parse(&source).map_err(|problems| anyhow!(problems.located(&path.display().to_string(), &source)))
+}
+
+/// Whether a home has services or running jobs that no `zzz up` has left there, and that none should take down.
+pub fn has_work_of_its_own(home: &Home, lock: &Lock) -> bool {
+    let look = || -> ledger::Result<bool> {
+        let mut ledger = Sqlite::open(home, lock)?;
+        let ledger = ledger.read()?;
+        let (units, jobs) =
+            (ledger.units()?, ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?);
+        let has_applied = units.iter().any(|unit| unit.source.session.is_none() && !unit.is_leaving);
+        Ok(has_applied || units.is_empty() && jobs.iter().any(|id| record::unfinished(&home.job(id)).is_some()))
+    };
+    // A daemon will say what is wrong with a ledger that does not read.
+    home.has_ledger() && look() == Ok(true)
 }
 
 /// A daemon that has the home to itself, and a ledger that has passed its checks.
@@ -82,10 +99,10 @@ impl Daemon {
 
     /// Serves until it is told to stop. `revive` are the arguments that make this program start a daemon, and
     /// `on_ready` is called once clients can connect.
-    pub fn run(self, revive: Vec<OsString>, on_ready: impl FnOnce() -> io::Result<()>) -> Result<()> {
+    pub fn run(self, revive: Vec<OsString>, up: Option<Up>, on_ready: impl FnOnce() -> io::Result<()>) -> Result<()> {
         let runtime = tree::runtime()?;
         let result = runtime.block_on(async {
-            let (parts, controls) = self.wire(revive)?;
+            let (parts, controls) = self.wire(revive, up)?;
             let (tree, steps) = parts.start()?;
             let trouble = tree::follow(steps, controls.writer.clone());
             tokio::select! {
@@ -99,7 +116,7 @@ impl Daemon {
         result
     }
 
-    fn wire(self, revive: Vec<OsString>) -> Result<(Parts, Controls)> {
+    fn wire(self, revive: Vec<OsString>, up: Option<Up>) -> Result<(Parts, Controls)> {
         let Self { home, config, mut ledger, lock } = self;
         // Its threads may write until the process ends, so the lock lasts that long too.
         std::mem::forget(lock);
@@ -116,8 +133,19 @@ impl Daemon {
         let condition = watch::Sender::new(Condition { busy: true, ..Condition::default() });
         let (commits, alarm) = (broadcast::Sender::new(256), watch::Sender::new(None));
         let live = watch::Sender::new(Live::new());
+        let halt = up.as_ref().filter(|up| up.is_over()).map(|_| Halt::BootNothing);
+        let services = watch::Sender::new(Arc::new(Services::new([], halt)));
+        let (session, leash) = up.map(|up| (up.session, up.leash)).unzip();
+        let controls = Controls {
+            writer: writer.clone(),
+            condition: condition.clone(),
+            services: services.subscribe(),
+            live: live.subscribe(),
+            stop_requests,
+            leash,
+        };
 
-        let services = Services {
+        let context = Context {
             home: home.clone(),
             clock: clock.clone(),
             identity: identity(&home),
@@ -125,13 +153,15 @@ impl Daemon {
             reader,
             attempts: attempts.clone(),
             live: live.subscribe(),
+            services: services.subscribe(),
+            session: session.clone(),
             caretaker: caretaker.clone(),
             condition: condition.subscribe(),
             commits: commits.clone(),
             stop,
         };
         let parts = Parts {
-            http: Server::new(listener, services)?,
+            http: Server::new(listener, context)?,
             incoming: Incoming { home: home.clone(), writer: writer.clone(), runtime: runtime::Handle::current() },
             caretaker: Caretaker {
                 inbox: caretaker_inbox,
@@ -139,13 +169,13 @@ impl Daemon {
                 home: home.clone(),
                 writer: writer.clone(),
                 must_mend: is_new_epoch,
+                logs_kept_for: config.retention.age,
             },
             reader: answerer,
             alarm: Alarm { time: alarm.subscribe(), clock: clock.clone(), writer: writer.clone() },
             attempts: Attempts {
                 inbox: attempts_inbox,
-                home: home.clone(),
-                program: std::env::current_exe()?,
+                site: Site { home: home.clone(), program: std::env::current_exe()? },
                 revive,
                 writer: writer.clone(),
                 live,
@@ -160,62 +190,17 @@ impl Daemon {
                 most_running: raise_file_limit(),
                 attempts,
                 caretaker,
-                condition: condition.clone(),
+                condition,
                 commits,
                 alarm,
                 gate: Gate::Open,
                 is_first_run: true,
+                services,
+                session,
+                lost: None,
             },
         };
-        Ok((parts, Controls { writer, condition, stop_requests }))
-    }
-}
-
-/// What it takes to stop the daemon.
-struct Controls {
-    writer: Address<Request>,
-    condition: watch::Sender<Condition>,
-    stop_requests: Mailbox<Stop>,
-}
-
-impl Controls {
-    async fn serve(mut self, tree: &Tree, on_ready: impl FnOnce() -> io::Result<()>) -> Result<()> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        tree.ready("daemon").await?;
-        std::env::set_current_dir("/")?;
-        on_ready()?;
-
-        let how = tokio::select! {
-            how = self.stop_requests.receive() => how.unwrap_or_default(),
-            _ = terminate.recv() => Stop::default(),
-            _ = interrupt.recv() => Stop::default(),
-        };
-        if how.all {
-            // A job may have an endless grace, so being asked again means that the wait is over.
-            tokio::select! {
-                () = interrupt_all(&self.writer) => {}
-                _ = self.stop_requests.receive() => {}
-                _ = terminate.recv() => {}
-            }
-        }
-        let event = Note::new("daemon-stopped", "the daemon was stopped");
-        let _ = self.writer.try_send(Request::Trace { event, decisions: Vec::new() });
-        self.condition.send_modify(|condition| condition.stopping = true);
-        tree::stop(tree).await
-    }
-}
-
-/// Returns when no job has a process left, through any restarts of the writer.
-async fn interrupt_all(writer: &Address<Request>) {
-    loop {
-        let Ok(live) = writer.call(Request::Drain, Duration::MAX).await else { continue };
-        let mut are_gone = true;
-        for end in live.into_values().map(Handle::shut_down).collect::<Vec<_>>() {
-            are_gone &= end.await;
-        }
-        if are_gone {
-            return;
-        }
+        Ok((parts, controls))
     }
 }
 

@@ -12,9 +12,10 @@ use zzz_core::language::{self, Amendment};
 use zzz_core::object::Object;
 use zzz_core::surroundings::Surroundings;
 
+use crate::login;
+
 /// Linux passes no more than this to a program, by default.
 const MAX_ENVIRONMENT_BYTES: usize = 2 << 20;
-const LOGIN_PATH: &str = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub struct Addition {
     pub jobs: Vec<Definition>,
@@ -55,11 +56,7 @@ pub fn check(submission: Submission, file: &str, request_bytes: usize) -> Result
     if lines.is_some() && jobs.iter().any(|pattern| pattern.key.is_some()) {
         return Err(invalid("a list of lines takes no key, since a key belongs to one job"));
     }
-    let surroundings = surroundings.unwrap_or_else(login_surroundings).to_object();
-    let surroundings = surroundings.ok_or_else(|| invalid("a variable cannot hold a NUL byte"))?;
-    if surroundings.bytes().len() > MAX_ENVIRONMENT_BYTES {
-        return Err(invalid(format!("the environment is over the limit of {} MiB", MAX_ENVIRONMENT_BYTES >> 20)));
-    }
+    let surroundings = surroundings.as_ref().map_or_else(|| Ok(login::object().clone()), environment)?;
     // A row and its indexes, first in the log and then in the main file.
     let count = lines.as_ref().map_or(jobs.len() as u64, Lines::count);
     Ok(Addition { jobs, lines, surroundings, bytes: 2 * (request_bytes as u64 + 200 * count) })
@@ -72,18 +69,19 @@ pub fn check_edit(edit: &Edit) -> Result<Amendment, Fault> {
     Amendment::new(edit.changes.to_sexp().map_err(invalid)?, &absolute(edit.directory.clone())?).map_err(invalid)
 }
 
-fn absolute(directory: Option<Bytes>) -> Result<PathBuf, Fault> {
+pub fn environment(surroundings: &Surroundings) -> Result<Object, Fault> {
+    match surroundings.to_object().ok_or_else(|| invalid("a variable cannot hold a NUL byte"))? {
+        object if object.bytes().len() > MAX_ENVIRONMENT_BYTES => {
+            Err(invalid(format!("the environment is over the limit of {} MiB", MAX_ENVIRONMENT_BYTES >> 20)))
+        }
+        object => Ok(object),
+    }
+}
+
+pub fn absolute(directory: Option<Bytes>) -> Result<PathBuf, Fault> {
     match directory {
         Some(path) if path.as_path().is_absolute() && !path.contains(&0) => Ok(path.as_path().into()),
         Some(path) => Err(invalid(format!("the directory {path} is not an absolute path"))),
         None => Ok(env::home_dir().filter(|home| home.is_absolute() && home.is_dir()).unwrap_or_else(|| "/".into())),
     }
-}
-
-/// Who the user is, and nothing else of whichever shell happened to start the daemon.
-fn login_surroundings() -> Surroundings {
-    let inherited = ["HOME", "USER", "LOGNAME", "SHELL", "LANG"]
-        .into_iter()
-        .filter_map(|name| Some(Bytes([name.as_bytes(), b"=", &Bytes::from(env::var_os(name)?)].concat())));
-    Surroundings::usual(inherited.chain([LOGIN_PATH.into()]).collect())
 }

@@ -22,7 +22,7 @@ use zzz_core::words::probably_meant;
 use zzz_store::home::Home;
 use zzz_store::ledger::{Order, Snapshot};
 
-use crate::attempts::{Handle, Live};
+use crate::attempts::{Handle, Live, Subject};
 use crate::error::Result;
 use crate::objects::Objects;
 
@@ -88,6 +88,7 @@ pub fn show_entry((number, entry): (u64, Entry)) -> TraceEntry {
         time: entry.at.into(),
         job: entry.jobs.map(|jobs| jobs.first),
         last_job: entry.jobs.filter(|jobs| jobs.single().is_none()).map(|jobs| jobs.last),
+        service: entry.service,
         event: entry.event.kind.into(),
         detail: entry.event.text.into(),
         decisions: decisions.collect(),
@@ -155,7 +156,13 @@ impl Viewer {
             attempts: life.attempts,
             exit_code,
             signal,
-            pid: self.live.borrow().get(&id).and_then(Handle::pid).filter(|_| is_running),
+            pid: self
+                .live
+                .borrow()
+                .get(&Subject::Job(id))
+                .and_then(Handle::status)
+                .map(|status| status.pid)
+                .filter(|_| is_running),
             dir: self.home.job(id).into(),
             times: Times {
                 added: job.added.into(),
@@ -195,13 +202,14 @@ fn exit_fields(attempt: Option<&Attempt>) -> (Option<u8>, Option<i32>) {
     }
 }
 
-fn show_attempt(attempt: &Attempt) -> reply::Attempt {
+pub fn show_attempt(attempt: &Attempt) -> reply::Attempt {
     let (exit_code, signal) = exit_fields(Some(attempt));
     let outcome = match attempt.report.outcome {
         Outcome::Exited(_) => reply::Outcome::Exited,
         Outcome::TimedOut(..) => reply::Outcome::TimedOut,
         Outcome::Stopped(_) => reply::Outcome::Stopped,
         Outcome::NotRun { .. } => reply::Outcome::NotRun,
+        Outcome::Halted(..) => reply::Outcome::Halted,
         Outcome::Interrupted(_) => reply::Outcome::Interrupted,
     };
     let (started, ended) = (attempt.started.into(), attempt.report.ended.into());

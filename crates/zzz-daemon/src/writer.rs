@@ -10,22 +10,26 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::life::{Event, Phase};
+use zzz_core::name::{Name, Tag};
 use zzz_core::queue::Queue;
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::time::Steady;
-use zzz_core::trace::Note;
+use zzz_core::trace::{Entry, Note};
 use zzz_core::words::counted;
+use zzz_process::record::was_lost;
 use zzz_process::trap;
+use zzz_service::{Run, Services, Unit};
 use zzz_store::home::Home;
 use zzz_store::ledger::{self, Ledger, Order, Receipt};
 use zzz_supervisor::{Address, Mailbox, Ready, Reply, Stop};
 
-use crate::attempts;
-use crate::batch::{Batch, CHUNK, Change, Effects};
+use crate::attempts::{self, Subject};
+use crate::batch::{Batch, CHUNK, Change, Effects, ServiceEvent};
 use crate::caretaker::Chore;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
+use crate::launch::{keeper_intent, service_intent};
 use crate::objects::Objects;
 use crate::retention::Sweeper;
 
@@ -49,7 +53,12 @@ pub enum Request {
         obstacle: Option<String>,
         reply: Answer,
     },
+    Service {
+        event: ServiceEvent,
+        reply: Answer,
+    },
     Trace {
+        service: Option<Name>,
         event: Note,
         decisions: Vec<Note>,
     },
@@ -88,6 +97,12 @@ pub struct Writer {
     pub alarm: watch::Sender<Option<Steady>>,
     pub gate: Gate,
     pub is_first_run: bool,
+    /// As they were last committed.
+    pub services: watch::Sender<Arc<Services>>,
+    /// The run of `zzz up` that this daemon belongs to.
+    pub session: Option<Tag>,
+    /// The units that were found to have lost their processes, until taking over has been committed.
+    pub lost: Option<Vec<Name>>,
 }
 
 /// Whether jobs may start.
@@ -127,14 +142,20 @@ impl Writer {
     /// The writer before this one, in this daemon or the last, may have committed anything and acted on none of it.
     async fn take_over(&mut self, ready: Ready) -> ledger::Result<()> {
         // Those attempts are about to be adopted, and will report again.
-        let mut requests: Vec<_> = self.inbox.drain().filter(|it| !matches!(it, Request::Report { .. })).collect();
-        let adoptions = self.adoptions()?;
+        let mut requests: Vec<_> = self.inbox.drain().filter(|it| !it.is_report()).collect();
+        let mut adoptions = self.adoptions()?;
+        let jobs = counted(adoptions.len() as u64, "running job");
+        let of_services = self.resume_services()?;
+        let services = Some(of_services.len() as u64)
+            .filter(|&count| count > 0)
+            .map(|count| format!(" and {}", counted(count, "service")));
+        adoptions.extend(of_services);
         let event = match std::mem::take(&mut self.is_first_run) {
             true => Note::new("daemon-started", format!("the daemon started as process {}", std::process::id())),
             false => Note::new("writer-restarted", "the daemon's writer started again"),
         };
-        let adopt = Note::new("adopt", format!("take over {}", counted(adoptions.len() as u64, "running job")));
-        requests.push(Request::Trace { event, decisions: vec![adopt] });
+        let adopt = Note::new("adopt", format!("take over {jobs}{}", services.unwrap_or_default()));
+        requests.push(Request::Trace { service: None, event, decisions: vec![adopt] });
         // First, so that nothing is steered before it has been adopted.
         for adoption in adoptions {
             let _ = self.attempts.send(adoption).await;
@@ -153,9 +174,32 @@ impl Writer {
         for job in ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter() {
             if let Phase::Running { start, intent } = ledger.listed_job(job)?.life.phase {
                 let (generation, same_epoch) = (start.generation, start.epoch == *self.clock.epoch());
-                adoptions.push(attempts::Message::Adopt { job, generation, intent, same_epoch });
+                let (subject, intent) = (Subject::Job(job), keeper_intent(intent));
+                adoptions.push(attempts::Message::Adopt { subject, generation, intent, same_epoch });
             }
         }
+        Ok(adoptions)
+    }
+
+    /// Reads them back from the ledger, and gives the runs to adopt.
+    fn resume_services(&mut self) -> ledger::Result<Vec<attempts::Message>> {
+        let (ledger, epoch) = (self.ledger.read()?, self.clock.epoch());
+        let units =
+            ledger.units()?.into_iter().map(|record| ledger.unit(record)).collect::<ledger::Result<Vec<_>>>()?;
+        let is_lost = |Unit { record, .. }: &&Unit| {
+            let was_lost =
+                |(name, run): (_, &Run)| was_lost(&self.home.service(name), run.generation.0, run.epoch == *epoch);
+            record.is_from_before(epoch) || record.runs().next().is_some() && record.runs().all(was_lost)
+        };
+        self.lost = Some(units.iter().filter(is_lost).map(|unit| unit.record.name.clone()).collect());
+        let adopt = |(name, run): (&Name, &Run)| attempts::Message::Adopt {
+            subject: Subject::Service(name.clone()),
+            generation: run.generation,
+            intent: service_intent(run.intent),
+            same_epoch: run.epoch == *epoch,
+        };
+        let adoptions = units.iter().flat_map(|unit| unit.record.runs()).map(adopt).collect();
+        self.services.send_modify(|services| *services = Arc::new(Services::new(units, services.halting())));
         Ok(adoptions)
     }
 
@@ -195,8 +239,12 @@ impl Writer {
         requests: impl Iterator<Item = Request>,
         answers: &mut Vec<(Answer, Result<Receipt>)>,
     ) -> ledger::Result<Outcome> {
-        let mut batch = Batch::new(self.ledger.write()?, &self.home, &self.clock, &mut self.objects);
+        let services = Arc::clone(&self.services.borrow());
+        let mut batch = Batch::new(self.ledger.write()?, services, &self.home, &self.clock, &mut self.objects);
         let now = batch.now;
+        if let Some(lost) = self.lost.clone() {
+            batch.hear(ServiceEvent::TakeOver { lost, session: self.session.as_deref().map(String::from) })?;
+        }
         for request in requests {
             let done = |result: ledger::Result<()>| result.map(|()| Receipt::default()).map_err(Error::from);
             let (reply, result) = match request {
@@ -205,7 +253,10 @@ impl Writer {
                     obstacle.into_iter().for_each(|reason| self.gate.hold(reason, now.steady));
                     (Some(reply), done(batch.report(job, &event)))
                 }
-                Request::Trace { event, decisions } => (None, done(batch.trace(None, event, decisions))),
+                Request::Service { event, reply } => (Some(reply), done(batch.hear(event))),
+                Request::Trace { service, event, decisions } => {
+                    (None, done(batch.record(&Entry { at: now.wall, jobs: None, event, decisions, service })))
+                }
                 Request::Purged(ids) => (None, done(batch.ledger.purged(&ids))),
                 Request::Wake | Request::Drain(_) => continue,
             };
@@ -213,6 +264,7 @@ impl Writer {
             answers.extend(reply.map(|reply| (reply, result)));
             failure?;
         }
+        batch.settle_services()?;
         let mut queues = batch.ledger.queues()?;
         let mut backoff_over = None;
         if queues.iter().any(|queue| queue.tally.of(&[Stage::Delayed]) > 0) {
@@ -231,7 +283,7 @@ impl Writer {
                     (hold, start_more) = (Some(reason.clone()), Some(*until));
                 }
                 Gate::Open | Gate::Held { .. } => {
-                    let allowed = self.most_running.saturating_sub(running);
+                    let allowed = self.most_running.saturating_sub(running + batch.services.running());
                     match batch.fill_slots(allowed.min(CHUNK))? {
                         started if started == allowed => hold = Some(too_few_files(self.most_running)),
                         CHUNK => start_more = Some(now.steady),
@@ -244,12 +296,16 @@ impl Writer {
         let sweep_more = self.sweeper.sweep(&mut batch, &queues)?.map(|due| now.steady.plus(due.since(now.wall)));
 
         trap::reach("before-commit");
-        let wake = [backoff_over, start_more, sweep_more].into_iter().flatten().min();
+        let wake = [backoff_over, start_more, sweep_more, batch.services.deadline()].into_iter().flatten().min();
         Ok(Outcome { effects: batch.commit()?, busy: queues.iter().any(Queue::is_busy), hold, wake })
     }
 
     async fn act(&mut self, Outcome { effects, busy, hold, wake }: Outcome, answers: Vec<(Answer, Result<Receipt>)>) {
         self.publish(|condition| (condition.busy, condition.hold) = (busy, hold));
+        if let Some(services) = effects.services {
+            self.services.send_replace(services);
+            self.lost = None;
+        }
         if effects.traced > 0 {
             let _ = self.commits.send(Arc::new(effects.changed));
         }
@@ -260,7 +316,7 @@ impl Writer {
             let _ = self.attempts.send(steer).await;
         }
         answers.into_iter().for_each(|(reply, result)| reply.send(result));
-        for start in starts {
+        for start in effects.for_services.into_iter().chain(starts) {
             let _ = self.attempts.send(start).await;
         }
         if effects.has_purges {
@@ -321,9 +377,13 @@ impl Gate {
 }
 
 impl Request {
+    fn is_report(&self) -> bool {
+        matches!(self, Self::Report { .. } | Self::Service { event: ServiceEvent::News(..), .. })
+    }
+
     fn into_reply(self) -> Option<Answer> {
         match self {
-            Self::Change { reply, .. } | Self::Report { reply, .. } => Some(reply),
+            Self::Change { reply, .. } | Self::Report { reply, .. } | Self::Service { reply, .. } => Some(reply),
             Self::Trace { .. } | Self::Purged(_) | Self::Wake | Self::Drain(_) => None,
         }
     }

@@ -11,13 +11,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use tokio::sync::watch;
 
 use crate::hiring::{Employer, Link, Nursery, Reins};
 use crate::identity::{self, Process};
 use crate::protocol::{Ending, Interruption, Order, Outcome, ToKeeper};
 use crate::record::{self, Claim, Record, Standing};
-use crate::tree;
 use crate::watch::Intent;
+use crate::{sys, tree};
 
 /// Idle keepers beyond one for each busy one.
 const SPARE: usize = 2;
@@ -113,6 +114,16 @@ impl Keepers {
                 self.adopt(&folder, generation, true, reins).await
             }
         }
+    }
+
+    /// Readies a folder that sees starts without end for its next. Whatever still runs there is stopped first, though
+    /// only a ledger that has lost its memory leaves anything.
+    pub async fn vacate(&self, folder: &Path) {
+        if let Some(generation) = record::unfinished(folder) {
+            let mut reins = Reins { intent: watch::channel(Intent::Stop).1, status: watch::Sender::new(None) };
+            self.release(self.adopt(folder, generation, true, &mut reins).await).await;
+        }
+        record::clear(folder);
     }
 
     /// Takes over a start that was committed earlier. `same_epoch` says that no write can have been lost since.
@@ -211,9 +222,7 @@ impl Keepers {
     /// Makes the keeper's socket and connects to it first, so that there is no moment at which it cannot be reached.
     async fn hire(&self) -> io::Result<Link> {
         let _turn = self.hiring.lock().await;
-        let mut random = [0; 8];
-        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-        let name = format!("{:016x}", u64::from_ne_bytes(random));
+        let name = sys::random_name()?;
         let address = self.address(name.as_ref());
         let listener = UnixListener::bind(&address)?;
         let hired = async {

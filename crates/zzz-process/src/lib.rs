@@ -22,15 +22,20 @@
 // Keepers (in the daemon), or Processes ──▶ nursery ──fork──▶ keeper ──▶ a process tree
 //
 // Nothing here knows of jobs, queues or retries: a keeper is given an order, and gives back an ending.
-// All of zzz's `unsafe` code is in `sys` and `keeper::spawn`.
+// All of zzz's `unsafe` code is in `sys`, `account` and `keeper::spawn`.
 
+#[doc(hidden)]
+pub mod account;
 mod command;
-mod env_file;
+#[doc(hidden)]
+pub mod env_file;
 mod hiring;
 mod identity;
 mod keeper;
 mod keepers;
 mod medium;
+#[doc(hidden)]
+pub mod notify;
 #[doc(hidden)]
 pub mod nursery;
 #[doc(hidden)]
@@ -38,6 +43,8 @@ pub mod output;
 mod protocol;
 #[doc(hidden)]
 pub mod record;
+#[doc(hidden)]
+pub mod service;
 #[doc(hidden)]
 pub mod sys;
 #[doc(hidden)]
@@ -54,5 +61,6 @@ pub use {
     hiring::Reins,
     identity::{Process, epoch},
     keepers::{Finished, Keepers},
-    protocol::{Ending, Exit, Interruption, Order, Outcome, Program, Status},
+    protocol::{Ending, Exit, Halt, Interruption, Order, Outcome, Program, Status},
+    tree::signal_descendants,
 };

@@ -47,7 +47,7 @@ impl Processes {
             Shutdown::Graceful(grace) => Some(grace.min(LONGEST_GRACE)),
             _ => None,
         };
-        let rules = Rules { timeout: None, stop_signal: command.stop_signal, grace, wait_for_leftovers: false };
+        let rules = Rules { stop_signal: command.stop_signal, grace, ..Rules::default() };
         let order = ToKeeper::Tied(Box::new((command.program()?, rules)));
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
@@ -143,10 +143,12 @@ fn exit_of(command: &Command, outcome: Outcome) -> Exit {
         Outcome::Stopped(Signal(signal)) if signal == command.stop_signal => Exit::Normal,
         // As a shell reports that.
         Outcome::Stopped(Code(code)) if i32::from(code) - 128 == command.stop_signal => Exit::Normal,
-        Outcome::Exited(exit) | Outcome::Stopped(exit) | Outcome::TimedOut(_, exit) => Exit::Abnormal(match exit {
-            Code(code) => Fault::Code(code.into()),
-            Signal(signal) => Fault::Signal(signal),
-        }),
+        Outcome::Exited(exit) | Outcome::Stopped(exit) | Outcome::TimedOut(_, exit) | Outcome::Halted(_, exit) => {
+            Exit::Abnormal(match exit {
+                Code(code) => Fault::Code(code.into()),
+                Signal(signal) => Fault::Signal(signal),
+            })
+        }
         Outcome::NotRun { reason, .. } | Outcome::Void(reason) => Exit::error(reason),
         Outcome::Interrupted(_) => Exit::error("its keeper was told to stop"),
     }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::identity::Process;
+use crate::service::Service;
 use crate::watch::{Intent, Rules};
 
 pub(crate) const VERSION: u32 = 1;
@@ -30,9 +31,10 @@ pub struct Order {
     pub program: Program,
     pub rules: Rules,
     pub max_output: u64,
+    pub service: Option<Box<Service>>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Program {
     pub argv: Vec<ByteBuf>,
     pub cwd: ByteBuf,
@@ -44,6 +46,8 @@ pub struct Program {
     pub umask: u32,
     pub open_files: u64,
     pub nice: Option<i32>,
+    /// A name or a number, and perhaps a colon and a group.
+    pub user: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,12 +73,30 @@ pub(crate) enum FromKeeper {
     Ended(Ending),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
     /// Of the main process.
     pub pid: i32,
     /// The last intent that the keeper has acted on.
     pub obeyed: Intent,
+    /// With `pid`, the main process for certain.
+    #[serde(default)]
+    pub started: u64,
+    #[serde(default)]
+    pub is_ready: bool,
+    /// Why its latest probe failed, if it did.
+    #[serde(default)]
+    pub trouble: Option<String>,
+    /// What it last said of itself.
+    #[serde(default)]
+    pub says: Option<String>,
+}
+
+impl Status {
+    /// To the main process, unless that has gone.
+    pub fn signal(&self, signal: i32) {
+        Process { pid: self.pid, started: self.started }.signal(crate::sys::signal(signal));
+    }
 }
 
 /// How an attempt ended. By then, all its processes are gone.
@@ -85,6 +107,8 @@ pub struct Ending {
     pub outcome: Outcome,
     pub leftovers: u32,
     pub output_lost: u64,
+    #[serde(default)]
+    pub was_ready: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +117,8 @@ pub enum Outcome {
     Exited(Exit),
     TimedOut(Duration, Exit),
     Stopped(Exit),
+    /// It was stopped for a fault of its own.
+    Halted(Halt, Exit),
     /// The order itself was at fault. The code is the one that a shell would give.
     NotRun {
         code: u8,
@@ -101,6 +127,15 @@ pub enum Outcome {
     Interrupted(Interruption),
     /// It never ran and never will, through no fault of the order.
     Void(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Halt {
+    /// With why its last probe failed.
+    NotReady(Duration, Option<String>),
+    Silent(Duration),
+    Unwell(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,7 +156,7 @@ pub enum Interruption {
 
 impl From<Outcome> for Ending {
     fn from(outcome: Outcome) -> Self {
-        Self { at: wall_micros(), outcome, leftovers: 0, output_lost: 0 }
+        Self { at: wall_micros(), outcome, leftovers: 0, output_lost: 0, was_ready: false }
     }
 }
 
@@ -174,7 +209,7 @@ mod tests {
             b"\x81\xa5Ended\x84\xa2at\x05\xa7outcome\x81\xa6exited\x81\xa4code\x07\xa9leftovers\x01\xaboutput_lost\0";
         let mut received = [&(ended.len() as u32).to_le_bytes()[..], ended, b"\x01"].concat();
         let Some(FromKeeper::Ended(ending)) = unframe(&mut received).unwrap() else { panic!("not an ending") };
-        assert_eq!(ending, Ending { at: 5, outcome: Outcome::Exited(Exit::Code(7)), leftovers: 1, output_lost: 0 });
+        assert_eq!(ending, Ending { at: 5, leftovers: 1, ..Outcome::Exited(Exit::Code(7)).into() });
         assert!(unframe::<FromKeeper>(&mut received).unwrap().is_none());
     }
 }

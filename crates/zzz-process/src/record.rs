@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::identity::Process;
-use crate::protocol::Ending;
+use crate::protocol::{Ending, Interruption, Outcome};
 use crate::sys;
 
 const FILE: &str = "run";
@@ -139,6 +139,26 @@ pub fn last_start(folder: &Path) -> Option<(u64, u32)> {
     claims.max()
 }
 
+/// The last start in `folder`, if its keeper is still at it.
+pub fn unfinished(folder: &Path) -> Option<u64> {
+    let (generation, _) = last_start(folder)?;
+    matches!(standing(folder, generation), Ok(Standing::Claimed(claim)) if claim.keeper.is_alive())
+        .then_some(generation)
+}
+
+pub(crate) fn clear(folder: &Path) {
+    let _ = fs::remove_file(folder.join(FILE));
+}
+
+/// Whether that start's processes were taken away from outside, as by a shutdown, and did not end by themselves.
+pub fn was_lost(folder: &Path, generation: u64, same_epoch: bool) -> bool {
+    match standing(folder, generation) {
+        Ok(Standing::Claimed(claim)) => !claim.keeper.is_alive(),
+        Ok(Standing::Ended(ending)) => ending.outcome == Outcome::Interrupted(Interruption::Shutdown),
+        Ok(Standing::Unclaimed | Standing::Void | Standing::Unreadable) | Err(_) => !same_epoch,
+    }
+}
+
 fn open(folder: &Path) -> io::Result<Option<File>> {
     match File::open(folder.join(FILE)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -183,7 +203,7 @@ fn standing_in(text: &[u8], generation: u64) -> Standing {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::{Exit, Outcome};
+    use crate::protocol::Exit;
 
     fn claim(pid: i32) -> Claim {
         Claim { attempt: 1, keeper: Process { pid, started: 1 }, world: "w".into(), socket: "s".into() }

@@ -105,7 +105,7 @@ pub fn reset_signals() {
 }
 
 /// Signals as something to poll and read. After a fork, each process reads its own.
-pub(crate) struct Signals(OwnedFd);
+pub struct Signals(OwnedFd);
 
 impl Signals {
     pub fn divert(signals: &[i32]) -> io::Result<Self> {
@@ -122,11 +122,15 @@ impl Signals {
 
     /// Takes every pending signal, and says whether `wanted` was among them.
     pub fn take(&self, wanted: i32) -> bool {
+        self.take_all().any(|signal| signal == wanted)
+    }
+
+    pub fn take_all(&self) -> impl Iterator<Item = i32> + use<> {
         const RECORD: usize = size_of::<libc::signalfd_siginfo>();
         // Pending signals of one kind merge, and fewer than eight kinds are diverted.
         let mut records = [0; RECORD * 8];
         let length = rustix::io::read(&self.0, &mut records).unwrap_or(0);
-        records[..length].chunks(RECORD).any(|record| record.starts_with(&wanted.to_ne_bytes()))
+        (0..length).step_by(RECORD).map(move |at| i32::from_ne_bytes(std::array::from_fn(|byte| records[at + byte])))
     }
 }
 
@@ -180,4 +184,10 @@ pub(crate) fn signal(number: i32) -> rustix::process::Signal {
         return unsafe { rustix::process::Signal::from_raw_unchecked(number) };
     }
     rustix::process::Signal::from_named_raw(number).unwrap_or(rustix::process::Signal::TERM)
+}
+
+pub(crate) fn random_name() -> io::Result<String> {
+    let mut random = [0; 8];
+    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
+    Ok(format!("{:016x}", u64::from_ne_bytes(random)))
 }

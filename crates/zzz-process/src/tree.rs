@@ -17,6 +17,17 @@ pub fn own_children() -> Vec<Stat> {
     Family::new().children(rustix::process::getpid().as_raw_pid())
 }
 
+pub fn signal_descendants(signal: Signal) {
+    let tree = freeze(own_children);
+    tree.signal(signal);
+    tree.thaw();
+}
+
+pub fn is_own_descendant(pid: i32) -> bool {
+    let own = rustix::process::getpid().as_raw_pid();
+    std::iter::successors(Stat::of(pid).ok(), |stat| Stat::of(stat.parent).ok()).any(|stat| stat.parent == own)
+}
+
 /// Stops the processes that `roots` finds and all their descendants, until a pass finds nothing moving.
 pub fn freeze(roots: impl Fn() -> Vec<Stat>) -> Frozen {
     let mut frozen = Vec::new();

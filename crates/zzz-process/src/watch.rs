@@ -10,10 +10,15 @@ use serde::{Deserialize, Serialize};
 const FIRST_KILL_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rules {
     pub timeout: Option<Duration>,
+    pub start_timeout: Option<Duration>,
+    /// Counts from when it is ready.
+    pub keep_alive: Option<Duration>,
     pub stop_signal: i32,
+    /// The others get the stop signal only once the main process has gone.
+    pub asks_main_first: bool,
     /// None waits for ever.
     pub grace: Option<Duration>,
     pub wait_for_leftovers: bool,
@@ -35,6 +40,14 @@ pub enum Event {
     Want(Intent),
     /// The main process has exited, and others remain.
     Orphaned,
+    Ready,
+    Alive,
+    /// It promises a keep-alive this often from now on; with zero, no more.
+    AliveEvery(Duration),
+    /// It asks for at least this much more time for what it is doing.
+    Extend(Duration),
+    /// Its probes, or it itself, have found it unwell.
+    Unwell,
     Tick,
 }
 
@@ -44,6 +57,7 @@ pub enum Action {
     Thaw,
     /// And thaw, so that it is heard.
     Signal(i32),
+    SignalMain(i32),
     Kill,
 }
 
@@ -52,35 +66,46 @@ pub enum Action {
 pub enum Cause {
     Leftovers,
     Timeout(Duration),
+    NotReady(Duration),
+    Silent(Duration),
+    Unwell,
     Request,
     Shutdown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
-    Running { timeout_at: Option<Duration> },
-    Frozen { time_left: Option<Duration> },
-    Stopping { cause: Cause, kill_at: Option<Duration>, pause: Duration },
+    Running,
+    Frozen { since: Duration },
+    Stopping { cause: Cause, kill_at: Option<Duration>, pause: Duration, has_asked_all: bool },
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Watch {
     rules: Rules,
     state: State,
+    is_ready: bool,
+    timeout_at: Option<Duration>,
+    /// When it must have become ready or, once it is, have sent a keep-alive.
+    word_by: Option<Duration>,
 }
 
 impl Watch {
     pub fn new(rules: Rules) -> Self {
-        Self { rules, state: State::Running { timeout_at: rules.timeout } }
+        Self { rules, state: State::Running, is_ready: false, timeout_at: rules.timeout, word_by: rules.start_timeout }
     }
 
     /// When the next [`Event::Tick`] matters.
     pub fn deadline(&self) -> Option<Duration> {
         match self.state {
-            State::Running { timeout_at } => timeout_at,
+            State::Running => self.timeout_at.into_iter().chain(self.word_by).min(),
             State::Frozen { .. } => None,
             State::Stopping { kill_at, .. } => kill_at,
         }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.is_ready
     }
 
     pub fn cause(&self) -> Option<Cause> {
@@ -92,39 +117,65 @@ impl Watch {
 
     pub fn step(&mut self, event: Event, now: Duration) -> Option<Action> {
         use State::{Frozen, Running, Stopping};
+        let is_due = |deadline: Option<Duration>| deadline.is_some_and(|at| at <= now);
         let (state, action) = match (self.state, event) {
-            (Stopping { cause, kill_at: Some(at), pause }, Event::Tick) if at <= now => kill(cause, pause, now),
+            (Stopping { cause, kill_at, pause, .. }, Event::Tick) if is_due(kill_at) => kill(cause, pause, now),
             (_, Event::Want(Intent::Kill)) => kill(self.cause().unwrap_or(Cause::Request), FIRST_KILL_PAUSE, now),
+            (Stopping { cause, kill_at, pause, has_asked_all: false }, Event::Orphaned) => {
+                (Stopping { cause, kill_at, pause, has_asked_all: true }, Action::Signal(self.rules.stop_signal))
+            }
             (Stopping { .. }, _) => return None,
             (_, Event::Want(Intent::Stop)) => self.stop(Cause::Request, now),
             (_, Event::Want(Intent::ShutDown)) => self.stop(Cause::Shutdown, now),
+            (_, Event::Unwell) => self.stop(Cause::Unwell, now),
             (_, Event::Orphaned) if !self.rules.wait_for_leftovers => self.stop(Cause::Leftovers, now),
-            (Running { timeout_at: Some(at) }, Event::Tick) if at <= now => {
-                self.stop(Cause::Timeout(self.rules.timeout?), now)
+            (Running, Event::Tick) if is_due(self.timeout_at) => self.stop(Cause::Timeout(self.rules.timeout?), now),
+            (Running, Event::Tick) if is_due(self.word_by) => match self.is_ready {
+                true => self.stop(Cause::Silent(self.rules.keep_alive?), now),
+                false => self.stop(Cause::NotReady(self.word_by?), now),
+            },
+            (Running, Event::Want(Intent::Freeze)) => (Frozen { since: now }, Action::Freeze),
+            (Frozen { since }, Event::Want(Intent::Run)) => {
+                [&mut self.timeout_at, &mut self.word_by].into_iter().flatten().for_each(|at| *at += now - since);
+                (Running, Action::Thaw)
             }
-            (Running { timeout_at }, Event::Want(Intent::Freeze)) => {
-                (Frozen { time_left: timeout_at.map(|at| at.saturating_sub(now)) }, Action::Freeze)
+            (Running | Frozen { .. }, _) => {
+                self.hear(event, now);
+                return None;
             }
-            (Frozen { time_left }, Event::Want(Intent::Run)) => {
-                (Running { timeout_at: time_left.map(|left| now + left) }, Action::Thaw)
-            }
-            (Running { .. } | Frozen { .. }, _) => return None,
         };
         self.state = state;
         Some(action)
     }
 
+    /// What the program says of itself only moves deadlines.
+    fn hear(&mut self, event: Event, now: Duration) {
+        match event {
+            Event::Ready => self.is_ready = true,
+            Event::AliveEvery(interval) => self.rules.keep_alive = Some(interval).filter(|it| !it.is_zero()),
+            Event::Alive => {}
+            Event::Extend(more) => return self.word_by = self.word_by.map(|at| at.max(now + more)),
+            _ => return,
+        }
+        if self.is_ready {
+            self.word_by = self.rules.keep_alive.map(|interval| now + interval);
+        }
+    }
+
     fn stop(&self, cause: Cause, now: Duration) -> (State, Action) {
-        if self.rules.grace == Some(Duration::ZERO) {
+        let Rules { grace, stop_signal, asks_main_first, .. } = self.rules;
+        if grace == Some(Duration::ZERO) {
             return kill(cause, FIRST_KILL_PAUSE, now);
         }
-        let kill_at = self.rules.grace.map(|grace| now + grace);
-        (State::Stopping { cause, kill_at, pause: FIRST_KILL_PAUSE }, Action::Signal(self.rules.stop_signal))
+        let (kill_at, has_asked_all) = (grace.map(|grace| now + grace), !asks_main_first || cause == Cause::Leftovers);
+        let action = if has_asked_all { Action::Signal(stop_signal) } else { Action::SignalMain(stop_signal) };
+        (State::Stopping { cause, kill_at, pause: FIRST_KILL_PAUSE, has_asked_all }, action)
     }
 }
 
 fn kill(cause: Cause, pause: Duration, now: Duration) -> (State, Action) {
-    (State::Stopping { cause, kill_at: Some(now + pause), pause: (pause * 2).min(LONGEST_KILL_PAUSE) }, Action::Kill)
+    let (kill_at, pause) = (Some(now + pause), (pause * 2).min(LONGEST_KILL_PAUSE));
+    (State::Stopping { cause, kill_at, pause, has_asked_all: true }, Action::Kill)
 }
 
 #[cfg(test)]
@@ -135,7 +186,10 @@ mod tests {
 
     const RULES: Rules = Rules {
         timeout: Some(Duration::from_secs(10)),
+        start_timeout: None,
+        keep_alive: None,
         stop_signal: 15,
+        asks_main_first: false,
         grace: Some(Duration::from_secs(5)),
         wait_for_leftovers: false,
     };
@@ -173,6 +227,36 @@ mod tests {
             (106, Tick, Some(Signal(15))),
         ];
         check(RULES, &script);
+    }
+
+    #[test]
+    fn keep_alives_are_due_only_once_it_is_ready_and_not_while_it_is_frozen() {
+        let seconds = Duration::from_secs;
+        let rules = Rules { timeout: None, start_timeout: Some(seconds(5)), keep_alive: Some(seconds(2)), ..RULES };
+        let late = [(1, Alive, None), (4, Extend(seconds(3)), None), (6, Tick, None), (7, Tick, Some(Signal(15)))];
+        assert_eq!(check(rules, &late), Some(Cause::NotReady(seconds(7))));
+        let script = [
+            (4, Ready, None),
+            (5, Alive, None),
+            (6, Want(Intent::Freeze), Some(Freeze)),
+            (16, Want(Intent::Run), Some(Thaw)),
+            (16, Tick, None),
+            (16, AliveEvery(seconds(9)), None),
+            (24, Tick, None),
+            (25, Tick, Some(Signal(15))),
+        ];
+        assert_eq!(check(rules, &script), Some(Cause::Silent(seconds(9))));
+    }
+
+    #[test]
+    fn the_main_process_can_be_asked_first_within_the_same_grace() {
+        let script = [
+            (1, Want(Intent::Stop), Some(SignalMain(15))),
+            (2, Orphaned, Some(Signal(15))),
+            (3, Orphaned, None),
+            (6, Tick, Some(Kill)),
+        ];
+        assert_eq!(check(Rules { asks_main_first: true, ..RULES }, &script), Some(Cause::Request));
     }
 
     #[test]

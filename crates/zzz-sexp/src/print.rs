@@ -1,4 +1,5 @@
-//! The printer. `{}` gives the canonical form, on one line; `{:#}` puts each option of a long list on its own.
+//! The printer. `{}` gives the canonical form, on one line; `{:#}` puts each option of a long form, and each
+//! item of a long list of lists, on its own.
 
 use std::fmt::{self, Display, Formatter, Write};
 
@@ -26,7 +27,9 @@ fn print(sexp: &Sexp, indent: Option<usize>, f: &mut Formatter<'_>) -> fmt::Resu
             for (position, item) in items.iter().enumerate() {
                 match inner {
                     _ if position == 0 => {}
-                    Some(inner) if item.as_keyword().is_some() => write!(f, "\n{:inner$}", "")?,
+                    Some(inner) if item.as_keyword().is_some() || items[0].as_list().is_some() => {
+                        write!(f, "\n{:inner$}", "")?;
+                    }
                     _ => f.write_char(' ')?,
                 }
                 print(item, inner, f)?;

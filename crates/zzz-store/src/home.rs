@@ -7,6 +7,7 @@ use std::{env, io};
 
 use zzz_core::definition::Definition;
 use zzz_core::id::JobId;
+use zzz_core::name::Name;
 
 use crate::durable;
 
@@ -15,6 +16,7 @@ pub const FORMAT: u32 = 1;
 /// An empty file whose name ends in the format, so that no crash can leave it half written.
 const FORMAT_FILE: &str = "zzz-format-";
 pub const MAIN_FILE: &str = "job.sexp";
+const UP_LOCK: &str = "up";
 const MAX_SOCKET_PATH: usize = 107;
 const JOBS_PER_FOLDER: u64 = 1000;
 /// New work is refused below these, so that there is still room to record what becomes of the old.
@@ -47,7 +49,7 @@ pub struct Home {
     root: PathBuf,
 }
 
-/// The right to write the ledger. It lasts until this is dropped or the process dies.
+/// The right to write the ledger, or to start daemons. It lasts until this is dropped or the process dies.
 pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
 
 fn variable(name: &str) -> Option<PathBuf> {
@@ -93,8 +95,26 @@ impl Home {
         }
     }
 
+    /// Where `zzz up` turns when it cannot use the `usual` home, and where other commands then find it.
+    pub fn spares(usual: Option<&Self>) -> Vec<Self> {
+        let stands_for =
+            xxhash_rust::xxh3::xxh3_64(usual.map_or(&[][..], |home| home.root.as_os_str().as_encoded_bytes()));
+        let name = format!("zzz-{}-{:08x}", rustix::process::geteuid().as_raw(), stands_for as u32);
+        let folders = variable("TMPDIR").into_iter().chain(["/tmp", "/dev/shm", "/run", "/var/tmp"].map(PathBuf::from));
+        folders.filter(|folder| folder.is_dir()).filter_map(|folder| Self::at(&folder.join(&name)).ok()).collect()
+    }
+
+    /// Whether a daemon of this user has been here, and could come again.
+    pub fn is_lived_in(&self) -> bool {
+        rustix::fs::access(self.root.join("lock"), rustix::fs::Access::WRITE_OK).is_ok()
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn has_ledger(&self) -> bool {
+        self.root.join("ledger.db").exists()
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -149,12 +169,29 @@ impl Home {
         folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok().map(JobId))
     }
 
+    pub fn services(&self) -> PathBuf {
+        self.root.join("services")
+    }
+
+    pub fn service(&self, name: &Name) -> PathBuf {
+        self.services().join(&**name)
+    }
+
+    /// The names that have a directory, in no order.
+    pub fn service_folders(&self) -> impl Iterator<Item = Name> + use<> {
+        fs::read_dir(self.services())
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|folder| folder.file_name().to_str()?.parse().ok())
+    }
+
     fn io_error(&self, cause: io::Error) -> Error {
         Error::Io { path: self.root.clone(), cause }
     }
 
-    fn own_folders(&self) -> [PathBuf; 4] {
-        [self.scratch(), self.purge(), self.keepers(), self.taken()]
+    fn own_folders(&self) -> [PathBuf; 5] {
+        [self.scratch(), self.purge(), self.keepers(), self.taken(), self.services()]
     }
 
     /// Checks that it is ours to use, and says whether it has been made. Changes nothing.
@@ -208,7 +245,21 @@ impl Home {
 
     /// None if another process has it.
     pub fn try_lock(&self) -> Result<Option<Lock>, Error> {
-        let file = File::options().append(true).create(true).open(self.root.join("lock"));
+        self.try_lock_on("lock")
+    }
+
+    /// `zzz up` holds this for as long as it runs, and nobody else then starts a daemon. None if another has it.
+    pub fn try_lock_for_up(&self) -> Result<Option<Lock>, Error> {
+        self.try_lock_on(UP_LOCK)
+    }
+
+    pub fn is_held_by_up(&self) -> bool {
+        File::open(self.root.join(UP_LOCK))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    fn try_lock_on(&self, name: &str) -> Result<Option<Lock>, Error> {
+        let file = File::options().append(true).create(true).open(self.root.join(name));
         let file = file.map_err(|cause| self.io_error(cause))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Lock(file))),

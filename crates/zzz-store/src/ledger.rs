@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use zzz_core::declaration::{Source, Top};
 use zzz_core::definition::Definition;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
@@ -15,6 +16,7 @@ use zzz_core::state::Stage;
 use zzz_core::surroundings::Inheritance;
 use zzz_core::time::{Now, Steady, Time};
 use zzz_core::trace::Entry;
+use zzz_service::{Difference, Plan, Record, Unit};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -99,6 +101,9 @@ pub trait Snapshot {
     /// By name.
     fn queues(&self) -> Result<Vec<Queue>>;
 
+    /// The services and supervisors at the top level, by name.
+    fn units(&self) -> Result<Vec<Record>>;
+
     /// Entries beyond the number `from`, about `job` if one is given.
     fn trace(&self, order: Order, from: Option<u64>, job: Option<JobId>, limit: u64) -> Result<Vec<(u64, Entry)>>;
 
@@ -121,6 +126,12 @@ pub trait Snapshot {
         Inheritance::from_object(&self.object(hash)?).ok_or_else(|| Error::Damaged(format!("{hash} is no environment")))
     }
 
+    fn unit(&self, record: Record) -> Result<Unit> {
+        let top = Top::from_object(&self.object(record.declaration)?);
+        let top = top.ok_or_else(|| Error::Damaged(format!("the declaration of {} does not read", record.name)))?;
+        Ok(Unit { plan: Plan::new(top, record.declaration).into(), record })
+    }
+
     /// For an id that the ledger itself has just given.
     fn listed_job(&self, id: JobId) -> Result<Job> {
         self.job(id)?.ok_or_else(|| Error::Damaged(format!("job {id} is in an index, but missing")))
@@ -132,7 +143,7 @@ pub trait Transaction: Snapshot {
     /// `count` ids, at least one, that no committed transaction has been given.
     fn allot(&mut self, count: u64) -> Result<IdRange>;
 
-    /// Stores the object once, for as long as a job refers to it.
+    /// Stores the object once, for as long as a job or a unit refers to it.
     fn keep(&mut self, object: &Object) -> Result<Hash>;
 
     /// Its queue must exist, and its objects be kept.
@@ -158,6 +169,11 @@ pub trait Transaction: Snapshot {
 
     /// Makes the queue if there is none of that name.
     fn set_queue(&mut self, name: &Name, settings: Settings) -> Result<()>;
+
+    fn set_queue_source(&mut self, queue: &Name, source: Option<Source>) -> Result<()>;
+
+    /// Adds, changes or removes a unit, given what is stored of it. Its objects must be kept.
+    fn set_unit(&mut self, was: Option<&Record>, is: Option<&Record>) -> Result<()>;
 
     fn pace(&mut self, queue: &Name) -> Result<&mut Pace>;
 
@@ -203,6 +219,9 @@ pub struct Receipt {
     /// The first few jobs that were left as they were, and how many there were in all.
     pub skipped: Vec<Skipped>,
     pub skipped_count: u64,
+    /// What applying declarations has changed.
+    #[serde(default)]
+    pub differences: Vec<Difference>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -136,6 +136,12 @@ impl Child {
         Self::worker(name.into(), Binding::Missing)
     }
 
+    /// Holds it down from the first, as if it had been stopped by hand. It runs once it is asked to start.
+    pub fn held(mut self) -> Self {
+        self.policy().held = true;
+        self
+    }
+
     fn worker(name: String, binding: Binding) -> Self {
         Self(vec![(Entry { depth: 0, name, policy: Policy::WORKER, rules: None }, binding)])
     }
@@ -225,6 +231,13 @@ macro_rules! policy_setters {
             /// Once ready, it must send a keep-alive at least this often. Otherwise it is stopped, and has failed.
             pub fn keep_alive(mut self, within: Duration) -> Self {
                 self.policy().keep_alive = Some(within);
+                self
+            }
+
+            /// A worker that ends before it is ready is restarted this many times in a row, and then left down,
+            /// whatever its [`Restart`]. Without this, a failed start is an abnormal exit like any other.
+            pub fn start_retries(mut self, retries: u32) -> Self {
+                self.policy().start_retries = Some(retries);
                 self
             }
         }

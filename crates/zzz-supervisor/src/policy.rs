@@ -144,6 +144,10 @@ pub(crate) struct Policy {
     pub significant: bool,
     pub start_timeout: Option<Duration>,
     pub keep_alive: Option<Duration>,
+    #[serde(default)]
+    pub held: bool,
+    #[serde(default)]
+    pub start_retries: Option<u32>,
 }
 
 impl Policy {
@@ -153,6 +157,8 @@ impl Policy {
         significant: false,
         start_timeout: Some(FIVE_SECONDS),
         keep_alive: None,
+        held: false,
+        start_retries: None,
     };
 
     /// Its children have time limits of their own.

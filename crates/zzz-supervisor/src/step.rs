@@ -43,6 +43,10 @@ pub enum Event {
     StartDynamic(Arc<str>),
     /// Stop and forget a dynamic child, if this is still its current incarnation.
     StopDynamic(Incarnation),
+    /// Give the whole tree another shape and other policies, without stopping anything. A child whose path stays goes
+    /// on as it stands, but under a new id: [find](crate::Fold::find) it again. A live one that is not to stay must
+    /// have been removed first.
+    Redeclare(Declaration),
 }
 
 /// One thing that a tree has decided about one child.
@@ -150,6 +154,9 @@ pub enum Refusal {
     /// This dynamic supervisor is not running, or this child will not be unless it is asked to.
     #[error("{0} is not running")]
     NotRunning(Arc<str>),
+    /// This child is live, and is being removed or has no place in the new declaration.
+    #[error("{0} must be gone first")]
+    InTheWay(Arc<str>),
     /// The tree has ended, or is about to.
     #[error("the tree is shut down")]
     ShutDown,
@@ -210,6 +217,7 @@ impl Step {
             Event::Stop(path) => write!(f, "asked to stop {path}"),
             Event::Start(path) => write!(f, "asked to start {path}"),
             Event::Restart(path) => write!(f, "asked to restart {path}"),
+            Event::Redeclare(_) => f.write_str("asked to take a new shape"),
             Event::StartDynamic(parent) => write!(f, "asked for a child of {parent}"),
             Event::StopDynamic(child) => write!(f, "asked to stop {}", name(child)),
         }

@@ -105,6 +105,7 @@ fn lines(file: &Path, flags: JobFlags) -> Result<Submission> {
 /// The daemon checks this again; doing so here makes a bad flag wrong usage, and starts no daemon for it.
 fn define(spec: &JobSpec, directory: &Path) -> Result<Definition> {
     let mut jobs = language::define(&[spec.to_sexp().map_err(Usage)?], directory).map_err(bad_flags)?;
+    hints::refuse_users(&jobs)?;
     Ok(jobs.pop().unwrap_or_default())
 }
 
@@ -116,15 +117,18 @@ pub fn current_directory() -> Result<PathBuf> {
     env::current_dir().context("the current directory is gone or cannot be read; change to another")
 }
 
-/// With this process's environment, umask and limit.
-pub fn submit(client: &Client, submission: Submission) -> Result<Vec<JobId>> {
+pub fn surroundings() -> Surroundings {
     let mask = umask(rustix::fs::Mode::empty());
     umask(mask);
     let env =
         env::vars_os().map(|(name, value)| Bytes([name.as_encoded_bytes(), b"=", value.as_encoded_bytes()].concat()));
     let open_files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let surroundings = Some(Surroundings { env: env.collect(), umask: mask.as_raw_mode(), open_files });
-    let added = client.submit(&Submission { surroundings, ..submission })?;
+    Surroundings { env: env.collect(), umask: mask.as_raw_mode(), open_files }
+}
+
+/// With this process's environment, umask and limit.
+pub fn submit(client: &Client, submission: Submission) -> Result<Vec<JobId>> {
+    let added = client.submit(&Submission { surroundings: Some(surroundings()), ..submission })?;
     super::act::remark_on_skipped(&added);
     Ok(added.ids)
 }

@@ -7,30 +7,38 @@ use anyhow::Result;
 use serde_json::json;
 use zzz_core::bytes::Bytes;
 use zzz_core::config::Config;
+use zzz_core::declaration::Declared;
 use zzz_core::definition::Definition;
-use zzz_core::language::{self, Position, Problems};
-use zzz_core::words::counted;
+use zzz_core::language::{self, Contents, Position, Problems, Wanted};
+use zzz_core::name::Name;
+use zzz_core::words::{counted, joined};
+use zzz_import::{Purpose, Severity};
 use zzz_store::home::ConfigFile;
 
 use super::add::current_directory;
 use super::exit_code;
+use crate::declarations::{Format, Reading};
 use crate::job_flags::read_input;
 use crate::terminal::{Out, remark};
 use crate::{diagnostics, hints};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files in the job language, or a config.sexp; - is stdin
+    /// Files in the job language, supervisord files, Procfiles, or a config.sexp; - is stdin
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// Print {"kind", "name"} for each job, handlers too, or each error with its place
+    /// Print {"kind", "name"} for each job and declaration, nested ones too, or each error with its place
     #[arg(long)]
     json: bool,
 
-    /// Print each job as zzz understands it, with every define expanded
+    /// Print each form as zzz understands it, with every define expanded
     #[arg(long, conflicts_with = "json")]
     expand: bool,
+
+    /// Where a file's name does not tell
+    #[arg(long)]
+    format: Option<Format>,
 }
 
 pub struct JobFile {
@@ -78,37 +86,78 @@ impl Args {
         let mut out = Out::new();
         let mut all_good = true;
         for path in &self.files {
-            let file = JobFile::read(path)?;
-            let is_config = is_config(path);
-            match if is_config { Config::parse(&file.source).map(|_| Vec::new()) } else { file.jobs() } {
-                Ok(jobs) if self.json => {
-                    let mut all = jobs.iter().flat_map(Definition::with_handlers);
-                    all.try_for_each(|job| out.json(&json!({ "kind": "job", "name": job.name })))?;
-                }
-                Ok(jobs) if self.expand => {
-                    jobs.iter().try_for_each(|job| out.line(format_args!("{:#}", job.to_sexp())))?;
-                }
-                Ok(_) if is_config => out.line(format_args!("{}: settings, no errors", file.name))?,
-                Ok(jobs) => {
-                    file.remark_on(&jobs);
-                    out.line(format_args!("{}: {}, no errors", file.name, counted(jobs.len() as u64, "job")))?;
-                }
-                Err(problems) => {
-                    all_good = false;
-                    file.report(&problems);
-                    let more = if problems.is_full() { ", and perhaps more" } else { "" };
-                    remark(format_args!("{}: {}{more}", file.name, counted(problems.iter().count() as u64, "error")));
-                    for problem in problems.iter().filter(|_| self.json) {
-                        let Position { line, column } = problem.position(&file.source);
-                        let (message, help) = (&problem.message, &problem.help);
-                        out.json(&json!({
-                            "kind": "error", "file": file.name, "line": line, "column": column, "message": message, "help": help,
-                        }))?;
+            let is_config = is_config(path) && self.format.is_none();
+            let reading = match is_config {
+                false => Reading::of(path, self.format, Purpose::Apply, Wanted::Either)?,
+                true => {
+                    let file = JobFile::read(path)?;
+                    Reading {
+                        contents: Config::parse(&file.source).map(|_| Contents::default()),
+                        file,
+                        findings: Vec::new(),
                     }
+                }
+            };
+            let file = &reading.file;
+            match (reading.report(false), &reading.contents) {
+                (0, Ok(contents)) if self.json => {
+                    listed(contents)
+                        .into_iter()
+                        .try_for_each(|(kind, name)| out.json(&json!({ "kind": kind, "name": name })))?;
+                }
+                (0, Ok(Contents { jobs, declarations })) if self.expand => {
+                    let forms =
+                        jobs.iter().map(Definition::to_sexp).chain(declarations.iter().map(|it| it.form.clone()));
+                    forms.into_iter().try_for_each(|form| out.line(format_args!("{form:#}")))?;
+                }
+                (0, _) if is_config => out.line(format_args!("{}: settings, no errors", file.name))?,
+                (0, Ok(contents)) => {
+                    file.remark_on(&contents.jobs);
+                    out.line(format_args!("{}: {}, no errors", file.name, summary(contents)))?;
+                }
+                (errors, contents) => {
+                    all_good = false;
+                    let more = if contents.as_ref().is_err_and(Problems::is_full) { ", and perhaps more" } else { "" };
+                    remark(format_args!("{}: {}{more}", file.name, counted(errors, "error")));
+                    errors_of(&reading).iter().filter(|_| self.json).try_for_each(|error| out.json(error))?;
                 }
             }
             out.flush()?;
         }
         Ok(exit_code(all_good))
     }
+}
+
+fn listed(contents: &Contents) -> Vec<(&'static str, Option<&Name>)> {
+    let mut all: Vec<_> =
+        contents.jobs.iter().flat_map(Definition::with_handlers).map(|job| ("job", job.name.as_ref())).collect();
+    for declaration in &contents.declarations {
+        match &declaration.of {
+            Declared::Queue { name, .. } => all.push(("queue", Some(name))),
+            Declared::Unit(top) => {
+                all.extend(top.child.with_descendants().into_iter().map(|it| (it.kind(), Some(&it.name))));
+            }
+        }
+    }
+    all
+}
+
+fn summary(contents: &Contents) -> String {
+    let all = listed(contents);
+    let count =
+        |kind| if kind == "job" { contents.jobs.len() } else { all.iter().filter(|(other, _)| *other == kind).count() };
+    let kinds = ["job", "service", "supervisor", "queue"]
+        .into_iter()
+        .filter(|&kind| count(kind) > 0 || all.is_empty() && kind == "job");
+    joined(kinds.map(|kind| counted(count(kind) as u64, kind)), ", ")
+}
+
+fn errors_of(Reading { file, contents, findings }: &Reading) -> Vec<serde_json::Value> {
+    let error = |name: &str, Position { line, column }, message: &str, help: Option<&str>| json!({ "kind": "error", "file": name, "line": line, "column": column, "message": message, "help": help });
+    let found = findings.iter().filter(|finding| finding.severity == Severity::Error);
+    let found = found.map(|it| error(&it.place.file, Position { line: it.place.line, column: 1 }, &it.message, None));
+    let problems = contents.as_ref().err().into_iter().flat_map(Problems::iter);
+    found
+        .chain(problems.map(|it| error(&file.name, it.position(&file.source), &it.message, it.help.as_deref())))
+        .collect()
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::thread::sleep;
@@ -11,13 +12,14 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use serde_json::json;
 use zzz_api::request::Stop;
+use zzz_core::name::Tag;
 use zzz_core::units::About;
-use zzz_daemon::Daemon;
+use zzz_daemon::{Daemon, Up};
 use zzz_process::Process;
 use zzz_store::home::{ConfigFile, Home};
 
 use super::exit_code;
-use crate::connect::{client_of, daemon_arguments};
+use crate::connect::{client_of, daemon_arguments, home};
 use crate::terminal::{Out, between, remark};
 
 const MAX_LOG_BYTES: u64 = 1 << 20;
@@ -28,10 +30,10 @@ pub enum Command {
     #[command(after_help = "Example:\n  zzz daemon start")]
     Start,
 
-    /// Stop it. Running jobs go on, and the next daemon adopts them
+    /// Stop it. Running jobs and services go on, and the next daemon adopts them
     #[command(after_help = "Example:\n  zzz daemon stop --all")]
     Stop {
-        /// Stop the running jobs too; each is then interrupted
+        /// Stop the running jobs too, which are then interrupted, and the services, until the next daemon
         #[arg(long)]
         all: bool,
     },
@@ -57,27 +59,35 @@ pub enum Command {
 
         #[arg(long, hide = true, requires = "detached")]
         config: Option<PathBuf>,
+
+        /// How `zzz up` starts one: for this session, with a leash on its stdin.
+        #[arg(long, hide = true, conflicts_with = "detached")]
+        up: Option<Tag>,
     },
 }
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Start => drop(client_of(&Home::locate()?).daemon()?),
-            Self::Stop { all } => stop(&Home::locate()?, all)?,
+            Self::Start => drop(client_of(&home()?).daemon()?),
+            Self::Stop { all } => stop(&home()?, all)?,
             Self::Restart => {
                 // Settings that the new daemon would refuse must not cost the old one.
                 zzz_daemon::read_config(ConfigFile::locate().as_ref()).context("the daemon was left as it is")?;
-                let home = Home::locate()?;
+                let home = home()?;
                 stop(&home, false)?;
                 client_of(&home).daemon()?;
             }
             Self::Status { json } => return status(json),
-            Self::Run { detached: None, .. } => serve(Home::locate()?, ConfigFile::locate(), false)?,
-            Self::Run { detached: Some(root), config } => {
+            Self::Run { up: Some(session), .. } => {
+                let leash = io::stdin().as_fd().try_clone_to_owned()?.into();
+                serve(Home::locate()?, ConfigFile::locate(), Manner::Under(Up { session, leash }))?;
+            }
+            Self::Run { detached: None, .. } => serve(home()?, ConfigFile::locate(), Manner::InForeground)?,
+            Self::Run { detached: Some(root), config, .. } => {
                 zzz_process::sys::detach()?;
                 let named = config.map(|path| ConfigFile { path, is_required: true });
-                serve(Home::at(&root)?, named.or_else(ConfigFile::locate), true)?;
+                serve(Home::at(&root)?, named.or_else(ConfigFile::locate), Manner::Detached)?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -101,7 +111,7 @@ pub fn stop(home: &Home, all: bool) -> Result<()> {
 }
 
 fn status(json: bool) -> Result<ExitCode> {
-    let home = Home::locate()?;
+    let home = home()?;
     let daemon = client_of(&home).running_daemon()?;
     let mut out = Out::new();
     match &daemon {
@@ -125,17 +135,27 @@ fn status(json: bool) -> Result<ExitCode> {
     Ok(exit_code(daemon.is_some()))
 }
 
-fn serve(home: Home, config: Option<ConfigFile>, is_detached: bool) -> Result<()> {
-    let daemon = match Daemon::open(home.clone(), config.as_ref())? {
+enum Manner {
+    InForeground,
+    Detached,
+    Under(Up),
+}
+
+fn serve(home: Home, config: Option<ConfigFile>, manner: Manner) -> Result<()> {
+    let (is_detached, is_under_up) = (matches!(manner, Manner::Detached), matches!(manner, Manner::Under(_)));
+    let is_free = is_under_up || !home.is_held_by_up();
+    let daemon = match is_free.then(|| Daemon::open(home.clone(), config.as_ref())).transpose()?.flatten() {
         Some(daemon) => daemon,
         None if is_detached => return Ok(()),
         None => bail!("a daemon is running in {} already; `zzz daemon stop` stops it", home.root().display()),
     };
-    daemon.run(daemon_arguments(&home, config.as_ref()), || {
+    let up = if let Manner::Under(up) = manner { Some(up) } else { None };
+    daemon.run(daemon_arguments(&home, config.as_ref()), up, || {
         if is_detached {
             return leave_stderr(&home);
+        } else if !is_under_up {
+            remark(format_args!("the daemon is listening on {}", home.socket().display()));
         }
-        remark(format_args!("the daemon is listening on {}", home.socket().display()));
         Ok(())
     })
 }

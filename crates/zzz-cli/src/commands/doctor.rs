@@ -9,13 +9,13 @@ use console::Style;
 use rustix::process::{Pid, getpriority_process};
 use serde::Serialize;
 use zzz_core::id::Ids;
-use zzz_core::words::counted;
+use zzz_core::words::{counted, joined};
 use zzz_store::home::{ConfigFile, Home};
 use zzz_store::ledger::Error;
 use zzz_store::sqlite::{self, Census, Salvaged};
 
 use super::exit_code;
-use crate::connect::client_of;
+use crate::connect::{client_of, home};
 use crate::terminal::Out;
 
 #[derive(clap::Args)]
@@ -70,7 +70,7 @@ impl Args {
             "settings",
             zzz_daemon::read_config(config.as_ref()).map(|_| found.unwrap_or("the defaults".into())),
         );
-        match Home::locate().and_then(|home| home.check().map(|exists| (home, exists))) {
+        match home().and_then(|home| home.check().map(|exists| (home, exists))) {
             Err(error) => findings.add("home", Status::Error, error),
             Ok((home, false)) => {
                 findings.add("home", Status::Ok, format!("{} is not in use yet", home.root().display()));
@@ -155,7 +155,7 @@ fn salvage(home: &Home) -> Result<Salvaged> {
     super::daemon::stop(home, false)?;
     home.prepare()?;
     let lock = home.try_lock()?.context("another process holds the home's lock; try again")?;
-    Ok(sqlite::salvage(home, &lock, zzz_daemon::wall(), |id| zzz_process::record::last_start(&home.job(id)))?)
+    Ok(sqlite::salvage(home, &lock, zzz_daemon::wall(), zzz_process::record::last_start)?)
 }
 
 fn report_salvage(salvaged: &Salvaged, findings: &mut Findings) {
@@ -168,6 +168,13 @@ fn report_salvage(salvaged: &Salvaged, findings: &mut Findings) {
     };
     warn(&salvaged.missing, "lost, or removed earlier (any directory of theirs is still in jobs/)");
     warn(&salvaged.without_environment, "lost their environment, and are paused if they were waiting");
+    if !salvaged.missing_services.is_empty() {
+        let names = joined(&salvaged.missing_services, ", ");
+        let message = format!(
+            "services lost, or removed earlier (one that still runs is replaced when it is applied again): {names:.500}"
+        );
+        findings.add("salvage", Status::Warning, message);
+    }
     if salvaged.was_behind {
         findings.add("salvage", Status::Warning, "the latest changes, such as a cancel, may be lost; look at `zzz ls`");
     }

@@ -1,6 +1,7 @@
-//! `zzz log`. The output is read from the job's directory, so following it does not depend on the daemon.
+//! `zzz log`. The output is read from the job's or the service's directory, so following it does not depend on the daemon.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -13,15 +14,17 @@ use zzz_api::reply::Job;
 use zzz_api::request::{List, Trace, Wait};
 use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
-use zzz_core::selection::Selection;
+use zzz_core::name::Name;
+use zzz_core::selection::{Selection, Target};
 use zzz_core::state::State;
 use zzz_core::units::Size;
 use zzz_process::output::{Origin, Piece, Reader, Stream};
 use zzz_store::home::Home;
 
-use crate::connect;
-use crate::select::{Select, each_page, is_single, required};
+use crate::select::{Select, each_page, is_single, required, take_services};
 use crate::terminal::{Out, local, remark};
+use crate::weave::{LINE_PATIENCE, Weave};
+use crate::{Usage, connect};
 
 /// A log is looked at again after this long: soon while it grows, and less often while it does not.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
@@ -34,9 +37,13 @@ pub struct Args {
     #[command(flatten)]
     select: Select,
 
-    /// Go on printing until the job has ended
+    /// Go on printing: until the job has ended, or through a service's restarts
     #[arg(long, short)]
     follow: bool,
+
+    /// Start this many lines from the end
+    #[arg(long, short = 'n', value_name = "N")]
+    tail: Option<u64>,
 
     /// Put the time before each line
     #[arg(long, short)]
@@ -54,14 +61,16 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     attempt: Option<u32>,
 
-    /// Print {"job", "attempt", "stream", "time", "text"} for each stretch of output
+    /// Print {"job", "attempt", "stream", "time", "text"} for each stretch of output, and "service" in place of "job"
     #[arg(long, conflicts_with = "timestamps")]
     json: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let (select, home) = (required(self.select)?, Home::locate()?);
+        let (mut select, home) = (required(self.select.clone())?, connect::home()?);
+        let client = connect::client_of(&home);
+        let services = services(&client, &home, &mut select)?;
         let is_single = is_single(&select);
         let stream =
             [(self.stdout, Stream::Stdout), (self.stderr, Stream::Stderr)].into_iter().find(|&(asked, _)| asked);
@@ -76,7 +85,12 @@ impl Args {
             attempt: self.attempt,
             ..Printer::passing_through()
         };
-        each_page(&connect::client_of(&home), select, false, |jobs| {
+        match (&services[..], select.is_empty()) {
+            ([], false) => {}
+            (_, true) => return self.print_services(&home, &services, &mut printer).map(|()| ExitCode::SUCCESS),
+            (_, false) => return Err(Usage("give jobs or services, and not both".into()).into()),
+        }
+        each_page(&client, select, false, |jobs| {
             for job in jobs {
                 if let Some(attempt) =
                     self.attempt.filter(|&attempt| is_single && !self.follow && attempt > job.attempts)
@@ -88,26 +102,76 @@ impl Args {
                     remark(format_args!("job {} has not started; `zzz why {0}` says why", job.id));
                 }
                 match self.follow && !job.state.has_ended() {
-                    true => drop(follow(&home, job.id, &mut printer)?),
-                    false => drop(printer.catch_up(job.id, &mut Reader::new(job.dir.as_path()))?),
+                    true => drop(follow_from(self.reader(job.dir.as_path())?, &home, job.id, &mut printer)?),
+                    false => drop(printer.catch_up(&("job", json!(job.id)), &mut self.reader(job.dir.as_path())?)?),
                 }
             }
             Ok(())
         })?;
         Ok(ExitCode::SUCCESS)
     }
+
+    fn reader(&self, folder: &Path) -> io::Result<Reader> {
+        self.tail.map_or_else(|| Ok(Reader::new(folder)), |lines| Reader::at_last(lines, folder))
+    }
+
+    fn print_services(&self, home: &Home, names: &[Name], printer: &mut Printer) -> Result<()> {
+        let readers = names.iter().map(|name| Ok((name, self.reader(&home.service(name))?)));
+        let (mut logs, mut weave) = (readers.collect::<io::Result<Vec<_>>>()?, Weave::default());
+        if logs.len() > 1 && !self.json && self.attempt.is_none() {
+            weave.width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+            logs.drain(..).for_each(|(name, reader)| weave.add(name.clone(), reader));
+        }
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            let lines = weave.read(Vec::new(), if self.follow { LINE_PATIENCE } else { Duration::ZERO });
+            let mut grew = !lines.is_empty();
+            for line in lines.iter().filter(|line| printer.stream.is_none_or(|stream| stream == line.stream)) {
+                printer.out.bytes(&[weave.label(line).as_bytes(), &line.text, b"\n"].concat())?;
+            }
+            for (name, reader) in &mut logs {
+                grew |= printer.catch_up(&("service", json!(name)), reader)?;
+            }
+            printer.out.flush()?;
+            if weave.is_behind() {
+                continue;
+            } else if !self.follow {
+                return Ok(());
+            }
+            pause = if grew { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            std::thread::sleep(pause);
+            weave.has_grown(None);
+        }
+    }
+}
+
+/// Takes the services out of the selection. The log of one that is no longer declared can be read while it lasts.
+fn services(client: &Client, home: &Home, select: &mut Selection) -> Result<Vec<Name>> {
+    let declared = take_services(client, select)?;
+    if let ([Target::Name(name)], []) = (&select.jobs[..], &declared[..])
+        && home.service_folders().any(|folder| folder == *name)
+        && client.list(&List { select: select.clone(), ..List::default() }).is_err()
+    {
+        let name = name.clone();
+        *select = Selection::default();
+        return Ok(vec![name]);
+    }
+    Ok(declared.into_iter().filter(|service| service.dir.is_some()).map(|service| service.name).collect())
 }
 
 /// Prints the job's output as it comes, and gives the job as it ended.
 pub fn follow(home: &Home, id: JobId, printer: &mut Printer) -> Result<Job> {
+    follow_from(Reader::new(&home.job(id)), home, id, printer)
+}
+
+fn follow_from(mut log: Reader, home: &Home, id: JobId, printer: &mut Printer) -> Result<Job> {
     let (ended, end) = mpsc::channel();
     let client = connect::client_of(home);
     std::thread::Builder::new().spawn(move || _ = ended.send(until_ended(&client, id)))?;
-    let mut log = Reader::new(&home.job(id));
     let mut pause = SHORTEST_PAUSE;
     loop {
         let news = end.recv_timeout(pause);
-        let grew = printer.catch_up(id, &mut log)?;
+        let grew = printer.catch_up(&("job", json!(id)), &mut log)?;
         pause = if grew { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
         if !matches!(news, Err(RecvTimeoutError::Timeout)) {
             return news?;
@@ -144,6 +208,9 @@ enum Form {
     Json,
 }
 
+/// A field of JSON that says whose output it is.
+type Whose = (&'static str, serde_json::Value);
+
 pub struct Printer {
     out: Out,
     form: Form,
@@ -158,12 +225,12 @@ impl Printer {
     }
 
     /// Says whether the log had grown.
-    fn catch_up(&mut self, job: JobId, log: &mut Reader) -> io::Result<bool> {
+    fn catch_up(&mut self, whose: &Whose, log: &mut Reader) -> io::Result<bool> {
         let grew = log.read(&mut |piece| match piece {
-            Piece::Cut(bytes) if self.form == Form::Json => self.out.json(&json!({ "job": job, "cut": bytes })),
+            Piece::Cut(bytes) if self.form == Form::Json => self.out.json(&json!({ whose.0: whose.1, "cut": bytes })),
             Piece::Cut(bytes) => self.interject(&format!("[zzz: {} of output was cut here]", Size(bytes))),
             Piece::Output(origin, _) if !self.wants(origin) => Ok(()),
-            Piece::Output(origin, bytes) => self.output(job, origin, bytes),
+            Piece::Output(origin, bytes) => self.output(whose, origin, bytes),
         })?;
         self.out.flush().map(|()| grew)
     }
@@ -179,7 +246,7 @@ impl Printer {
         self.out.line(format_args!("{lead}{text}"))
     }
 
-    fn output(&mut self, job: JobId, origin: Origin, bytes: &[u8]) -> io::Result<()> {
+    fn output(&mut self, whose: &Whose, origin: Origin, bytes: &[u8]) -> io::Result<()> {
         let time = Timestamp::from(zzz_core::time::Time(origin.at));
         match (self.form, origin.stream) {
             (Form::PassedThrough, Stream::Stderr) => {
@@ -198,7 +265,7 @@ impl Printer {
             (Form::Json, stream) => {
                 let (stream, text) = (if stream == Stream::Stdout { "stdout" } else { "stderr" }, Bytes::from(bytes));
                 self.out.json(
-                    &json!({ "job": job, "attempt": origin.attempt, "stream": stream, "time": time, "text": text }),
+                    &json!({ whose.0: whose.1, "attempt": origin.attempt, "stream": stream, "time": time, "text": text }),
                 )?;
             }
         }

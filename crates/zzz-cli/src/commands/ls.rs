@@ -99,6 +99,7 @@ fn detail(job: &Job, now: Timestamp) -> String {
         (_, Some(WaitingFor::Dependency), ..) if let [only] = job.after[..] => format!("after {only}"),
         (_, Some(WaitingFor::Dependency), ..) => format!("after {} jobs", job.after.len()),
         (State::Failed, ..) if outcome == Some(Outcome::TimedOut) => "timeout".into(),
+        (State::Failed, ..) if outcome == Some(Outcome::Halted) => "halted".into(),
         (State::Failed, ..) if outcome == Some(Outcome::NotRun) => "not run".into(),
         (State::Failed, _, _, Some(signal)) => format!("signal {}", Signal(signal)),
         (State::Failed | State::Succeeded, _, Some(code @ 1..), _) => format!("exit {code}"),

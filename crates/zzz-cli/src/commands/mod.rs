@@ -2,17 +2,22 @@
 
 pub mod act;
 pub mod add;
+pub mod apply;
 pub mod check;
 pub mod daemon;
 pub mod doctor;
 pub mod edit;
+pub mod import;
 pub mod log;
 pub mod ls;
+pub mod notify;
 pub mod queue;
 pub mod run;
+pub mod service;
 pub mod show;
 pub mod submit;
 pub mod trace;
+pub mod up;
 pub mod wait;
 pub mod why;
 

@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use zzz_api::reply::{Job, Outcome};
 use zzz_core::id::JobId;
 use zzz_core::state::State;
-use zzz_store::home::Home;
 
 use super::add::{self, NewJob};
 use super::log::{Printer, follow};
@@ -24,7 +23,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let home = Home::locate()?;
+        let home = connect::home()?;
         let ids = add::submit(&connect::client_of(&home), self.job.into_submission()?.0)?;
         let id = *ids.first().context("the daemon added no job")?;
         detach_on_interrupt(&ids)?;
@@ -57,7 +56,8 @@ fn speaks_for_itself(job: &Job) -> bool {
 
 /// Zero if and only if it succeeded.
 fn status(job: &Job) -> u8 {
-    let timed_out = job.history.last().is_some_and(|attempt| attempt.outcome == Outcome::TimedOut);
+    let timed_out =
+        job.history.last().is_some_and(|attempt| matches!(attempt.outcome, Outcome::TimedOut | Outcome::Halted));
     match (job.state, job.exit_code, job.signal) {
         (State::Succeeded, ..) => 0,
         (_, _, Some(signal)) => 128 + signal as u8,

@@ -6,12 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use zzz_api::request::Submission;
 use zzz_core::state::State;
-use zzz_store::home::Home;
 
 use super::check::JobFile;
 use super::log::{Printer, follow};
 use super::{add, exit_code, run};
-use crate::connect;
+use crate::{connect, hints};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,9 +35,9 @@ impl Args {
                 bail!("nothing was added");
             }
             Ok(jobs) if jobs.is_empty() => bail!("{}: there is no job in it", file.name),
-            Ok(jobs) => file.remark_on(&jobs),
+            Ok(jobs) => hints::refuse_users(&jobs).map(|()| file.remark_on(&jobs))?,
         }
-        let home = Home::locate()?;
+        let home = connect::home()?;
         let submission =
             Submission { source: Some(file.source), directory: Some(file.folder.into()), ..Submission::default() };
         let ids = add::submit(&connect::client_of(&home), submission)?;

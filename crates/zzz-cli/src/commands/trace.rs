@@ -12,7 +12,7 @@ use zzz_core::selection::{Selection, Target};
 use zzz_core::words::{counted, joined};
 
 use crate::connect;
-use crate::select::{Select, each_page};
+use crate::select::{Select, each_page, take_services};
 use crate::terminal::{Out, local, remark};
 
 #[derive(clap::Args)]
@@ -40,15 +40,17 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let client = connect::client()?;
-        let wanted = ranges(&client, self.select.into())?;
+        let mut select = Selection::from(self.select);
+        let services = take_services(&client, &mut select)?;
+        let wanted = if select.is_empty() && !services.is_empty() { Vec::new() } else { ranges(&client, select)? };
         let is_wanted = |entry: &TraceEntry| match entry.job {
-            None => wanted == [IdRange::ALL],
+            None => wanted == [IdRange::ALL] || services.iter().any(|it| Some(&it.name) == entry.service.as_ref()),
             Some(first) => {
                 let next = wanted.get(wanted.partition_point(|range| range.last < first));
                 next.is_some_and(|range| range.first <= entry.last_job.unwrap_or(first))
             }
         };
-        let job = if let [only] = wanted[..] { only.single() } else { None };
+        let job = if let ([only], []) = (&wanted[..], &services[..]) { only.single() } else { None };
 
         let newest = client.trace(Trace { limit: Some(1), ..Trace::default() })?.pop().map_or(0, |entry| entry.number);
         let mut after = self.since.or(self.last.map(|last| newest.saturating_sub(last)));
@@ -85,17 +87,19 @@ fn ranges(client: &Client, select: Selection) -> Result<Vec<IdRange>> {
 }
 
 fn describe(entry: &TraceEntry) -> String {
-    let about = match (entry.job, entry.last_job) {
-        (Some(first), Some(last)) => format!("jobs {first}-{last}: "),
-        (Some(job), None) => format!("job {job}: "),
-        (None, _) => String::new(),
+    let story = story(entry, |decisions| style(decisions).bold().to_string());
+    format!("{}  {story}", style(local(entry.time, "%F %T%.3f")).dim())
+}
+
+/// Whom it is about, what happened, and what was decided.
+pub fn story(entry: &TraceEntry, stressed: impl Fn(String) -> String) -> String {
+    let about = match (entry.job, entry.last_job, &entry.service) {
+        (Some(first), Some(last), _) => format!("jobs {first}-{last}: "),
+        (Some(job), None, _) => format!("job {job}: "),
+        (None, _, Some(service)) => format!("{service}: "),
+        (None, _, None) => String::new(),
     };
     let decisions = joined(entry.decisions.iter().map(|decision| &decision.detail), "; ");
     let arrow = if decisions.is_empty() { "" } else { " → " };
-    format!(
-        "{}  {about}{}{arrow}{}",
-        style(local(entry.time, "%F %T%.3f")).dim(),
-        entry.detail,
-        style(decisions).bold()
-    )
+    format!("{about}{}{arrow}{}", entry.detail, stressed(decisions))
 }

@@ -4,9 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use zzz_sexp::{MAX_BYTES, MAX_DEPTH, MAX_VALUES, Sexp, Value};
 
+use super::declare::STANDING_FORMS;
 use super::form::split_at_options;
 use super::job::JOB_FORMS;
-use super::{Problem, Problems, options};
+use super::service::PARTS;
+use super::{Problem, Problems, head, options};
 use crate::words::{counted, probably_meant};
 
 /// Names that no file may define, so that zzz can give them a meaning without breaking it.
@@ -63,9 +65,8 @@ pub fn expand(forms: Vec<Sexp>, problems: &mut Problems) -> Vec<Sexp> {
     expanded
 }
 
-/// In lower case; empty unless `sexp` is a list that starts with a name.
-fn head(sexp: &Sexp) -> String {
-    sexp.as_list().and_then(<[_]>::first).and_then(Sexp::as_symbol).unwrap_or_default().to_ascii_lowercase()
+fn is_form(name: &str) -> bool {
+    JOB_FORMS.contains(&name) || STANDING_FORMS.contains(&name)
 }
 
 fn read_define(form: &Sexp) -> Result<(&Sexp, String, Define), Problem> {
@@ -156,7 +157,7 @@ impl<'a> Expander<'a> {
         let is_callable = |define: &Define| !define.parameters.is_empty() || !head(&define.body).is_empty();
         let callee = self.defines.get_key_value(&name).filter(|(_, define)| is_callable(define));
         let callee = callee.filter(|_| !scope.contains_key(name.as_str()));
-        let kept = usize::from(callee.is_some() || JOB_FORMS.contains(&name.as_str()));
+        let kept = usize::from(callee.is_some() || is_form(&name) || PARTS.contains(&name.as_str()));
         let rest: Vec<_> =
             items[kept..].iter().map(|item| self.value(item, scope, depth + 1)).collect::<Result<_, _>>()?;
         match callee {
@@ -202,7 +203,7 @@ impl<'a> Expander<'a> {
     /// Catches a misspelt call while the file's own names are at hand to suggest.
     fn with_known_head(&self, form: Sexp) -> Result<Sexp, Problem> {
         let name = head(&form);
-        if name.is_empty() || JOB_FORMS.contains(&name.as_str()) {
+        if name.is_empty() || is_form(&name) {
             return Ok(form);
         }
         match (probably_meant(&name, self.defines.keys().map(String::as_str)), form.as_list()) {

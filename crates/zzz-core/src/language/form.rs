@@ -14,13 +14,22 @@ use crate::units::parse_duration;
 pub struct Form<'a> {
     pub head: &'a Sexp,
     pub name: &'a str,
-    pub arguments: &'a [Sexp],
+    pub arguments: Vec<&'a Sexp>,
     /// The keyword, its name, and the value.
     pub options: Vec<(&'a Sexp, &'a str, &'a Sexp)>,
 }
 
 impl<'a> Form<'a> {
     pub fn of(sexp: &'a Sexp, expected: &str, problems: &mut Problems) -> Option<Self> {
+        Self::read(sexp, expected, problems, |_| false)
+    }
+
+    /// Lists among its arguments may also come after an option, as a supervisor's children do.
+    pub fn with_children(sexp: &'a Sexp, expected: &str, problems: &mut Problems) -> Option<Self> {
+        Self::read(sexp, expected, problems, |item| item.as_list().is_some())
+    }
+
+    fn read(sexp: &'a Sexp, expected: &str, problems: &mut Problems, is_child: fn(&Sexp) -> bool) -> Option<Self> {
         let named = sexp.as_list().and_then(<[_]>::split_first);
         let Some((head, name, rest)) = named.and_then(|(head, rest)| Some((head, head.as_symbol()?, rest))) else {
             let problem = Problem::at(sexp, format!("expected {expected}"));
@@ -31,17 +40,23 @@ impl<'a> Form<'a> {
             return None;
         };
         let (arguments, mut rest) = split_at_options(rest);
-        let mut options = Vec::new();
+        let (mut arguments, mut options) = (Vec::from_iter(arguments), Vec::new());
         while let Some((keyword, after)) = rest.split_first() {
             let (values, later) = split_at_options(after);
             let name = keyword.as_keyword().unwrap_or_default();
             match values {
                 [] => problems.add(Problem::at(keyword, format!("`:{name}` needs a value"))),
-                [value] => options.push((keyword, name, value)),
-                [_, extra, ..] => problems.add(
-                    Problem::at(extra, format!("`:{name}` takes one value"))
-                        .help("put several in a list, text with spaces in quotes, and arguments before the options"),
-                ),
+                [value, more @ ..] => {
+                    match more.iter().find(|item| !is_child(item)) {
+                        None => {
+                            options.push((keyword, name, value));
+                            arguments.extend(more);
+                        }
+                        Some(extra) => problems.add(Problem::at(extra, format!("`:{name}` takes one value")).help(
+                            "put several in a list, text with spaces in quotes, and arguments before the options",
+                        )),
+                    }
+                }
             }
             rest = later;
         }
@@ -95,6 +110,13 @@ pub fn integer<T: FromStr + PartialOrd + Display>(sexp: &Sexp, range: RangeInclu
     let number = word(sexp).ok().and_then(|text| text.parse().ok()).filter(|number| range.contains(number));
     number
         .ok_or_else(|| Problem::at(sexp, format!("expected a whole number from {} to {}", range.start(), range.end())))
+}
+
+pub fn flag(sexp: &Sexp) -> Result<bool, Problem> {
+    match sexp.value {
+        Value::Bool(flag) => Ok(flag),
+        _ => Err(Problem::at(sexp, "expected #t or #f")),
+    }
 }
 
 pub fn duration(sexp: &Sexp) -> Result<Duration, Problem> {

@@ -35,7 +35,7 @@ impl<'a> JobReader<'a> {
             return None;
         }
         let command = self.command(&form).unwrap_or_default();
-        Some(self.with_options(Definition { command, ..Definition::default() }, &form))
+        Some(self.with_options(Definition { command, ..Definition::default() }, &form.options))
     }
 
     pub fn amend(&mut self, mut definition: Definition, sexp: &Sexp) -> Definition {
@@ -43,7 +43,7 @@ impl<'a> JobReader<'a> {
         if !form.arguments.is_empty() {
             definition.command = self.command(&form).unwrap_or_default();
         }
-        self.with_options(definition, &form)
+        self.with_options(definition, &form.options)
     }
 
     pub fn handler(&mut self, sexp: &Sexp) -> Result<Definition, Problem> {
@@ -57,6 +57,10 @@ impl<'a> JobReader<'a> {
             return Err(Problem::at(sexp, "a handler takes no `:after` or `:key`: it runs when its job ends"));
         }
         Ok(handler)
+    }
+
+    pub fn folder(&self) -> Bytes {
+        self.folder.to_path_buf().into()
     }
 
     pub fn path(&self, sexp: &Sexp) -> Result<Bytes, Problem> {
@@ -79,7 +83,7 @@ impl<'a> JobReader<'a> {
     fn command(&mut self, form: &Form<'_>) -> Option<Command> {
         let words: Vec<_> = form.arguments.iter().map(|word| self.problems.note(argument(word))).collect();
         let mut words = words.into_iter().collect::<Option<Vec<_>>>()?;
-        let command = match (form.name.eq_ignore_ascii_case("sh"), form.arguments) {
+        let command = match (form.name.eq_ignore_ascii_case("sh"), &form.arguments[..]) {
             (true, [_]) => Ok(Command::Sh(words.remove(0))),
             (true, [_, extra, ..]) => Err(Problem::at(extra, "`sh` takes one string")
                 .help("pass values to it with :env, or use `run` for a program and its arguments")),
@@ -91,9 +95,9 @@ impl<'a> JobReader<'a> {
         self.problems.note(command)
     }
 
-    fn with_options(&mut self, mut definition: Definition, form: &Form<'_>) -> Definition {
+    pub fn with_options(&mut self, mut definition: Definition, options: &[(&Sexp, &str, &Sexp)]) -> Definition {
         let mut given = Vec::new();
-        for &(keyword, name, value) in &form.options {
+        for &(keyword, name, value) in options {
             let Some(option) = self.problems.note(find(keyword, name)) else { continue };
             if given.contains(&option.name) {
                 self.problems.add(Problem::at(keyword, format!("`:{}` is given twice", option.name)));
@@ -102,7 +106,7 @@ impl<'a> JobReader<'a> {
             given.push(option.name);
             let value = (value.value != Value::Bool(false)).then_some(value);
             if let Err(problem) = (option.read)(&mut definition, value, self) {
-                self.problems.add(Problem { message: format!("{}: {}", option.name, problem.message), ..problem });
+                self.problems.add(problem.of_option(option.name));
             }
         }
         definition

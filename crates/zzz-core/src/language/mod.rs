@@ -1,37 +1,108 @@
-//! The job language. Text is read into values, `define`s are expanded, and each form becomes a [`Definition`].
+//! The job language. Text is read into values, `define`s are expanded, and each form becomes a
+//! [`Definition`] or a [`Declaration`].
 //!
 //! Nothing here runs anything or opens a file, and every stage goes on after a mistake to find the others.
 
+mod declare;
 mod expand;
 pub(crate) mod form;
 mod job;
 pub mod lines;
+mod neighbours;
 pub mod options;
 mod order;
 mod problem;
+mod service;
 
 use std::path::{Path, PathBuf};
 
 use zzz_sexp::Sexp;
 
+pub use declare::{CHILD_OPTIONS, SUPERVISOR_OPTIONS, TOP_OPTIONS};
 pub use job::{MAX_ARGUMENT_BYTES, MAX_JOB_BYTES};
 pub use problem::{Position, Problem, Problems};
+pub use service::SERVICE_OPTIONS;
 
+use crate::bytes::Bytes;
+use crate::declaration::{Declaration, Declared, Top};
 use crate::definition::Definition;
 use crate::object::Object;
-use job::JobReader;
+use declare::STANDING_FORMS;
+use job::{JOB_FORMS, JobReader};
 
-/// The jobs of a file, in the order written. Relative paths start from `folder`, which is absolute.
-pub fn parse(source: &[u8], folder: &Path) -> Result<Vec<Definition>, Problems> {
+/// What a file holds, each kind in the order written.
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub jobs: Vec<Definition>,
+    pub declarations: Vec<Declaration>,
+}
+
+/// What a command can take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    Jobs,
+    Declarations,
+    Either,
+}
+
+/// Relative paths start from `folder`, which is absolute.
+pub fn read(source: &[u8], folder: &Path, wanted: Wanted) -> Result<Contents, Problems> {
     let mut problems = Problems::default();
     let forms = read_forms(source, &mut problems);
-    let forms = expand::expand(forms, &mut problems);
-    define_all(&forms, folder, problems)
+    let (mut jobs, mut declarations) = (Vec::new(), Vec::new());
+    for form in expand::expand(forms, &mut problems) {
+        let name = head(&form);
+        let place = form.as_list().and_then(<[_]>::first).unwrap_or(&form);
+        match (STANDING_FORMS.contains(&name.as_str()), JOB_FORMS.contains(&name.as_str()), wanted) {
+            _ if problems.is_full() => break,
+            (true, _, Wanted::Jobs) => {
+                problems.add(
+                    Problem::at(place, format!("a {name} is not a job")).help("give it to `zzz apply` or `zzz up`"),
+                );
+            }
+            (_, true, Wanted::Declarations) => problems.add(
+                Problem::at(place, "this is a job, and not a declaration")
+                    .help(r#"give it to `zzz submit`, or put it in (service "NAME" …)"#),
+            ),
+            (true, ..) => {
+                let of = declare::declaration(&form, &mut JobReader::new(folder, &mut problems));
+                declarations.extend(of.map(|of| Declaration { form, of }));
+            }
+            (false, false, _) if !name.is_empty() => {
+                problems.add(Problem::unknown("form", place, &name, "", JOB_FORMS.into_iter().chain(STANDING_FORMS)));
+            }
+            (false, ..) => jobs.push(form),
+        }
+    }
+    // One that was refused would be missed by its neighbours.
+    if problems.iter().next().is_none() {
+        neighbours::check(&declarations, &mut problems);
+    }
+    Ok(Contents { jobs: define_all(&jobs, folder, problems)?, declarations })
+}
+
+/// The jobs of a file that holds nothing else.
+pub fn parse(source: &[u8], folder: &Path) -> Result<Vec<Definition>, Problems> {
+    read(source, folder, Wanted::Jobs).map(|contents| contents.jobs)
 }
 
 /// As [`parse`], for forms that were built rather than read.
 pub fn define(forms: &[Sexp], folder: &Path) -> Result<Vec<Definition>, Problems> {
     define_all(forms, folder, Problems::default())
+}
+
+/// One declaration, without regard to its neighbours.
+pub fn declare(form: &Sexp, folder: &Path) -> Result<Declared, Problems> {
+    let mut problems = Problems::default();
+    match declare::declaration(form, &mut JobReader::new(folder, &mut problems)) {
+        Some(declared) => problems.or(declared),
+        None => Err(problems),
+    }
+}
+
+/// In lower case; empty unless `sexp` is a list that starts with a name.
+fn head(sexp: &Sexp) -> String {
+    sexp.as_list().and_then(<[_]>::first).and_then(Sexp::as_symbol).unwrap_or_default().to_ascii_lowercase()
 }
 
 fn define_all(forms: &[Sexp], folder: &Path, mut problems: Problems) -> Result<Vec<Definition>, Problems> {
@@ -94,5 +165,23 @@ impl Definition {
         let forms = read_forms(object.bytes(), &mut problems);
         let definition = JobReader::new(Path::new("/"), &mut problems).job(forms.first()?)?;
         problems.or(definition).ok()
+    }
+}
+
+impl Declaration {
+    /// The folder that its paths start from, a NUL, and its form.
+    pub fn to_object(&self, folder: &Path) -> Object {
+        Object::new([&Bytes::from(folder.to_path_buf()), &b"\0"[..], self.form.to_string().as_bytes()].concat())
+    }
+}
+
+impl Top {
+    pub fn from_object(object: &Object) -> Option<Self> {
+        let mut parts = object.bytes().splitn(2, |&byte| byte == 0);
+        let (folder, forms) = (Bytes::from(parts.next()?), zzz_sexp::read(parts.next()?).0);
+        match declare(forms.first()?, folder.as_path()).ok()? {
+            Declared::Unit(top) => Some(top),
+            Declared::Queue { .. } => None,
+        }
     }
 }

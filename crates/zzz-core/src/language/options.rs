@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use zzz_sexp::Sexp;
 
-use super::Problem;
 use super::form::{duration, integer, limit, parsed, parsed_by, several, string, word};
 use super::job::{JobReader, MAX_ARGUMENT_BYTES, argument};
+use super::{CHILD_OPTIONS, Problem, SERVICE_OPTIONS};
 use crate::bytes::Bytes;
 use crate::definition::{Definition, Dependency, Limit};
+use crate::name::Tag;
 use crate::policy::{Backoff, Failure};
 use crate::selection::Target;
 use crate::units::{Exactly, parse_size};
@@ -90,6 +91,10 @@ pub const OPTIONS: &[JobOption] = &[
         env_files: |value, reader| reader.path(value), |path| Sexp::string(path)),
     option!("stdin" "TEXT" One, "The text that it reads on its stdin; - takes it from this command's",
         stdin: |value, _| string(value).map(Bytes::from), |text| Sexp::string(text)),
+    option!("user" "USER[:GROUP]" One, "The user that it runs as, if the daemon is root's",
+        user: |value, _| user(value), |user| Sexp::string(&**user)),
+    option!("umask" "OCTAL" One, "Its umask, such as 027",
+        umask: |value, _| umask(value), |mask| Sexp::word(format_args!("{mask:03o}"))),
     option!("nice" "N" One, "Its nice value, from -20 to 19",
         nice: |value, _| integer(value, -20..=19), |number| Sexp::word(number)),
     option!("max-output" "SIZE" One, "How much of its log to keep: the start and the end [default: 64M]",
@@ -97,8 +102,12 @@ pub const OPTIONS: &[JobOption] = &[
 
     option!("timeout" "DURATION" One, "Stop an attempt that runs this long; it has then failed",
         timeout: |value, _| positive_duration(value), write_duration),
+    option!("keep-alive" "DURATION" One, "Stop an attempt that goes this long without `zzz alive`; it has then failed",
+        keep_alive: |value, _| positive_duration(value), write_duration),
     option!("stop-signal" "SIGNAL" One, "How it is asked to stop [default: TERM]",
         stop_signal: |value, _| parsed(value), |signal| Sexp::word(signal)),
+    option!("stop-first" "all|main" One, "Which of its processes get that signal first [default: all]",
+        stop_first: |value, _| parsed(value), |choice| Sexp::word(choice)),
     option!("grace" "DURATION" One, "How long it then has: 0 kills at once, infinity waits [default: 5s]",
         grace: |value, _| limit(value, duration), |grace| write_limit(grace, write_duration)),
     option!("leftovers" "stop|wait" One, "What to do with its descendants when the main process exits [default: stop]",
@@ -140,6 +149,11 @@ impl Definition {
 }
 
 pub(super) fn find(keyword: &Sexp, name: &str) -> Result<&'static JobOption, Problem> {
+    let is_it = |known: &&str| known.eq_ignore_ascii_case(name);
+    if SERVICE_OPTIONS.iter().chain(&CHILD_OPTIONS).chain(&["essential", "start-after"]).any(is_it) {
+        let help = "it belongs to the service around the job; is there a `)` missing before it?";
+        return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
+    }
     let found = OPTIONS.iter().find(|option| option.name.eq_ignore_ascii_case(name));
     found.ok_or_else(|| Problem::unknown("option", keyword, name, ":", OPTIONS.iter().map(|option| option.name)))
 }
@@ -217,21 +231,21 @@ fn variables(earlier: &[(Bytes, Bytes)], sexp: &Sexp) -> Result<Vec<(Bytes, Byte
     Ok(all.into_iter().collect())
 }
 
-fn output_size(sexp: &Sexp) -> Result<u64, Problem> {
+pub(super) fn output_size(sexp: &Sexp) -> Result<u64, Problem> {
     match parsed_by(sexp, parse_size)? {
         ..MIN_OUTPUT => Err(Problem::at(sexp, "the least that can be kept is 1K")),
         bytes => Ok(bytes),
     }
 }
 
-fn positive_duration(sexp: &Sexp) -> Result<Duration, Problem> {
+pub(super) fn positive_duration(sexp: &Sexp) -> Result<Duration, Problem> {
     match duration(sexp)? {
         Duration::ZERO => Err(Problem::at(sexp, "it must be at least 1ms").help("leave it out for no limit")),
         duration => Ok(duration),
     }
 }
 
-fn backoff(sexp: &Sexp) -> Result<Backoff, Problem> {
+pub(super) fn backoff(sexp: &Sexp) -> Result<Backoff, Problem> {
     match several(sexp, usize::MAX)? {
         [fixed] => duration(fixed).map(|base| Backoff { base, multiplier: 1.0, cap: base }),
         [base, factor, cap] => {
@@ -244,6 +258,20 @@ fn backoff(sexp: &Sexp) -> Result<Backoff, Problem> {
         }
         _ => Err(Problem::at(sexp, "expected one duration, or three values: a base, a multiplier and a cap")),
     }
+}
+
+fn user(sexp: &Sexp) -> Result<Tag, Problem> {
+    match parsed::<Tag>(sexp)? {
+        user if user.split(':').count() > 2 || user.split(':').any(str::is_empty) => {
+            Err(Problem::at(sexp, "expected a user, or a user and a group with a colon between"))
+        }
+        user => Ok(user),
+    }
+}
+
+fn umask(sexp: &Sexp) -> Result<u32, Problem> {
+    let mask = u32::from_str_radix(word(sexp)?, 8).ok().filter(|&mask| mask <= 0o777);
+    mask.ok_or_else(|| Problem::at(sexp, "expected an octal number from 000 to 777"))
 }
 
 fn failure(sexp: &Sexp) -> Result<Failure, Problem> {

@@ -55,13 +55,13 @@ fn unknown<'a>(form: &Sexp, name: &Name, names: impl Iterator<Item = &'a str>) -
     Problem::at(value_of("after", form), format!("unknown dependency {:?}", &**name)).help(help)
 }
 
-fn value_of<'a>(option: &str, form: &'a Sexp) -> &'a Sexp {
+pub fn value_of<'a>(option: &str, form: &'a Sexp) -> &'a Sexp {
     let is_it = |pair: &&[Sexp]| pair[0].as_keyword().is_some_and(|name| name.eq_ignore_ascii_case(option));
     form.as_list().unwrap_or_default().windows(2).find(is_it).map_or(form, |pair| &pair[1])
 }
 
 /// Depth first, on a stack of its own, since a chain can be as long as the file.
-fn find_cycle(needs: &[Vec<usize>]) -> Option<Vec<usize>> {
+pub fn find_cycle(needs: &[Vec<usize>]) -> Option<Vec<usize>> {
     #[derive(Clone, Copy)]
     enum Visit {
         Not,

@@ -22,6 +22,10 @@ impl Problem {
         Self { help: Some(help.into()), ..self }
     }
 
+    pub fn of_option(self, name: &str) -> Self {
+        Self { message: format!("{name}: {}", self.message), ..self }
+    }
+
     /// A word that is not among those `known`, which are all written after `sigil`.
     pub fn unknown<'a>(
         what: &str,
@@ -32,7 +36,7 @@ impl Problem {
     ) -> Self {
         let help = match probably_meant(typed, known.clone()) {
             Some(meant) => format!("did you mean `{sigil}{meant}`?"),
-            None => format!("known: {}", joined(known.into_iter().take(30).map(|word| format!("{sigil}{word}")), " ")),
+            None => format!("known: {}", joined(known.into_iter().take(40).map(|word| format!("{sigil}{word}")), " ")),
         };
         Self::at(place, format!("unknown {what} `{sigil}{typed:.80}`")).help(help)
     }

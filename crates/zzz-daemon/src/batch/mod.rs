@@ -6,6 +6,7 @@
 mod add;
 mod edit;
 mod queues;
+mod services;
 mod verbs;
 
 use std::collections::VecDeque;
@@ -18,19 +19,25 @@ use zzz_core::job::Job;
 use zzz_core::language::Amendment;
 use zzz_core::life::{Decision, End, Event, Life, Phase, Wait};
 use zzz_core::name::Name;
+use zzz_core::object::Hash;
 use zzz_core::queue::Queue;
 use zzz_core::selection::Selection;
+use zzz_core::state::State;
 use zzz_core::time::{Now, Steady};
 use zzz_core::trace::{Entry, Note};
+use zzz_service::{Hand, Services};
 use zzz_store::home::Home;
 use zzz_store::ledger::{self, Receipt, Skipped, Transaction, Version};
 
-use crate::attempts::Message;
+use crate::application::Application;
+use crate::attempts::{Message, Subject};
 use crate::clock::Clock;
 use crate::error::Result;
-use crate::launch::Launch;
+use crate::launch::{Launch, keeper_intent};
 use crate::objects::Objects;
 use crate::submission::Addition;
+use services::Draft;
+pub use services::ServiceEvent;
 
 /// Bounds how long the daemon's own work can keep a client waiting. The rest is done in the next batch.
 pub const CHUNK: u64 = 256;
@@ -42,11 +49,17 @@ pub enum Change {
     Edit(Selection, Box<Amendment>),
     SetQueue(Name, QueueChange),
     RemoveQueue(Name),
+    Declare(Box<Application>),
+    Ask(Hand, Vec<String>),
 }
 
 #[derive(Default)]
 pub struct Effects {
     pub attempts: Vec<Message>,
+    /// In the order in which they were decided.
+    pub for_services: Vec<Message>,
+    /// If they have been touched.
+    pub services: Option<Arc<Services>>,
     pub changed: Ids,
     pub traced: u64,
     pub has_purges: bool,
@@ -55,6 +68,9 @@ pub struct Effects {
 pub struct Batch<'a> {
     pub ledger: Box<dyn Transaction + 'a>,
     pub now: Now,
+    /// As they were committed, until they have been settled.
+    pub services: Arc<Services>,
+    draft: Option<Draft>,
     home: &'a Home,
     clock: &'a Clock,
     objects: &'a mut Objects,
@@ -62,8 +78,14 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(ledger: Box<dyn Transaction + 'a>, home: &'a Home, clock: &'a Clock, objects: &'a mut Objects) -> Self {
-        Self { ledger, now: clock.now(), home, clock, objects, effects: Effects::default() }
+    pub fn new(
+        ledger: Box<dyn Transaction + 'a>,
+        services: Arc<Services>,
+        home: &'a Home,
+        clock: &'a Clock,
+        objects: &'a mut Objects,
+    ) -> Self {
+        Self { ledger, now: clock.now(), services, draft: None, home, clock, objects, effects: Effects::default() }
     }
 
     pub fn commit(self) -> ledger::Result<Effects> {
@@ -85,6 +107,8 @@ impl<'a> Batch<'a> {
             Change::Edit(selection, amendment) => self.edit(&selection, &amendment)?,
             Change::SetQueue(name, change) => self.set_queue(&name, change).map(|()| Receipt::default())?,
             Change::RemoveQueue(name) => self.remove_queue(&name).map(|()| Receipt::default())?,
+            Change::Declare(application) => self.declare(*application)?,
+            Change::Ask(hand, names) => self.ask(hand, &names).map(|()| Receipt::default())?,
         };
         if let Some(token) = token {
             self.ledger.give_receipt(token, self.now.wall, &receipt)?;
@@ -119,9 +143,13 @@ impl<'a> Batch<'a> {
     }
 
     pub fn trace(&mut self, jobs: Option<IdRange>, event: Note, decisions: Vec<Note>) -> ledger::Result<()> {
+        self.record(&Entry { at: self.now.wall, jobs, event, decisions, service: None })
+    }
+
+    pub fn record(&mut self, entry: &Entry) -> ledger::Result<()> {
         self.effects.traced += 1;
-        jobs.into_iter().for_each(|jobs| self.effects.changed.push(jobs));
-        self.ledger.record(&Entry { at: self.now.wall, jobs, event, decisions }).map(drop)
+        entry.jobs.into_iter().for_each(|jobs| self.effects.changed.push(jobs));
+        self.ledger.record(entry).map(drop)
     }
 
     pub fn forget(&mut self, job: &Job) -> ledger::Result<()> {
@@ -183,7 +211,9 @@ impl<'a> Batch<'a> {
                         Launch::of(&job, &definition, self.objects.inheritance(&*self.ledger, job.surroundings)?);
                     self.effects.attempts.push(Message::Start(Box::new(launch)));
                 }
-                Decision::Steer(intent) => self.effects.attempts.push(Message::Steer(job.id, intent)),
+                Decision::Steer(intent) => {
+                    self.effects.attempts.push(Message::Steer(Subject::Job(job.id), keeper_intent(intent)));
+                }
                 Decision::Again { .. } => self.ledger.set_clock(self.clock.reading(self.now))?,
                 Decision::End(end) => ended = Some((job.id, end)),
                 Decision::Run(handler) => self.add_handler(&job, &definition, handler)?,
@@ -197,17 +227,27 @@ impl<'a> Batch<'a> {
 
     /// In the commit that ends its cause, which is what makes it run once.
     fn add_handler(&mut self, cause: &Job, definition: &Definition, handler: Handler) -> ledger::Result<()> {
-        let Some(mut handler_job) = definition.handler(handler).cloned() else { return Ok(()) };
+        let Some(job) = definition.handler(handler).cloned() else { return Ok(()) };
+        let (ending, role) = ((cause.id, cause.life.stage().state()), format!("{handler} of job {}", cause.id));
+        self.add_follower(job.following(definition), cause.surroundings, Some(ending), &role)
+    }
+
+    fn add_follower(
+        &mut self,
+        mut definition: Definition,
+        surroundings: Hash,
+        cause: Option<(JobId, State)>,
+        role: &str,
+    ) -> ledger::Result<()> {
         let queues = self.ledger.queues()?;
-        let named = handler_job.queue.filter(|name| queues.iter().any(|queue| queue.name == *name));
-        handler_job.queue = named.or_else(|| Some(Queue::system_name()));
-        handler_job.cwd = handler_job.cwd.or_else(|| definition.cwd.clone());
+        let named = definition.queue.filter(|name| queues.iter().any(|queue| queue.name == *name));
+        definition.queue = named.or_else(|| Some(Queue::system_name()));
         let id = self.ledger.allot(1)?.first;
-        let (mut job, shared) = Job::new(id, handler_job, cause.surroundings, self.now.wall, Life::new(None));
-        job.cause = Some((cause.id, cause.life.stage().state()));
+        let (job, shared) = Job::new(id, definition, surroundings, self.now.wall, Life::new(None));
+        let job = Job { cause, ..job };
         self.ledger.keep(&shared)?;
         self.ledger.insert(&job)?;
-        let event = Note::new("added", format!("added to queue {}, {handler} of job {}", job.place.queue, cause.id));
+        let event = Note::new("added", format!("added to queue {}, {role}", job.place.queue));
         self.trace(Some(job.id.into()), event, vec![Decision::Wait(Wait::Slot).into()])
     }
 }

@@ -1,12 +1,17 @@
-//! Making, setting and removing queues.
+//! Making, setting and removing queues, by hand and by declaration.
+
+use std::collections::BTreeMap;
 
 use zzz_api::FaultKind;
 use zzz_api::request::QueueChange;
+use zzz_core::declaration::Source;
 use zzz_core::name::Name;
 use zzz_core::queue::{MAX_QUEUES, MAX_SLOTS, Queue, Settings};
 use zzz_core::state::Stage;
 use zzz_core::trace::Note;
 use zzz_core::words::counted;
+use zzz_service::{Difference, Kind, Verb};
+use zzz_store::ledger;
 
 use super::Batch;
 use crate::error::Result;
@@ -39,8 +44,13 @@ impl Batch<'_> {
     }
 
     pub(super) fn remove_queue(&mut self, name: &Name) -> Result<()> {
-        let held = view::queue(&*self.ledger, name)?.tally.of(&Stage::ALL);
-        if Queue::built_in().iter().any(|queue| queue.name == *name) {
+        let queue = view::queue(&*self.ledger, name)?;
+        let held = queue.tally.of(&Stage::ALL);
+        if let Some(source) = queue.source {
+            return Err(FaultKind::Refused
+                .with(format!("the queue {name} is declared in {}; take it out there", source.name))
+                .into());
+        } else if Queue::built_in().iter().any(|queue| queue.name == *name) {
             return Err(FaultKind::Refused.with(format!("the queue {name} is built in, and stays")).into());
         } else if held > 0 {
             let message =
@@ -50,5 +60,70 @@ impl Batch<'_> {
         self.ledger.remove_queue(name)?;
         let event = Note::new("queue", format!("asked to remove queue {name}"));
         Ok(self.trace(None, event, vec![Note::new("remove", "remove it")])?)
+    }
+
+    /// What it takes for the sources that are `replaced` to have just the `declared` queues, or why they cannot.
+    pub(super) fn plan_queues(
+        &self,
+        declared: &[(Source, Name, u32)],
+        is_replaced: impl Fn(&Source) -> bool,
+    ) -> ledger::Result<Result<Vec<Step>, String>> {
+        let mut queues: BTreeMap<_, _> =
+            self.ledger.queues()?.into_iter().map(|queue| (queue.name.clone(), queue)).collect();
+        let (mut steps, mut owners) = (Vec::new(), BTreeMap::new());
+        for (source, name, slots) in declared {
+            let was = queues.remove(name);
+            let other = was.as_ref().and_then(|was| was.source.as_ref()).filter(|owner| !is_replaced(owner));
+            if let Some(owner) = owners.insert(name, source).or(other) {
+                return Ok(Err(owner.objection(name)));
+            }
+            let settings = Settings { slots: *slots, paused: was.as_ref().is_some_and(|was| was.settings.paused) };
+            let verb = was.map_or(Some(Verb::Add), |was| (was.settings != settings).then_some(Verb::Change));
+            steps.push(Step { name: name.clone(), verb, becomes: Some((settings, Some(source.clone()))) });
+        }
+        if declared.len() + queues.len() > MAX_QUEUES {
+            return Ok(Err(format!("a home has at most {MAX_QUEUES} queues")));
+        }
+        for Queue { name, settings, tally, .. } in
+            queues.into_values().filter(|it| it.source.as_ref().is_some_and(&is_replaced))
+        {
+            let (verb, kept) = match Queue::built_in().into_iter().find(|queue| queue.name == name) {
+                Some(built_in) => (Verb::Change, Some(Settings { slots: built_in.settings.slots, ..settings })),
+                None if tally.of(&Stage::ALL) > 0 => (Verb::Release, Some(settings)),
+                None => (Verb::Remove, None),
+            };
+            steps.push(Step { name, verb: Some(verb), becomes: kept.map(|settings| (settings, None)) });
+        }
+        Ok(Ok(steps))
+    }
+
+    pub(super) fn change_queues(&mut self, steps: Vec<Step>) -> ledger::Result<()> {
+        for Step { name, verb, becomes } in steps {
+            match becomes {
+                None => self.ledger.remove_queue(&name)?,
+                Some((settings, source)) => {
+                    self.ledger.set_queue(&name, settings)?;
+                    self.ledger.set_queue_source(&name, source)?;
+                }
+            }
+            if let Some(verb) = verb {
+                let event = Note::new("queue", format!("the declaration of queue {name} has changed"));
+                self.trace(None, event, vec![Note::new(verb.word(), format!("{verb} it"))])?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What applying declarations does to one queue.
+pub struct Step {
+    name: Name,
+    verb: Option<Verb>,
+    becomes: Option<(Settings, Option<Source>)>,
+}
+
+impl Step {
+    pub fn difference(&self) -> Option<Difference> {
+        Some(Difference { action: self.verb?, kind: Kind::Queue, name: self.name.clone() })
     }
 }

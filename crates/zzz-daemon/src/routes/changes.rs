@@ -12,8 +12,8 @@ use zzz_core::state::Stage;
 use zzz_store::ledger::Receipt;
 
 use super::http::{Body, Named, Token};
-use super::{Services, Shared};
-use crate::attempts::Message;
+use super::{Context, Shared};
+use crate::attempts::{Message, Subject};
 use crate::batch::Change;
 use crate::caretaker::Chore;
 use crate::error::Result;
@@ -23,8 +23,8 @@ use crate::writer::Request;
 /// A keeper that is stuck, as on a dead mount, does as it was told when it can; the client need not wait for that.
 const KEEPER_PATIENCE: Duration = Duration::from_secs(10);
 
-impl Services {
-    async fn change(&self, change: Change, Token(token): Token) -> Result<Receipt> {
+impl Context {
+    pub(super) async fn change(&self, change: Change, Token(token): Token) -> Result<Receipt> {
         self.writer.call(|reply| Request::Change { change, token, reply }, Duration::MAX).await?
     }
 }
@@ -39,29 +39,29 @@ fn changed(receipt: Receipt) -> Json<Changed> {
     })
 }
 
-pub async fn submit(State(services): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
+pub async fn submit(State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
     let size = body.len();
     let addition = body.digest(move |body| Ok(submission::check(body.parse()?, "source", size)?)).await?;
-    services.change(Change::Add(Box::new(addition)), token).await.map(changed)
+    context.change(Change::Add(Box::new(addition)), token).await.map(changed)
 }
 
-pub async fn act(verb: Verb, State(services): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
-    let receipt = services.change(Change::Act(verb, body.parse()?), token).await?;
+pub async fn act(verb: Verb, State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
+    let receipt = context.change(Change::Act(verb, body.parse()?), token).await?;
     // A job that was being stopped already is among the skipped.
     let skipped = receipt.skipped.iter().map(|skip| skip.job.into());
     let touched = Selection::of(&receipt.jobs.ranges().iter().copied().chain(skipped).collect());
     match verb {
         _ if touched.is_empty() => {}
         Verb::Cancel | Verb::Remove => {
-            services.until_none(touched.ids_only().narrowed_to(&Stage::WITH_PROCESSES)).await?;
+            context.until_none(touched.ids_only().narrowed_to(&Stage::WITH_PROCESSES)).await?;
             if verb == Verb::Remove {
-                let _ = services.caretaker.call(|reply| Chore::Purge(Some(reply)), Duration::MAX).await;
+                let _ = context.caretaker.call(|reply| Chore::Purge(Some(reply)), Duration::MAX).await;
             }
         }
         Verb::Pause | Verb::Resume => {
-            let mut live = services.attempts.call(Message::CatchUp, Duration::MAX).await?;
+            let mut live = context.attempts.call(Message::CatchUp, Duration::MAX).await?;
             let all_obeyed = async {
-                for handle in receipt.jobs.iter().filter_map(|id| live.remove(&id)) {
+                for handle in receipt.jobs.iter().filter_map(|id| live.remove(&Subject::Job(id))) {
                     handle.obeyed().await;
                 }
             };
@@ -72,30 +72,30 @@ pub async fn act(verb: Verb, State(services): Shared, token: Token, body: Body) 
     Ok(changed(receipt))
 }
 
-pub async fn edit(State(services): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
+pub async fn edit(State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
     let edit: Edit = body.parse()?;
     let amendment = Box::new(submission::check_edit(&edit)?);
-    let receipt = services.change(Change::Edit(edit.select, amendment), token).await?;
-    let _ = services.caretaker.call(|reply| Chore::Rewrite(receipt.jobs.clone(), reply), Duration::MAX).await;
+    let receipt = context.change(Change::Edit(edit.select, amendment), token).await?;
+    let _ = context.caretaker.call(|reply| Chore::Rewrite(receipt.jobs.clone(), reply), Duration::MAX).await;
     Ok(changed(receipt))
 }
 
 pub async fn set_queue(
-    State(services): Shared,
+    State(context): Shared,
     Named(name): Named<Name>,
     token: Token,
     body: Body,
 ) -> Result<Json<reply::Queue>> {
-    services.change(Change::SetQueue(name.clone(), body.parse()?), token).await?;
-    super::reads::queue(State(services), Named(name)).await
+    context.change(Change::SetQueue(name.clone(), body.parse()?), token).await?;
+    super::reads::queue(State(context), Named(name)).await
 }
 
-pub async fn remove_queue(State(services): Shared, Named(name): Named<Name>, token: Token) -> Result<Json<()>> {
-    services.change(Change::RemoveQueue(name), token).await.map(|_| Json(()))
+pub async fn remove_queue(State(context): Shared, Named(name): Named<Name>, token: Token) -> Result<Json<()>> {
+    context.change(Change::RemoveQueue(name), token).await.map(|_| Json(()))
 }
 
-pub async fn stop(State(services): Shared, body: Body) -> Result<Json<reply::Daemon>> {
+pub async fn stop(State(context): Shared, body: Body) -> Result<Json<reply::Daemon>> {
     // If the mailbox is full, it is stopping already.
-    let _ = services.stop.try_send(body.parse()?);
-    Ok(Json(services.identity.clone()))
+    let _ = context.stop.try_send(body.parse()?);
+    Ok(Json(context.identity.clone()))
 }

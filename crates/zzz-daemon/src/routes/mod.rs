@@ -3,6 +3,7 @@
 mod changes;
 mod http;
 mod reads;
+mod services;
 mod waits;
 
 use std::io;
@@ -17,6 +18,8 @@ use tokio::sync::{broadcast, watch};
 use zzz_api::request::Verb;
 use zzz_api::{FaultKind, reply};
 use zzz_core::id::Ids;
+use zzz_core::name::Tag;
+use zzz_service::{Hand, Services};
 use zzz_store::home::Home;
 use zzz_supervisor::{Address, Stop};
 
@@ -31,7 +34,7 @@ use http::OwnerOnly;
 /// The longest list of lines, with room for JSON's escapes.
 const MAX_BODY_BYTES: usize = 512 << 20;
 
-pub struct Services {
+pub struct Context {
     pub home: Home,
     pub clock: Clock,
     pub identity: reply::Daemon,
@@ -39,13 +42,16 @@ pub struct Services {
     pub reader: Reader,
     pub attempts: Address<attempts::Message>,
     pub live: watch::Receiver<attempts::Live>,
+    pub services: watch::Receiver<Arc<Services>>,
+    /// The run of `zzz up` that this daemon belongs to.
+    pub session: Option<Tag>,
     pub caretaker: Address<Chore>,
     pub condition: watch::Receiver<Condition>,
     pub commits: broadcast::Sender<Arc<Ids>>,
     pub stop: Address<zzz_api::request::Stop>,
 }
 
-type Shared = State<Arc<Services>>;
+type Shared = State<Arc<Context>>;
 
 #[derive(Clone)]
 pub struct Server {
@@ -55,9 +61,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(listener: UnixListener, services: Services) -> io::Result<Self> {
+    pub fn new(listener: UnixListener, context: Context) -> io::Result<Self> {
         listener.set_nonblocking(true)?;
-        Ok(Self { listener: Arc::new(listener), router: router(services) })
+        Ok(Self { listener: Arc::new(listener), router: router(context) })
     }
 
     pub async fn run(self, stop: Stop) -> io::Result<()> {
@@ -66,7 +72,7 @@ impl Server {
     }
 }
 
-fn router(services: Services) -> Router {
+fn router(context: Context) -> Router {
     let mut router = Router::new()
         .route("/v1/jobs", get(reads::overview).post(changes::submit))
         .route("/v1/jobs/{id}", get(reads::job))
@@ -75,12 +81,20 @@ fn router(services: Services) -> Router {
         .route("/v1/jobs/edit", post(changes::edit))
         .route("/v1/queues", get(reads::queues))
         .route("/v1/queues/{name}", get(reads::queue).put(changes::set_queue).delete(changes::remove_queue))
+        .route("/v1/declarations", post(services::apply))
+        .route("/v1/services", get(services::all))
+        .route("/v1/services/list", post(services::list))
+        .route("/v1/services/signal", post(services::signal))
+        .route("/v1/services/verdict", get(services::verdict))
         .route("/v1/trace", get(waits::trace))
         .route("/v1/daemon", get(reads::daemon))
         .route("/v1/daemon/stop", post(changes::stop));
     for verb in Verb::ALL {
-        router =
-            router.route(verb.path(), post(move |services, token, body| changes::act(verb, services, token, body)));
+        router = router.route(verb.path(), post(move |context, token, body| changes::act(verb, context, token, body)));
+    }
+    for &hand in Hand::ALL {
+        let ask = move |context, token, body| services::ask(hand, context, token, body);
+        router = router.route(&format!("/v1/services/{hand}"), post(ask));
     }
     let unknown = async || {
         Error::from(FaultKind::NotFound.with("this daemon has no such route; `zzz daemon restart` upgrades it"))
@@ -88,5 +102,5 @@ fn router(services: Services) -> Router {
     let wrong_method =
         async |method: Method| Error::from(FaultKind::Invalid.with(format_args!("this route does not take {method}")));
     let router = router.fallback(unknown).method_not_allowed_fallback(wrong_method);
-    router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(Arc::new(services))
+    router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(Arc::new(context))
 }

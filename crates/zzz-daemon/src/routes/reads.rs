@@ -15,7 +15,7 @@ use zzz_core::state::Stage;
 use zzz_store::ledger::Order;
 
 use super::http::{Body, Named};
-use super::{Services, Shared};
+use super::{Context, Shared};
 use crate::error::Result;
 use crate::view::{self, Viewer};
 
@@ -23,7 +23,7 @@ pub const MAX_PAGE: u64 = 1000;
 /// An overview has every job with processes, and this many of the latest to end, of the newest, and of each other kind.
 const GLIMPSE: u64 = 20;
 
-impl Services {
+impl Context {
     pub(super) fn viewer(&self, explain: bool) -> Viewer {
         Viewer {
             home: self.home.clone(),
@@ -46,22 +46,22 @@ impl Services {
     }
 }
 
-pub async fn list(State(services): Shared, body: Body) -> Result<Json<Page>> {
-    services.page(body.parse()?).await.map(Json)
+pub async fn list(State(context): Shared, body: Body) -> Result<Json<Page>> {
+    context.page(body.parse()?).await.map(Json)
 }
 
-pub async fn job(State(services): Shared, Named(target): Named<Target>) -> Result<Json<reply::Job>> {
+pub async fn job(State(context): Shared, Named(target): Named<Target>) -> Result<Json<reply::Job>> {
     let select = Selection { jobs: vec![target], ..Selection::default() };
-    let mut page = services.page(List { select, limit: Some(1), ..List::default() }).await?;
+    let mut page = context.page(List { select, limit: Some(1), ..List::default() }).await?;
     Ok(Json(page.jobs.pop().ok_or_else(|| FaultKind::NotFound.with("there is no such job"))?))
 }
 
-pub async fn overview(State(services): Shared, uri: Uri) -> Result<Json<Overview>> {
+pub async fn overview(State(context): Shared, uri: Uri) -> Result<Json<Overview>> {
     if uri.query().is_some_and(|query| !query.is_empty()) {
         return Err(FaultKind::Invalid.with("this route takes no query; POST /v1/jobs/list selects jobs").into());
     }
-    let viewer = services.viewer(false);
-    let overview = services.reader.ask(move |ledger| {
+    let viewer = context.viewer(false);
+    let overview = context.reader.ask(move |ledger| {
         let queues = ledger.queues()?;
         let mut ids: BTreeSet<JobId> =
             ledger.ended(Order::NewestFirst, None, GLIMPSE)?.into_iter().map(|(_, id)| id).collect();
@@ -78,14 +78,14 @@ pub async fn overview(State(services): Shared, uri: Uri) -> Result<Json<Overview
     overview.await.map(Json)
 }
 
-pub async fn queues(State(services): Shared) -> Result<Json<Vec<reply::Queue>>> {
-    services.reader.ask(|ledger| Ok(Json(ledger.queues()?.into_iter().map(view::show_queue).collect()))).await
+pub async fn queues(State(context): Shared) -> Result<Json<Vec<reply::Queue>>> {
+    context.reader.ask(|ledger| Ok(Json(ledger.queues()?.into_iter().map(view::show_queue).collect()))).await
 }
 
-pub async fn queue(State(services): Shared, Named(name): Named<Name>) -> Result<Json<reply::Queue>> {
-    services.reader.ask(move |ledger| view::queue(ledger, &name)).await.map(view::show_queue).map(Json)
+pub async fn queue(State(context): Shared, Named(name): Named<Name>) -> Result<Json<reply::Queue>> {
+    context.reader.ask(move |ledger| view::queue(ledger, &name)).await.map(view::show_queue).map(Json)
 }
 
-pub async fn daemon(State(services): Shared) -> Json<reply::Daemon> {
-    Json(reply::Daemon { trouble: services.condition.borrow().hold.clone(), ..services.identity.clone() })
+pub async fn daemon(State(context): Shared) -> Json<reply::Daemon> {
+    Json(reply::Daemon { trouble: context.condition.borrow().hold.clone(), ..context.identity.clone() })
 }

@@ -15,15 +15,15 @@ use zzz_store::ledger::{Order, Snapshot};
 
 use super::http::{Body, Query};
 use super::reads::MAX_PAGE;
-use super::{Services, Shared};
+use super::{Context, Shared};
 use crate::error::{Error, Result, stopping};
 use crate::view::{self, Viewer};
 
 const MOST_EXPLAINED: u64 = 5;
 
-impl Services {
+impl Context {
     /// Returns when waiting has become pointless.
-    async fn hopeless(&self) -> Error {
+    pub(super) async fn hopeless(&self) -> Error {
         let mut condition = self.condition.clone();
         let found = condition.wait_for(|condition| condition.stopping || condition.damage.is_some()).await;
         found.ok().and_then(|condition| condition.damage.clone()).map_or_else(stopping, Error::Ledger)
@@ -77,28 +77,28 @@ enum Look<R> {
     Again(Option<JobId>),
 }
 
-pub async fn wait(State(services): Shared, body: Body) -> Result<Json<Progress>> {
+pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Progress>> {
     let Wait { select, resume, timeout_ms } = body.parse()?;
     let patience = timeout_ms.map_or(Duration::MAX, Duration::from_millis);
     let resume = match resume {
         Some(resume) => resume,
         None if select.is_empty() => {
-            let done = timeout(patience, services.until_idle()).await.ok().transpose()?.is_some();
-            let queues = services.reader.ask(|ledger| Ok(ledger.queues()?)).await?;
+            let done = timeout(patience, context.until_idle()).await.ok().transpose()?.is_some();
+            let queues = context.reader.ask(|ledger| Ok(ledger.queues()?)).await?;
             let (counts, seconds_left) = (counts(&queues), seconds_left(&queues));
             return Ok(Json(Progress { done, counts, seconds_left, ..Progress::default() }));
         }
-        None => services.reader.ask(move |ledger| begin(ledger, &select)).await?,
+        None => context.reader.ask(move |ledger| begin(ledger, &select)).await?,
     };
     if resume.jobs.is_empty() {
         return Ok(Json(Progress { done: true, ..Progress::default() }));
     }
-    timeout(patience, services.until_none(resume.jobs.ids_only().narrowed_to(&Stage::UNENDED)))
+    timeout(patience, context.until_none(resume.jobs.ids_only().narrowed_to(&Stage::UNENDED)))
         .await
         .ok()
         .transpose()?;
-    let viewer = services.viewer(true);
-    services.reader.ask(move |ledger| progress(ledger, &viewer, resume)).await.map(Json)
+    let viewer = context.viewer(true);
+    context.reader.ask(move |ledger| progress(ledger, &viewer, resume)).await.map(Json)
 }
 
 fn begin(ledger: &dyn Snapshot, select: &Selection) -> Result<Resume> {
@@ -131,7 +131,7 @@ fn seconds_left(queues: &[Queue]) -> Option<f64> {
     queues.iter().filter_map(Queue::time_left).max().map(|left| left.as_secs_f64())
 }
 
-pub async fn trace(State(services): Shared, Query(query): Query<Trace>) -> Result<Json<Vec<TraceEntry>>> {
+pub async fn trace(State(context): Shared, Query(query): Query<Trace>) -> Result<Json<Vec<TraceEntry>>> {
     let limit = query.limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE);
     let order = if query.after.is_some() { Order::OldestFirst } else { Order::NewestFirst };
     let look = move |ledger: &dyn Snapshot| {
@@ -139,6 +139,6 @@ pub async fn trace(State(services): Shared, Query(query): Query<Trace>) -> Resul
         entries.sort_by_key(|&(number, _)| number);
         Ok(if entries.is_empty() && query.wait { Look::Again(query.job) } else { Look::Found(entries) })
     };
-    let entries = services.watch(|| services.reader.ask(look)).await?;
+    let entries = context.watch(|| context.reader.ask(look)).await?;
     Ok(Json(entries.into_iter().map(view::show_entry).collect()))
 }

@@ -55,6 +55,14 @@ impl Link {
         self.news = news;
     }
 
+    /// For news that may come without end, and must not hold the keeper up when the daemon is not listening.
+    pub fn mention(&mut self, message: FromKeeper) {
+        match self.daemon_is(PollFlags::OUT) {
+            true => self.announce(message),
+            false => self.news = frame(&message).unwrap_or_default(),
+        }
+    }
+
     /// What was said of one attempt must never be taken for news of the next.
     pub fn forget_news(&mut self) {
         self.news.clear();
@@ -73,8 +81,12 @@ impl Link {
 
     /// As of this moment.
     pub fn has_lost_daemon(&self) -> bool {
-        self.daemon.as_ref().is_none_or(|daemon| {
-            poll(&mut [PollFd::new(daemon, PollFlags::RDHUP)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+        !self.is_connected() || self.daemon_is(PollFlags::RDHUP)
+    }
+
+    fn daemon_is(&self, state: PollFlags) -> bool {
+        self.daemon.as_ref().is_some_and(|daemon| {
+            poll(&mut [PollFd::new(daemon, state)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
         })
     }
 

@@ -4,8 +4,11 @@
 //! knows nothing of retries or of what comes next. It has one thread, and waits in one `poll`.
 
 mod attempt;
+mod copy;
 mod link;
+mod probe;
 mod spawn;
+mod vigil;
 
 use std::ffi::CStr;
 use std::fs;
@@ -53,7 +56,7 @@ pub fn serve_tied(owner: UnixStream, signals: Signals) -> io::Result<()> {
         if let Some(ToKeeper::Tied(order)) = link.next_message() {
             let (program, rules) = *order;
             let program = Program { umask: rustix::process::umask(Mode::empty()).as_raw_mode(), ..program };
-            let ending = attempt::run(&mut link, &signals, program, rules, None)?;
+            let ending = attempt::run(&mut link, &signals, program, rules, None, None)?;
             // It then stays until the owner hangs up, so that no write of the owner's fails before it has read this.
             link.announce(FromKeeper::Ended(ending));
         } else {
@@ -98,7 +101,8 @@ impl Keeper {
                 return Ok(None);
             }
         };
-        let mut log = Writer::new(&order.folder, order.attempt, order.max_output);
+        let writer = if order.service.is_some() { Writer::rolling } else { Writer::new };
+        let mut log = writer(&order.folder, order.attempt, order.max_output);
         let (name, description) = &order.description;
         let ending = match fs::write(order.folder.join(name), description) {
             Err(error) => cannot_write(&order, &error),
@@ -107,7 +111,7 @@ impl Keeper {
             Ok(()) => {
                 drop(order.description);
                 let files = Files { record: &mut record, log: &mut log };
-                attempt::run(&mut self.link, &self.signals, order.program, order.rules, Some(files))?
+                attempt::run(&mut self.link, &self.signals, order.program, order.rules, order.service, Some(files))?
             }
         };
         trap::reach("before-end-record");

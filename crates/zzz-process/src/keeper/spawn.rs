@@ -8,7 +8,7 @@
 use std::collections::HashSet;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -17,6 +17,7 @@ use rustix::fs::MemfdFlags;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Resource, WaitOptions};
 
+use crate::account::{self, Account};
 use crate::protocol::{Outcome, Program};
 use crate::{env_file, sys};
 
@@ -31,12 +32,14 @@ pub struct Child {
     pub pid: Pid,
     /// Its stdout and its stderr, if they are captured.
     pub pipes: [Option<OwnedFd>; 2],
-    pub writing_ends: [Option<OwnedFd>; 2],
+    /// While the keeper holds these too, the job's exit wakes it once and not three times.
+    _writing_ends: [Option<OwnedFd>; 2],
 }
 
 #[derive(Clone, Copy)]
 enum Step {
     Nice,
+    User,
     Chdir,
     Exec,
 }
@@ -49,17 +52,26 @@ struct Launch<'a> {
     umask: libc::mode_t,
     open_files: libc::rlimit,
     nice: Option<c_int>,
+    account: Option<&'a Account>,
     signal_mask: libc::sigset_t,
     failure: Option<(Step, io::Error)>,
 }
 
-pub fn spawn(program: Program, captures_output: bool) -> Result<Child, Outcome> {
-    let not_run = |reason| Outcome::NotRun { code: CANNOT_RUN, reason };
-    let c_string = |bytes: &[u8]| CString::new(bytes).map_err(|_| not_run("its command holds a NUL byte".into()));
-    let no_resources = |error: io::Error| Outcome::Void(format!("cannot start a process: {error}"));
+pub fn not_run(reason: String) -> Outcome {
+    Outcome::NotRun { code: CANNOT_RUN, reason }
+}
 
-    let from_files = read_env_files(&program).map_err(not_run)?;
-    let env = environment([&program.inherited_env, &from_files, &program.env]);
+pub fn no_resources(error: io::Error) -> Outcome {
+    Outcome::Void(format!("cannot start a process: {error}"))
+}
+
+/// `account` is that of the program's user.
+pub fn spawn(program: &Program, account: Option<&Account>, captures_output: bool) -> Result<Child, Outcome> {
+    let c_string = |bytes: &[u8]| CString::new(bytes).map_err(|_| not_run("its command holds a NUL byte".into()));
+
+    let from_files = read_env_files(program, account).map_err(not_run)?;
+    let env = environment([&program.inherited_env, account.map_or(&[], Account::variables), &from_files, &program.env]);
+    let account = account.filter(|account| account.is_other);
     let argv: Vec<_> = program.argv.iter().map(|word| c_string(word)).collect::<Result<_, _>>()?;
     if argv.is_empty() {
         return Err(not_run("it names no program".into()));
@@ -70,6 +82,10 @@ pub fn spawn(program: Program, captures_output: bool) -> Result<Child, Outcome> 
     };
     let or_own = |pipe: &Option<OwnedFd>, own| pipe.as_ref().map_or(own, AsRawFd::as_raw_fd);
     let (stdin, stdout, stderr) = (stdin(&program.stdin).map_err(no_resources)?, pipe()?, pipe()?);
+    for (pipe, account) in [&stdout.1, &stderr.1].into_iter().filter_map(|pipe| pipe.as_ref().zip(account)) {
+        // Otherwise it could not open `/dev/stdout`.
+        let _ = std::os::unix::fs::fchown(pipe, Some(account.uid), Some(account.gid));
+    }
     let hard_limit = rustix::process::getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
 
     let mut launch = Launch {
@@ -79,15 +95,16 @@ pub fn spawn(program: Program, captures_output: bool) -> Result<Child, Outcome> 
         umask: program.umask,
         open_files: libc::rlimit { rlim_cur: program.open_files.min(hard_limit), rlim_max: hard_limit },
         nice: program.nice,
+        account,
         signal_mask: sys::signal_set(&[]),
         failure: None,
     };
     let pid = launch.go(&pointers(&env)).map_err(no_resources)?;
     let Some((step, error)) = launch.failure else {
-        return Ok(Child { pid, pipes: [stdout.0, stderr.0], writing_ends: [stdout.1, stderr.1] });
+        return Ok(Child { pid, pipes: [stdout.0, stderr.0], _writing_ends: [stdout.1, stderr.1] });
     };
     let _ = rustix::process::waitpid(Some(pid), WaitOptions::empty());
-    Err(explain(&program, step, &error))
+    Err(explain(program, step, &error))
 }
 
 impl Launch<'_> {
@@ -123,6 +140,8 @@ extern "C" fn become_program(launch: *mut c_void) -> c_int {
         libc::sigprocmask(libc::SIG_SETMASK, &launch.signal_mask, std::ptr::null_mut());
         let step = if launch.nice.is_some_and(|nice| libc::setpriority(libc::PRIO_PROCESS, 0, nice) != 0) {
             Step::Nice
+        } else if launch.account.is_some_and(|account| !account.assume()) {
+            Step::User
         } else if libc::chdir(launch.cwd.as_ptr()) != 0 {
             Step::Chdir
         } else {
@@ -138,7 +157,7 @@ fn pointers(strings: &[impl AsRef<CStr>]) -> Vec<*const c_char> {
     strings.iter().map(|string| string.as_ref().as_ptr()).chain([std::ptr::null()]).collect()
 }
 
-fn path(bytes: &[u8]) -> &Path {
+pub fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
@@ -153,14 +172,10 @@ fn stdin(content: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-fn read_env_files(program: &Program) -> Result<Vec<u8>, String> {
+fn read_env_files(program: &Program, account: Option<&Account>) -> Result<Vec<u8>, String> {
     let read = |file: &Path| {
-        // Without blocking: a keeper that waited on a pipe here could not be told to stop.
-        let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC;
-        let opened = rustix::fs::open(file, flags, rustix::fs::Mode::empty()).map_err(io::Error::from);
-        let mut text = Vec::new();
-        let read = opened.and_then(|fd| File::from(fd).take(env_file::MAX_BYTES + 1).read_to_end(&mut text));
-        read.map_err(|error| error.to_string()).and_then(|_| env_file::parse(&text))
+        let text = account::read(account, file, env_file::MAX_BYTES + 1);
+        text.map_err(|error| error.to_string()).and_then(|text| env_file::parse(&text))
     };
     let mut variables = Vec::new();
     for file in program.env_files.iter().map(|file| path(file)) {
@@ -170,7 +185,7 @@ fn read_env_files(program: &Program) -> Result<Vec<u8>, String> {
 }
 
 /// The last value of each variable.
-fn environment(layers: [&[u8]; 3]) -> Vec<&CStr> {
+fn environment(layers: [&[u8]; 4]) -> Vec<&CStr> {
     fn name(variable: &CStr) -> Option<&[u8]> {
         variable.to_bytes().split(|&byte| byte == b'=').next()
     }
@@ -196,6 +211,7 @@ fn explain(program: &Program, step: Step, error: &io::Error) -> Outcome {
             return Outcome::Void(format!("cannot start a process: {error}"));
         }
         (Step::Nice, _) => (CANNOT_RUN, format!("cannot set its nice value ({error}); only root can lower one")),
+        (Step::User, _) => (CANNOT_RUN, format!("cannot change to its user: {error}")),
         (Step::Chdir, io::ErrorKind::NotFound) => {
             (CANNOT_RUN, format!("its directory {cwd:?} does not exist; make it again, or change its cwd"))
         }

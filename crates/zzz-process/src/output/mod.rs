@@ -2,7 +2,7 @@
 //!
 //! `output.log` holds the start. Past half the limit, the rest goes to `output.OFFSET.log` segments, of which the
 //! last few are kept. Each is named for its offset in the whole output, so what was cut is the gap between two
-//! segments. Beside each, an index says which stream and attempt wrote each stretch, and when.
+//! segments. A service's start is of no special interest, so its first segment goes like any other. Beside each, an index says which stream and attempt wrote each stretch, and when.
 
 mod read;
 mod write;
@@ -13,7 +13,7 @@ use std::{fs, io};
 pub use read::{Piece, Reader};
 pub(crate) use write::Writer;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Stream {
     Stdout = 1,
     Stderr = 2,

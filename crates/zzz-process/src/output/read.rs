@@ -35,6 +35,29 @@ impl Reader {
         Self { folder: folder.into(), position: 0, segment: 0, indexed: 0, origin: UNKNOWN }
     }
 
+    /// Starts this many lines from the end. With none, that is the very end.
+    pub fn at_last(lines: u64, folder: &Path) -> io::Result<Self> {
+        let (mut left, mut buffer, mut is_end) = (lines, vec![0; 64 << 10], true);
+        for segment in segments(folder)?.into_iter().rev() {
+            let Ok(data) = File::open(&segment_paths(folder, segment)[0]) else { break };
+            let mut unread = data.metadata()?.len();
+            while unread > 0 {
+                let from = unread.saturating_sub(buffer.len() as u64);
+                let chunk = &mut buffer[..(unread - from) as usize];
+                data.read_exact_at(chunk, from)?;
+                for (at, &byte) in chunk.iter().enumerate().rev() {
+                    // The last byte ends the last line, whether or not it is a newline.
+                    left -= u64::from(!std::mem::take(&mut is_end) && byte == b'\n');
+                    if left == 0 {
+                        return Ok(Self { position: segment + from + at as u64 + 1, segment, ..Self::new(folder) });
+                    }
+                }
+                unread = from;
+            }
+        }
+        Ok(Self::new(folder))
+    }
+
     /// Passes on all that is new, and says whether there was any.
     pub fn read(&mut self, sink: &mut Sink<'_>) -> io::Result<bool> {
         let before = self.position;

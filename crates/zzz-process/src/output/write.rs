@@ -18,6 +18,7 @@ pub struct Writer {
     folder: PathBuf,
     attempt: u32,
     limit: u64,
+    keeps_start: bool,
     /// Where the next byte belongs in the whole output. None until the first, so a silent job makes no files.
     position: Option<u64>,
     segment: Option<Segment>,
@@ -35,7 +36,12 @@ struct Segment {
 
 impl Writer {
     pub fn new(folder: &Path, attempt: u32, limit: u64) -> Self {
-        Self { folder: folder.into(), attempt, limit, position: None, segment: None, lost: 0 }
+        Self { folder: folder.into(), attempt, limit, keeps_start: true, position: None, segment: None, lost: 0 }
+    }
+
+    /// Spends the whole limit on the end.
+    pub fn rolling(folder: &Path, attempt: u32, limit: u64) -> Self {
+        Self { keeps_start: false, ..Self::new(folder, attempt, limit) }
     }
 
     pub fn lost(&self) -> u64 {
@@ -73,14 +79,15 @@ impl Writer {
     }
 
     fn tail_bytes(&self) -> u64 {
-        self.limit / 2 / TAIL_SEGMENTS * TAIL_SEGMENTS
+        (if self.keeps_start { self.limit / 2 } else { self.limit }) / TAIL_SEGMENTS * TAIL_SEGMENTS
     }
 
     fn open(&self, offset: u64) -> io::Result<Segment> {
         let [data, index] =
             segment_paths(&self.folder, offset).map(|path| File::options().append(true).create(true).open(path));
         let (data, index) = (data?, index?);
-        let capacity = if offset == 0 { self.limit - self.tail_bytes() } else { self.tail_bytes() / TAIL_SEGMENTS };
+        let is_start = offset == 0 && self.keeps_start;
+        let capacity = if is_start { self.limit - self.tail_bytes() } else { self.tail_bytes() / TAIL_SEGMENTS };
         let (length, found) = (sys::length(&data)?, sys::length(&index)?);
         let index_length = found - found % Entry::BYTES as u64;
         if index_length < found {
@@ -104,7 +111,7 @@ impl Writer {
             Ok(_) if offset == 0 => Vec::new(),
             Ok(_) => {
                 let newest_first = segments(&self.folder).unwrap_or_default().into_iter().rev();
-                newest_first.skip(TAIL_SEGMENTS as usize).filter(|&older| older > 0).collect()
+                newest_first.skip(TAIL_SEGMENTS as usize).filter(|&older| older > 0 || !self.keeps_start).collect()
             }
         };
         for path in unwanted.into_iter().flat_map(|offset| segment_paths(&self.folder, offset)) {

@@ -177,7 +177,9 @@ impl Sqlite {
 }
 
 fn is_fresh(home: &Home) -> bool {
-    [MAIN, LOG, MARK].iter().all(|name| !home.root().join(name).exists()) && home.job_folders().next().is_none()
+    [MAIN, LOG, MARK].iter().all(|name| !home.root().join(name).exists())
+        && home.job_folders().next().is_none()
+        && home.service_folders().next().is_none()
 }
 
 /// Moves a draft into place. A ledger is so never seen half made, and one that is empty is always damage.

@@ -13,6 +13,7 @@ use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::time::{Steady, Time};
 use zzz_core::trace::Entry;
+use zzz_service::Record;
 
 use super::rows::{self, Head, clamp, sql, unseal};
 use super::write::Session;
@@ -208,6 +209,10 @@ impl Snapshot for Session<'_> {
 
     fn queues(&self) -> Result<Vec<Queue>> {
         self.pending_queues().map_or_else(|| self.stored_queues(), Ok)
+    }
+
+    fn units(&self) -> Result<Vec<Record>> {
+        self.all("SELECT * FROM units ORDER BY name", (), rows::unit)
     }
 
     fn trace(&self, order: Order, from: Option<u64>, job: Option<JobId>, limit: u64) -> Result<Vec<(u64, Entry)>> {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
+use zzz_service::Record;
 
 use crate::ledger::{ClockReading, Error, Result};
 use crate::mark::Mark;
@@ -66,6 +67,14 @@ pub fn job(row: &Row<'_>) -> Result<Job> {
     match agrees {
         true => Ok(job),
         false => Err(Error::Damaged(format!("job {id} is filed under values that are not its own"))),
+    }
+}
+
+/// From a row that ends in all the columns of `units`.
+pub fn unit(row: &Row<'_>) -> Result<Record> {
+    match unseal::<Record>(row, "a service")? {
+        unit if *unit.name == get::<String>(row, row.as_ref().column_count() - 3)? => Ok(unit),
+        unit => Err(Error::Damaged(format!("the service {} is filed under another name", unit.name))),
     }
 }
 

@@ -5,12 +5,13 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rusqlite::Row;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{Epoch, Event, Generation, Intent, Phase, Start, Wait};
+use zzz_core::name::Name;
 use zzz_core::object::Hash;
 use zzz_core::queue::Queue;
 use zzz_core::selection::Filter;
@@ -18,6 +19,7 @@ use zzz_core::state::Stage;
 use zzz_core::surroundings::Surroundings;
 use zzz_core::time::{Now, Time};
 use zzz_core::trace::{Entry, Note};
+use zzz_service::Record;
 
 use super::rows::{self, clamp, unseal};
 use super::write::Session;
@@ -38,12 +40,14 @@ pub struct Salvaged {
     pub missing: Ids,
     /// Jobs whose captured environment was lost. Those that wait are paused.
     pub without_environment: Ids,
+    /// Services that have a directory, and are not in the new ledger. Some may have been removed on purpose.
+    pub missing_services: Vec<Name>,
     /// Whether the latest changes, such as cancellations, may be lost.
     pub was_behind: bool,
 }
 
-/// `last_start` gives the generation and number of the last attempt that a job's directory knows of.
-pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(JobId) -> Option<(u64, u32)>) -> Result<Salvaged> {
+/// `last_start` gives the generation and number of the last attempt that a directory knows of.
+pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(&Path) -> Option<(u64, u32)>) -> Result<Salvaged> {
     let is_newer = |error: &Error| matches!(error, Error::Newer { .. });
     Sqlite::inspect(home).err().filter(is_newer).map_or(Ok(()), Err)?;
     let mut salvaged = Salvaged { set_aside: set_aside(home, now)?, ..Salvaged::default() };
@@ -65,7 +69,7 @@ pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(JobId) -> O
     head.and_then(|head| head.clock).map_or(Ok(()), |reading| new.set_clock(reading))?;
     if let Some(old) = &old {
         let mut rescue = Rescue { old, new: &mut new, salvaged: &mut salvaged, now, last_job, sound: HashMap::new() };
-        rescue.everything(&last_start)?;
+        rescue.everything(home, &last_start)?;
     }
     let mut next = 1;
     let kept = new.find(&Filter::at(&Stage::ALL), Order::OldestFirst, u64::MAX)?;
@@ -76,8 +80,12 @@ pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(JobId) -> O
         next = last + 1;
     }
     salvaged.kept = kept.count();
+    let units = new.units()?;
+    salvaged
+        .missing_services
+        .extend(home.service_folders().filter(|name| units.iter().all(|unit| !unit.lives.contains_key(name))));
     let event = Note::new("salvage", format!("a damaged ledger was set aside in {}", salvaged.set_aside.display()));
-    new.record(&Entry { at: now, jobs: None, event, decisions: Vec::new() })?;
+    new.record(&Entry { at: now, jobs: None, event, decisions: Vec::new(), service: None })?;
     new.commit()?;
     drop(old);
     install(draft, home)?;
@@ -106,16 +114,23 @@ struct Rescue<'a, 'old, 'new> {
 }
 
 impl Rescue<'_, '_, '_> {
-    fn everything(&mut self, last_start: &impl Fn(JobId) -> Option<(u64, u32)>) -> Result<()> {
+    fn everything(&mut self, home: &Home, last_start: &impl Fn(&Path) -> Option<(u64, u32)>) -> Result<()> {
         let old = self.old;
         let mut queues = Vec::new();
         let _ = old.each("SELECT * FROM queues", (), |row| {
             queues.extend(unseal::<Queue>(row, "").ok());
             Ok(())
         });
-        queues.iter().try_for_each(|queue| self.new.set_queue(&queue.name, queue.settings))?;
+        for queue in queues {
+            self.new.set_queue(&queue.name, queue.settings)?;
+            self.new.set_queue_source(&queue.name, queue.source)?;
+        }
 
-        scan(old, "jobs", self.last_job.0, rows::job, |job| self.job(last_start(job.id), job))?;
+        scan(old, "jobs", self.last_job.0, rows::job, |job| self.job(last_start(&home.job(job.id)), job))?;
+        scan(old, "units", 0, rows::unit, |mut unit| {
+            unit.catch_up(|name| last_start(&home.service(name)).map(|(generation, _)| Generation(generation)));
+            self.unit(&unit)
+        })?;
         let entry = |row: &Row<'_>| Ok((rows::get::<i64>(row, 0)?, unseal::<Entry>(row, "")?));
         scan(old, "trace", 0, entry, |(number, entry)| {
             // Under their old numbers, which followers of the trace use as a cursor.
@@ -139,6 +154,15 @@ impl Rescue<'_, '_, '_> {
         let sound = self.old.object(hash).ok().map(|object| self.new.keep(&object)).transpose()?.is_some();
         self.sound.insert(hash, sound);
         Ok(sound)
+    }
+
+    fn unit(&mut self, unit: &Record) -> Result<()> {
+        let mut is_whole = self.old.unit(unit.clone()).is_ok();
+        for hash in unit.objects() {
+            is_whole = is_whole && self.copy_object(hash)?;
+        }
+        let is_new = self.new.first("SELECT 1 FROM units WHERE name = ?", [&*unit.name], |_| Ok(()))?.is_none();
+        if is_whole && is_new { self.new.set_unit(None, Some(unit)) } else { Ok(()) }
     }
 
     fn job(&mut self, last_start: Option<(u64, u32)>, mut job: Job) -> Result<()> {
@@ -208,7 +232,8 @@ fn scan<T>(
     read: impl Fn(&Row<'_>) -> Result<T>,
     mut keep: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let query = format!("SELECT * FROM {table} WHERE rowid > ? ORDER BY rowid");
+    let columns = if table == "units" { "rowid, *" } else { "*" };
+    let query = format!("SELECT {columns} FROM {table} WHERE rowid > ? ORDER BY rowid");
     let Ok(mut statement) = old.connection.prepare(&query) else { return Ok(()) };
     let (mut after, mut last_read) = (0, 0);
     while after < end.max(last_read + MAX_GAP) {

@@ -5,6 +5,10 @@ CREATE TABLE head (record BLOB NOT NULL, checksum INTEGER NOT NULL);
 
 CREATE TABLE queues (name TEXT PRIMARY KEY, record BLOB NOT NULL, checksum INTEGER NOT NULL) WITHOUT ROWID;
 
+-- Each service or supervisor at the top level, with the state of its whole tree.
+CREATE TABLE units (name TEXT NOT NULL, record BLOB NOT NULL, checksum INTEGER NOT NULL);
+CREATE UNIQUE INDEX units_by_name ON units (name);
+
 CREATE TABLE jobs (
     id INTEGER PRIMARY KEY,
     generation INTEGER NOT NULL,

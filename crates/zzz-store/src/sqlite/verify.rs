@@ -49,6 +49,9 @@ pub fn verify(home: &Home) -> Result<Census> {
         tallies.entry(job.place.queue).or_default().add(job.life.stage(), 1);
         Ok(())
     })?;
+    for record in session.units()? {
+        session.unit(record)?.record.objects().for_each(|hash| *uses.entry(hash).or_default() += 1);
+    }
     for (&hash, &count) in &uses {
         session.object(hash)?;
         census.objects += 1;

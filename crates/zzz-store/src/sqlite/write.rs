@@ -5,6 +5,7 @@ use std::fs::File;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params, params_from_iter};
+use zzz_core::declaration::Source;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::name::Name;
@@ -13,6 +14,7 @@ use zzz_core::queue::{Pace, Queue, Settings};
 use zzz_core::state::Stage;
 use zzz_core::time::Time;
 use zzz_core::trace::Entry;
+use zzz_service::Record;
 
 use super::rows::{self, Head, clamp, seal, sql};
 use crate::ledger::{ClockReading, Error, Receipt, Result, Snapshot, Transaction, Version};
@@ -239,6 +241,27 @@ impl Transaction for Session<'_> {
     fn set_queue(&mut self, name: &Name, settings: Settings) -> Result<()> {
         self.all_queues()?.entry(name.clone()).or_insert_with(|| Queue::new(name.clone(), 0));
         self.queue(name)?.settings = settings;
+        Ok(())
+    }
+
+    fn set_queue_source(&mut self, queue: &Name, source: Option<Source>) -> Result<()> {
+        self.queue(queue).map(|queue| queue.source = source)
+    }
+
+    fn set_unit(&mut self, was: Option<&Record>, is: Option<&Record>) -> Result<()> {
+        for (unit, change) in [(was, -1), (is, 1)] {
+            unit.into_iter()
+                .flat_map(Record::objects)
+                .for_each(|hash| self.objects.entry(hash).or_default().more_uses += change);
+        }
+        if let Some(unit) = is {
+            let (record, checksum) = seal(unit)?;
+            let statement =
+                "INSERT INTO units VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?2, checksum = ?3";
+            self.run(statement, (&*unit.name, record, checksum))?;
+        } else if let Some(unit) = was {
+            self.run("DELETE FROM units WHERE name = ?", [&*unit.name])?;
+        }
         Ok(())
     }
 

@@ -276,6 +276,7 @@ pub fn the_trace_is_ordered_and_trimmed(fixture: &impl Fixture) -> Result<()> {
     let mut ledger = fixture.open();
     let mut ledger = ledger.write()?;
     let entry = |jobs: &str| Entry {
+        service: None,
         at: Time(1),
         jobs: jobs.parse::<IdRange>().ok(),
         event: Note::new("k", "t"),

@@ -18,8 +18,11 @@ impl Fold {
     }
 
     pub(super) fn exited(&mut self, id: Id, exit: Exit) {
+        let node = &self.nodes[id];
+        let is_unready_worker = node.family.is_none()
+            && (matches!(node.stage, Stage::Starting { .. })
+                || matches!(node.blame.as_deref(), Some(Fault::NotReady(_))));
         let (exit, wish) = self.nodes.update(id, |node| {
-            let is_unready_worker = matches!(node.stage, Stage::Starting { .. }) && node.family.is_none();
             let exit = match (node.blame.take(), exit) {
                 (Some(fault), _) => Exit::Abnormal(*fault),
                 (None, Exit::Normal) if is_unready_worker => Exit::Abnormal(Fault::NeverReady),
@@ -34,10 +37,12 @@ impl Fold {
         let (restart, is_abnormal) = (node.policy.restart, exit.fault().is_some());
 
         if wish == Wish::Supervise && !node.is_doomed {
-            return match (restart, is_abnormal) {
-                (Restart::Permanent, _) | (Restart::Transient, true) => self.restart(parent, id, exit),
-                (Restart::Transient, false) | (Restart::Temporary, _) => self.finish(parent, id),
+            let comes_back = match (node.policy.start_retries, restart, is_abnormal) {
+                (Some(retries), ..) if is_unready_worker => self.count_failed_start(id, retries),
+                (_, Restart::Permanent, _) | (_, Restart::Transient, true) => true,
+                (_, Restart::Transient, false) | (_, Restart::Temporary, _) => false,
             };
+            return if comes_back { self.restart(parent, id, exit) } else { self.finish(parent, id) };
         }
         self.decide(id, Action::Stopped);
         match (wish, restart) {
@@ -47,6 +52,15 @@ impl Fold {
             (Wish::Supervise, Restart::Temporary) => self.put_down(id, Stage::Finished),
             (Wish::Supervise | Wish::Restart, _) => self.enter(id, Stage::Waiting),
         }
+    }
+
+    /// Says whether it gets another.
+    fn count_failed_start(&mut self, id: Id, retries: u32) -> bool {
+        self.nodes.update(id, |node| {
+            let has_retry = node.failed_starts < retries;
+            node.failed_starts = if has_retry { node.failed_starts + 1 } else { 0 };
+            has_retry
+        })
     }
 
     fn finish(&mut self, parent: Id, id: Id) {

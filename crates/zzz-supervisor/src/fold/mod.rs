@@ -30,6 +30,7 @@ mod exits;
 mod node;
 mod nodes;
 mod order;
+mod redeclare;
 mod requests;
 mod saved;
 
@@ -83,7 +84,7 @@ impl Fold {
     pub fn step(&mut self, event: Event, now: Duration) -> Step {
         self.now = now;
         let path = match &event {
-            Event::Boot | Event::Shutdown | Event::Kill | Event::Tick => None,
+            Event::Boot | Event::Shutdown | Event::Kill | Event::Tick | Event::Redeclare(_) => None,
             Event::Ready(child) | Event::Alive(child) | Event::Exited(child, _) | Event::StopDynamic(child) => {
                 self.nodes.get(child.id).map(|node| &node.path)
             }
@@ -173,6 +174,7 @@ impl Fold {
             Event::Stop(path) => self.hold(self.wanted_child(path)?),
             Event::Start(path) => self.release(self.wanted_child(path)?),
             Event::Restart(path) => self.revive(self.wanted_child(path)?),
+            Event::Redeclare(declaration) => self.redeclare(declaration)?,
             Event::StartDynamic(parent) => self.start_dynamic(parent)?,
             Event::StopDynamic(child) => self.remove(self.dynamic_child(*child)?),
         }

@@ -31,6 +31,9 @@ pub struct Node {
     pub last_exit: Option<Exit>,
     /// None for a worker.
     pub family: Option<Box<Family>>,
+    /// In a row. They are counted only where they are limited.
+    #[serde(default)]
+    pub failed_starts: u32,
 }
 
 /// Each `until` is when a tick moves it on.
@@ -133,17 +136,18 @@ impl Node {
         Self {
             path,
             parent,
+            wish: if policy.held { Wish::Hold } else { Wish::Supervise },
             policy,
             generation: 0,
             stage: Stage::Stopped,
             since: now,
-            wish: Wish::Supervise,
             is_doomed: false,
             streak: 0,
             restarts: 0,
             blame: None,
             last_exit: None,
             family: rules.map(family).map(Box::new),
+            failed_starts: 0,
         }
     }
 
@@ -173,6 +177,12 @@ impl Node {
             is_supervisor: self.family.is_some(),
             phase: self.phase(),
             since: self.since,
+            until: match (self.stage, self.mode()) {
+                (_, Some(Mode::CoolingDown { until })) => *until,
+                (Stage::BackingOff { until }, _) => Some(until),
+                (Stage::Starting { until } | Stage::Running { until } | Stage::Stopping { until }, _) => until,
+                _ => None,
+            },
             restarts: self.restarts,
             last_exit: self.last_exit.clone(),
         }

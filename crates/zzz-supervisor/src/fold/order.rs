@@ -44,7 +44,7 @@ impl Fold {
         self.nodes.update_family(id, |family| family.recent.clear());
         self.set_mode(id, Mode::Booting);
         for child in self.children(id) {
-            self.nodes.update(child, |node| node.streak = 0);
+            self.nodes.update(child, |node| (node.streak, node.failed_starts) = (0, 0));
             if self.nodes[child].wish != Wish::Hold {
                 self.enter(child, Stage::Waiting);
             }
@@ -52,6 +52,9 @@ impl Fold {
     }
 
     pub(super) fn become_ready(&mut self, id: Id) {
+        if self.nodes[id].failed_starts > 0 {
+            self.nodes.update(id, |node| node.failed_starts = 0);
+        }
         self.enter(id, Stage::Running { until: self.after(self.nodes[id].policy.keep_alive) });
         self.decide(id, Action::Ready);
     }

@@ -83,7 +83,7 @@ impl Fold {
             self.nodes.update(id, |node| node.wish = Wish::Supervise);
             self.queue_up(id);
         }
-        self.nodes.update(id, |node| node.streak = 0);
+        self.nodes.update(id, |node| (node.streak, node.failed_starts) = (0, 0));
     }
 
     /// Says whether it is live, so that the wish has to wait for its exit.
@@ -96,12 +96,13 @@ impl Fold {
     }
 
     /// If its supervisor is down, it starts when that does.
-    fn queue_up(&mut self, id: Id) {
-        let has_future = self.nodes[id].parent.is_some_and(|parent| self.nodes.family(parent).mode.has_future());
-        self.enter(id, if has_future { Stage::Waiting } else { Stage::Stopped });
+    pub(super) fn queue_up(&mut self, id: Id) {
+        let node = &self.nodes[id];
+        let has_future = node.parent.is_some_and(|parent| self.nodes.family(parent).mode.has_future());
+        self.enter(id, if has_future && node.wish != Wish::Hold { Stage::Waiting } else { Stage::Stopped });
     }
 
-    fn named(&self, path: &Arc<str>) -> Result<Id, Refusal> {
+    pub(super) fn named(&self, path: &Arc<str>) -> Result<Id, Refusal> {
         let ending = match self.nodes[Id::ROOT].mode() {
             Some(Mode::Ending(end)) => Some(end),
             _ => self.end(),

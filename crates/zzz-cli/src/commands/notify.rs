@@ -1,0 +1,24 @@
+//! `zzz ready` and `zzz alive`. They speak to the keeper, so they need no daemon and no access to the home.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use zzz_process::notify;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A line that `zzz service status` then shows
+    #[arg(long, value_name = "TEXT")]
+    status: Option<String>,
+}
+
+impl Args {
+    /// Where nothing listens for it, it does nothing, so that the same script can be run by hand.
+    pub fn run(self, word: &str) -> Result<ExitCode> {
+        let status = self.status.map(|text| format!("STATUS={:.200}\n", text.replace('\n', " "))).unwrap_or_default();
+        if let Some(address) = std::env::var_os(notify::VARIABLE).filter(|address| !address.is_empty()) {
+            notify::send(&address, &format!("{status}{word}\n")).context("cannot reach this process's keeper")?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

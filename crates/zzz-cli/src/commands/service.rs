@@ -1,0 +1,230 @@
+//! `zzz service` and `zzz tree`.
+
+use std::collections::HashMap;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use console::Style;
+use jiff::Timestamp;
+use zzz_api::reply::{Outcome, Service};
+use zzz_api::request::{ServiceQuery, ServiceSignal};
+use zzz_core::name::Name;
+use zzz_core::signal::Signal;
+use zzz_core::units::About;
+use zzz_core::words::joined;
+use zzz_service::{Hand, State};
+
+use super::exit_code;
+use crate::table::{self, Column};
+use crate::terminal::{self, Out, between, remark};
+use crate::{Usage, connect};
+
+const TREE: [Column; 6] = [
+    Column::elastic("NAME"),
+    Column::text("STATE"),
+    Column::number("PID"),
+    Column::number("UPTIME"),
+    Column::number("RESTARTS"),
+    Column::elastic("LAST EXIT"),
+];
+const NO_SERVICES: &str = "no service is declared; `zzz apply FILE` declares some";
+
+#[derive(clap::Args)]
+pub struct Names {
+    /// A service, one of its instances, a supervisor, or a label
+    #[arg(value_name = "NAME", required = true)]
+    names: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Start {
+    #[command(flatten)]
+    names: Names,
+
+    /// Do not wait for it to be ready
+    #[arg(long)]
+    no_wait: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Listing {
+    /// Only these, and what is under them
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+
+    /// One JSON object for each service and supervisor
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start it if it is down, and return once it is ready
+    #[command(after_help = "Example:\n  zzz service start web")]
+    Start(Start),
+
+    /// Stop it until it is started by hand, and return once its processes are gone
+    #[command(after_help = "Example:\n  zzz service stop web")]
+    Stop(Names),
+
+    /// Stop it and start it, and return once it is ready
+    #[command(after_help = "Example:\n  zzz service restart web")]
+    Restart(Start),
+
+    /// Send its main process a signal
+    #[command(
+        override_usage = "zzz service signal NAME… SIGNAL",
+        after_help = "Example:\n  zzz service signal web HUP"
+    )]
+    Signal {
+        /// The services, and then a signal such as HUP
+        #[arg(value_name = "NAME", required = true, num_args = 2..)]
+        words: Vec<String>,
+    },
+
+    /// Say how it stands, and exit 0 only if it is ready and healthy; starts no daemon
+    #[command(after_help = "Example:\n  HEALTHCHECK CMD [\"zzz\", \"service\", \"status\"]")]
+    Status(Listing),
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Start(start) => start.run(Hand::Start),
+            Self::Restart(start) => start.run(Hand::Restart),
+            Self::Stop(Names { names }) => {
+                connect::client()?.ask_services(Hand::Stop, names.clone())?;
+                remark(format_args!("stopped {}", joined(names, ", ")));
+                Ok(ExitCode::SUCCESS)
+            }
+            Self::Signal { words } => signal(words),
+            Self::Status(listing) => listing.status(),
+        }
+    }
+}
+
+impl Start {
+    fn run(self, hand: Hand) -> Result<ExitCode> {
+        let (client, names) = (connect::client()?, self.names.names);
+        client.ask_services(hand, names.clone())?;
+        if self.no_wait {
+            return Ok(ExitCode::SUCCESS);
+        }
+        let are_ok = all_are_ok(&client.services(&ServiceQuery { names: names.clone(), wait: true })?);
+        if are_ok {
+            remark(format_args!("{hand}ed {}", joined(names, ", ")));
+        }
+        Ok(exit_code(are_ok))
+    }
+}
+
+/// After a start. Says why not, if they are not.
+pub fn all_are_ok(services: &[Service]) -> bool {
+    let mut unwell = services.iter().filter(|service| !service.ok && service.state != State::Finished).peekable();
+    let are_ok = unwell.peek().is_none();
+    unwell.for_each(|service| remark(format_args!("{}: {}", service.name, service.why)));
+    are_ok
+}
+
+fn signal(mut names: Vec<String>) -> Result<ExitCode> {
+    // `kill` has the signal first.
+    let place = [names.len() - 1, 0].into_iter().find(|&place| names[place].parse::<Signal>().is_ok());
+    let signal = names.remove(place.unwrap_or(names.len() - 1));
+    let number = signal.parse::<Signal>().map_err(Usage)?;
+    let sent = connect::client()?.signal_services(&ServiceSignal { names, signal })?;
+    remark(format_args!("sent {number} to {}", joined(sent, ", ")));
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Listing {
+    fn status(self) -> Result<ExitCode> {
+        let Some(services) =
+            connect::client()?.services_if_running(&ServiceQuery { names: self.names, wait: false })?
+        else {
+            bail!("the daemon is not running, so nothing is known to be ready; `zzz daemon start` starts it");
+        };
+        let (mut out, width) = (Out::new(), services.iter().map(|service| service.name.chars().count()).max());
+        let width = width.ok_or_else(|| anyhow::anyhow!(NO_SERVICES))?;
+        for service in &services {
+            let pid = service.pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+            let says = service.says.as_ref().map(|text| format!("; it says: {text}")).unwrap_or_default();
+            match self.json {
+                true => out.json(service)?,
+                false => out.line(format_args!(
+                    "{:width$}  {}{pid}{says}",
+                    service.name,
+                    style(service).apply_to(&service.why)
+                ))?,
+            }
+        }
+        out.flush()?;
+        Ok(exit_code(services.iter().all(|service| service.ok)))
+    }
+
+    pub fn tree(self) -> Result<ExitCode> {
+        let services = connect::client()?.services(&ServiceQuery { names: self.names, wait: false })?;
+        let mut out = Out::new();
+        match self.json {
+            true => services.iter().try_for_each(|service| out.json(service))?,
+            false if services.is_empty() => remark(NO_SERVICES),
+            false => {
+                table::print(&mut out, &TREE, &services.iter().zip(outline(&services)).map(row).collect::<Vec<_>>())?;
+            }
+        }
+        out.flush()?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Each name, behind the lines that lead to it; for a pipe, its path.
+fn outline(services: &[Service]) -> Vec<String> {
+    if terminal::width().is_none() {
+        return services.iter().map(|service| service.path.clone()).collect();
+    }
+    let last_children: HashMap<_, _> = services.iter().filter_map(|it| Some((it.parent.as_ref()?, &it.name))).collect();
+    let mut stems: HashMap<&Name, String> = HashMap::new();
+    let mut labels = Vec::new();
+    for Service { name, parent, .. } in services {
+        let (branch, stem) =
+            match parent.as_ref().and_then(|parent| Some((stems.get(parent)?, last_children[parent] == name))) {
+                Some((stem, true)) => (format!("{stem}└─ "), format!("{stem}   ")),
+                Some((stem, false)) => (format!("{stem}├─ "), format!("{stem}│  ")),
+                None => Default::default(),
+            };
+        labels.push(format!("{branch}{name}"));
+        stems.insert(name, stem);
+    }
+    labels
+}
+
+fn row((service, label): (&Service, String)) -> [String; 6] {
+    let now = Timestamp::now();
+    let is_up = service.pid.is_some() || service.state == State::Running;
+    let last = service.last.as_ref().map(|last| {
+        let how = match (last.outcome, last.exit_code, last.signal) {
+            (Outcome::Exited, Some(code), _) => format!("exit {code}"),
+            (Outcome::Exited, _, Some(signal)) => format!("signal {}", Signal(signal)),
+            (Outcome::Stopped, ..) => "stopped".into(),
+            _ => last.detail.clone(),
+        };
+        format!("{how}, {} ago", About(between(last.ended, now)))
+    });
+    let state = if service.ready && !service.healthy { "unhealthy" } else { service.state.word() };
+    [
+        label,
+        style(service).apply_to(state).to_string(),
+        service.pid.map(|pid| pid.to_string()).unwrap_or_default(),
+        service.since.filter(|_| is_up).map(|since| About(between(since, now)).to_string()).unwrap_or_default(),
+        service.restarts.to_string(),
+        last.unwrap_or_default(),
+    ]
+}
+
+fn style(service: &Service) -> Style {
+    match service.state {
+        _ if service.healthy => Style::new().green(),
+        State::Running | State::BackingOff | State::Failed => Style::new().red(),
+        State::Waiting | State::Starting | State::Stopping => Style::new().yellow(),
+        State::Stopped | State::Finished => Style::new().dim(),
+    }
+}

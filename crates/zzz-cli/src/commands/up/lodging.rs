@@ -1,0 +1,80 @@
+//! Finding a home for `zzz up`: the usual one if it is free and can be written, and otherwise a temporary one.
+
+use std::fs::{self, File};
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use zzz_store::durable;
+use zzz_store::home::{self, Home, Lock};
+
+use crate::terminal::remark;
+
+/// Whoever asks whether `zzz up` holds a home has its lock for a moment.
+const LOCK_TRIES: u32 = 5;
+const HELD: &str = "is held by another daemon";
+
+pub struct Lodging {
+    pub home: Home,
+    is_temporary: bool,
+    _lock: Lock,
+}
+
+impl Lodging {
+    pub fn find() -> Result<Self> {
+        let usual = Home::locate();
+        let spares = Home::spares(usual.as_ref().ok());
+        let (why, is_taken) = match usual.and_then(|home| Ok((claim(&home)?, home))) {
+            Ok((Ok(lock), home)) => return Ok(Self { home, is_temporary: false, _lock: lock }),
+            Ok((Err(how), home)) => (format!("{} {how}", home.root().display()), true),
+            Err(error @ home::Error::Newer { .. }) => return Err(error.into()),
+            Err(error) => (error.to_string(), false),
+        };
+        // Other commands look for a spare, which they must not when the usual home is there for them.
+        let unique = &durable::unique_name()?[..12];
+        let private =
+            spares.iter().filter_map(|spare| Home::at(&spare.root().with_file_name(format!("zzz-{unique}"))).ok());
+        for home in spares.iter().filter(|_| !is_taken).cloned().chain(private) {
+            if !home.root().is_symlink()
+                && let Ok(Ok(lock)) = claim(&home)
+            {
+                remark(format_args!("{why}"));
+                remark(format_args!(
+                    "using a private, temporary home, which goes when this ends: ZZZ_HOME={}",
+                    home.root().display()
+                ));
+                return Ok(Self { home, is_temporary: true, _lock: lock });
+            }
+        }
+        bail!("{why}; and there is no temporary folder to write in either, so mount a tmpfs on /tmp");
+    }
+}
+
+/// Or else how it is taken.
+fn claim(home: &Home) -> Result<Result<Lock, &'static str>, home::Error> {
+    home.prepare()?;
+    // Clients that would start a daemon take turns on this too.
+    let _turn = File::open(home.root()).and_then(|turn| turn.lock().map(|()| turn));
+    match home.try_lock()? {
+        None => return Ok(Err(HELD)),
+        Some(lock) if zzz_daemon::has_work_of_its_own(home, &lock) => {
+            return Ok(Err("has services or running jobs of its own"));
+        }
+        Some(_) => {}
+    }
+    for _ in 0..LOCK_TRIES {
+        match home.try_lock_for_up()? {
+            Some(lock) => return Ok(Ok(lock)),
+            None => sleep(Duration::from_millis(2)),
+        }
+    }
+    Ok(Err(HELD))
+}
+
+impl Drop for Lodging {
+    fn drop(&mut self) {
+        if self.is_temporary {
+            let _ = fs::remove_dir_all(self.home.root());
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! `zzz up`: a small parent of a daemon, fit to be process 1.
+//!
+//! The main thread only reaps, hears signals and starts daemons, and never blocks on anything else. Other threads
+//! are clients of whichever daemon there is, or print.
+
+mod console;
+mod lodging;
+mod parent;
+
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use rustix::process::Signal;
+use zzz_api::request::{Apply, DeclarationFile, Session, Trace, Wait};
+use zzz_api::{Client, Starter};
+use zzz_core::name::Tag;
+use zzz_core::queue::Queue;
+use zzz_core::selection::Selection;
+use zzz_core::state::State;
+use zzz_core::time::Time;
+use zzz_import::Purpose;
+use zzz_process::sys::Signals;
+use zzz_store::home::{ConfigFile, Home};
+
+use super::{add, apply, trace};
+use crate::declarations::{self, Format};
+use crate::weave::Line;
+use console::{Console, Voice};
+use lodging::Lodging;
+use parent::{End, Ender, Parent};
+
+/// How long `on-failure` jobs get, when the failure that they tell of ends `zzz up`.
+const HANDLER_PATIENCE_MS: u64 = 10_000;
+const PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files of declarations, supervisord files or Procfiles
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+
+    /// Print each line as it is, with no name or time, and each stream to its own
+    #[arg(long)]
+    raw: bool,
+
+    /// Where a file's name does not tell
+    #[arg(long)]
+    format: Option<Format>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        // First, since process 1 loses a signal that it has made no arrangement for.
+        let signals = Signals::divert(&[Signal::TERM, Signal::INT, Signal::HUP, Signal::CHILD].map(Signal::as_raw))?;
+        let config = ConfigFile::locate();
+        zzz_daemon::read_config(config.as_ref())?;
+        let (files, contents): (Vec<_>, Vec<_>) =
+            declarations::to_apply(&self.files, self.format, Purpose::Up)?.into_iter().unzip();
+        let tops = contents.iter().flat_map(|contents| &contents.declarations).filter_map(|it| it.top());
+        let names = tops.flat_map(|top| top.child.with_descendants()).flat_map(|child| child.names());
+        let width = names.map(|name| name.chars().count()).max().unwrap_or(0);
+        drop(contents);
+
+        let lodging = Lodging::find()?;
+        let session: Tag = zzz_store::durable::unique_name()?.parse().map_err(anyhow::Error::msg)?;
+        let console = Console::start(&lodging.home, self.raw, width)?;
+        let (ender, ends) = Ender::new()?;
+        let (reload, reloads) = mpsc::sync_channel(1);
+        let errands = Errands { home: lodging.home.clone(), session: session.clone(), voice: console.voice(), ender };
+        thread::Builder::new().spawn(move || errands.run(&self, files, &reloads))?;
+
+        let parent = Parent { home: &lodging.home, session, signals, ends, reload, voice: console.voice() };
+        let status = parent.run();
+        console.finish();
+        Ok(ExitCode::from(status?))
+    }
+}
+
+/// All that `zzz up` asks of its daemons.
+#[derive(Clone)]
+struct Errands {
+    home: Home,
+    session: Tag,
+    voice: Voice,
+    ender: Ender,
+}
+
+impl Errands {
+    fn client(&self) -> Client {
+        Client::new(self.home.socket(), LeftToParent)
+    }
+
+    fn run(self, args: &Args, files: Vec<DeclarationFile>, reloads: &mpsc::Receiver<()>) {
+        let begin = || {
+            let after =
+                persist(|| self.client().trace(Trace { limit: Some(1), ..Trace::default() })).pop().map(|it| it.number);
+            let (narrator, judge) = (self.clone(), self.clone());
+            thread::Builder::new().spawn(move || narrator.narrate(after.unwrap_or(0)))?;
+            thread::Builder::new().spawn(move || judge.await_verdict())?;
+            self.apply(files)
+        };
+        if let Err(error) = begin() {
+            return self.ender.end(End { status: 1, why: format!("{error:#}") });
+        }
+        for () in reloads {
+            let files = declarations::to_apply(&args.files, args.format, Purpose::Up);
+            self.voice.say(
+                match files.and_then(|files| self.apply(files.into_iter().map(|(file, _)| file).collect())) {
+                    Ok(changes) if changes.is_empty() => "reloaded: nothing to change".into(),
+                    Ok(changes) => format!("reloaded: {}", changes.join(", ")),
+                    Err(error) => format!("not reloaded: {error:#}"),
+                },
+            );
+        }
+    }
+
+    fn apply(&self, files: Vec<DeclarationFile>) -> Result<Vec<String>> {
+        let up = Some(Session { session: self.session.clone(), surroundings: add::surroundings() });
+        let changes = self.client().apply(&Apply { files, dry_run: false, up })?.changes;
+        Ok(changes.iter().map(|change| ::console::strip_ansi_codes(&apply::describe(change)).into_owned()).collect())
+    }
+
+    /// Says what is decided about each service.
+    fn narrate(self, mut after: u64) {
+        loop {
+            for entry in persist(|| self.client().trace(Trace { after: Some(after), wait: true, ..Trace::default() })) {
+                after = entry.number;
+                if entry.service.is_some() {
+                    self.voice.tell(Line::remark(Time(entry.time.as_microsecond()), trace::story(&entry, |text| text)));
+                }
+            }
+        }
+    }
+
+    fn await_verdict(self) {
+        let verdict = persist(|| self.client().verdict());
+        let select = Selection {
+            queue: Some(Queue::system_name()),
+            states: vec![State::Waiting, State::Running],
+            ..Selection::default()
+        };
+        let _ = self.client().wait(&Wait { select, resume: None, timeout_ms: Some(HANDLER_PATIENCE_MS) });
+        self.ender.end(End { status: verdict.status, why: format!("{} has ended", verdict.name) });
+    }
+}
+
+fn persist<T>(ask: impl Fn() -> Result<T, zzz_api::Error>) -> T {
+    loop {
+        match ask() {
+            Ok(answer) => return answer,
+            Err(_) => thread::sleep(PAUSE),
+        }
+    }
+}
+
+/// Only the main thread starts a daemon.
+struct LeftToParent;
+
+impl Starter for LeftToParent {
+    fn start(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn on_stopped(&self) {}
+}
+
+/// Wakes a thread that is in `poll`.
+struct Bell(UnixStream);
+
+impl Bell {
+    /// With the end to poll.
+    fn new() -> std::io::Result<(Self, UnixStream)> {
+        let (rope, bell) = UnixStream::pair()?;
+        rope.set_nonblocking(true).and(bell.set_nonblocking(true)).map(|()| (Self(rope), bell))
+    }
+
+    fn ring(&self) {
+        let _ = rustix::net::send(&self.0, &[0], rustix::net::SendFlags::NOSIGNAL);
+    }
+}

@@ -1,0 +1,174 @@
+//! The main thread of `zzz up`: it reaps, hears signals, and keeps a daemon going until that has stopped everything.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
+use zzz_core::name::Tag;
+use zzz_process::sys::Signals;
+use zzz_store::home::Home;
+
+use super::Bell;
+use super::console::Voice;
+
+/// After a daemon has failed by itself, as on a damaged ledger, and not been killed or stopped.
+const RETRY: Duration = Duration::from_secs(1);
+/// So many of those in a row, with no good stretch between them, end `zzz up`.
+const MOST_FAILURES: u32 = 3;
+const GOOD_STRETCH: Duration = Duration::from_secs(10);
+/// For the nursery, which goes once its keepers have. Any other child is a stranger's orphan, and may stay.
+const LAST_CHILDREN: Duration = Duration::from_secs(1);
+
+pub struct End {
+    pub status: u8,
+    pub why: String,
+}
+
+/// How another thread ends `zzz up`.
+#[derive(Clone)]
+pub struct Ender(mpsc::Sender<End>, Arc<Bell>);
+
+pub struct Ends(mpsc::Receiver<End>, UnixStream);
+
+impl Ender {
+    pub fn new() -> io::Result<(Self, Ends)> {
+        let ((sender, receiver), (bell, rung)) = (mpsc::channel(), Bell::new()?);
+        Ok((Self(sender, Arc::new(bell)), Ends(receiver, rung)))
+    }
+
+    pub fn end(&self, end: End) {
+        let _ = self.0.send(end);
+        self.1.ring();
+    }
+}
+
+pub struct Parent<'a> {
+    pub home: &'a Home,
+    pub session: Tag,
+    pub signals: Signals,
+    pub ends: Ends,
+    pub reload: mpsc::SyncSender<()>,
+    pub voice: Voice,
+}
+
+struct Daemon {
+    pid: Pid,
+    began: Instant,
+    leash: UnixStream,
+    pulls: usize,
+}
+
+/// How far `zzz up` has got with ending.
+#[derive(Default)]
+struct Ending {
+    status: Option<u8>,
+    /// Once to stop everything, and twice to do so at once.
+    pulls: usize,
+}
+
+impl Parent<'_> {
+    /// Gives the status to exit with.
+    pub fn run(mut self) -> Result<u8> {
+        // The nursery of a daemon that is killed is then still ours to wait for.
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        // By its path, so that the next daemon is whichever build is installed by then.
+        let program = std::env::current_exe()?;
+        let (mut ending, mut failures) = (Ending::default(), 0);
+        while failures < MOST_FAILURES {
+            let mut daemon = self.spawn(&program, ending.pulls)?;
+            let exit = loop {
+                if let (Some(exit), _) = reap(Some(daemon.pid)) {
+                    break exit;
+                }
+                self.listen(&mut ending, None)?;
+                let _ = daemon.leash.write_all(&[0, 0][daemon.pulls..ending.pulls]);
+                daemon.pulls = ending.pulls;
+            };
+            // It answers on its leash once everything has stopped.
+            if daemon.leash.set_nonblocking(true).and_then(|()| daemon.leash.read_exact(&mut [0])).is_ok() {
+                self.outlast_children(&mut ending, Some(LAST_CHILDREN))?;
+                return Ok(ending.status.unwrap_or(0));
+            }
+            let has_failed = exit.exit_status().is_some_and(|code| code != 0);
+            failures = if daemon.began.elapsed() < GOOD_STRETCH { failures } else { 0 } + u32::from(has_failed);
+            if failures < MOST_FAILURES {
+                self.voice.say("the daemon has gone; starting another, which adopts what is running".into());
+                self.listen(&mut ending, Some(if has_failed { RETRY } else { Duration::ZERO }))?;
+            }
+        }
+        self.voice.say("no daemon will stay up; stopping everything".into());
+        ending.pulls = ending.pulls.max(1);
+        zzz_process::signal_descendants(Signal::TERM);
+        self.outlast_children(&mut ending, None).map(|()| 1)
+    }
+
+    fn spawn(&self, program: &Path, pulls: usize) -> Result<Daemon> {
+        let (mut leash, theirs) = UnixStream::pair()?;
+        leash.write_all(&[0, 0][..pulls])?;
+        let theirs = OwnedFd::from(theirs);
+        let start = |program: &Path| {
+            let mut daemon = Command::new(program);
+            daemon.args(["daemon", "run", "--up", &self.session]).env("ZZZ_HOME", self.home.root());
+            // In a group of its own, so that a Ctrl-C reaches only this process.
+            daemon.stdin(theirs.try_clone()?).stdout(Stdio::null()).process_group(0).spawn()
+        };
+        let child = start(program).or_else(|_| start("/proc/self/exe".as_ref())).context("cannot start a daemon")?;
+        Ok(Daemon { pid: Pid::from_child(&child), began: Instant::now(), leash, pulls })
+    }
+
+    /// Waits for a signal, or for another thread to end it all.
+    fn listen(&mut self, ending: &mut Ending, patience: Option<Duration>) -> io::Result<()> {
+        let mut polled =
+            [self.signals.as_fd(), self.ends.1.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        rustix::io::retry_on_intr(|| poll(&mut polled, patience.and_then(|it| it.try_into().ok()).as_ref()))?;
+        for signal in self.signals.take_all().filter_map(Signal::from_named_raw) {
+            match signal {
+                Signal::HUP if ending.pulls == 0 => _ = self.reload.try_send(()),
+                Signal::TERM | Signal::INT => {
+                    self.voice.say(
+                        if ending.pulls == 0 { "stopping; a second signal hurries" } else { "killing what is left" }
+                            .into(),
+                    );
+                    ending.pulls = (ending.pulls + 1).min(2);
+                }
+                _ => {}
+            }
+        }
+        let _ = self.ends.1.read(&mut [0; 8]);
+        if let Some(End { status, why }) = self.ends.0.try_iter().next().filter(|_| ending.pulls == 0) {
+            self.voice.say(format!("{why}; stopping, to exit with status {status}"));
+            *ending = Ending { status: Some(status), pulls: 1 };
+        }
+        Ok(())
+    }
+
+    fn outlast_children(&mut self, ending: &mut Ending, patience: Option<Duration>) -> Result<()> {
+        let until = patience.map(|patience| Instant::now() + patience);
+        while reap(None).1 && until.is_none_or(|until| Instant::now() < until) {
+            if ending.pulls > 1 && until.is_none() {
+                zzz_process::signal_descendants(Signal::KILL);
+            }
+            self.listen(ending, until.map(|until| until.saturating_duration_since(Instant::now())))?;
+        }
+        Ok(())
+    }
+}
+
+/// Reaps every child that has ended. Gives how `daemon` did, if it is one of them, and whether any child is left.
+fn reap(daemon: Option<Pid>) -> (Option<WaitStatus>, bool) {
+    let mut exit = None;
+    loop {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Ok(Some((pid, status))) => exit = exit.or((Some(pid) == daemon).then_some(status)),
+            left => return (exit, left.is_ok()),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Several services' logs as one stream of whole lines, in the order in which they were written.
+//!
+//! It reads from disk at its reader's pace, so a reader that stalls costs no memory and holds up no service.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::{Duration, Instant};
+
+use console::{Color, Style};
+use zzz_core::name::Name;
+use zzz_core::time::Time;
+use zzz_core::units::Size;
+use zzz_process::output::{Origin, Piece, Reader, Stream};
+
+use crate::terminal::local;
+
+/// Taken from one log in one round, so that a flood from one service hides no other.
+const SHARE: usize = 64 << 10;
+/// A longer line is broken.
+const MAX_LINE_BYTES: usize = 1 << 20;
+/// The start of a line is shown after this long without its end, since it may be a prompt.
+pub const LINE_PATIENCE: Duration = Duration::from_millis(500);
+const COLOURS: [Color; 5] = [Color::Cyan, Color::Yellow, Color::Green, Color::Magenta, Color::Blue];
+
+pub struct Line {
+    pub at: Time,
+    /// None for a remark of zzz's own.
+    pub service: Option<Name>,
+    pub stream: Stream,
+    /// Without its newline.
+    pub text: Vec<u8>,
+}
+
+impl Line {
+    pub fn remark(at: Time, text: String) -> Self {
+        Self { at, service: None, stream: Stream::Stderr, text: text.into_bytes() }
+    }
+}
+
+#[derive(Default)]
+pub struct Weave {
+    strands: BTreeMap<Name, Strand>,
+    pub width: usize,
+}
+
+struct Strand {
+    reader: Reader,
+    colour: Color,
+    /// For each stream, a line that has begun.
+    begun: [Option<(Origin, Instant, Vec<u8>)>; 2],
+    may_have_grown: bool,
+}
+
+impl Weave {
+    pub fn has(&self, name: &Name) -> bool {
+        self.strands.contains_key(name)
+    }
+
+    pub fn add(&mut self, name: Name, reader: Reader) {
+        let colour = COLOURS[self.strands.len() % COLOURS.len()];
+        self.strands.insert(name, Strand { reader, colour, begun: Default::default(), may_have_grown: true });
+    }
+
+    /// With no name, any may have.
+    pub fn has_grown(&mut self, name: Option<&Name>) {
+        match name {
+            Some(name) => self.strands.get_mut(name).into_iter().for_each(|strand| strand.may_have_grown = true),
+            None => self.strands.values_mut().for_each(|strand| strand.may_have_grown = true),
+        }
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.strands.values().any(|strand| strand.may_have_grown)
+    }
+
+    pub fn has_begun_line(&self) -> bool {
+        self.strands.values().any(|strand| strand.begun.iter().any(Option::is_some))
+    }
+
+    /// One round of reading. A line that has not ended is given too, once it is older than `patience`.
+    pub fn read(&mut self, mut lines: Vec<Line>, patience: Duration) -> Vec<Line> {
+        for (name, strand) in &mut self.strands {
+            strand.read(name, patience, &mut lines);
+        }
+        lines.sort_by_key(|line| line.at);
+        let widths = lines.iter().filter_map(|line| line.service.as_ref()).map(|name| name.chars().count());
+        self.width = widths.fold(self.width, usize::max);
+        lines
+    }
+
+    /// What goes before a line: its time, and whose it is.
+    pub fn label(&self, line: &Line) -> String {
+        let colour = line.service.as_ref().and_then(|name| self.strands.get(name)).map(|strand| strand.colour);
+        let style = colour.map_or_else(|| Style::new().for_stderr().bold(), |colour| Style::new().fg(colour));
+        let (time, name) = (local(line.at.into(), "%T%.3f"), line.service.as_deref().unwrap_or("zzz"));
+        format!("{} ", style.apply_to(format_args!("{time} {name:width$} |", width = self.width)))
+    }
+}
+
+impl Strand {
+    fn read(&mut self, name: &Name, patience: Duration, lines: &mut Vec<Line>) {
+        let line = |(origin, _, text): (Origin, Instant, Vec<u8>)| Line {
+            at: Time(origin.at),
+            service: Some(name.clone()),
+            stream: origin.stream,
+            text,
+        };
+        let (begun, mut taken) = (&mut self.begun, 0);
+        let mut take = |piece: Piece<'_>| {
+            match piece {
+                _ if taken >= SHARE => return Err(io::ErrorKind::WouldBlock.into()),
+                Piece::Cut(bytes) => {
+                    lines.extend(begun.iter_mut().filter_map(Option::take).map(line));
+                    lines.push(Line::remark(
+                        Time(0),
+                        format!("{name}: {} of its output was rotated away before it could be shown", Size(bytes)),
+                    ));
+                }
+                Piece::Output(origin, bytes) => {
+                    taken += bytes.len();
+                    let begun = &mut begun[usize::from(origin.stream == Stream::Stderr)];
+                    lines.extend(begun.take_if(|(earlier, ..)| earlier.attempt != origin.attempt).map(line));
+                    for part in bytes.split_inclusive(|&byte| byte == b'\n') {
+                        let (latest, _, text) = begun.get_or_insert_with(|| (origin, Instant::now(), Vec::new()));
+                        *latest = origin;
+                        text.extend(part.strip_suffix(b"\n").unwrap_or(part));
+                        lines.extend(
+                            begun.take_if(|(.., text)| part.ends_with(b"\n") || text.len() >= MAX_LINE_BYTES).map(line),
+                        );
+                    }
+                }
+            }
+            Ok(())
+        };
+        if self.may_have_grown {
+            self.may_have_grown =
+                self.reader.read(&mut take).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+        }
+        let is_overdue =
+            |(_, since, _): &mut (Origin, Instant, Vec<u8>)| !self.may_have_grown && since.elapsed() >= patience;
+        lines.extend(self.begun.iter_mut().filter_map(|begun| begun.take_if(is_overdue)).map(line));
+    }
+}

@@ -1,0 +1,120 @@
+//! Declarations and services: running their fold, and storing, tracing and passing on what it decides.
+
+use std::sync::Arc;
+
+use zzz_api::FaultKind;
+use zzz_core::life::Generation;
+use zzz_core::name::Name;
+use zzz_core::object::Hash;
+use zzz_core::surroundings::Inheritance;
+use zzz_service::{Halt, Hand, News, Order, Services, Turn};
+use zzz_store::ledger::{self, Receipt};
+
+use super::Batch;
+use crate::application::Application;
+use crate::attempts::{Message, Subject};
+use crate::error::Result;
+use crate::launch::{ServiceLaunch, service_intent};
+use crate::login;
+
+pub enum ServiceEvent {
+    News(Name, Generation, News),
+    /// A writer has taken over. These units have lost their processes, and only this run of `zzz up` goes on.
+    TakeOver {
+        lost: Vec<Name>,
+        session: Option<String>,
+    },
+    Halt(Halt),
+}
+
+/// The services as this batch has changed them.
+pub struct Draft {
+    services: Services,
+    turn: Turn,
+}
+
+impl Batch<'_> {
+    fn draft(&mut self) -> &mut Draft {
+        self.draft.get_or_insert_with(|| Draft {
+            services: Services::clone(&self.services),
+            turn: Turn::new(self.now, self.clock.epoch().clone()),
+        })
+    }
+
+    pub fn hear(&mut self, event: ServiceEvent) -> ledger::Result<()> {
+        let Draft { services, turn } = self.draft();
+        match event {
+            ServiceEvent::News(name, generation, news) => services.hear(&name, generation, news, turn),
+            ServiceEvent::Halt(how) => services.halt(how),
+            ServiceEvent::TakeOver { lost, session } => {
+                services.end_sessions(session.as_deref(), turn);
+                lost.iter().for_each(|unit| services.reboot(unit, turn));
+                let plan = self.plan_queues(&[], |source| source.is_of_session_but(session.as_deref()))?;
+                self.change_queues(plan.unwrap_or_default())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn ask(&mut self, hand: Hand, names: &[String]) -> Result<()> {
+        let Draft { services, turn } = self.draft();
+        Ok(services.ask(hand, names, turn).map_err(|unknown| FaultKind::NotFound.with(unknown))?)
+    }
+
+    pub(super) fn declare(
+        &mut self,
+        Application { files, queues, objects, is_dry_run }: Application,
+    ) -> Result<Receipt> {
+        let refuse = |why| FaultKind::Refused.with(format_args!("nothing was changed: {why}"));
+        let plan =
+            self.plan_queues(&queues, |source| files.iter().any(|file| file.source == *source))?.map_err(refuse)?;
+        let of_services = self.draft().services.differences(&files).map_err(refuse)?;
+        let differences = plan.iter().filter_map(|change| change.difference()).chain(of_services).collect();
+        if !is_dry_run {
+            objects.iter().try_for_each(|object| self.ledger.keep(object).map(drop))?;
+            self.change_queues(plan)?;
+            let Draft { services, turn } = self.draft();
+            services.apply(&files, turn);
+        }
+        Ok(Receipt { differences, ..Receipt::default() })
+    }
+
+    /// Once in each batch, after its requests.
+    pub fn settle_services(&mut self) -> ledger::Result<()> {
+        if self.services.deadline().is_some_and(|due| due <= self.now.steady) {
+            self.draft();
+        }
+        let Some(Draft { mut services, mut turn }) = self.draft.take() else { return Ok(()) };
+        services.settle(&mut turn);
+        let mut has_changed = false;
+        for (was, is) in services.changed_since(&self.services) {
+            self.ledger.set_unit(was.map(|unit| &unit.record), is.map(|unit| &unit.record))?;
+            has_changed = true;
+        }
+        if has_changed {
+            self.ledger.set_clock(self.clock.reading(self.now))?;
+        }
+        turn.entries.iter().try_for_each(|entry| self.record(entry))?;
+        for alert in turn.alerts {
+            let surroundings = alert.surroundings.map_or_else(|| self.ledger.keep(login::object()), Ok)?;
+            self.add_follower(alert.job, surroundings, None, &format!("on-failure of service {}", alert.service))?;
+        }
+        for order in turn.orders {
+            let message = match order {
+                Order::Steer(name, intent) => Message::Steer(Subject::Service(name), service_intent(intent)),
+                Order::Start(start) => {
+                    let inheritance = self.inheritance(start.surroundings)?;
+                    Message::StartService(Box::new(ServiceLaunch { start, inheritance }))
+                }
+            };
+            self.effects.for_services.push(message);
+        }
+        self.services = Arc::new(services);
+        self.effects.services = Some(Arc::clone(&self.services));
+        Ok(())
+    }
+
+    fn inheritance(&mut self, surroundings: Option<Hash>) -> ledger::Result<Arc<Inheritance>> {
+        surroundings.map_or_else(|| Ok(login::inheritance()), |hash| self.objects.inheritance(&*self.ledger, hash))
+    }
+}

@@ -1,0 +1,183 @@
+//! Finding out about a service: which process is its main one, when it is ready, and whether it stays well.
+//!
+//! It only reports. What follows from that is [`Watch`](crate::watch::Watch)'s to say.
+
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use regex_lite::Regex;
+use rustix::process::Pid;
+use serde_bytes::ByteBuf;
+
+use super::probe::{self, Begun, Running, Verdict};
+use super::spawn::path;
+use crate::account::{self, Account};
+use crate::identity::{Process, Stat};
+use crate::output::Stream;
+use crate::protocol::Exit;
+use crate::service::{Health, Probe, Readiness};
+
+/// Until it is ready it is looked at after a tenth of the time that it has taken so far, within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Only this much of a line is matched.
+const MAX_LINE_BYTES: usize = 8 << 10;
+
+pub enum Finding {
+    Main(Process),
+    Ready,
+    /// Why the latest probe failed, or that it passed.
+    Probed(Verdict),
+    Unwell(String),
+}
+
+pub struct Vigil {
+    /// Until it has been read.
+    pid_file: Option<ByteBuf>,
+    /// None once it is ready.
+    awaited: Option<Sign>,
+    health: Option<Health>,
+    misses: u32,
+    probe: Option<Running>,
+    look_at: Option<Duration>,
+}
+
+enum Sign {
+    Notification,
+    Probe(Probe),
+    /// With the unfinished line of each stream.
+    Line(Box<Regex>, [Vec<u8>; 2]),
+    Time(Duration),
+    Never,
+}
+
+impl Vigil {
+    pub fn new(ready: Readiness, health: Option<Health>, pid_file: Option<ByteBuf>) -> Result<Self, String> {
+        let awaited = Some(match ready {
+            Readiness::Notified => Sign::Notification,
+            Readiness::Probe(probe) => Sign::Probe(probe),
+            Readiness::Line(pattern) => {
+                Sign::Line(Box::new(Regex::new(&pattern).map_err(|error| error.to_string())?), Default::default())
+            }
+            Readiness::UpFor(time) => Sign::Time(time),
+            Readiness::Never => Sign::Never,
+        });
+        Ok(Self { pid_file, awaited, health, misses: 0, probe: None, look_at: Some(Duration::ZERO) })
+    }
+
+    pub fn seeks_main(&self) -> bool {
+        self.pid_file.is_some()
+    }
+
+    pub fn deadline(&self) -> Option<Duration> {
+        self.probe.as_ref().map(|probe| probe.until).or(self.look_at)
+    }
+
+    pub fn pipes(&self) -> [Option<BorrowedFd<'_>>; 2] {
+        self.probe.as_ref().map_or([None, None], Running::pipes)
+    }
+
+    pub fn reaped(&mut self, pid: Pid, exit: Exit) {
+        self.probe.iter_mut().filter(|probe| probe.pid() == pid).for_each(|probe| probe.exited(exit));
+    }
+
+    /// Says whether one was running.
+    pub fn call_off_probe(&mut self) -> bool {
+        self.probe.take().is_some()
+    }
+
+    /// The service is being stopped, so there is nothing more to find out.
+    pub fn end(&mut self) {
+        (self.pid_file, self.health, self.probe) = (None, None, None);
+        self.awaited.take_if(|sign| !matches!(sign, Sign::Time(Duration::ZERO)));
+        self.look_at = None;
+    }
+
+    pub fn notified(&mut self) {
+        if matches!(self.awaited, Some(Sign::Notification)) {
+            self.has_sign();
+        }
+    }
+
+    pub fn read(&mut self, stream: Stream, output: &[u8]) {
+        let Some(Sign::Line(pattern, lines)) = &mut self.awaited else { return };
+        let line = &mut lines[usize::from(stream == Stream::Stderr)];
+        for piece in output.split_inclusive(|&byte| byte == b'\n') {
+            line.extend(&piece[..piece.len().min(MAX_LINE_BYTES - line.len())]);
+            if piece.ends_with(b"\n") {
+                if pattern.is_match(String::from_utf8_lossy(line).trim_end_matches(['\r', '\n'])) {
+                    return self.has_sign();
+                }
+                line.clear();
+            }
+        }
+    }
+
+    fn has_sign(&mut self) {
+        (self.awaited, self.look_at) = (Some(Sign::Time(Duration::ZERO)), Some(Duration::ZERO));
+    }
+
+    /// Whether it has said that it is ready, which a look has yet to report.
+    pub fn has_had_sign(&self) -> bool {
+        !self.seeks_main() && matches!(self.awaited, Some(Sign::Time(Duration::ZERO)))
+    }
+
+    /// Call it until it finds nothing.
+    pub fn look(&mut self, now: Duration, account: Option<&Account>) -> Option<Finding> {
+        if let Some(probe) = &mut self.probe {
+            return probe.verdict(now).map(|verdict| self.conclude(verdict, now));
+        }
+        self.look_at.take_if(|at| *at <= now)?;
+        if let Some(file) = &self.pid_file {
+            let main = named_child(file, account);
+            self.look_at = Some(if main.is_some() { now } else { soon(now) });
+            return main.inspect(|_| self.pid_file = None).map(Finding::Main);
+        }
+        let probe = match &self.awaited {
+            None => &self.health.as_ref()?.probe,
+            Some(Sign::Probe(probe)) => probe,
+            Some(Sign::Time(time)) if *time <= now => return Some(self.conclude(Ok(()), now)),
+            Some(Sign::Time(time)) => {
+                self.look_at = Some(*time);
+                return None;
+            }
+            Some(Sign::Notification | Sign::Line(..) | Sign::Never) => return None,
+        };
+        match probe::begin(probe, now) {
+            Begun::Over(verdict) => return Some(self.conclude(verdict, now)),
+            Begun::Running(running) => self.probe = Some(running),
+        }
+        None
+    }
+
+    fn conclude(&mut self, verdict: Verdict, now: Duration) -> Finding {
+        self.probe = None;
+        if self.awaited.is_some() && verdict.is_err() {
+            self.look_at = Some(soon(now));
+            return Finding::Probed(verdict);
+        }
+        self.look_at = self.health.as_ref().map(|health| now + health.interval);
+        self.misses = if verdict.is_ok() { 0 } else { self.misses + 1 };
+        match (self.awaited.take(), verdict) {
+            (Some(_), _) => Finding::Ready,
+            (None, Err(why)) if self.health.as_ref().is_some_and(|health| self.misses >= health.misses) => {
+                Finding::Unwell(match self.misses {
+                    1 => why,
+                    misses => format!("{why}, {misses} times in a row"),
+                })
+            }
+            (None, verdict) => Finding::Probed(verdict),
+        }
+    }
+}
+
+fn soon(now: Duration) -> Duration {
+    now + (now / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+}
+
+/// A process that has forked away is this keeper's child. Any other in the file is stale, or a lie.
+fn named_child(file: &[u8], account: Option<&Account>) -> Option<Process> {
+    let text = account::read(account, path(file), 64).ok()?;
+    let stat = Stat::of(String::from_utf8_lossy(&text).split_whitespace().next()?.parse().ok()?).ok()?;
+    (stat.parent == rustix::process::getpid().as_raw_pid()).then_some(stat.process)
+}

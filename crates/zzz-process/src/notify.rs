@@ -1,0 +1,98 @@
+//! The sd_notify protocol: datagrams of `NAME=value` lines, by which a program speaks of itself to its keeper.
+//!
+//! The socket is abstract, so that a program run as another user can reach it without entering the home. Anyone can
+//! send to it, so only those who could have killed the program anyway are heard.
+
+use std::ffi::OsStr;
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::time::Duration;
+
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+
+use crate::{sys, tree};
+
+pub const VARIABLE: &str = "NOTIFY_SOCKET";
+/// As systemd has it.
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+/// `address` is the value of [`VARIABLE`].
+pub fn send(address: &OsStr, message: &str) -> io::Result<()> {
+    let address = match address.as_bytes() {
+        [b'@', name @ ..] => SocketAddr::from_abstract_name(name)?,
+        _ => SocketAddr::from_pathname(address)?,
+    };
+    UnixDatagram::unbound()?.send_to_addr(message.as_bytes(), &address).map(drop)
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Word {
+    Ready,
+    Alive,
+    AliveEvery(Duration),
+    Extend(Duration),
+    Unwell,
+    Says(String),
+}
+
+pub(crate) struct Listener {
+    socket: UnixDatagram,
+    users: [u32; 3],
+}
+
+impl Listener {
+    /// Adds the variables that tell a program of it to `env`.
+    pub fn new(user: Option<u32>, keep_alive: Option<Duration>, env: &mut Vec<u8>) -> io::Result<Self> {
+        let name = format!("zzz-{}", sys::random_name()?);
+        let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+        rustix::net::sockopt::set_socket_passcred(&socket, true)?;
+        env.extend(format!("{VARIABLE}=@{name}\0").bytes());
+        keep_alive.iter().for_each(|interval| env.extend(format!("WATCHDOG_USEC={}\0", interval.as_micros()).bytes()));
+        Ok(Self { socket, users: [0, rustix::process::geteuid().as_raw(), user.unwrap_or(0)] })
+    }
+
+    /// What the next datagram says; None if there is none. Descriptors that come with it are closed, which is all
+    /// that a `BARRIER=1` asks.
+    pub fn receive(&self) -> Option<Vec<Word>> {
+        let mut text = [0; MAX_MESSAGE_BYTES];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+        let length =
+            rustix::net::recvmsg(&self.socket, &mut [IoSliceMut::new(&mut text)], &mut control, flags).ok()?.bytes;
+        let is_heard = control.drain().any(|message| match message {
+            RecvAncillaryMessage::ScmCredentials(sender) => {
+                self.users.contains(&sender.uid.as_raw()) || tree::is_own_descendant(sender.pid.as_raw_pid())
+            }
+            _ => false,
+        });
+        Some(String::from_utf8_lossy(&text[..length]).lines().filter(|_| is_heard).filter_map(word).collect())
+    }
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+fn word(line: &str) -> Option<Word> {
+    Some(match line.split_once('=')? {
+        ("READY", "1") => Word::Ready,
+        ("WATCHDOG", "1") => Word::Alive,
+        ("WATCHDOG", "trigger") => Word::Unwell,
+        ("WATCHDOG_USEC", micros) => Word::AliveEvery(Duration::from_micros(micros.parse().ok()?)),
+        ("EXTEND_TIMEOUT_USEC", micros) => Word::Extend(Duration::from_micros(micros.parse().ok()?)),
+        ("STATUS", text) => Word::Says(one_line(text)),
+        _ => return None,
+    })
+}
+
+/// A program's own words, made fit to be quoted on a terminal.
+pub(crate) fn one_line(text: &str) -> String {
+    text.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(200).collect()
+}

@@ -1,0 +1,286 @@
+//! All the units of a home, and what is decided between them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use zzz_core::declaration::Source;
+use zzz_core::life::Generation;
+use zzz_core::name::Name;
+use zzz_core::time::Steady;
+use zzz_core::trace::Note;
+use zzz_core::words::probably_meant;
+use zzz_supervisor::Event;
+
+use crate::plan::Member;
+use crate::turn::{Hand, Intent, News, Turn};
+use crate::unit::Unit;
+
+/// How long a unit has been spawned before those of a lower priority start. It lets even a script get going first.
+const HEAD_START: Duration = Duration::from_millis(50);
+
+/// Cloning it is cheap, and a clone shares each unit until that changes.
+#[derive(Clone, Debug, Default)]
+pub struct Services {
+    pub(crate) units: BTreeMap<Name, Arc<Unit>>,
+    /// It lasts as long as this daemon, and is not stored.
+    halt: Option<Halt>,
+    deadline: Option<Steady>,
+    has_head_start: bool,
+    running: u64,
+}
+
+/// How far a daemon has got with stopping everything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Halt {
+    BootNothing,
+    /// One unit at a time, the last to have started first.
+    InOrder,
+    AtOnce,
+}
+
+/// Why a unit has not been booted.
+pub(crate) enum Obstacle<'a> {
+    Halt,
+    /// A service that another unit used to have, and is still stopping.
+    Namesake(&'a Name),
+    Neighbour(&'a Name),
+}
+
+impl Services {
+    pub fn new(units: impl IntoIterator<Item = Unit>, halt: Option<Halt>) -> Self {
+        let units = units.into_iter().map(|unit| (unit.record.name.clone(), Arc::new(unit))).collect();
+        Self { units, halt, ..Self::default() }
+    }
+
+    pub fn units(&self) -> impl Iterator<Item = &Unit> {
+        self.units.values().map(|unit| &**unit)
+    }
+
+    /// By source, and then as they are written.
+    pub fn in_order(&self) -> Vec<&Unit> {
+        let mut units: Vec<_> = self.units().collect();
+        units.sort_by_key(|unit| (&unit.record.source, unit.record.position));
+        units
+    }
+
+    /// Each unit that is not as it was in `earlier`: as it was, and as it is.
+    pub fn changed_since<'a>(
+        &'a self,
+        earlier: &'a Self,
+    ) -> impl Iterator<Item = (Option<&'a Unit>, Option<&'a Unit>)> {
+        let gone = earlier.units.iter().filter(|(name, _)| !self.units.contains_key(*name));
+        let changed = self.units.iter().map(|(name, unit)| (earlier.units.get(name), unit));
+        let changed = changed.filter(|(was, is)| !was.is_some_and(|was| Arc::ptr_eq(was, is)));
+        gone.map(|(_, was)| (Some(&**was), None)).chain(changed.map(|(was, is)| (was.map(|was| &**was), Some(&**is))))
+    }
+
+    /// When [`settle`](Self::settle) next has something to do unasked.
+    pub fn deadline(&self) -> Option<Steady> {
+        self.deadline
+    }
+
+    /// How many services had a process when they last settled.
+    pub fn running(&self) -> u64 {
+        self.running
+    }
+
+    pub fn halting(&self) -> Option<Halt> {
+        self.halt
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.units().all(|unit| unit.record.tree.is_none())
+    }
+
+    /// Whether something is on its way up or down, and will get there without being asked.
+    pub fn is_in_motion(&self) -> bool {
+        let mut runs = self.units().flat_map(|unit| unit.record.runs());
+        self.has_head_start || runs.any(|(_, run)| run.ready.is_none() || run.intent != Intent::Run)
+    }
+
+    /// The members that a name means: a service or a supervisor, all the instances of one, or all with that label.
+    pub fn find(&self, name: &str) -> Result<Vec<(&Unit, &Member)>, String> {
+        let units = self.in_order();
+        let all = || {
+            let declared = units.iter().filter(|unit| !unit.record.is_leaving);
+            declared.flat_map(|&unit| unit.plan.members.iter().map(move |member| (unit, member)))
+        };
+        let is_named = |member: &Member| [&*member.name, &member.child.name, member.place()].contains(&name);
+        let is_labelled =
+            |member: &Member| member.service().is_some_and(|it| it.labels.iter().any(|label| **label == *name));
+        let mut found: Vec<_> = all().filter(|(_, member)| is_named(member)).collect();
+        if found.is_empty() {
+            found.extend(all().filter(|(_, member)| is_labelled(member)));
+        }
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        let meant = probably_meant(name, all().map(|(_, member)| &*member.child.name));
+        let meant = meant.map(|meant| format!(" (did you mean {meant}?)")).unwrap_or_default();
+        Err(format!("there is no service named {name}{meant}; `zzz tree` lists them"))
+    }
+
+    pub(crate) fn unit(&mut self, name: &Name) -> Option<&mut Unit> {
+        self.units.get_mut(name).map(Arc::make_mut)
+    }
+
+    pub fn hear(&mut self, service: &Name, generation: Generation, news: News, turn: &mut Turn) {
+        let run = |unit: &Unit| Some(unit.record.lives.get(service)?.run.as_ref()?.generation);
+        if let Some(unit) = self.units.values_mut().find(|unit| run(unit) == Some(generation)) {
+            Arc::make_mut(unit).hear(service, news, turn);
+        }
+    }
+
+    /// For all of the names, or if one means nothing, for none.
+    pub fn ask(&mut self, hand: Hand, names: &[String], turn: &mut Turn) -> Result<(), String> {
+        let found = names.iter().map(|name| self.find(name)).collect::<Result<Vec<_>, _>>()?;
+        let mut asked: Vec<_> =
+            found.concat().into_iter().map(|(unit, member)| (unit.record.name.clone(), member.clone())).collect();
+        if hand == Hand::Stop {
+            asked.reverse();
+        }
+        asked
+            .iter()
+            .for_each(|(unit, member)| self.unit(unit).into_iter().for_each(|unit| unit.ask(hand, member, turn)));
+        Ok(())
+    }
+
+    /// Its processes were all taken away from outside. That is no failure of theirs, so it starts afresh and in order.
+    pub fn reboot(&mut self, unit: &Name, turn: &mut Turn) {
+        let Some(unit) = self.unit(unit) else { return };
+        unit.forget_starts_by_hand();
+        unit.shut_down(Event::Shutdown, Note::new("reboot", "its processes have all been lost"), turn);
+    }
+
+    pub fn halt(&mut self, how: Halt) {
+        self.halt = self.halt.max(Some(how));
+    }
+
+    /// Does all that can be done now. Call it after any other step, and at the deadline.
+    pub fn settle(&mut self, turn: &mut Turn) {
+        let is_due = |unit: &Unit| unit.deadline().is_some_and(|at| at <= turn.now.steady);
+        for unit in self.units.values_mut().filter(|unit| is_due(unit)).collect::<Vec<_>>() {
+            Arc::make_mut(unit).tell(Event::Tick, Note::new("due", "its wait is over"), turn);
+        }
+        self.wind_down(turn);
+        self.units.retain(|_, unit| !unit.record.is_leaving || unit.record.tree.is_some());
+        self.reshape(turn);
+        let head_start = self.boot(turn);
+        self.running = self.units().flat_map(|unit| unit.record.runs()).count() as u64;
+        self.has_head_start = head_start.is_some();
+        self.deadline = self.units().filter_map(Unit::deadline).chain(head_start).min();
+    }
+
+    fn wind_down(&mut self, turn: &mut Turn) {
+        let why = || Note::new("halt", "everything is being stopped");
+        let is_killed = |unit: &Unit| {
+            unit.record.runs().all(|(_, run)| run.intent == Intent::Kill) && unit.record.live_tree().is_none()
+        };
+        match self.halt {
+            None | Some(Halt::BootNothing) => {}
+            Some(Halt::AtOnce) => {
+                for unit in self.units.values_mut().filter(|unit| !is_killed(unit)).map(Arc::make_mut) {
+                    unit.forget_starts_by_hand();
+                    unit.shut_down(Event::Kill, why(), turn);
+                }
+            }
+            Some(Halt::InOrder) => {
+                let mut up: Vec<_> =
+                    self.units.values_mut().filter_map(|unit| Some((unit.record.tree.as_ref()?.turn, unit))).collect();
+                up.sort_unstable_by_key(|&(number, _)| Reverse(number));
+                for (_, unit) in up {
+                    if unit.record.live_tree().is_some() {
+                        Arc::make_mut(unit).forget_starts_by_hand();
+                        Arc::make_mut(unit).shut_down(Event::Shutdown, why(), turn);
+                    }
+                    if unit.record.tree.is_some() {
+                        break;
+                    }
+                }
+            }
+        }
+    }
+
+    /// The services that are still stopping in a unit that no longer has them.
+    fn strays(&self) -> Vec<(&Name, &Name)> {
+        let is_changing =
+            |unit: &&Unit| unit.record.tree.as_ref().is_some_and(|tree| tree.is_ending || tree.is_outdated);
+        let runs =
+            self.units().filter(is_changing).flat_map(|unit| unit.record.runs().map(move |(name, _)| (unit, name)));
+        let strays = runs.filter(|(unit, name)| unit.record.is_leaving || unit.plan.member(name).is_none());
+        strays.map(|(unit, name)| (&unit.record.name, name)).collect()
+    }
+
+    fn reshape(&mut self, turn: &mut Turn) {
+        let strays = self.strays();
+        let is_due = |unit: &&Unit| {
+            unit.record.live_tree().is_some_and(|tree| tree.is_outdated) && namesake(unit, &strays).is_none()
+        };
+        for name in self.units().filter(is_due).map(|unit| unit.record.name.clone()).collect::<Vec<_>>() {
+            self.unit(&name).into_iter().for_each(|unit| unit.reshape(turn));
+        }
+    }
+
+    pub(crate) fn obstacle<'a>(&'a self, unit: &'a Unit) -> Option<Obstacle<'a>> {
+        self.obstacle_among(unit, &self.strays())
+    }
+
+    fn obstacle_among<'a>(&'a self, unit: &'a Unit, strays: &[(&'a Name, &'a Name)]) -> Option<Obstacle<'a>> {
+        let is_unready = |name: &&Name| !self.units.get(*name).is_some_and(|neighbour| neighbour.is_ready());
+        let neighbour = || unit.plan.top.start_after.iter().find(is_unready).map(Obstacle::Neighbour);
+        self.halt.map(|_| Obstacle::Halt).or_else(|| namesake(unit, strays).map(Obstacle::Namesake)).or_else(neighbour)
+    }
+
+    /// Boots each unit whose turn has come, and says when a head start that holds one back is over.
+    fn boot(&mut self, turn: &mut Turn) -> Option<Steady> {
+        loop {
+            let strays = self.strays();
+            let is_free = |unit: &&Unit| unit.record.tree.is_none() && self.obstacle_among(unit, &strays).is_none();
+            let mut free: Vec<_> = self.units().filter(is_free).collect();
+            if free.is_empty() {
+                return None;
+            }
+            free.sort_by_key(|unit| (Reverse(unit.plan.top.priority), &unit.record.source, unit.record.position));
+            let mut leads = self.leads(turn.now.steady);
+            let (mut due, mut wait) = (Vec::new(), None);
+            for unit in free {
+                let (source, priority) = (&unit.record.source, unit.plan.top.priority);
+                match leads.entry(source).or_insert((priority, None)) {
+                    (higher, until) if *higher > priority => wait = wait.into_iter().chain(*until).min(),
+                    _ => due.push(unit.record.name.clone()),
+                }
+            }
+            if due.is_empty() {
+                return wait;
+            }
+            let last = self.units().filter_map(|unit| unit.record.tree.as_ref()).map(|tree| tree.turn).max();
+            for (number, name) in (last.unwrap_or(0) + 1..).zip(&due) {
+                self.unit(name).into_iter().for_each(|unit| unit.boot(number, turn));
+            }
+            if due.iter().all(|name| self.units[name].record.tree.is_none()) {
+                return None;
+            }
+        }
+    }
+
+    /// For each source, the highest priority that is having its head start, and when that ends if it is known.
+    fn leads(&self, now: Steady) -> BTreeMap<&Source, (i32, Option<Steady>)> {
+        let mut leads = BTreeMap::new();
+        for (unit, tree) in self.units().filter_map(|unit| Some((unit, unit.record.live_tree()?))) {
+            let lead = (unit.plan.top.priority, tree.spawned.map(|at| at.plus(HEAD_START)));
+            if lead.1.map_or_else(|| unit.record.runs().next().is_some(), |until| until > now) {
+                let highest = leads.entry(&unit.record.source).or_insert(lead);
+                *highest = lead.max(*highest);
+            }
+        }
+        leads
+    }
+}
+
+fn namesake<'a>(unit: &Unit, strays: &[(&Name, &'a Name)]) -> Option<&'a Name> {
+    let is_in_the_way =
+        |(owner, name): &&(&Name, &Name)| **owner != unit.record.name && unit.plan.member(name).is_some();
+    strays.iter().find(is_in_the_way).map(|&(_, name)| name)
+}
