@@ -12,7 +12,7 @@ use crate::commands::{
 };
 use crate::hints;
 
-/// A job queue that does not lose work
+/// A job queue and service supervisor that does not lose work
 #[derive(Parser)]
 #[command(
     name = "zzz",
@@ -198,12 +198,12 @@ Examples:
 
     /// Inside a service with `:ready notify`: say that it is ready
     #[command(after_help = "Example:
-  \"$ZZZ\" ready")]
+  ./warm-up && zzz ready")]
     Ready(notify::Args),
 
     /// Inside a job or a service with `:keep-alive`: say that it is alive
     #[command(after_help = "Example:
-  \"$ZZZ\" alive")]
+  while ./one-batch; do zzz alive; done")]
     Alive(notify::Args),
 
     /// Print each event, and the decisions that it caused

@@ -3,10 +3,14 @@
 use std::path::Path;
 
 use zzz_core::config::Config;
+use zzz_core::declaration::{Probe, Ready, Top};
 use zzz_core::definition::Definition;
 use zzz_core::language::lines::{Lines, MAX_LINES};
 use zzz_core::language::options::OPTIONS;
-use zzz_core::language::{MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, parse};
+use zzz_core::language::{
+    CHILD_OPTIONS, MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, SERVICE_OPTIONS, SUPERVISOR_OPTIONS, TOP_OPTIONS, Wanted, parse,
+    read,
+};
 use zzz_core::words::joined;
 
 /// The jobs in canonical form, or the mistakes, one a line.
@@ -97,4 +101,31 @@ fn settings_are_read_and_checked() {
         Config::parse(source).unwrap_err().located("c", source),
         "c:1:2: unknown setting `retension`; did you mean `retention`?\nc:2:12: unknown option `:job`; did you mean `:jobs`?"
     );
+}
+
+#[test]
+fn each_faulty_declaration_is_refused_at_its_place() {
+    for case in include_str!("declarations.cases").split("\n====\n") {
+        let (source, expected) = case.split_once("\n----\n").unwrap();
+        let problems = read(source.as_bytes(), Path::new("/srv"), Wanted::Declarations).unwrap_err();
+        assert_eq!(problems.located("f", source.as_bytes()), expected.trim_end(), "for:\n{source}");
+    }
+}
+
+#[test]
+fn a_declaration_reads_back_from_its_object_and_the_manual_has_every_option() {
+    let source = r#"
+        (define (web port) (service "web" (run "./serve" port :cwd "site") :ready (port port) :log-to "web.log"))
+        (SUPERVISOR "app" (web 80 :grace 1m) :Strategy Rest-For-One (supervisor "inner"))"#;
+    let declaration = read(source.as_bytes(), Path::new("/srv"), Wanted::Declarations).unwrap().declarations.remove(0);
+    let top = Top::from_object(&declaration.to_object(Path::new("/srv"))).unwrap();
+    let run = &top.child.children()[0].service().unwrap().run;
+    assert_eq!((Some(&top), top.child.children().len()), (declaration.top(), 2));
+    assert_eq!(run.job.to_sexp().to_string(), r#"(run "./serve" "80" :cwd "/srv/site" :grace "1m")"#);
+    assert_eq!((&run.ready, &run.log_to[0].path), (&Some(Ready::Probe(Probe::Port(80))), &"/srv/web.log".into()));
+
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/services.md")).unwrap();
+    for name in [&SERVICE_OPTIONS[..], &SUPERVISOR_OPTIONS, &CHILD_OPTIONS, &TOP_OPTIONS].concat() {
+        assert!(manual.contains(&format!("`:{name}`")), "{name}");
+    }
 }

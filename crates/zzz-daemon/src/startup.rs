@@ -195,6 +195,7 @@ impl Daemon {
                 alarm,
                 gate: Gate::Open,
                 is_first_run: true,
+                has_grown: false,
                 services,
                 session,
                 lost: None,

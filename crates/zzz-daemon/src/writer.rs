@@ -97,6 +97,8 @@ pub struct Writer {
     pub alarm: watch::Sender<Option<Steady>>,
     pub gate: Gate,
     pub is_first_run: bool,
+    /// Several services have been started at once, since memory was last given back.
+    pub has_grown: bool,
     /// As they were last committed.
     pub services: watch::Sender<Arc<Services>>,
     /// The run of `zzz up` that this daemon belongs to.
@@ -209,7 +211,7 @@ impl Writer {
             self.gate = Gate::Closed;
             let _ = self.attempts.send(attempts::Message::CatchUp(reply)).await;
         }
-        let began = Instant::now();
+        let (began, was_running) = (Instant::now(), self.services.borrow().running());
         let mut requests = requests.into_iter();
         let mut answers = Vec::new();
         let damage = self.condition.borrow().damage.clone();
@@ -229,7 +231,10 @@ impl Writer {
         if let Some(Err(damage @ ledger::Error::Damaged(_))) = is_sound.then(|| self.ledger.tidy()) {
             self.recover_from(&damage);
         }
-        if began.elapsed() > LONG_BATCH {
+        self.has_grown |= self.services.borrow().running() > was_running + 1;
+        let is_after_burst = self.has_grown && !self.services.borrow().is_in_motion();
+        if began.elapsed() > LONG_BATCH || is_after_burst {
+            self.has_grown = false;
             zzz_process::sys::release_memory();
         }
     }

@@ -290,16 +290,21 @@ impl Unit {
     pub(crate) fn step(&mut self, event: Event, turn: &mut Turn) -> (Option<Step>, Vec<Note>) {
         let Some(tree) = &mut self.record.tree else { return (None, Vec::new()) };
         let step = tree.fold.step(event, turn.elapsed());
-        let mut notes = Vec::new();
+        let (mut notes, mut never_started) = (Vec::new(), Vec::new());
         for decision in &step.decisions {
             notes.extend(notes::decision(decision));
+            let has_run = self.record.lives.get(name_in(&decision.path)).is_some_and(|life| life.run.is_some());
             match decision.action {
                 Action::Start => self.start(&decision.path, turn),
+                Action::Stop | Action::Kill if !has_run => never_started.push(decision.child),
                 Action::Stop => self.steer(&decision.path, Intent::Stop, turn),
                 Action::Kill => self.steer(&decision.path, Intent::Kill, turn),
                 Action::LeaveDown => notes.extend(self.judge(&decision.path)),
                 _ => {}
             }
+        }
+        for child in never_started {
+            notes.extend(self.step(Event::Exited(child, otp::Exit::Normal), turn).1);
         }
         self.record.tree.take_if(|tree| tree.fold.end().is_some());
         self.forget_the_undeclared();
@@ -312,9 +317,12 @@ impl Unit {
         }
     }
 
+    /// A supervisor whose turn to stop has not come may still restart what is no longer declared here. That is not
+    /// carried out, since another unit may have the name by now, and its exit is reported once it is told to stop.
     fn start(&mut self, path: &Arc<str>, turn: &mut Turn) {
-        // What is not in the plan is being removed, and is never started.
-        let Some(member) = self.plan.member(name_in(path)).cloned() else { return };
+        let is_declared =
+            |member: &&Member| member.path == *path && member.service().is_some() && !self.record.is_leaving;
+        let Some(member) = self.plan.member(name_in(path)).filter(is_declared).cloned() else { return };
         let life = self.record.lives.entry(member.name.clone()).or_default();
         // From the clock, so that it is new even to a directory that an earlier service of this name has used.
         life.generation = Generation((turn.elapsed().as_micros() as u64).max(life.generation.0 + 1));

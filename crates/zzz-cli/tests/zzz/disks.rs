@@ -1,28 +1,9 @@
 //! Full disks and power cuts, on a small ext4 image that is mounted where only this test can see it.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 use std::time::Duration;
 
-use crate::sandbox::{GATE, Output, Sandbox, assert_has, is_root, until};
-
-/// True in a private mount namespace. Otherwise runs the calling test again in one, and gives false.
-fn has_private_mounts() -> bool {
-    const MARK: &str = "ZZZ_TEST_PRIVATE_MOUNTS";
-    if std::env::var_os(MARK).is_some() {
-        return true;
-    }
-    if is_root() {
-        let mut again = Command::new("unshare");
-        again.args(["--mount", "--propagation", "private"]).arg(std::env::current_exe().unwrap()).env(MARK, "1");
-        let output = again.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]).output().unwrap();
-        let said =
-            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace("test result", "inner result");
-        assert!(output.status.success() && said.contains("1 passed"), "{said}");
-        println!("{said}");
-    }
-    false
-}
+use crate::sandbox::{GATE, Output, Sandbox, assert_has, has_private_mounts, until};
 
 /// A sandbox whose home is on the image. What its jobs write elsewhere outlasts a power cut, and is the judge.
 struct Disk(Sandbox);

@@ -1,8 +1,10 @@
 //! A temporary home and working directory, whose processes all end with it.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::Write;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -64,6 +66,37 @@ pub fn is_root() -> bool {
         std::io::stderr().write_all(format!("SKIPPED {test}: it needs root\n").as_bytes()).unwrap();
     }
     is_root
+}
+
+/// True in a private mount namespace. Otherwise runs the calling test again in one, and gives false.
+pub fn has_private_mounts() -> bool {
+    const MARK: &str = "ZZZ_TEST_PRIVATE_MOUNTS";
+    if std::env::var_os(MARK).is_some() {
+        return true;
+    }
+    if is_root() {
+        let mut again = Command::new("unshare");
+        again.args(["--mount", "--propagation", "private"]).arg(std::env::current_exe().unwrap()).env(MARK, "1");
+        let output = again.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]).output().unwrap();
+        let said =
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace("test result", "inner result");
+        assert!(output.status.success() && said.contains("1 passed"), "{said}");
+        println!("{said}");
+    }
+    false
+}
+
+pub fn seed() -> u64 {
+    let seed = std::env::var("ZZZ_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    println!("ZZZ_TEST_SEED={seed}");
+    seed
+}
+
+/// Below those that the kernel hands out, so that no other test's connection takes it meanwhile.
+pub fn free_port() -> u16 {
+    eventually("a free port", || {
+        Some(fastrand::u16(20_000..32_000)).filter(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+    })
 }
 
 #[derive(Debug)]
@@ -187,6 +220,32 @@ impl Sandbox {
         Process::of(status["pid"].as_i64()? as i32).ok()
     }
 
+    /// Returns once its services are ready.
+    #[track_caller]
+    pub fn apply(&self, declarations: &str) {
+        self.write("app.sexp", declarations);
+        self.zzz("apply app.sexp --wait").ok();
+    }
+
+    #[track_caller]
+    pub fn service(&self, name: &str) -> Value {
+        self.json(&format!("tree {name}")).remove(0)
+    }
+
+    /// The main process of each service that has one.
+    pub fn pids(&self) -> BTreeMap<String, Process> {
+        let process = |service: &Value| {
+            Some((service["name"].as_str()?.into(), Process::of(service["pid"].as_i64()? as i32).ok()?))
+        };
+        self.json("tree").iter().filter_map(process).collect()
+    }
+
+    pub fn up_and_ready(&self, arguments: &str) -> Up {
+        let up = Up::start(self, &format!("exec $Z up {arguments}"));
+        until("its services to be ready", || self.zzz("service status").code == 0);
+        up
+    }
+
     pub fn kill_daemon(&self) {
         kill(self.daemon().unwrap());
     }
@@ -216,7 +275,8 @@ impl Sandbox {
         self.release(name);
     }
 
-    /// All that this sandbox has started: each has its folder of traps, or its home, in its environment.
+    /// All that this sandbox has started: what has its folder of traps, or its home, in its environment, and the
+    /// descendants of that, since a server may overwrite its own.
     pub fn processes(&self) -> Vec<Process> {
         let marks = [("ZZZ_TRAPS", &self.path("traps")), ("ZZZ_HOME", &self.home)];
         let marks = marks.map(|(name, path)| [name.as_bytes(), b"=", path.as_os_str().as_encoded_bytes()].concat());
@@ -225,7 +285,16 @@ impl Sandbox {
             let environment = fs::read(folder.join("environ")).ok()?;
             environment.split(|&byte| byte == 0).any(|variable| marks.contains(&variable.to_vec())).then_some(process)
         };
-        fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| ours(&entry.path())).collect()
+        let mut found: Vec<_> =
+            fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| ours(&entry.path())).collect();
+        let mut next = 0;
+        while let Some(&Process { pid, .. }) = found.get(next) {
+            let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
+            let children = children.split_whitespace().filter_map(|pid| Process::of(pid.parse().ok()?).ok());
+            found.extend(children.filter(|child| child.is_alive() && !found.contains(child)).collect::<Vec<_>>());
+            next += 1;
+        }
+        found
     }
 
     /// As if at one instant: none gets to see another die.
@@ -243,6 +312,37 @@ impl Sandbox {
             stopped.iter().for_each(|&process| signal(process, Signal::KILL));
             stopped.is_empty()
         });
+    }
+}
+
+/// A supervisor in the foreground, whose output goes to files.
+pub struct Up {
+    pub process: Process,
+    child: Child,
+    files: [PathBuf; 2],
+}
+
+impl Up {
+    pub fn start(s: &Sandbox, script: &str) -> Self {
+        let files = ["up.out", "up.err"].map(|name| s.path(name));
+        let [stdout, stderr] = files.each_ref().map(|path| fs::File::create(path).unwrap());
+        let child = s.program("bash").args(["-c", script]).stdout(stdout).stderr(stderr).spawn().unwrap();
+        Self { process: Process::of(child.id() as i32).unwrap(), child, files }
+    }
+
+    pub fn remarks(&self) -> String {
+        fs::read_to_string(&self.files[1]).unwrap_or_default()
+    }
+
+    pub fn stop(self, how: Signal) -> Output {
+        signal(self.process, how);
+        self.end()
+    }
+
+    pub fn end(self) -> Output {
+        let output = Output::of(self.child);
+        let [stdout, stderr] = self.files.map(|path| fs::read_to_string(path).unwrap());
+        Output { stdout, stderr, ..output }
     }
 }
 

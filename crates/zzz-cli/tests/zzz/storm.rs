@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::sandbox::{Sandbox, eventually, kill};
+use crate::sandbox::{Sandbox, eventually, kill, seed};
 
 const KILLS: usize = 250;
 const CLIENTS: u64 = 3;
@@ -17,8 +17,7 @@ struct Expected {
 
 #[test]
 fn every_acknowledged_job_runs_exactly_once_whenever_the_daemon_is_killed() {
-    let seed = std::env::var("ZZZ_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-    println!("ZZZ_TEST_SEED={seed}");
+    let seed = seed();
     let s = Sandbox::new();
     s.zzz("queue default --slots 4").ok();
     let is_over = AtomicBool::new(false);

@@ -44,3 +44,14 @@ fn every_commands_help_has_an_example() {
         );
     }
 }
+
+#[test]
+fn tree_draws_its_branches_and_up_colours_its_names() {
+    let s = Sandbox::new();
+    s.write("once.sexp", r#"(service "hello" (run "echo" "world") :essential #t)"#);
+    assert_has(Output::of(on_terminal(&s, 80, "$Z up once.sexp")).ok(), " hello |\x1b[0m world");
+    s.apply(r#"(supervisor "a" (supervisor "b" (service "c" (run "sleep" "600"))) (service "d" (run "sleep" "600")))"#);
+    let screen = Output::of(on_terminal(&s, 80, "NO_COLOR=1 $Z tree")).ok();
+    let names: Vec<_> = screen.lines().map(|line| line.split("  running").next().unwrap().trim_end()).collect();
+    assert_eq!(names[1..], ["a", "├─ b", "│  └─ c", "└─ d"]);
+}

@@ -12,7 +12,7 @@ use zzz_core::declaration::{MAX_SERVICES, MAX_SERVICES_IN_UNIT};
 use zzz_core::words::joined;
 use zzz_sexp::{MAX_BYTES, Sexp};
 
-use crate::translation::{Draft, Item, Translation};
+use crate::translation::{Draft, Item, Severity, Translation};
 use crate::{Host, Input, Purpose};
 use ini::{Ini, Section};
 use scope::Scope;
@@ -31,10 +31,12 @@ struct Common {
 struct Group {
     name: String,
     priority: i64,
+    /// Of the program in its list.
+    position: i64,
 }
 
 struct Process<'a> {
-    /// The priority of its group, and its own. Lower starts first.
+    /// The priority of its group, and its position there. Lower starts first.
     rank: (i64, i64),
     group: String,
     name: String,
@@ -59,7 +61,10 @@ pub fn supervisord(input: &Input<'_>, host: &dyn Host) -> Translation {
     reader.read_common();
     let processes = reader.processes();
     reader.declare(processes);
-    reader.warn_of_the_rest();
+    // After an error, a setting may be unused only because its program was not read to the end.
+    if reader.translation.worst() < Some(Severity::Error) {
+        reader.warn_of_the_rest();
+    }
     reader.translation
 }
 
@@ -124,13 +129,14 @@ impl<'a> Reader<'a> {
             let mut scope = self.scope(section);
             let (priority, programs) = (scope.integer("priority").unwrap_or(USUAL_PRIORITY), scope.text("programs"));
             let place = scope.place("programs");
-            for program in programs.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|it| !it.is_empty()) {
+            let listed = programs.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|it| !it.is_empty());
+            for (position, program) in (0..).zip(listed) {
                 if ["program", "fcgi-program"]
                     .iter()
                     .all(|kind| scope.ini.section(&format!("{kind}:{program}")).is_none())
                 {
                     scope.translation.error(place, format!("programs: there is no [program:{program}]"));
-                } else if groups.insert(program.to_owned(), Group { name: name.into(), priority }).is_some() {
+                } else if groups.insert(program.to_owned(), Group { name: name.into(), priority, position }).is_some() {
                     scope
                         .translation
                         .error(place, format!("programs: {program} is in a group already, and can be in only one"));
@@ -148,8 +154,15 @@ impl<'a> Reader<'a> {
             let mut scope = Scope::new(ini, section, *host, translation);
             (scope.variables, scope.texts) =
                 (common.environment.clone(), vec![("program_name", program), ("group_name", group)]);
-            let priority = scope.integer("priority").unwrap_or(USUAL_PRIORITY);
-            let rank = groups.get(program).map_or((priority, 0), |group| (group.priority, priority));
+            let rank = match (groups.get(program), scope.integer("priority")) {
+                (None, priority) => (priority.unwrap_or(USUAL_PRIORITY), 0),
+                (Some(group), own) => {
+                    own.iter().for_each(|_| {
+                        scope.warn("priority", "as under supervisord, a group starts in the order of its list");
+                    });
+                    (group.priority, group.position)
+                }
+            };
             let (copies, first) = (scope.count("numprocs").unwrap_or(1), scope.integer("numprocs_start").unwrap_or(0));
             count += copies as usize;
             if count > MAX_SERVICES {

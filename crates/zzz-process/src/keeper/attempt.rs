@@ -241,6 +241,8 @@ impl Attempt<'_> {
                 Finding::Ready => {
                     self.step(Event::Ready);
                     (self.status.is_ready, self.status.trouble) = (true, None);
+                    // It may now sleep for months, and all that it needed to start is behind it.
+                    sys::release_memory();
                 }
                 Finding::Probed(verdict) => self.status.trouble = verdict.err(),
                 Finding::Unwell(reason) => self.condemn(reason),

@@ -1,8 +1,10 @@
 //! What every ledger must do. A driver runs it all with `conformance::suite!(Fixture)`.
 
+use zzz_core::declaration::Source;
 use zzz_core::definition::Definition;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::{Job, Place};
+use zzz_core::language::{Wanted, read};
 use zzz_core::life::{Epoch, Event, Life, Phase, Wait};
 use zzz_core::name::Name;
 use zzz_core::object::Object;
@@ -11,6 +13,7 @@ use zzz_core::selection::{Filter, Selection};
 use zzz_core::state::Stage;
 use zzz_core::time::{Now, Steady, Time};
 use zzz_core::trace::{Entry, Note};
+use zzz_service::{File, Plan, Services, Turn};
 use zzz_store::ledger::{ClockReading, Error, Ledger, Order, Receipt, Result, Snapshot, Transaction, Version};
 
 /// A place where a ledger can be opened, dropped, and opened again.
@@ -29,6 +32,7 @@ macro_rules! suite {
             selections_find_and_count
             tallies_and_indexes_follow_every_change
             objects_are_stored_once_and_go_with_their_last_user
+            units_are_kept_with_their_objects
             needs_are_kept_until_they_are_met
             the_trace_is_ordered_and_trimmed
             receipts_are_kept_by_age_and_by_number
@@ -251,6 +255,35 @@ pub fn objects_are_stored_once_and_go_with_their_last_user(fixture: &impl Fixtur
         assert_eq!(ledger.read()?.object(hash).is_ok(), is_kept);
     }
     Ok(())
+}
+
+pub fn units_are_kept_with_their_objects(fixture: &impl Fixture) -> Result<()> {
+    let source = Source { name: "file".into(), session: None, is_from_up: false };
+    let declare = |text: &str| {
+        let declaration = read(text.as_bytes(), "/".as_ref(), Wanted::Declarations).expect(text).declarations.remove(0);
+        let (object, mut services) = (declaration.to_object("/".as_ref()), Services::default());
+        let plans = Vec::from_iter(declaration.top().map(|top| Plan::new(top.clone(), object.hash()).into()));
+        let turn = &mut Turn::new(Now::default(), Epoch::default());
+        services.apply(&[File { source: source.clone(), plans, surroundings: None }], turn);
+        services.settle(turn);
+        (object, services.units().next().expect(text).record.clone())
+    };
+    let [(old_object, old), (new_object, new)] =
+        [r#"(service a (run "old"))"#, r#"(service a (run "new"))"#].map(declare);
+    commit(&mut *fixture.open(), |ledger| ledger.keep(&old_object).and_then(|_| ledger.set_unit(None, Some(&old))))?;
+    commit(&mut *fixture.open(), |ledger| {
+        ledger.keep(&new_object)?;
+        ledger.set_queue_source(&Queue::default_name(), Some(source.clone()))?;
+        ledger.set_unit(Some(&old), Some(&new))
+    })?;
+    commit(&mut *fixture.open(), |ledger| {
+        let unit = ledger.unit(ledger.units()?.remove(0))?;
+        assert_eq!((unit.plan.hash, unit.record.runs().count()), (new_object.hash(), 1));
+        assert!(ledger.object(old_object.hash()).is_err() && ledger.queues()?[0].source.as_ref() == Some(&source));
+        ledger.set_unit(Some(&new), None)
+    })?;
+    commit(&mut *fixture.open(), |ledger| Ok(ledger.units()?.is_empty() && ledger.object(new_object.hash()).is_err()))
+        .map(|gone| assert!(gone))
 }
 
 pub fn needs_are_kept_until_they_are_met(fixture: &impl Fixture) -> Result<()> {

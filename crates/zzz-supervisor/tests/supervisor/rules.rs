@@ -7,7 +7,7 @@ use zzz_supervisor::{
     Strategy, Supervisor,
 };
 
-use crate::script::{check, root, secs, workers};
+use crate::script::{check, go_on, root, secs, workers};
 
 #[test]
 fn unlike_otp_a_start_that_fails_at_boot_is_an_ordinary_exit() {
@@ -342,4 +342,52 @@ fn a_restarted_supervisor_begins_its_backoffs_afresh() {
         crash s/a -> s gives up after 1 restart in 60s; s has ended; restart s; boot s; start s/a#3
         crash s/a -> restart s/a; back s/a off for 1s";
     check(root().child(inner.children(workers("a"))), script);
+}
+
+#[test]
+fn a_held_child_waits_to_be_asked() {
+    let script = "
+        boot    -> boot r; start b#1
+        ready b -> b is up; r is up
+        start a -> bring a back; start a#1";
+    check(root().child(Child::bare("a").held()).child(Child::bare("b")), script);
+}
+
+#[test]
+fn failed_starts_can_have_a_limit_of_their_own() {
+    let script = "
+        boot    -> boot r; start a#1
+        exit a  -> restart a; start a#2
+        ready a -> a is up; start b#1
+        crash a -> leave a down
+        crash b -> restart b; start b#2
+        ready b -> b is up; r is up
+        crash b -> restart b; start b#3
+        crash b -> restart b; start b#4
+        at 5    -> blame b: not ready within 5s; stop b#4
+        exit b  -> leave b down";
+    let a = Child::bare("a").restart(Restart::Temporary).start_retries(1);
+    check(root().child(a).child(Child::bare("b").start_retries(1)), script);
+}
+
+#[test]
+fn a_new_declaration_keeps_what_runs_and_waits_for_what_must_go() {
+    let script = "
+        boot    -> boot r; start a#1
+        ready a -> a is up; start b#1
+        ready b -> b is up; start c#1
+        ready c -> c is up; r is up
+        remove b -> stop b#1";
+    let mut fold = check(root().children(workers("a b c")), script);
+    let redeclare = |fold: &mut Fold| {
+        let new = root().strategy(Strategy::RestForOne).children(workers("c new a"));
+        fold.step(Event::Redeclare(new.into()), Duration::ZERO).to_string()
+    };
+    assert_eq!(redeclare(&mut fold), "asked to take a new shape -> refused: r/b must be gone first");
+    fold = go_on(fold, "exit b -> b is down; forget b");
+    assert_eq!(redeclare(&mut fold), "asked to take a new shape -> add r/new; start r/new#1");
+    let script = "
+        ready new -> new is up
+        crash new -> restart new; restart a with it; stop a#1";
+    go_on(serde_json::from_str(&serde_json::to_string(&fold).unwrap()).unwrap(), script);
 }

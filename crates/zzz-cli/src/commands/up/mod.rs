@@ -107,6 +107,7 @@ impl Errands {
         if let Err(error) = begin() {
             return self.ender.end(End { status: 1, why: format!("{error:#}") });
         }
+        zzz_process::sys::release_memory();
         for () in reloads {
             let files = declarations::to_apply(&args.files, args.format, Purpose::Up);
             self.voice.say(
