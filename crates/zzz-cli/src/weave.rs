@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Bound;
 use std::time::{Duration, Instant};
 
 use console::{Color, Style};
@@ -16,6 +17,8 @@ use crate::terminal::local;
 
 /// Taken from one log in one round, so that a flood from one service hides no other.
 const SHARE: usize = 64 << 10;
+/// A round ends once its lines take up this much.
+const ROUND_BYTES: usize = 1 << 20;
 /// A longer line is broken.
 const MAX_LINE_BYTES: usize = 1 << 20;
 /// The start of a line is shown after this long without its end, since it may be a prompt.
@@ -40,6 +43,8 @@ impl Line {
 #[derive(Default)]
 pub struct Weave {
     strands: BTreeMap<Name, Strand>,
+    /// Where the last round had to stop.
+    next: Option<Name>,
     pub width: usize,
 }
 
@@ -70,7 +75,7 @@ impl Weave {
     }
 
     pub fn is_behind(&self) -> bool {
-        self.strands.values().any(|strand| strand.may_have_grown)
+        self.next.is_some() || self.strands.values().any(|strand| strand.may_have_grown)
     }
 
     pub fn has_begun_line(&self) -> bool {
@@ -79,8 +84,17 @@ impl Weave {
 
     /// One round of reading. A line that has not ended is given too, once it is older than `patience`.
     pub fn read(&mut self, mut lines: Vec<Line>, patience: Duration) -> Vec<Line> {
-        for (name, strand) in &mut self.strands {
+        let (mut cost, first) = (0, self.next.take());
+        for (name, strand) in
+            self.strands.range_mut((first.map_or(Bound::Unbounded, Bound::Included), Bound::Unbounded))
+        {
+            if cost >= ROUND_BYTES {
+                self.next = Some(name.clone());
+                break;
+            }
+            let before = lines.len();
             strand.read(name, patience, &mut lines);
+            cost += lines[before..].iter().map(|line| size_of::<Line>() + name.len() + line.text.len()).sum::<usize>();
         }
         lines.sort_by_key(|line| line.at);
         let widths = lines.iter().filter_map(|line| line.service.as_ref()).map(|name| name.chars().count());

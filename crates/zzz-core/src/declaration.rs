@@ -120,7 +120,8 @@ pub enum Ready {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Probe {
-    Port(u16),
+    /// With its timeout.
+    Port(u16, Option<Duration>),
     Job(Box<Definition>),
 }
 

@@ -68,11 +68,16 @@ impl Definition {
         Self { cwd: self.cwd.or_else(|| cause.cwd.clone()), user: self.user.or_else(|| cause.user.clone()), ..self }
     }
 
-    /// A probe has its service's variables too, under its own.
+    /// A probe has its service's variables too, under its own; but no file that another user than its own could write.
     pub fn beside(self, service: &Self) -> Self {
         let (env, env_files) =
             ([&service.env[..], &self.env].concat(), [&service.env_files[..], &self.env_files].concat());
-        Self { env, env_files, ..self.following(service) }
+        let is_other_user = self.user.is_some() && self.user != service.user;
+        Self {
+            env,
+            env_files: if is_other_user { self.env_files.clone() } else { env_files },
+            ..self.following(service)
+        }
     }
 
     pub fn dependency_ids(&self) -> impl Iterator<Item = JobId> {

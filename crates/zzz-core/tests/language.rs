@@ -122,7 +122,7 @@ fn a_declaration_reads_back_from_its_object_and_the_manual_has_every_option() {
     let run = &top.child.children()[0].service().unwrap().run;
     assert_eq!((Some(&top), top.child.children().len()), (declaration.top(), 2));
     assert_eq!(run.job.to_sexp().to_string(), r#"(run "./serve" "80" :cwd "/srv/site" :grace "1m")"#);
-    assert_eq!((&run.ready, &run.log_to[0].path), (&Some(Ready::Probe(Probe::Port(80))), &"/srv/web.log".into()));
+    assert_eq!((&run.ready, &run.log_to[0].path), (&Some(Ready::Probe(Probe::Port(80, None))), &"/srv/web.log".into()));
 
     let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/services.md")).unwrap();
     for name in [&SERVICE_OPTIONS[..], &SUPERVISOR_OPTIONS, &CHILD_OPTIONS, &TOP_OPTIONS].concat() {

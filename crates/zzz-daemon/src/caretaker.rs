@@ -7,6 +7,7 @@ use std::time::Duration;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
+use zzz_process::record::unfinished;
 use zzz_process::trap;
 use zzz_store::durable;
 use zzz_store::home::{self, Home};
@@ -33,15 +34,12 @@ pub struct Caretaker {
     pub writer: Address<Request>,
     /// A power cut may have torn the main files of the latest jobs.
     pub must_mend: bool,
-    /// How long the directory of a service outlasts its declaration.
-    pub logs_kept_for: Duration,
 }
 
 impl Caretaker {
     pub fn run(&mut self) {
         // Whatever fails here is still to do at the next purge or start.
         let complain = |error| crate::complain(format_args!("cannot tidy the job directories: {error}"));
-        self.condemn_old_services().unwrap_or_else(complain);
         self.perform(Chore::Purge(None)).unwrap_or_else(complain);
         if self.must_mend {
             self.mend().unwrap_or_else(complain);
@@ -74,21 +72,6 @@ impl Caretaker {
         }
     }
 
-    fn condemn_old_services(&mut self) -> anyhow::Result<()> {
-        let folders: Vec<_> = self.home.service_folders().collect();
-        let units = if folders.is_empty() { Vec::new() } else { self.ledger.read()?.units()? };
-        let known: HashSet<_> = units.iter().flat_map(|unit| unit.lives.keys()).collect();
-        for name in folders.iter().filter(|name| !known.contains(name)) {
-            let folder = self.home.service(name);
-            let touched =
-                fs::read_dir(&folder)?.flatten().filter_map(|file| file.metadata().ok()?.modified().ok()).max();
-            if touched.and_then(|at| at.elapsed().ok()).is_some_and(|age| age > self.logs_kept_for) {
-                fs::rename(folder, self.home.purge().join(durable::unique_name()?))?;
-            }
-        }
-        Ok(())
-    }
-
     fn mend(&mut self) -> anyhow::Result<()> {
         let ids = recently_started(&*self.ledger.read()?)?;
         self.rewrite(ids.into_iter())
@@ -103,6 +86,20 @@ impl Caretaker {
         }
         Ok(())
     }
+}
+
+/// Those of services that have not been declared for `kept_for`. Call it before anything can start in one.
+pub fn condemn_old_logs(home: &Home, ledger: &mut dyn Ledger, kept_for: Duration) -> anyhow::Result<()> {
+    let folders: Vec<_> = home.service_folders().collect();
+    let units = if folders.is_empty() { Vec::new() } else { ledger.read()?.units()? };
+    let known: HashSet<_> = units.iter().flat_map(|unit| unit.lives.keys()).collect();
+    for folder in folders.iter().filter(|name| !known.contains(name)).map(|name| home.service(name)) {
+        let touched = fs::read_dir(&folder)?.flatten().filter_map(|file| file.metadata().ok()?.modified().ok()).max();
+        if touched.and_then(|at| at.elapsed().ok()).is_some_and(|age| age > kept_for) && unfinished(&folder).is_none() {
+            fs::rename(folder, home.purge().join(durable::unique_name()?))?;
+        }
+    }
+    Ok(())
 }
 
 /// Those that run or wait to run again, and those that ended shortly before the last that did.

@@ -80,7 +80,9 @@ impl ServiceLaunch {
         ];
         let max_output = job.max_output.unwrap_or(DEFAULT_MAX_OUTPUT);
         let probe = |probe| match probe {
-            Probe::Port(port) => service::Probe { target: Target::Port(port), timeout: DEFAULT_PROBE_TIMEOUT },
+            Probe::Port(port, timeout) => {
+                service::Probe { target: Target::Port(port), timeout: timeout.unwrap_or(DEFAULT_PROBE_TIMEOUT) }
+            }
             Probe::Job(own) => {
                 let (timeout, ok_exits) = (own.timeout.unwrap_or(DEFAULT_PROBE_TIMEOUT), own.policy.ok_exit.clone());
                 let program = site.program(own.beside(&job), &inheritance, &told);

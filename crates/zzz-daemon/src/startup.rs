@@ -26,7 +26,7 @@ use zzz_supervisor::mailbox;
 
 use crate::alarm::Alarm;
 use crate::attempts::{Attempts, Live};
-use crate::caretaker::Caretaker;
+use crate::caretaker::{Caretaker, condemn_old_logs};
 use crate::clock::{Clock, wall};
 use crate::incoming::Incoming;
 use crate::launch::Site;
@@ -121,6 +121,10 @@ impl Daemon {
         // Its threads may write until the process ends, so the lock lasts that long too.
         std::mem::forget(lock);
         let (clock, is_new_epoch) = resume_clock(&mut ledger, &home)?;
+        // `zzz up` is following every log already.
+        if up.is_none() {
+            let _ = condemn_old_logs(&home, &mut ledger, config.retention.age);
+        }
         let _ = fs::remove_file(home.socket());
         let listener = UnixListener::bind(home.socket())
             .with_context(|| format!("cannot listen on {}", home.socket().display()))?;
@@ -169,7 +173,6 @@ impl Daemon {
                 home: home.clone(),
                 writer: writer.clone(),
                 must_mend: is_new_epoch,
-                logs_kept_for: config.retention.age,
             },
             reader: answerer,
             alarm: Alarm { time: alarm.subscribe(), clock: clock.clone(), writer: writer.clone() },

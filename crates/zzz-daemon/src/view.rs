@@ -49,7 +49,8 @@ pub fn resolve(ledger: &dyn Snapshot, selection: &Selection) -> Result<Resolved>
                 (any.then_some(*range), if range.single().is_some() { "job" } else { "job in the range" })
             }
         };
-        let message = || format!("there is no {missing} {target} on record; `zzz ls --all` lists every job");
+        let others = if matches!(target, Target::Name(_)) { ", and `zzz tree` every service" } else { "" };
+        let message = || format!("there is no {missing} {target} on record; `zzz ls --all` lists every job{others}");
         ranges.push(range.ok_or_else(|| FaultKind::NotFound.with(message()))?);
     }
     let singled_out = ranges.iter().filter_map(|range| range.single()).collect();

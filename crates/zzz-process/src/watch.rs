@@ -124,6 +124,13 @@ impl Watch {
             (Stopping { cause, kill_at, pause, has_asked_all: false }, Event::Orphaned) => {
                 (Stopping { cause, kill_at, pause, has_asked_all: true }, Action::Signal(self.rules.stop_signal))
             }
+            (
+                Stopping { cause, kill_at: Some(at), pause: pause @ FIRST_KILL_PAUSE, has_asked_all },
+                Event::Extend(more),
+            ) => {
+                self.state = Stopping { cause, kill_at: Some(at.max(now + more)), pause, has_asked_all };
+                return None;
+            }
             (Stopping { .. }, _) => return None,
             (_, Event::Want(Intent::Stop)) => self.stop(Cause::Request, now),
             (_, Event::Want(Intent::ShutDown)) => self.stop(Cause::Shutdown, now),
@@ -257,6 +264,20 @@ mod tests {
             (6, Tick, Some(Kill)),
         ];
         assert_eq!(check(Rules { asks_main_first: true, ..RULES }, &script), Some(Cause::Request));
+    }
+
+    #[test]
+    fn a_grace_can_be_extended_until_the_first_kill() {
+        let more = Extend(Duration::from_secs(10));
+        let script = [
+            (0, Want(Intent::Stop), Some(Signal(15))),
+            (4, more, None),
+            (13, Tick, None),
+            (14, Tick, Some(Kill)),
+            (14, more, None),
+            (15, Tick, Some(Kill)),
+        ];
+        check(RULES, &script);
     }
 
     #[test]

@@ -1,20 +1,20 @@
 //! Making the units match their files, and touching nothing that already does.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use zzz_core::declaration::{Child, MAX_SERVICES, Role, Source, Supervisor};
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
-use zzz_core::trace::Note;
 use zzz_core::words::spelt;
-use zzz_supervisor::{Event, Phase};
+use zzz_supervisor::Phase;
 
-use crate::plan::{Member, Plan, name_in};
+use crate::plan::{Member, Plan};
+use crate::record::Record;
 use crate::services::Services;
-use crate::turn::{Hand, Turn};
-use crate::unit::{Record, Unit};
+use crate::turn::Turn;
+use crate::unit::Unit;
 
 /// All that one source is to have.
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ impl Member {
     }
 
     /// Whether its process would be started and watched as the other's is.
-    fn runs_as(&self, other: &Self) -> bool {
+    pub(crate) fn runs_as(&self, other: &Self) -> bool {
         let run = |member: &'_ Self| member.service().map(|service| (service.run.clone(), member.child.start_timeout));
         Arc::ptr_eq(&self.child, &other.child) || run(self) == run(other)
     }
@@ -122,15 +122,14 @@ impl Services {
         for file in files {
             wanted.extend((0..).zip(&file.plans).map(|(position, plan)| (plan.name(), (file, position, plan))));
         }
-        // A service that moves to another unit takes with it that it was stopped by hand.
         let is_replaced = |unit: &&Unit| files.iter().any(|file| file.source == unit.record.source);
-        let lives = self.declared().filter(is_replaced).flat_map(|unit| &unit.record.lives);
-        let hands: HashMap<_, _> = lives.filter_map(|(name, life)| Some((name.clone(), life.hand?))).collect();
+        let hands: HashMap<_, _> = self.declared().filter(is_replaced).flat_map(Unit::hands).collect();
+        let mut renewed = HashSet::new();
         let unwanted = self.in_order().into_iter().rev().filter(is_replaced).map(|unit| unit.record.name.clone());
         for name in unwanted.filter(|name| !wanted.contains_key(name)).collect::<Vec<_>>() {
             self.unit(&name).into_iter().for_each(|unit| unit.leave(turn));
         }
-        for (name, (file, position, plan)) in wanted {
+        for (&name, &(file, position, plan)) in &wanted {
             let is_as_wanted = |Unit { record, .. }: &Unit| {
                 (record.declaration, &record.source, record.position, record.is_leaving)
                     == (plan.hash, &file.source, position, false)
@@ -138,18 +137,38 @@ impl Services {
             if self.units.get(name).is_some_and(|unit| is_as_wanted(unit)) {
                 continue;
             }
+            if self.units.get(name).is_none_or(|unit| unit.record.declaration != plan.hash) {
+                renewed.insert(name);
+            }
             let unit = self.units.entry(name.clone()).or_insert_with(|| Arc::new(Unit::new(file, plan)));
             let unit = Arc::make_mut(unit);
             if std::mem::take(&mut unit.record.is_leaving) {
                 unit.record.lives.values_mut().for_each(|life| life.hand = None);
                 unit.record.verdict = None;
             }
-            for (member, &hand) in plan.members.iter().filter_map(|member| Some((member, hands.get(&member.name)?))) {
-                unit.record.lives.entry(member.name.clone()).or_default().hand = Some(hand);
+            for member in &plan.members {
+                if let Some(&hand @ Some(_)) = hands.get(&member.name).or_else(|| hands.get(&member.child.name)) {
+                    unit.record.lives.entry(member.name.clone()).or_default().hand = hand;
+                }
             }
             (unit.record.source, unit.record.surroundings, unit.record.position) =
                 (file.source.clone(), file.surroundings, position);
             unit.replan(Arc::clone(plan), turn);
+        }
+        for name in wanted.into_keys() {
+            let Some(tree) = self.units[name].record.live_tree().filter(|tree| tree.is_outdated) else { continue };
+            let is_awaited = |name: &Name| renewed.contains(name) || tree.awaits.contains(name);
+            let upstream =
+                self.upstream([&*self.units[name]], |unit| !is_awaited(&unit.record.name) || unit.record.name == *name);
+            let awaits: Vec<_> = upstream
+                .iter()
+                .map(|unit| unit.record.name.clone())
+                .filter(|it| it != name && is_awaited(it))
+                .collect();
+            self.unit(name)
+                .and_then(|unit| unit.record.tree.as_mut())
+                .into_iter()
+                .for_each(|tree| tree.awaits.clone_from(&awaits));
         }
     }
 
@@ -190,73 +209,5 @@ impl Unit {
         let is_same =
             was.settings() == is.settings() && (is.parent.is_some() || neighbourly(&self.plan) == neighbourly(plan));
         (!is_same).then_some(Verb::Change)
-    }
-
-    fn leave(&mut self, turn: &mut Turn) {
-        self.record.is_leaving = true;
-        self.shut_down(Event::Shutdown, Note::new("undeclared", "is no longer declared"), turn);
-    }
-
-    /// Stops what has no place in the new plan, and restarts what runs differently in it.
-    fn replan(&mut self, plan: Arc<Plan>, turn: &mut Turn) {
-        let old = std::mem::replace(&mut self.plan, Arc::clone(&plan));
-        self.record.declaration = plan.hash;
-        let Some(tree) = self.record.tree.as_mut().filter(|_| old.hash != plan.hash) else {
-            return self.forget_the_undeclared();
-        };
-        tree.is_outdated = true;
-        if tree.is_ending {
-            return;
-        }
-        let why = || Note::new("redeclared", "its declaration has changed");
-        let kept = |member: &Member| {
-            old.member(&member.name).filter(|was| was.path == member.path && was.kind() == member.kind())
-        };
-        let is_changed = |member: &Member| kept(member).is_some_and(|was| !was.runs_as(member));
-        if plan.top.child.service().is_some() && !plan.top.start_after.is_empty() && plan.members.iter().any(is_changed)
-        {
-            // What it starts after may have changed with it, and must be ready first.
-            return self.shut_down(Event::Shutdown, why(), turn);
-        }
-        let mut removed: Vec<Arc<str>> = Vec::new();
-        for child in tree.fold.status().children {
-            let stays = plan
-                .member(name_in(&child.path))
-                .is_some_and(|it| it.path == child.path && it.service().is_none() == child.is_supervisor);
-            let is_covered = removed
-                .last()
-                .and_then(|above| child.path.strip_prefix(&**above))
-                .is_some_and(|rest| rest.starts_with('/'));
-            removed.extend((!stays && !is_covered).then_some(child.path));
-        }
-        removed.into_iter().rev().for_each(|path| self.tell(Event::Remove(path), why(), turn));
-        for (member, was) in plan.members.iter().filter_map(|member| Some((member, kept(member)?))) {
-            let Some(standing) = self.standing_of(member) else { continue };
-            if was.child.autostart && !member.child.autostart && standing.phase != Phase::Held {
-                // Its file will no longer start it, but nothing says that it should stop.
-                self.record.lives.entry(member.name.clone()).or_default().hand.get_or_insert(Hand::Start);
-            }
-            let is_held = self.record.is_held(&member.name, &member.child);
-            let is_freed =
-                !was.child.autostart || standing.phase == Phase::Finished && was.child.restart != member.child.restart;
-            let path = Arc::clone(&member.path);
-            match (is_held, is_changed(member)) {
-                (true, _) => {}
-                (false, true) => self.tell(Event::Restart(path), why(), turn),
-                (false, false) if is_freed && member.child.autostart => self.tell(Event::Start(path), why(), turn),
-                (false, false) => {}
-            }
-        }
-    }
-
-    /// Gives the fold the plan's shape, unless what was removed is still stopping.
-    pub(crate) fn reshape(&mut self, turn: &mut Turn) {
-        let (step, decisions) = self.step(Event::Redeclare(self.tree().into()), turn);
-        if step.is_some_and(|step| step.refusal.is_none()) {
-            self.record.tree.iter_mut().for_each(|tree| tree.is_outdated = false);
-            if !decisions.is_empty() {
-                turn.trace(&self.record.name, Note::new("redeclared", "takes its new shape"), decisions);
-            }
-        }
     }
 }

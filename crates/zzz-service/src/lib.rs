@@ -9,6 +9,9 @@
 mod apply;
 mod notes;
 mod plan;
+mod record;
+mod reshape;
+mod selection;
 mod services;
 mod standing;
 mod turn;
@@ -16,7 +19,9 @@ mod unit;
 
 pub use apply::{Difference, File, Kind, Verb};
 pub use plan::{Member, Plan};
+pub use record::{Life, Record, Run, Verdict};
+pub use selection::Selected;
 pub use services::{Halt, Services};
 pub use standing::{Standing, State};
 pub use turn::{Alert, Hand, Intent, News, Order, Start, Turn};
-pub use unit::{Life, Record, Run, Unit, Verdict};
+pub use unit::Unit;

@@ -1,7 +1,7 @@
 //! All the units of a home, and what is decided between them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,10 +10,11 @@ use zzz_core::life::Generation;
 use zzz_core::name::Name;
 use zzz_core::time::Steady;
 use zzz_core::trace::Note;
-use zzz_core::words::probably_meant;
 use zzz_supervisor::Event;
 
 use crate::plan::Member;
+use crate::record::{Tree, Verdict};
+use crate::standing::State;
 use crate::turn::{Hand, Intent, News, Turn};
 use crate::unit::Unit;
 
@@ -27,7 +28,6 @@ pub struct Services {
     /// It lasts as long as this daemon, and is not stored.
     halt: Option<Halt>,
     deadline: Option<Steady>,
-    has_head_start: bool,
     running: u64,
 }
 
@@ -94,32 +94,38 @@ impl Services {
         self.units().all(|unit| unit.record.tree.is_none())
     }
 
-    /// Whether something is on its way up or down, and will get there without being asked.
+    /// Whether anything is on its way up or down, and will get there without being asked.
     pub fn is_in_motion(&self) -> bool {
-        let mut runs = self.units().flat_map(|unit| unit.record.runs());
-        self.has_head_start || runs.any(|(_, run)| run.ready.is_none() || run.intent != Intent::Run)
+        self.is_moving_for(self.units())
     }
 
-    /// The members that a name means: a service or a supervisor, all the instances of one, or all with that label.
-    pub fn find(&self, name: &str) -> Result<Vec<(&Unit, &Member)>, String> {
-        let units = self.in_order();
-        let all = || {
-            let declared = units.iter().filter(|unit| !unit.record.is_leaving);
-            declared.flat_map(|&unit| unit.plan.members.iter().map(move |member| (unit, member)))
-        };
-        let is_named = |member: &Member| [&*member.name, &member.child.name, member.place()].contains(&name);
-        let is_labelled =
-            |member: &Member| member.service().is_some_and(|it| it.labels.iter().any(|label| **label == *name));
-        let mut found: Vec<_> = all().filter(|(_, member)| is_named(member)).collect();
-        if found.is_empty() {
-            found.extend(all().filter(|(_, member)| is_labelled(member)));
+    /// The same, of just these units and what they wait for.
+    pub fn is_moving_for<'a>(&'a self, units: impl IntoIterator<Item = &'a Unit>) -> bool {
+        let strays = self.strays();
+        self.upstream(units, |_| true).into_iter().any(|unit| {
+            let is_next = || unit.record.tree.is_none() && self.obstacle_among(unit, &strays).is_none();
+            let mut runs = unit.record.runs();
+            runs.any(|(_, run)| run.ready.is_none() || run.intent != Intent::Run)
+                || namesake(unit, &strays).is_some()
+                || is_next()
+        })
+    }
+
+    /// These units, and those that they start after, as far as `goes_on` says.
+    pub(crate) fn upstream<'a>(
+        &'a self,
+        from: impl IntoIterator<Item = &'a Unit>,
+        goes_on: impl Fn(&Unit) -> bool,
+    ) -> Vec<&'a Unit> {
+        let (mut rest, mut seen, mut found) = (Vec::from_iter(from), HashSet::new(), Vec::new());
+        while let Some(unit) = rest.pop() {
+            if seen.insert(&unit.record.name) {
+                found.push(unit);
+                let before = unit.plan.top.start_after.iter().filter(|_| goes_on(unit));
+                rest.extend(before.filter_map(|name| self.units.get(name)).map(|unit| &**unit));
+            }
         }
-        if !found.is_empty() {
-            return Ok(found);
-        }
-        let meant = probably_meant(name, all().map(|(_, member)| &*member.child.name));
-        let meant = meant.map(|meant| format!(" (did you mean {meant}?)")).unwrap_or_default();
-        Err(format!("there is no service named {name}{meant}; `zzz tree` lists them"))
+        found
     }
 
     pub(crate) fn unit(&mut self, name: &Name) -> Option<&mut Unit> {
@@ -135,9 +141,8 @@ impl Services {
 
     /// For all of the names, or if one means nothing, for none.
     pub fn ask(&mut self, hand: Hand, names: &[String], turn: &mut Turn) -> Result<(), String> {
-        let found = names.iter().map(|name| self.find(name)).collect::<Result<Vec<_>, _>>()?;
-        let mut asked: Vec<_> =
-            found.concat().into_iter().map(|(unit, member)| (unit.record.name.clone(), member.clone())).collect();
+        let named = self.select(names)?.into_iter().filter(|it| it.is_named);
+        let mut asked: Vec<_> = named.map(|it| (it.unit.record.name.clone(), it.member.clone())).collect();
         if hand == Hand::Stop {
             asked.reverse();
         }
@@ -150,7 +155,9 @@ impl Services {
     /// Its processes were all taken away from outside. That is no failure of theirs, so it starts afresh and in order.
     pub fn reboot(&mut self, unit: &Name, turn: &mut Turn) {
         let Some(unit) = self.unit(unit) else { return };
-        unit.forget_starts_by_hand();
+        if unit.record.tree.as_ref().is_some_and(|tree| tree.epoch != turn.epoch) {
+            unit.forget_starts_by_hand();
+        }
         unit.shut_down(Event::Shutdown, Note::new("reboot", "its processes have all been lost"), turn);
     }
 
@@ -162,14 +169,15 @@ impl Services {
     pub fn settle(&mut self, turn: &mut Turn) {
         let is_due = |unit: &Unit| unit.deadline().is_some_and(|at| at <= turn.now.steady);
         for unit in self.units.values_mut().filter(|unit| is_due(unit)).collect::<Vec<_>>() {
-            Arc::make_mut(unit).tell(Event::Tick, Note::new("due", "its wait is over"), turn);
+            Arc::make_mut(unit).tell([Event::Tick], Note::new("due", "its wait is over"), turn);
         }
         self.wind_down(turn);
         self.units.retain(|_, unit| !unit.record.is_leaving || unit.record.tree.is_some());
-        self.reshape(turn);
+        while self.reshape(turn) {}
         let head_start = self.boot(turn);
+        while self.reshape(turn) {}
+        self.judge(turn);
         self.running = self.units().flat_map(|unit| unit.record.runs()).count() as u64;
-        self.has_head_start = head_start.is_some();
         self.deadline = self.units().filter_map(Unit::deadline).chain(head_start).min();
     }
 
@@ -187,20 +195,51 @@ impl Services {
                 }
             }
             Some(Halt::InOrder) => {
-                let mut up: Vec<_> =
-                    self.units.values_mut().filter_map(|unit| Some((unit.record.tree.as_ref()?.turn, unit))).collect();
-                up.sort_unstable_by_key(|&(number, _)| Reverse(number));
-                for (_, unit) in up {
-                    if unit.record.live_tree().is_some() {
-                        Arc::make_mut(unit).forget_starts_by_hand();
-                        Arc::make_mut(unit).shut_down(Event::Shutdown, why(), turn);
-                    }
-                    if unit.record.tree.is_some() {
-                        break;
-                    }
+                // Those with no process have no turn to wait for.
+                for unit in self
+                    .units
+                    .values_mut()
+                    .filter(|it| it.record.live_tree().is_some() && it.record.runs().next().is_none())
+                {
+                    Arc::make_mut(unit).forget_starts_by_hand();
+                    Arc::make_mut(unit).shut_down(Event::Shutdown, why(), turn);
+                }
+                while let Some(name) = self.next_to_stop() {
+                    let Some(unit) = self.unit(&name) else { return };
+                    unit.forget_starts_by_hand();
+                    unit.shut_down(Event::Shutdown, why(), turn);
                 }
             }
         }
+    }
+
+    /// The last to have started, of those that nothing which is up starts after. None while another is stopping.
+    fn next_to_stop(&self) -> Option<Name> {
+        let up = || self.units().filter_map(|unit| Some((unit, unit.record.tree.as_ref()?)));
+        let needed: HashSet<_> = up().flat_map(|(unit, _)| &unit.plan.top.start_after).collect();
+        let rank = |(unit, tree): &(&Unit, &Tree)| (tree.is_ending, !needed.contains(&unit.record.name), tree.turn);
+        up().max_by_key(rank).filter(|(_, tree)| !tree.is_ending).map(|(unit, _)| unit.record.name.clone())
+    }
+
+    /// `zzz up` is over too when something essential can never start, for the failure of what it starts after.
+    fn judge(&mut self, turn: &mut Turn) {
+        let is_waiting = |unit: &&Unit| {
+            let Unit { plan, record } = unit;
+            plan.top.essential && record.source.is_from_up && record.tree.is_none() && record.verdict.is_none()
+        };
+        let essential = self.units().filter(|unit| is_waiting(unit) && self.halt.is_none());
+        let has_failed =
+            |unit: &&Unit| unit.plan.members.iter().any(|it| it.parent.is_none() && unit.state(it) == State::Failed);
+        let failed = self.upstream(essential, |unit| unit.record.tree.is_none()).into_iter().find(has_failed);
+        let Some(name) = failed.filter(|unit| unit.record.verdict.is_none()).map(|unit| unit.record.name.clone())
+        else {
+            return;
+        };
+        self.unit(&name)
+            .into_iter()
+            .for_each(|unit| unit.record.verdict = Some(Verdict { name: name.clone(), status: 1 }));
+        let event = Note::new("needed", "has failed for good, and something essential starts after it");
+        turn.trace(&name, event, vec![Note::new("end-up", "end zzz up with status 1")]);
     }
 
     /// The services that are still stopping in a unit that no longer has them.
@@ -213,14 +252,29 @@ impl Services {
         strays.map(|(unit, name)| (&unit.record.name, name)).collect()
     }
 
-    fn reshape(&mut self, turn: &mut Turn) {
+    /// Says whether any unit has taken its new shape.
+    fn reshape(&mut self, turn: &mut Turn) -> bool {
         let strays = self.strays();
         let is_due = |unit: &&Unit| {
-            unit.record.live_tree().is_some_and(|tree| tree.is_outdated) && namesake(unit, &strays).is_none()
+            let is_outdated = unit.record.live_tree().is_some_and(|tree| tree.is_outdated);
+            is_outdated && namesake(unit, &strays).is_none() && self.awaited_by(unit).is_none()
         };
-        for name in self.units().filter(is_due).map(|unit| unit.record.name.clone()).collect::<Vec<_>>() {
-            self.unit(&name).into_iter().for_each(|unit| unit.reshape(turn));
-        }
+        let due: Vec<_> = self.units().filter(is_due).map(|unit| unit.record.name.clone()).collect();
+        due.iter().for_each(|name| self.unit(name).into_iter().for_each(|unit| unit.reshape(turn)));
+        due.iter().any(|name| self.units[name].record.live_tree().is_some_and(|tree| !tree.is_outdated))
+    }
+
+    /// A neighbour that was changed with it, and has yet to be ready again. One that is stopped is not waited for.
+    pub(crate) fn awaited_by<'a>(&'a self, unit: &'a Unit) -> Option<&'a Name> {
+        let is_pending = |neighbour: &Arc<Unit>| {
+            let is_pending = |member: &Member| match neighbour.state(member) {
+                State::Running | State::Finished | State::Stopped => false,
+                State::Failed => member.parent.is_none(),
+                State::Waiting | State::Starting | State::Stopping | State::BackingOff => true,
+            };
+            neighbour.plan.members.iter().any(is_pending)
+        };
+        unit.record.live_tree()?.awaits.iter().find(|name| self.units.get(*name).is_some_and(is_pending))
     }
 
     pub(crate) fn obstacle<'a>(&'a self, unit: &'a Unit) -> Option<Obstacle<'a>> {
@@ -247,9 +301,13 @@ impl Services {
             let (mut due, mut wait) = (Vec::new(), None);
             for unit in free {
                 let (source, priority) = (&unit.record.source, unit.plan.top.priority);
-                match leads.entry(source).or_insert((priority, None)) {
-                    (higher, until) if *higher > priority => wait = wait.into_iter().chain(*until).min(),
-                    _ => due.push(unit.record.name.clone()),
+                if let Some((_, until)) = leads.get(source).filter(|(higher, _)| *higher > priority) {
+                    wait = wait.into_iter().chain(*until).min();
+                    continue;
+                }
+                due.push(unit.record.name.clone());
+                if unit.plan.members.iter().any(|it| it.service().is_some() && unit.state(it) != State::Stopped) {
+                    leads.insert(source, (priority, None));
                 }
             }
             if due.is_empty() {

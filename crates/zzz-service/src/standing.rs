@@ -9,9 +9,10 @@ use zzz_supervisor::Phase;
 
 use crate::notes;
 use crate::plan::Member;
+use crate::record::Life;
 use crate::services::{Obstacle, Services};
 use crate::turn::Hand;
-use crate::unit::{Life, Unit};
+use crate::unit::Unit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -60,7 +61,7 @@ impl Unit {
     }
 
     /// The member, and all under it.
-    pub fn family<'a>(&'a self, top: &'a Member) -> impl Iterator<Item = &'a Member> {
+    pub(crate) fn family<'a>(&'a self, top: &'a Member) -> impl Iterator<Item = &'a Member> {
         let under = self.plan.members.iter().filter(move |member| top.service().is_none() && member.is_under(top));
         std::iter::once(top).chain(under)
     }
@@ -77,6 +78,8 @@ impl Unit {
             Phase::Finished if standing.last_exit.is_some_and(|exit| exit.fault().is_some()) => State::Failed,
             Phase::Finished => State::Finished,
             Phase::Waiting => State::Waiting,
+            // Until its unit takes a new shape.
+            Phase::Held if self.holder(member).is_none() => State::Waiting,
             _ => match self.parent(member).map(|parent| self.state(parent)) {
                 Some(State::Waiting | State::BackingOff) if standing.phase != Phase::Held => State::Waiting,
                 _ => State::Stopped,
@@ -128,7 +131,9 @@ impl Services {
                     if restarts > 0 { format!(", after {}", counted(restarts, "restart")) } else { String::new() };
                 with_last(format!("running for {age}{restarts}{health}"), "; before this,")
             }
-            State::Stopping => "told to stop, and waiting for its processes to be gone".into(),
+            State::Stopping => format!(
+                "told to stop, and waiting for its processes to be gone; `zzz service signal {name} KILL` hurries"
+            ),
             State::BackingOff => {
                 let wait = in_fold.and_then(|it| it.until).map(|until| Steady::default().plus(until).since(now.steady));
                 let failures = life.map(|life| life.failures).filter(|&failures| failures > 1);
@@ -162,13 +167,20 @@ impl Services {
     }
 
     fn why_waiting(&self, unit: &Unit, member: &Member) -> String {
-        if let Some(parent) = unit.parent(member).filter(|_| unit.record.live_tree().is_some()) {
+        if let Some(parent) =
+            unit.parent(member).filter(|_| unit.record.live_tree().is_some_and(|tree| !tree.is_outdated))
+        {
             return match unit.state(parent) {
                 State::Starting | State::Running => format!("waiting {}", awaited(unit, parent)),
                 state => format!("waiting for its supervisor {}, which is {state}", parent.name),
             };
         }
-        match self.obstacle(unit) {
+        let obstacle = if unit.record.live_tree().is_some() {
+            self.awaited_by(unit).map(Obstacle::Neighbour)
+        } else {
+            self.obstacle(unit)
+        };
+        match obstacle {
             Some(Obstacle::Halt) => "waiting for the next daemon, as this one is stopping everything".into(),
             Some(Obstacle::Namesake(name)) => format!("waiting for the earlier {name} to be gone"),
             Some(Obstacle::Neighbour(name)) => {
@@ -202,7 +214,7 @@ fn awaited(unit: &Unit, member: &Member) -> String {
         None if service.run.pid_file.is_some() => "for its pid file".into(),
         None => "to be spawned".into(),
         Some(Ready::Notify) => "for it to say that it is ready".into(),
-        Some(Ready::Probe(Probe::Port(port))) => format!("for port {port}"),
+        Some(Ready::Probe(Probe::Port(port, _))) => format!("for port {port}"),
         Some(Ready::Probe(Probe::Job(_))) => "for its probe to pass".into(),
         Some(Ready::Line(pattern)) => format!("for a line that matches {pattern:?}"),
         Some(Ready::UpFor(time)) => format!("for it to stay up for {}", Exactly(*time)),

@@ -1,21 +1,19 @@
 //! One top-level declaration, and the shell around its supervision fold: runs go in as exits, and come out as orders.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use zzz_core::attempt::{Attempt, Exit, Outcome, Report};
-use zzz_core::declaration::{Child, Source};
-use zzz_core::life::{Epoch, Generation};
+use zzz_core::life::Generation;
 use zzz_core::name::Name;
-use zzz_core::object::Hash;
-use zzz_core::time::{Steady, Time};
+use zzz_core::time::Steady;
 use zzz_core::trace::Note;
 use zzz_supervisor::{self as otp, Action, Event, Fold, Step};
 
 use crate::notes;
 use crate::plan::{Member, Plan, name_in};
+use crate::record::{Record, Run, Tree, Verdict};
 use crate::turn::{Alert, Hand, Intent, News, Order, Start, Turn};
 
 /// A service keeps failing when it has needed this many restarts, with no recovery between them.
@@ -29,105 +27,7 @@ pub struct Unit {
     pub record: Record,
 }
 
-/// All of a unit that the ledger holds in its row.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record {
-    pub name: Name,
-    pub source: Source,
-    /// In its file.
-    pub position: u32,
-    pub declaration: Hash,
-    /// None is a clean login.
-    pub surroundings: Option<Hash>,
-    /// It is no longer declared, and is forgotten once it is down.
-    pub is_leaving: bool,
-    /// None until its turn to start has come.
-    pub(crate) tree: Option<Tree>,
-    pub lives: BTreeMap<Name, Life>,
-    pub verdict: Option<Verdict>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Tree {
-    pub fold: Fold,
-    pub epoch: Epoch,
-    /// Units stop in the reverse order of this.
-    pub turn: u64,
-    /// When the first of its services was spawned, or failed to be.
-    pub spawned: Option<Steady>,
-    /// It has been told to shut down.
-    pub is_ending: bool,
-    /// The fold has yet to be given the plan's shape.
-    pub is_outdated: bool,
-}
-
-/// What is remembered of one member, from one tree to the next.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Life {
-    pub run: Option<Run>,
-    pub last: Option<Attempt>,
-    generation: Generation,
-    starts: u32,
-    /// What a person last asked for.
-    pub(crate) hand: Option<Hand>,
-    pub failures: u32,
-    has_alerted: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Run {
-    pub generation: Generation,
-    pub epoch: Epoch,
-    pub intent: Intent,
-    pub started: Time,
-    pub ready: Option<Steady>,
-    path: Arc<str>,
-}
-
-/// The end of something that `zzz up` cannot go on without.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
-    pub name: Name,
-    pub status: u8,
-}
-
-impl Record {
-    pub fn objects(&self) -> impl Iterator<Item = Hash> {
-        std::iter::once(self.declaration).chain(self.surroundings)
-    }
-
-    pub fn runs(&self) -> impl Iterator<Item = (&Name, &Run)> {
-        self.lives.iter().filter_map(|(name, life)| Some((name, life.run.as_ref()?)))
-    }
-
-    /// For a record that is behind what happened: `last_start` says which run each service's directory knows of.
-    pub fn catch_up(&mut self, last_start: impl Fn(&Name) -> Option<Generation>) {
-        for (name, life) in &mut self.lives {
-            life.generation = life.generation.max(last_start(name).unwrap_or_default());
-            life.run.iter_mut().for_each(|run| run.generation = life.generation);
-        }
-    }
-
-    /// Whether it was started in another boot of the machine than that of `epoch`.
-    pub fn is_from_before(&self, epoch: &Epoch) -> bool {
-        self.tree.as_ref().is_some_and(|tree| !tree.epoch.is_same_boot(epoch))
-    }
-
-    pub(crate) fn is_held(&self, name: &Name, child: &Child) -> bool {
-        self.lives.get(name).and_then(|life| life.hand).map_or(!child.autostart, |hand| hand == Hand::Stop)
-    }
-
-    /// Unless it is ending, when it takes no requests.
-    pub(crate) fn live_tree(&self) -> Option<&Tree> {
-        self.tree.as_ref().filter(|tree| !tree.is_ending)
-    }
-}
-
 impl Unit {
-    pub(crate) fn tree(&self) -> otp::Supervisor {
-        self.plan.tree(&|name, child| self.record.is_held(name, child))
-    }
-
     /// How its fold has it.
     pub(crate) fn standing_of(&self, member: &Member) -> Option<otp::Standing> {
         let fold = &self.record.tree.as_ref()?.fold;
@@ -148,12 +48,19 @@ impl Unit {
 
     pub(crate) fn boot(&mut self, number: u64, turn: &mut Turn) {
         // The language refuses all that the fold would.
-        let Ok(fold) = Fold::new(self.tree()) else { return };
+        let Ok(fold) = Fold::new(self.plan.tree(&|name, child| self.record.is_held(name, child))) else { return };
         let epoch = turn.epoch.clone();
-        self.record.tree =
-            Some(Tree { fold, epoch, turn: number, spawned: None, is_ending: false, is_outdated: false });
+        self.record.tree = Some(Tree {
+            fold,
+            epoch,
+            turn: number,
+            spawned: None,
+            is_ending: false,
+            is_outdated: false,
+            awaits: Vec::new(),
+        });
         self.record.verdict = None;
-        self.tell(Event::Boot, Note::new("boot", "its turn has come"), turn);
+        self.tell([Event::Boot], Note::new("boot", "its turn has come"), turn);
     }
 
     /// When it is down it waits to boot again, unless it is leaving.
@@ -161,16 +68,11 @@ impl Unit {
         let Some(tree) = &mut self.record.tree else { return };
         tree.is_ending = true;
         // Instances have no order, so all are asked together.
-        let plan = Arc::clone(&self.plan);
-        let instances = plan.members.iter().filter(|it| it.parent.is_none() && matches!(how, Event::Shutdown));
-        let running: Vec<_> = instances.filter_map(|it| Some(self.life(it)?.run.as_ref()?.path.clone())).collect();
-        let mut decisions: Vec<_> =
-            running.into_iter().rev().flat_map(|path| self.step(Event::Stop(path), turn).1).collect();
-        decisions.retain(|note| note.kind != "hold");
-        decisions.extend(self.step(how, turn).1);
-        if !decisions.is_empty() {
-            turn.trace(&self.record.name, why, decisions);
-        }
+        let instances =
+            self.plan.members.iter().rev().filter(|it| it.parent.is_none() && matches!(how, Event::Shutdown));
+        let stops: Vec<_> =
+            instances.filter_map(|it| Some(Event::Stop(self.life(it)?.run.as_ref()?.path.clone()))).collect();
+        self.tell(stops.into_iter().chain([how]), why, turn);
     }
 
     /// What was started by hand does not come back with the machine.
@@ -182,7 +84,12 @@ impl Unit {
         let life = self.record.lives.entry(member.name.clone()).or_default();
         life.hand = Some(hand);
         if hand != Hand::Stop {
-            (life.failures, life.has_alerted) = (0, false);
+            life.forgive();
+        } else if member.service().is_some() {
+            life.run.iter_mut().for_each(|run| run.is_unwanted = true);
+        } else {
+            let family: HashSet<_> = self.family(member).map(|member| member.name.clone()).collect();
+            self.record.disown(|name| family.contains(name));
         }
         let path = Arc::clone(&member.path);
         let event = match hand {
@@ -230,7 +137,7 @@ impl Unit {
         let has_set_up =
             is_normal && run.intent == Intent::Run && member.is_some_and(|member| member.child.is_set_up_step());
         if has_set_up || run.ready.is_some_and(|since| turn.now.steady.since(since) >= RECOVERY) {
-            (life.failures, life.has_alerted) = (0, false);
+            life.forgive();
         }
         let is_too_soon = is_normal && run.intent == Intent::Run && !was_ready && !has_set_up && run.ready.is_none();
         let how = format!("{report}{}", if is_too_soon { " before it was ready" } else { "" });
@@ -279,9 +186,10 @@ impl Unit {
         Some(Note::new("handler", "add its on-failure job"))
     }
 
-    /// Steps the fold, and traces what it decides as being about the whole unit.
-    pub(crate) fn tell(&mut self, event: Event, why: Note, turn: &mut Turn) {
-        let decisions = self.step(event, turn).1;
+    /// Steps the fold, and traces what it decides as being about the whole unit. Its holds are no person's doing.
+    pub(crate) fn tell(&mut self, events: impl IntoIterator<Item = Event>, why: Note, turn: &mut Turn) {
+        let decisions = events.into_iter().flat_map(|event| self.step(event, turn).1);
+        let decisions: Vec<_> = decisions.filter(|note| note.kind != "hold").collect();
         if !decisions.is_empty() {
             turn.trace(&self.record.name, why, decisions);
         }
@@ -306,29 +214,36 @@ impl Unit {
         for child in never_started {
             notes.extend(self.step(Event::Exited(child, otp::Exit::Normal), turn).1);
         }
-        self.record.tree.take_if(|tree| tree.fold.end().is_some());
-        self.forget_the_undeclared();
+        if self.record.tree.take_if(|tree| tree.fold.end().is_some()).is_some() {
+            self.forget_the_undeclared();
+        }
         (Some(step), notes)
     }
 
     pub(crate) fn forget_the_undeclared(&mut self) {
-        if self.record.tree.as_ref().is_none_or(|tree| tree.is_outdated) {
-            self.record.lives.retain(|name, life| life.run.is_some() || self.plan.member(name).is_some());
-        }
+        self.record.lives.retain(|name, life| life.run.is_some() || self.plan.member(name).is_some());
     }
 
-    /// A supervisor whose turn to stop has not come may still restart what is no longer declared here. That is not
+    /// A supervisor whose turn to stop has not come may still restart what is on its way out. That is not
     /// carried out, since another unit may have the name by now, and its exit is reported once it is told to stop.
     fn start(&mut self, path: &Arc<str>, turn: &mut Turn) {
         let is_declared =
-            |member: &&Member| member.path == *path && member.service().is_some() && !self.record.is_leaving;
+            |member: &&Member| member.path == *path && member.service().is_some() && self.record.live_tree().is_some();
         let Some(member) = self.plan.member(name_in(path)).filter(is_declared).cloned() else { return };
         let life = self.record.lives.entry(member.name.clone()).or_default();
         // From the clock, so that it is new even to a directory that an earlier service of this name has used.
         life.generation = Generation((turn.elapsed().as_micros() as u64).max(life.generation.0 + 1));
         life.starts = life.starts.saturating_add(1);
         let (generation, epoch, started) = (life.generation, turn.epoch.clone(), turn.now.wall);
-        life.run = Some(Run { generation, epoch, intent: Intent::Run, started, ready: None, path: Arc::clone(path) });
+        life.run = Some(Run {
+            generation,
+            epoch,
+            intent: Intent::Run,
+            started,
+            ready: None,
+            is_unwanted: false,
+            path: Arc::clone(path),
+        });
         let surroundings = self.record.surroundings;
         turn.orders.push(Order::Start(Start { member, generation, attempt: life.starts, surroundings }));
     }

@@ -14,7 +14,7 @@ use zzz_core::language::{Wanted, read};
 use zzz_core::life::Epoch;
 use zzz_core::name::Name;
 use zzz_core::time::Now;
-use zzz_service::{File, Halt, Hand, Intent, News, Order, Plan, Services, Start, Turn, Unit};
+use zzz_service::{File, Halt, Hand, Intent, News, Order, Plan, Selected, Services, Start, Turn, Unit};
 
 const NAMES: usize = 6;
 
@@ -203,7 +203,9 @@ impl World {
             }
             Move::Ask(hand, name) => {
                 let names = [format!("n{name}")];
-                for (_, member) in self.services.find(&names[0]).unwrap_or_default() {
+                for Selected { member, .. } in
+                    self.services.select(&names).unwrap_or_default().into_iter().filter(|it| it.is_named)
+                {
                     _ = if hand == Hand::Stop {
                         self.stopped.insert(member.name.clone())
                     } else {

@@ -144,9 +144,7 @@ pub(crate) struct Policy {
     pub significant: bool,
     pub start_timeout: Option<Duration>,
     pub keep_alive: Option<Duration>,
-    #[serde(default)]
     pub held: bool,
-    #[serde(default)]
     pub start_retries: Option<u32>,
 }
 

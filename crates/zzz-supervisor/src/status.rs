@@ -52,7 +52,6 @@ pub struct Standing {
     /// When it was last started, became ready, was told to stop, or went down.
     pub since: Duration,
     /// When its backoff, its cool-down or its present time limit is over.
-    #[serde(default)]
     pub until: Option<Duration>,
     /// How many of its own exits have led to a restart.
     pub restarts: u64,

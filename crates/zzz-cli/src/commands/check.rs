@@ -144,11 +144,12 @@ fn listed(contents: &Contents) -> Vec<(&'static str, Option<&Name>)> {
 
 fn summary(contents: &Contents) -> String {
     let all = listed(contents);
+    if all.is_empty() {
+        return "nothing to run".into();
+    }
     let count =
         |kind| if kind == "job" { contents.jobs.len() } else { all.iter().filter(|(other, _)| *other == kind).count() };
-    let kinds = ["job", "service", "supervisor", "queue"]
-        .into_iter()
-        .filter(|&kind| count(kind) > 0 || all.is_empty() && kind == "job");
+    let kinds = ["job", "service", "supervisor", "queue"].into_iter().filter(|&kind| count(kind) > 0);
     joined(kinds.map(|kind| counted(count(kind) as u64, kind)), ", ")
 }
 

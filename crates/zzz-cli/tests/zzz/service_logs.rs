@@ -73,3 +73,22 @@ fn following_goes_on_through_restarts_and_names_each_instance() {
     s.kill_everything();
     followers.into_iter().for_each(|mut follower| _ = follower.wait());
 }
+
+#[test]
+fn instances_share_a_file_by_whole_lines_and_follow_its_name() {
+    let s = Sandbox::new();
+    let counts = format!("seq -f $ZZZ_INSTANCE-%g 30000; $ZZZ ready; {GATE}; while sleep 0.1; do echo later; done");
+    s.apply(&format!(r#"(service "w" (sh "{counts}") :instances 3 :ready notify :log-to "w.log")"#));
+    until("every line", || s.read("w.log").lines().count() == 90_000);
+    for instance in ["0-", "1-", "2-"] {
+        assert!(
+            s.read("w.log")
+                .lines()
+                .filter_map(|line| line.strip_prefix(instance))
+                .map(str::parse)
+                .eq((1..=30_000).map(Ok))
+        );
+    }
+    s.shell("mv w.log moved; touch go").ok();
+    until("a new file", || s.read("w.log").starts_with("later\n"));
+}

@@ -180,3 +180,61 @@ fn a_service_that_moves_never_runs_twice() {
     crate::sandbox::Output::of(apply).ok();
     assert_eq!(s.read("events"), "start\nend\nstart\n");
 }
+
+#[test]
+fn what_is_changed_together_starts_again_in_its_order() {
+    let step = r#"(service "migrate" (sh "sleep 0.2; echo migrate-v1 >>events") :ready exit)"#;
+    let web = r#"(service "web" (sh "echo web-v1 >>events; $ZZZ ready; exec sleep 600") :ready notify)"#;
+    let other = r#"(service "other" (run "sleep" "600"))"#;
+    for file in [
+        format!(r#"(supervisor "app" {step} {other} {web})"#),
+        format!(r#"{step} (supervisor "app" :start-after "migrate" {other} {web})"#),
+    ] {
+        let s = Sandbox::new();
+        s.apply(&file);
+        let other = s.pids()["other"];
+        s.apply(&file.replace("v1", "v2"));
+        assert_eq!((s.read("events"), s.pids()["other"]), ("migrate-v1\nweb-v1\nmigrate-v2\nweb-v2\n".into(), other));
+
+        s.write(
+            "app.sexp",
+            file.replace("v1", "v3")
+                .replace("sleep 0.2", "exit 4")
+                .replace(r#""app" "#, r#""app" :intensity infinity :backoff 1h "#),
+        );
+        s.zzz("apply app.sexp --wait").fails(1, "web: waiting for migrate");
+        assert!(!s.read("events").contains("v3"));
+    }
+}
+
+#[test]
+fn a_neighbour_that_is_stopped_holds_back_only_a_first_start() {
+    let s = Sandbox::new();
+    let file =
+        r#"(service "db" (run "sleep" "600") :instances 2) (service "web" (run "sleep" "601") :start-after "db")"#;
+    s.apply(file);
+    s.zzz("service stop db").ok();
+    let more = r#"(service "new" (run "sleep" "600") :start-after "db") (service "endless" (run "sleep" "600") :ready notify)"#;
+    s.write("app.sexp", file.replace("601", "602").replace(":instances 2", ":instances 3") + more);
+    s.zzz("apply app.sexp").ok();
+    s.zzz("service start new").fails(1, "waiting for db, which is stopped");
+    until("its restart", || s.pids().into_keys().eq(["endless", "web"]));
+}
+
+#[test]
+fn a_stop_returns_only_once_it_is_gone_even_in_a_group_restart() {
+    let s = Sandbox::new();
+    let slow = format!("trap 'touch asked; {GATE}; exit' TERM; $ZZZ ready; sleep 600 & wait");
+    s.apply(&format!(
+        r#"(supervisor "app" :strategy one-for-all (service "a" (run "sleep" "600")) (service "b" (run "sleep" "600"))
+             (service "slow" (sh "{slow}") :ready notify :grace infinity))"#
+    ));
+    let before = s.pids();
+    kill(before["a"]);
+    until("the group restart", || s.path("asked").exists());
+    let stop =
+        s.program("sh").args(["-c", &format!("$Z service stop b && ! kill -0 {}", before["b"].pid)]).spawn().unwrap();
+    until("the request", || s.zzz("trace b").ok().contains("asked to stop"));
+    s.open_gate();
+    crate::sandbox::Output::of(stop).ok();
+}

@@ -19,7 +19,7 @@ fn said(output: &str) -> Vec<&str> {
 
 #[test]
 fn it_prints_with_names_and_times_stops_in_reverse_and_leaves_nothing() {
-    for stop in [Signal::TERM, Signal::INT] {
+    for stop in [Signal::TERM, Signal::INT, Signal::QUIT] {
         let s = Sandbox::new();
         let inner = polite("b", "") + &polite("c", "");
         s.write(
@@ -54,7 +54,11 @@ fn a_second_signal_hurries() {
     signal(up.process, Signal::TERM);
     until("it to be asked", || s.path("asked").exists());
     s.zzz("service status first").ok();
-    assert!(!up.stop(Signal::INT).ok().contains("first stops") && s.processes().is_empty());
+    until("it to hurry", || {
+        signal(up.process, Signal::INT);
+        !up.process.is_alive()
+    });
+    assert!(!up.end().ok().contains("first stops") && s.processes().is_empty());
 }
 
 #[test]
@@ -65,6 +69,10 @@ fn the_end_of_what_is_essential_is_its_own() {
         (r#"(service "main" (run "true") :essential #t"#, 0),
         (r#"(service "main" (run "no-such-program") :essential #t"#, 127),
         (r#"(service "main" (sh "exit 3") :ready exit :restart temporary"#, 3),
+        (
+            r#"(service "db" (run "false") :ready notify :start-retries 1 :start-after "side") (service "main" (run "true") :essential #t :start-after "db") (service "other" (run "true")"#,
+            1,
+        ),
         (r#"(supervisor "main" :essential #t (service "child" (run "false"))"#, 1),
         (
             r#"(supervisor "main" :essential #t :auto-shutdown any-significant (service "child" (run "true") :restart transient :significant #t)"#,
@@ -94,7 +102,8 @@ fn hup_reloads_and_a_bad_file_changes_nothing() {
     signal(up.process, Signal::HUP);
     until("the refusal", || up.remarks().contains("not reloaded"));
     assert_eq!(s.pids(), before);
-    s.write("app.sexp", polite("kept", "") + &polite("new", ""));
+    s.write("elsewhere.sexp", polite("kept", "") + &polite("new", ""));
+    s.shell("ln -sf elsewhere.sexp app.sexp").ok();
     signal(up.process, Signal::HUP);
     until("the reload", || up.remarks().contains("reloaded: remove service dropped, add service new"));
     assert!(s.pids()["kept"] == before["kept"] && !before["dropped"].is_alive());
@@ -139,7 +148,8 @@ fn its_services_end_with_it_even_when_it_is_killed() {
     let (service, daemon) = (s.pids()["a"], s.daemon().unwrap());
     signal(up.process, Signal::STOP);
     [daemon, up.process].into_iter().for_each(kill);
-    assert!(service.is_alive() && s.json("tree").is_empty());
+    assert!(service.is_alive());
+    assert_eq!(s.zzz("tree --json").ok(), "");
     until("the next daemon to stop what was left", || !service.is_alive());
     s.zzz("queue q").fails(1, "no queue");
 }

@@ -58,6 +58,11 @@ fn root_follows_no_link_that_the_user_could_have_made() {
     assert_eq!((s.read("closed/env"), s.path("closed/new").exists()), ("SECRET=1\n".into(), false));
     assert_eq!(outcome(r#":env-file "closed/env" :log-to ("closed/log" "open/log")"#), "");
     assert_eq!(s.shell("cat closed/log; stat -c %u closed/log open/log").ok(), "1\n0\n4001\n");
+    assert_eq!(
+        outcome(&format!(r#":env (("SECRET" "{}")) :log-to (output "closed/log" :max-size 1K)"#, "x".repeat(2000))),
+        ""
+    );
+    assert!(s.read("closed/log").len() <= 1024 && s.path("closed/log.1").exists());
 }
 
 #[test]

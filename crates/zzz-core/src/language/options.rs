@@ -240,7 +240,7 @@ pub(super) fn output_size(sexp: &Sexp) -> Result<u64, Problem> {
 
 pub(super) fn positive_duration(sexp: &Sexp) -> Result<Duration, Problem> {
     match duration(sexp)? {
-        Duration::ZERO => Err(Problem::at(sexp, "it must be at least 1ms").help("leave it out for no limit")),
+        Duration::ZERO => Err(Problem::at(sexp, "it must be at least 1ms").help("leave it out for the default")),
         duration => Ok(duration),
     }
 }

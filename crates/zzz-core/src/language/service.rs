@@ -137,7 +137,7 @@ fn probe<'s>(sexp: &'s Sexp, reader: &mut JobReader<'_>) -> Result<(Probe, Optio
     let mut options = Options::of(&form);
     let timeout = options.take("timeout", reader, |value, _| positive_duration(value));
     let probe = match (head(sexp).as_str(), &form.arguments[..]) {
-        ("port", [port]) => Probe::Port(integer(port, 1..=u16::MAX)?),
+        ("port", [port]) => Probe::Port(integer(port, 1..=u16::MAX)?, timeout),
         ("probe", [job_form]) => {
             let job = reader.job(job_form).unwrap_or_default();
             check_size(job_form, &job, reader.problems);

@@ -11,8 +11,10 @@ use zzz_api::reply::{self, Applied};
 use zzz_api::request::{ServiceNames, ServiceQuery, ServiceSignal};
 use zzz_core::name::Name;
 use zzz_core::signal::Signal;
+use zzz_core::time::Time;
 use zzz_core::trace::Note;
-use zzz_service::{self as service, Hand, Intent, Member, Services, Unit, Verdict};
+use zzz_service::State::{Running, Starting, Stopping, Waiting};
+use zzz_service::{Hand, Selected, Services, Unit, Verdict};
 
 use super::http::{Body, Token};
 use super::{Context, Shared};
@@ -25,6 +27,10 @@ use crate::writer::Request;
 
 /// How long a keeper that has just been hired or adopted is given to say how its service stands.
 const INTRODUCTION: Duration = Duration::from_secs(2);
+/// A program with no way of being ready is so once it is spawned. A wait gives it this long to fail at once.
+const PROBATION: Duration = Duration::from_millis(100);
+/// A failure this shortly before a wait is taken for that of the start which is waited for.
+const RECENT_MICROS: i64 = 250_000;
 
 impl Context {
     async fn services_once(&self, mut holds: impl FnMut(&Services) -> bool) -> Result<Arc<Services>> {
@@ -86,32 +92,8 @@ impl Context {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Selected<'a> {
-    unit: &'a Unit,
-    member: &'a Member,
-    /// And not just under something that is.
-    is_named: bool,
-}
-
-/// Those named, each with all that is under it. No name at all means everything.
 fn select<'a>(services: &'a Services, names: &[String]) -> Result<Vec<Selected<'a>>> {
-    let mut selected = Vec::new();
-    for unit in services.in_order().into_iter().filter(|unit| names.is_empty() && !unit.record.is_leaving) {
-        selected.extend(unit.plan.members.iter().map(|member| Selected { unit, member, is_named: false }));
-    }
-    for name in names {
-        for (unit, top) in services.find(name).map_err(|unknown| FaultKind::NotFound.with(unknown))? {
-            selected.extend(unit.family(top).map(|member| Selected {
-                unit,
-                member,
-                is_named: member.name == top.name,
-            }));
-        }
-    }
-    let mut seen = HashSet::new();
-    selected.retain(|it| seen.insert(&it.member.name));
-    Ok(selected)
+    Ok(services.select(names).map_err(|unknown| FaultKind::NotFound.with(unknown))?)
 }
 
 fn required(names: Vec<String>) -> Result<Vec<String>> {
@@ -121,14 +103,11 @@ fn required(names: Vec<String>) -> Result<Vec<String>> {
 pub async fn apply(State(context): Shared, token: Token, body: Body) -> Result<Json<Applied>> {
     let session = context.session.clone();
     let application = body.digest(move |body| Ok(application::check(body.parse()?, session.as_ref())?)).await?;
-    let sources: Vec<_> =
-        application.files.iter().map(|file| file.source.clone()).filter(|_| !application.is_dry_run).collect();
+    let is_dry_run = application.is_dry_run;
     let changes = context.change(Change::Declare(Box::new(application)), token).await?.differences;
-    let is_stopping = |unit: &Unit| {
-        let is_concerned = |name: &Name| changes.iter().any(|change| change.name == *name);
-        let mut runs = unit.record.runs();
-        sources.contains(&unit.record.source) && runs.any(|(name, run)| run.intent != Intent::Run && is_concerned(name))
-    };
+    let changed: HashSet<_> = changes.iter().map(|change| &change.name).collect();
+    let is_stopping =
+        |unit: &Unit| !is_dry_run && unit.record.runs().any(|(name, run)| run.is_unwanted && changed.contains(name));
     context.services_once(|services| !services.units().any(is_stopping)).await?;
     Ok(Json(Applied { changes, lasting: context.session.is_none() }))
 }
@@ -139,26 +118,42 @@ pub async fn all(State(context): Shared) -> Result<Json<Vec<reply::Service>>> {
 
 pub async fn list(State(context): Shared, body: Body) -> Result<Json<Vec<reply::Service>>> {
     let ServiceQuery { names, wait } = body.parse()?;
-    let mut first_failures = None;
+    if !wait {
+        return context.show(&*context.services_once(|_| true).await?, &names).await;
+    }
+    let since = Time(context.clock.now().wall.0 - RECENT_MICROS);
+    let failure = |it: &Selected<'_>| Some(it.unit.life(it.member)?.failure_since(since)?.report.to_string());
+    let has_failure = |selected: &[Selected<'_>]| selected.iter().any(|it| failure(it).is_some());
     let has_settled = |services: &Services| {
-        let (Ok(selected), true) = (select(services, &names), wait) else { return true };
-        let failures: u64 =
-            selected.iter().filter_map(|it| it.unit.life(it.member)).map(|life| u64::from(life.failures)).sum();
-        let states: Vec<_> = selected.iter().map(|it| it.unit.state(it.member)).collect();
-        let is_on_its_way =
-            |state| matches!(state, service::State::Waiting | service::State::Starting | service::State::Stopping);
-        *first_failures.get_or_insert(failures) < failures
-            || states.contains(&service::State::BackingOff)
-            || !states.into_iter().any(is_on_its_way)
-            || !services.is_in_motion()
+        let Ok(selected) = services.select(&names) else { return true };
+        let has_failure = has_failure(&selected);
+        let is_on_its_way = |it: &Selected<'_>| match it.unit.state(it.member) {
+            Starting | Stopping if it.member.service().is_some() => failure(it).is_none(),
+            Starting | Stopping | Waiting => !has_failure,
+            _ => false,
+        };
+        !selected.iter().any(is_on_its_way) || !services.is_moving_for(selected.iter().map(|it| it.unit))
     };
-    context.show(&*context.services_once(has_settled).await?, &names).await
+    context.services_once(has_settled).await?;
+    let next_failure = context.services_once(|services| services.select(&names).is_ok_and(|it| has_failure(&it)));
+    let _ = tokio::time::timeout(PROBATION, next_failure).await;
+
+    let services = context.services_once(|_| true).await?;
+    let mut shown = context.show(&services, &names).await?;
+    for (selected, shown) in select(&services, &names)?.iter().zip(shown.iter_mut()) {
+        if let (Some(how), Starting | Running) = (failure(selected), shown.state) {
+            (shown.ok, shown.why) = (false, format!("it {how}, and has been started again"));
+        }
+    }
+    Ok(shown)
 }
 
 pub async fn ask(hand: Hand, State(context): Shared, token: Token, body: Body) -> Result<Json<Vec<reply::Service>>> {
     let names = required(body.parse::<ServiceNames>()?.names)?;
     context.change(Change::Ask(hand, names.clone()), token).await?;
-    let is_stopping = |it: &Selected<'_>| it.unit.state(it.member) == service::State::Stopping;
+    let is_stopping = |it: &Selected<'_>| {
+        it.unit.life(it.member).and_then(|life| life.run.as_ref()).is_some_and(|run| run.is_unwanted)
+    };
     let is_done = |services: &Services| {
         hand != Hand::Stop || !select(services, &names).is_ok_and(|all| all.iter().any(is_stopping))
     };

@@ -58,7 +58,17 @@ impl Ini {
                 (Some(settings), Some((name, own)), ..) if indent > *own => {
                     settings.get_mut(name).into_iter().for_each(|setting| setting.value.extend(["\n", text]));
                 }
-                (_, _, Some((name, _)), _) => (section, open) = (Some(self.open(name, place, comments)), None),
+                (_, _, Some((name, _)), _) => {
+                    let index = self.open(name, place.clone(), comments);
+                    let Section { name, place: first, .. } = &self.sections[index];
+                    if *first != place && name.starts_with("program:") {
+                        translation.warn(
+                            &place,
+                            format!("[{name}] is at {first} too; as under supervisord, the two are merged"),
+                        );
+                    }
+                    (section, open) = (Some(index), None);
+                }
                 _ if text.starts_with('[') => translation.error(&place, "this section's name has no closing `]`"),
                 (None, ..) => translation.error(&place, "expected a section first, such as [program:web]"),
                 (Some(settings), _, _, Some((name, value))) if !name.is_empty() => {

@@ -114,6 +114,9 @@ impl<'a> Reader<'a> {
         let mut scope = self.scope(section);
         // It changes its directory only when it goes into the background.
         let is_in_background = scope.boolean("nodaemon") != Some(true);
+        if !is_in_background && scope.setting("directory").is_some() {
+            scope.warn("directory", "as under supervisord, it is not used with nodaemon");
+        }
         self.common = Common {
             environment: scope.environment().into_iter().collect(),
             user: scope.text("user"),

@@ -15,7 +15,7 @@ use crate::service::{Probe, Target};
 use crate::tree;
 
 /// Loopback answers at once unless the listener's backlog is full, and the keeper does nothing else meanwhile.
-const CONNECT_PATIENCE: Duration = Duration::from_millis(100);
+const CONNECT_PATIENCE: Duration = Duration::from_millis(10);
 const LAST_WORDS_BYTES: usize = 512;
 /// A killed probe is given this many milliseconds to go, so that it is not taken for the service's leftover.
 const BURIAL_TRIES: u32 = 100;
@@ -25,6 +25,8 @@ pub type Verdict = Result<(), String>;
 
 pub enum Begun {
     Over(Verdict),
+    /// The port has a listener, whose backlog is full.
+    Busy,
     Running(Running),
 }
 
@@ -38,7 +40,7 @@ pub struct Running {
 
 pub fn begin(probe: &Probe, now: Duration) -> Begun {
     let (program, ok_exits) = match &probe.target {
-        Target::Port(port) => return Begun::Over(knock(*port)),
+        Target::Port(port) => return knock(*port),
         Target::Program(program, ok_exits) => (program, ok_exits.clone()),
     };
     match start(program) {
@@ -49,12 +51,19 @@ pub fn begin(probe: &Probe, now: Duration) -> Begun {
     }
 }
 
-fn knock(port: u16) -> Verdict {
+fn knock(port: u16) -> Begun {
     let addresses = [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), SocketAddr::from((Ipv6Addr::LOCALHOST, port))];
     // A socket can be given the very port that it connects to, and so answer itself.
     let is_real = |stream: TcpStream| stream.local_addr().is_ok_and(|own| own.port() != port);
-    let answers = |address: &SocketAddr| TcpStream::connect_timeout(address, CONNECT_PATIENCE).is_ok_and(is_real);
-    if addresses.iter().any(answers) { Ok(()) } else { Err(format!("nothing answers on port {port}")) }
+    let mut result = Begun::Over(Err(format!("nothing answers on port {port}")));
+    for address in &addresses {
+        match TcpStream::connect_timeout(address, CONNECT_PATIENCE).map(is_real) {
+            Ok(true) => return Begun::Over(Ok(())),
+            Err(error) if error.kind() == std::io::ErrorKind::TimedOut => result = Begun::Busy,
+            _ => {}
+        }
+    }
+    result
 }
 
 fn start(program: &Program) -> Result<Child, String> {

@@ -20,6 +20,7 @@ use crate::service::{Health, Probe, Readiness};
 /// Until it is ready it is looked at after a tenth of the time that it has taken so far, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const BUSY_PAUSE: Duration = Duration::from_millis(100);
 /// Only this much of a line is matched.
 const MAX_LINE_BYTES: usize = 8 << 10;
 
@@ -39,6 +40,7 @@ pub struct Vigil {
     health: Option<Health>,
     misses: u32,
     probe: Option<Running>,
+    busy_since: Option<Duration>,
     look_at: Option<Duration>,
 }
 
@@ -62,7 +64,7 @@ impl Vigil {
             Readiness::UpFor(time) => Sign::Time(time),
             Readiness::Never => Sign::Never,
         });
-        Ok(Self { pid_file, awaited, health, misses: 0, probe: None, look_at: Some(Duration::ZERO) })
+        Ok(Self { pid_file, awaited, health, misses: 0, probe: None, busy_since: None, look_at: Some(Duration::ZERO) })
     }
 
     pub fn seeks_main(&self) -> bool {
@@ -145,13 +147,17 @@ impl Vigil {
         };
         match probe::begin(probe, now) {
             Begun::Over(verdict) => return Some(self.conclude(verdict, now)),
+            Begun::Busy if now - *self.busy_since.get_or_insert(now) >= probe.timeout => {
+                return Some(self.conclude(Err("its port takes too long to answer".into()), now));
+            }
+            Begun::Busy => self.look_at = Some(now + BUSY_PAUSE),
             Begun::Running(running) => self.probe = Some(running),
         }
         None
     }
 
     fn conclude(&mut self, verdict: Verdict, now: Duration) -> Finding {
-        self.probe = None;
+        (self.probe, self.busy_since) = (None, None);
         if self.awaited.is_some() && verdict.is_err() {
             self.look_at = Some(soon(now));
             return Finding::Probed(verdict);

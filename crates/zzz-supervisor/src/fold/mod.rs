@@ -212,6 +212,7 @@ impl Fold {
         self.nodes.update(id, |node| {
             (node.stage, node.since) = (stage, now);
             node.is_doomed &= stage.is_live();
+            node.is_in_line &= !matches!(stage, Stage::Running { .. } | Stage::Stopped | Stage::Finished);
             node.streak = if was_healthy { 0 } else { node.streak };
         });
     }

@@ -32,8 +32,9 @@ pub struct Node {
     /// None for a worker.
     pub family: Option<Box<Family>>,
     /// In a row. They are counted only where they are limited.
-    #[serde(default)]
     pub failed_starts: u32,
+    /// It has been asked to start, and has not got there yet. Those asked after it in order wait for it.
+    pub is_in_line: bool,
 }
 
 /// Each `until` is when a tick moves it on.
@@ -121,10 +122,13 @@ pub struct Roster {
     pub doomed_unasked: BTreeSet<Id>,
     /// The significant ones that have yet to finish.
     pub unfinished: BTreeSet<Id>,
+    /// Those of the unsettled that are in line. They are not among the waiting.
+    pub line: BTreeSet<Id>,
 }
 
 impl Family {
-    /// One-for-one children depend on each other only at boot, so a slow one holds up no later restart.
+    /// One-for-one children depend on each other only at boot and when they are asked to start, so a slow one holds up
+    /// no later restart.
     pub fn takes_turns(&self) -> bool {
         !self.rules.start_together && (matches!(self.mode, Mode::Booting) || self.rules.strategy != Strategy::OneForOne)
     }
@@ -148,6 +152,7 @@ impl Node {
             last_exit: None,
             family: rules.map(family).map(Box::new),
             failed_starts: 0,
+            is_in_line: false,
         }
     }
 

@@ -30,7 +30,7 @@ pub enum Alarm {
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Listing {
     /// In the order of the roster's fields.
-    rosters: [bool; 6],
+    rosters: [bool; 7],
     stage_alarm: Option<Duration>,
     cool_down_alarm: Option<Duration>,
 }
@@ -42,11 +42,12 @@ impl Listing {
         Self {
             rosters: [
                 true,
-                stage == Stage::Waiting,
+                stage == Stage::Waiting && !node.is_in_line,
                 is_wanted && !matches!(stage, Stage::Running { .. }),
                 is_doomed,
                 is_doomed && stage.is_unasked(),
                 is_wanted && node.policy.significant,
+                node.is_in_line && is_wanted && !matches!(stage, Stage::Running { .. }),
             ],
             stage_alarm: match stage {
                 Stage::BackingOff { until } => Some(until),
@@ -146,8 +147,9 @@ impl Nodes {
         }
         let parent = parent.filter(|_| before.rosters != after.rosters).and_then(|parent| self.by_id.get_mut(&parent));
         let Some(Family { roster, .. }) = parent.and_then(|parent| parent.family.as_deref_mut()) else { return };
-        let Roster { all, waiting, unsettled, doomed, doomed_unasked, unfinished } = roster;
-        for (index, set) in [all, waiting, unsettled, doomed, doomed_unasked, unfinished].into_iter().enumerate() {
+        let Roster { all, waiting, unsettled, doomed, doomed_unasked, unfinished, line } = roster;
+        for (index, set) in [all, waiting, unsettled, doomed, doomed_unasked, unfinished, line].into_iter().enumerate()
+        {
             match (before.rosters[index], after.rosters[index]) {
                 (false, true) => set.insert(id),
                 (true, false) => set.remove(&id),

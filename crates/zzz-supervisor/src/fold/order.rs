@@ -1,7 +1,7 @@
 //! Starting and stopping: in order, and each child only once the one before it has got there.
 
 use super::Fold;
-use super::node::{Mode, Stage, Wish};
+use super::node::{Mode, Roster, Stage, Wish};
 use crate::exit::{End, Exit, Fault, GaveUp};
 use crate::identity::Id;
 use crate::policy::Shutdown;
@@ -15,8 +15,9 @@ impl Fold {
             let all_at_once = family.roster.doomed_unasked.last().filter(|_| family.rules.dynamic.is_some());
             return self.ask_to_stop(all_at_once.copied().unwrap_or(last));
         }
-        let in_line = if family.takes_turns() { &family.roster.unsettled } else { &family.roster.waiting };
-        match (&family.mode, in_line.first()) {
+        let Roster { unsettled, waiting, line, .. } = &family.roster;
+        let next = if family.takes_turns() { unsettled.first() } else { waiting.first().or_else(|| line.first()) };
+        match (&family.mode, next) {
             (Mode::Ending(end), _) => self.end_supervisor(id, end.clone()),
             (Mode::CoolingDown { until: None }, _) => {
                 let until = Some(self.now.saturating_add(family.rules.cool_down.unwrap_or_default()));

@@ -83,7 +83,11 @@ impl Fold {
             self.nodes.update(id, |node| node.wish = Wish::Supervise);
             self.queue_up(id);
         }
-        self.nodes.update(id, |node| (node.streak, node.failed_starts) = (0, 0));
+        let has_order = self.nodes[id].parent.is_some_and(|parent| !self.nodes.family(parent).rules.start_together);
+        self.nodes.update(id, |node| {
+            (node.streak, node.failed_starts) = (0, 0);
+            node.is_in_line = has_order && node.stage != Stage::Stopped;
+        });
     }
 
     /// Says whether it is live, so that the wish has to wait for its exit.

@@ -391,3 +391,20 @@ fn a_new_declaration_keeps_what_runs_and_waits_for_what_must_go() {
         crash new -> restart new; restart a with it; stop a#1";
     go_on(serde_json::from_str(&serde_json::to_string(&fold).unwrap()).unwrap(), script);
 }
+
+#[test]
+fn those_asked_to_restart_take_turns_and_hold_up_no_crash() {
+    let script = "
+        boot      -> boot r; start a#1
+        ready a   -> a is up; start b#1
+        ready b   -> b is up; start c#1
+        ready c   -> c is up; r is up
+        restart a -> bring a back; stop a#1
+        restart b -> bring b back; stop b#1
+        exit b    -> b is down
+        crash c   -> restart c; start c#2
+        exit a    -> a is down; start a#2
+        crash a   -> restart a; start a#3
+        ready a   -> a is up; start b#2";
+    check(root().children(workers("a b c")), script);
+}

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
@@ -75,14 +75,17 @@ impl Console {
         self.voice.clone()
     }
 
-    /// Returns once all has been printed.
-    pub fn finish(self) {
+    /// Returns once all has been printed, or the reader or the user has had enough.
+    pub fn finish(self, is_told_to_stop: impl Fn() -> bool) {
         let shared = &self.voice.1;
         shared.is_ending.store(true, Relaxed);
         shared.bell.ring();
-        let mut writes = None;
-        while writes.replace(shared.writes.load(Relaxed)) != writes {
-            if self.done.recv_timeout(READER_PATIENCE) != Err(mpsc::RecvTimeoutError::Timeout) {
+        let (mut writes, mut last_write) = (0, Instant::now());
+        while self.done.recv_timeout(BLIND_PAUSE) == Err(mpsc::RecvTimeoutError::Timeout) {
+            if std::mem::replace(&mut writes, shared.writes.load(Relaxed)) != writes {
+                last_write = Instant::now();
+            }
+            if last_write.elapsed() > READER_PATIENCE || is_told_to_stop() {
                 return;
             }
         }

@@ -10,8 +10,9 @@ use zzz_store::home::{self, Home, Lock};
 
 use crate::terminal::remark;
 
-/// Whoever asks whether `zzz up` holds a home has its lock for a moment.
-const LOCK_TRIES: u32 = 5;
+/// A lock may be about to come free: its holder has just been killed, or only asks whether `zzz up` has the home.
+const LOCK_TRIES: u32 = 50;
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
 const HELD: &str = "is held by another daemon";
 
 pub struct Lodging {
@@ -55,20 +56,24 @@ fn claim(home: &Home) -> Result<Result<Lock, &'static str>, home::Error> {
     home.prepare()?;
     // Clients that would start a daemon take turns on this too.
     let _turn = File::open(home.root()).and_then(|turn| turn.lock().map(|()| turn));
-    match home.try_lock()? {
+    match patiently(|| home.try_lock())? {
         None => return Ok(Err(HELD)),
         Some(lock) if zzz_daemon::has_work_of_its_own(home, &lock) => {
             return Ok(Err("has services or running jobs of its own"));
         }
         Some(_) => {}
     }
-    for _ in 0..LOCK_TRIES {
-        match home.try_lock_for_up()? {
-            Some(lock) => return Ok(Ok(lock)),
-            None => sleep(Duration::from_millis(2)),
+    Ok(patiently(|| home.try_lock_for_up())?.ok_or(HELD))
+}
+
+fn patiently(try_lock: impl Fn() -> Result<Option<Lock>, home::Error>) -> Result<Option<Lock>, home::Error> {
+    for _ in 1..LOCK_TRIES {
+        match try_lock()? {
+            Some(lock) => return Ok(Some(lock)),
+            None => sleep(LOCK_PAUSE),
         }
     }
-    Ok(Err(HELD))
+    try_lock()
 }
 
 impl Drop for Lodging {

@@ -18,6 +18,7 @@ use anyhow::Result;
 use rustix::process::Signal;
 use zzz_api::request::{Apply, DeclarationFile, Session, Trace, Wait};
 use zzz_api::{Client, Starter};
+use zzz_core::bytes::Bytes;
 use zzz_core::name::Tag;
 use zzz_core::queue::Queue;
 use zzz_core::selection::Selection;
@@ -32,7 +33,7 @@ use crate::declarations::{self, Format};
 use crate::weave::Line;
 use console::{Console, Voice};
 use lodging::Lodging;
-use parent::{End, Ender, Parent};
+use parent::{End, Ender, Parent, STOPS};
 
 /// How long `on-failure` jobs get, when the failure that they tell of ends `zzz up`.
 const HANDLER_PATIENCE_MS: u64 = 10_000;
@@ -56,7 +57,10 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         // First, since process 1 loses a signal that it has made no arrangement for.
-        let signals = Signals::divert(&[Signal::TERM, Signal::INT, Signal::HUP, Signal::CHILD].map(Signal::as_raw))?;
+        let signals = Signals::divert(
+            &[Signal::TERM, Signal::INT, Signal::QUIT, Signal::HUP, Signal::USR1, Signal::USR2, Signal::CHILD]
+                .map(Signal::as_raw),
+        )?;
         let config = ConfigFile::locate();
         zzz_daemon::read_config(config.as_ref())?;
         let (files, contents): (Vec<_>, Vec<_>) =
@@ -64,19 +68,23 @@ impl Args {
         let tops = contents.iter().flat_map(|contents| &contents.declarations).filter_map(|it| it.top());
         let names = tops.flat_map(|top| top.child.with_descendants()).flat_map(|child| child.names());
         let width = names.map(|name| name.chars().count()).max().unwrap_or(0);
+        let is_empty = contents.iter().all(|contents| contents.declarations.is_empty());
         drop(contents);
 
         let lodging = Lodging::find()?;
         let session: Tag = zzz_store::durable::unique_name()?.parse().map_err(anyhow::Error::msg)?;
         let console = Console::start(&lodging.home, self.raw, width)?;
+        if is_empty {
+            console.voice().say("nothing is declared, so there is only the job queue".into());
+        }
         let (ender, ends) = Ender::new()?;
         let (reload, reloads) = mpsc::sync_channel(1);
         let errands = Errands { home: lodging.home.clone(), session: session.clone(), voice: console.voice(), ender };
         thread::Builder::new().spawn(move || errands.run(&self, files, &reloads))?;
 
-        let parent = Parent { home: &lodging.home, session, signals, ends, reload, voice: console.voice() };
+        let parent = Parent { home: &lodging.home, session, signals: &signals, ends, reload, voice: console.voice() };
         let status = parent.run();
-        console.finish();
+        console.finish(|| signals.take_all().filter_map(Signal::from_named_raw).any(|signal| STOPS.contains(&signal)));
         Ok(ExitCode::from(status?))
     }
 }
@@ -96,6 +104,10 @@ impl Errands {
     }
 
     fn run(self, args: &Args, files: Vec<DeclarationFile>, reloads: &mpsc::Receiver<()>) {
+        // A file stays the same one when a link on its path has come to lead elsewhere.
+        let names: Vec<_> = files.iter().map(|file| file.name.clone()).collect();
+        let as_before =
+            |((file, _), name): ((DeclarationFile, _), &Bytes)| DeclarationFile { name: name.clone(), ..file };
         let begin = || {
             let after =
                 persist(|| self.client().trace(Trace { limit: Some(1), ..Trace::default() })).pop().map(|it| it.number);
@@ -111,7 +123,7 @@ impl Errands {
         for () in reloads {
             let files = declarations::to_apply(&args.files, args.format, Purpose::Up);
             self.voice.say(
-                match files.and_then(|files| self.apply(files.into_iter().map(|(file, _)| file).collect())) {
+                match files.and_then(|files| self.apply(files.into_iter().zip(&names).map(as_before).collect())) {
                     Ok(changes) if changes.is_empty() => "reloaded: nothing to change".into(),
                     Ok(changes) => format!("reloaded: {}", changes.join(", ")),
                     Err(error) => format!("not reloaded: {error:#}"),

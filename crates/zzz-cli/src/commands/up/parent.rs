@@ -1,6 +1,6 @@
 //! The main thread of `zzz up`: it reaps, hears signals, and keeps a daemon going until that has stopped everything.
 
-use std::io::{self, Read, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -19,6 +19,9 @@ use zzz_store::home::Home;
 use super::Bell;
 use super::console::Voice;
 
+pub const STOPS: [Signal; 3] = [Signal::TERM, Signal::INT, Signal::QUIT];
+/// `timeout`, for one, signals a process and then its whole group. That must not cost a database its grace.
+const SAME_REQUEST: Duration = Duration::from_millis(100);
 /// After a daemon has failed by itself, as on a damaged ledger, and not been killed or stopped.
 const RETRY: Duration = Duration::from_secs(1);
 /// So many of those in a row, with no good stretch between them, end `zzz up`.
@@ -53,7 +56,7 @@ impl Ender {
 pub struct Parent<'a> {
     pub home: &'a Home,
     pub session: Tag,
-    pub signals: Signals,
+    pub signals: &'a Signals,
     pub ends: Ends,
     pub reload: mpsc::SyncSender<()>,
     pub voice: Voice,
@@ -72,6 +75,8 @@ struct Ending {
     status: Option<u8>,
     /// Once to stop everything, and twice to do so at once.
     pulls: usize,
+    asked: Option<Instant>,
+    had_terminal: bool,
 }
 
 impl Parent<'_> {
@@ -81,7 +86,7 @@ impl Parent<'_> {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         // By its path, so that the next daemon is whichever build is installed by then.
         let program = std::env::current_exe()?;
-        let (mut ending, mut failures) = (Ending::default(), 0);
+        let (mut ending, mut failures) = (Ending { had_terminal: io::stdout().is_terminal(), ..Ending::default() }, 0);
         while failures < MOST_FAILURES {
             let mut daemon = self.spawn(&program, ending.pulls)?;
             let exit = loop {
@@ -97,11 +102,16 @@ impl Parent<'_> {
                 self.outlast_children(&mut ending, Some(LAST_CHILDREN))?;
                 return Ok(ending.status.unwrap_or(0));
             }
-            let has_failed = exit.exit_status().is_some_and(|code| code != 0);
+            let has_failed = exit.exit_status() != Some(0)
+                && !matches!(
+                    exit.terminating_signal().and_then(Signal::from_named_raw),
+                    Some(Signal::KILL | Signal::TERM)
+                );
             failures = if daemon.began.elapsed() < GOOD_STRETCH { failures } else { 0 } + u32::from(has_failed);
             if failures < MOST_FAILURES {
                 self.voice.say("the daemon has gone; starting another, which adopts what is running".into());
-                self.listen(&mut ending, Some(if has_failed { RETRY } else { Duration::ZERO }))?;
+                std::thread::sleep(if has_failed { RETRY } else { RETRY.saturating_sub(daemon.began.elapsed()) / 20 });
+                self.listen(&mut ending, Some(Duration::ZERO))?;
             }
         }
         self.voice.say("no daemon will stay up; stopping everything".into());
@@ -130,22 +140,25 @@ impl Parent<'_> {
             [self.signals.as_fd(), self.ends.1.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         rustix::io::retry_on_intr(|| poll(&mut polled, patience.and_then(|it| it.try_into().ok()).as_ref()))?;
         for signal in self.signals.take_all().filter_map(Signal::from_named_raw) {
-            match signal {
-                Signal::HUP if ending.pulls == 0 => _ = self.reload.try_send(()),
-                Signal::TERM | Signal::INT => {
+            // A HUP is also how a terminal says that it has been closed.
+            let is_hang_up =
+                signal == Signal::HUP && ending.had_terminal && !io::stdout().is_terminal() && ending.pulls == 0;
+            if STOPS.contains(&signal) || is_hang_up {
+                if ending.asked.is_none_or(|asked| asked.elapsed() > SAME_REQUEST) {
                     self.voice.say(
                         if ending.pulls == 0 { "stopping; a second signal hurries" } else { "killing what is left" }
                             .into(),
                     );
-                    ending.pulls = (ending.pulls + 1).min(2);
+                    (ending.pulls, ending.asked) = ((ending.pulls + 1).min(2), Some(Instant::now()));
                 }
-                _ => {}
+            } else if signal == Signal::HUP && ending.pulls == 0 {
+                let _ = self.reload.try_send(());
             }
         }
         let _ = self.ends.1.read(&mut [0; 8]);
         if let Some(End { status, why }) = self.ends.0.try_iter().next().filter(|_| ending.pulls == 0) {
             self.voice.say(format!("{why}; stopping, to exit with status {status}"));
-            *ending = Ending { status: Some(status), pulls: 1 };
+            (ending.status, ending.pulls) = (Some(status), 1);
         }
         Ok(())
     }

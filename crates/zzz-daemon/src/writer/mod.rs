@@ -3,33 +3,31 @@
 //! Whatever arrives during one commit shares the next, so a busy daemon syncs once for many requests, and a job's
 //! end is committed together with the next job's start.
 
+mod take_over;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
-use zzz_core::id::{IdRange, Ids, JobId};
-use zzz_core::life::{Event, Phase};
+use zzz_core::id::{Ids, JobId};
+use zzz_core::life::Event;
 use zzz_core::name::{Name, Tag};
 use zzz_core::queue::Queue;
-use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::time::Steady;
 use zzz_core::trace::{Entry, Note};
-use zzz_core::words::counted;
-use zzz_process::record::was_lost;
 use zzz_process::trap;
-use zzz_service::{Run, Services, Unit};
+use zzz_service::Services;
 use zzz_store::home::Home;
-use zzz_store::ledger::{self, Ledger, Order, Receipt};
+use zzz_store::ledger::{self, Ledger, Receipt};
 use zzz_supervisor::{Address, Mailbox, Ready, Reply, Stop};
 
-use crate::attempts::{self, Subject};
+use crate::attempts::{self};
 use crate::batch::{Batch, CHUNK, Change, Effects, ServiceEvent};
 use crate::caretaker::Chore;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
-use crate::launch::{keeper_intent, service_intent};
 use crate::objects::Objects;
 use crate::retention::Sweeper;
 
@@ -139,70 +137,6 @@ impl Writer {
             }
         }
         Ok(())
-    }
-
-    /// The writer before this one, in this daemon or the last, may have committed anything and acted on none of it.
-    async fn take_over(&mut self, ready: Ready) -> ledger::Result<()> {
-        // Those attempts are about to be adopted, and will report again.
-        let mut requests: Vec<_> = self.inbox.drain().filter(|it| !it.is_report()).collect();
-        let mut adoptions = self.adoptions()?;
-        let jobs = counted(adoptions.len() as u64, "running job");
-        let of_services = self.resume_services()?;
-        let services = Some(of_services.len() as u64)
-            .filter(|&count| count > 0)
-            .map(|count| format!(" and {}", counted(count, "service")));
-        adoptions.extend(of_services);
-        let event = match std::mem::take(&mut self.is_first_run) {
-            true => Note::new("daemon-started", format!("the daemon started as process {}", std::process::id())),
-            false => Note::new("writer-restarted", "the daemon's writer started again"),
-        };
-        let adopt = Note::new("adopt", format!("take over {jobs}{}", services.unwrap_or_default()));
-        requests.push(Request::Trace { service: None, event, decisions: vec![adopt] });
-        // First, so that nothing is steered before it has been adopted.
-        for adoption in adoptions {
-            let _ = self.attempts.send(adoption).await;
-        }
-        ready.notify();
-        self.sweeper.start_over();
-        let _ = self.commits.send(Arc::new([IdRange::ALL].into_iter().collect()));
-        let _ = self.caretaker.try_send(Chore::Purge(None));
-        self.handle(requests).await;
-        Ok(())
-    }
-
-    fn adoptions(&mut self) -> ledger::Result<Vec<attempts::Message>> {
-        let ledger = self.ledger.read()?;
-        let mut adoptions = Vec::new();
-        for job in ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter() {
-            if let Phase::Running { start, intent } = ledger.listed_job(job)?.life.phase {
-                let (generation, same_epoch) = (start.generation, start.epoch == *self.clock.epoch());
-                let (subject, intent) = (Subject::Job(job), keeper_intent(intent));
-                adoptions.push(attempts::Message::Adopt { subject, generation, intent, same_epoch });
-            }
-        }
-        Ok(adoptions)
-    }
-
-    /// Reads them back from the ledger, and gives the runs to adopt.
-    fn resume_services(&mut self) -> ledger::Result<Vec<attempts::Message>> {
-        let (ledger, epoch) = (self.ledger.read()?, self.clock.epoch());
-        let units =
-            ledger.units()?.into_iter().map(|record| ledger.unit(record)).collect::<ledger::Result<Vec<_>>>()?;
-        let is_lost = |Unit { record, .. }: &&Unit| {
-            let was_lost =
-                |(name, run): (_, &Run)| was_lost(&self.home.service(name), run.generation.0, run.epoch == *epoch);
-            record.is_from_before(epoch) || record.runs().next().is_some() && record.runs().all(was_lost)
-        };
-        self.lost = Some(units.iter().filter(is_lost).map(|unit| unit.record.name.clone()).collect());
-        let adopt = |(name, run): (&Name, &Run)| attempts::Message::Adopt {
-            subject: Subject::Service(name.clone()),
-            generation: run.generation,
-            intent: service_intent(run.intent),
-            same_epoch: run.epoch == *epoch,
-        };
-        let adoptions = units.iter().flat_map(|unit| unit.record.runs()).map(adopt).collect();
-        self.services.send_modify(|services| *services = Arc::new(Services::new(units, services.halting())));
-        Ok(adoptions)
     }
 
     async fn handle(&mut self, mut requests: Vec<Request>) {

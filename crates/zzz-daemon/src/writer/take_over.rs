@@ -1,0 +1,87 @@
+//! A writer's first work: finding what the last one left running, and adopting it.
+
+use std::sync::Arc;
+
+use zzz_core::id::IdRange;
+use zzz_core::life::Phase;
+use zzz_core::name::Name;
+use zzz_core::selection::Filter;
+use zzz_core::state::Stage;
+use zzz_core::trace::Note;
+use zzz_core::words::counted;
+use zzz_process::record::was_lost;
+use zzz_service::{Run, Services, Unit};
+use zzz_store::ledger::{self, Order};
+use zzz_supervisor::Ready;
+
+use super::{Request, Writer};
+use crate::attempts::{self, Subject};
+use crate::caretaker::Chore;
+use crate::launch::{keeper_intent, service_intent};
+
+impl Writer {
+    /// The writer before this one, in this daemon or the last, may have committed anything and acted on none of it.
+    pub(super) async fn take_over(&mut self, ready: Ready) -> ledger::Result<()> {
+        // Those attempts are about to be adopted, and will report again.
+        let mut requests: Vec<_> = self.inbox.drain().filter(|it| !it.is_report()).collect();
+        let mut adoptions = self.adoptions()?;
+        let jobs = counted(adoptions.len() as u64, "running job");
+        let of_services = self.resume_services()?;
+        let services = Some(of_services.len() as u64)
+            .filter(|&count| count > 0)
+            .map(|count| format!(" and {}", counted(count, "service")));
+        adoptions.extend(of_services);
+        let event = match std::mem::take(&mut self.is_first_run) {
+            true => Note::new("daemon-started", format!("the daemon started as process {}", std::process::id())),
+            false => Note::new("writer-restarted", "the daemon's writer started again"),
+        };
+        let adopt = Note::new("adopt", format!("take over {jobs}{}", services.unwrap_or_default()));
+        requests.push(Request::Trace { service: None, event, decisions: vec![adopt] });
+        // First, so that nothing is steered before it has been adopted.
+        for adoption in adoptions {
+            let _ = self.attempts.send(adoption).await;
+        }
+        self.sweeper.start_over();
+        let _ = self.commits.send(Arc::new([IdRange::ALL].into_iter().collect()));
+        let _ = self.caretaker.try_send(Chore::Purge(None));
+        self.handle(requests).await;
+        // Only now, so that no client is told of a service as the last daemon left it.
+        ready.notify();
+        Ok(())
+    }
+
+    fn adoptions(&mut self) -> ledger::Result<Vec<attempts::Message>> {
+        let ledger = self.ledger.read()?;
+        let mut adoptions = Vec::new();
+        for job in ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter() {
+            if let Phase::Running { start, intent } = ledger.listed_job(job)?.life.phase {
+                let (generation, same_epoch) = (start.generation, start.epoch == *self.clock.epoch());
+                let (subject, intent) = (Subject::Job(job), keeper_intent(intent));
+                adoptions.push(attempts::Message::Adopt { subject, generation, intent, same_epoch });
+            }
+        }
+        Ok(adoptions)
+    }
+
+    /// Reads them back from the ledger, and gives the runs to adopt.
+    fn resume_services(&mut self) -> ledger::Result<Vec<attempts::Message>> {
+        let (ledger, epoch) = (self.ledger.read()?, self.clock.epoch());
+        let units =
+            ledger.units()?.into_iter().map(|record| ledger.unit(record)).collect::<ledger::Result<Vec<_>>>()?;
+        let is_lost = |Unit { record, .. }: &&Unit| {
+            let was_lost =
+                |(name, run): (_, &Run)| was_lost(&self.home.service(name), run.generation.0, run.epoch == *epoch);
+            record.is_from_before(epoch) || record.runs().next().is_some() && record.runs().all(was_lost)
+        };
+        self.lost = Some(units.iter().filter(is_lost).map(|unit| unit.record.name.clone()).collect());
+        let adopt = |(name, run): (&Name, &Run)| attempts::Message::Adopt {
+            subject: Subject::Service(name.clone()),
+            generation: run.generation,
+            intent: service_intent(run.intent),
+            same_epoch: run.epoch == *epoch,
+        };
+        let adoptions = units.iter().flat_map(|unit| unit.record.runs()).map(adopt).collect();
+        self.services.send_modify(|services| *services = Arc::new(Services::new(units, services.halting())));
+        Ok(adoptions)
+    }
+}
