@@ -11,13 +11,18 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use zzz_core::bytes::Bytes;
+use zzz_core::id::JobId;
 use zzz_core::name::Name;
 use zzz_core::selection::Selection;
 use zzz_service::{Hand, Verdict};
 
-use crate::reply::{Applied, Changed, Daemon, Overview, Page, Progress, Queue, Service, TraceEntry};
+use crate::reply::{
+    Applied, Changed, Daemon, JobSource, Overview, Page, Progress, Queue, Schedule, Service, TraceEntry,
+};
 use crate::request::{
-    Apply, Edit, List, QueueChange, ServiceNames, ServiceQuery, ServiceSignal, Stop, Submission, Trace, Verb, Wait,
+    Apply, Crontab, Edit, List, NewSchedule, QueueChange, ScheduleNames, ScheduleVerb, ServiceNames, ServiceQuery,
+    ServiceSignal, Stop, Submission, Trace, Verb, Wait,
 };
 use crate::{Fault, FaultKind, TOKEN_HEADER};
 
@@ -95,15 +100,15 @@ impl Client {
     }
 
     pub fn queue(&self, name: &Name) -> Result<Queue, Error> {
-        self.get(Manner::Read, &queue_path(name))
+        self.get(Manner::Read, &path_of("queues", name))
     }
 
     pub fn set_queue(&self, name: &Name, change: QueueChange) -> Result<Queue, Error> {
-        self.ask(Manner::Change, "PUT", &queue_path(name), Some(&change))
+        self.ask(Manner::Change, "PUT", &path_of("queues", name), Some(&change))
     }
 
     pub fn remove_queue(&self, name: &Name) -> Result<(), Error> {
-        self.ask(Manner::Change, "DELETE", &queue_path(name), None::<&()>)
+        self.ask(Manner::Change, "DELETE", &path_of("queues", name), None::<&()>)
     }
 
     pub fn trace(&self, query: Trace) -> Result<Vec<TraceEntry>, Error> {
@@ -130,6 +135,32 @@ impl Client {
 
     pub fn signal_services(&self, signal: &ServiceSignal) -> Result<Vec<Name>, Error> {
         self.ask(Manner::Change, "POST", "/v1/services/signal", Some(signal))
+    }
+
+    pub fn job_source(&self, id: JobId) -> Result<JobSource, Error> {
+        self.get(Manner::Read, &format!("/v1/jobs/{id}/source"))
+    }
+
+    /// With no names, all.
+    pub fn schedules(&self, names: Vec<Name>) -> Result<Vec<Schedule>, Error> {
+        self.ask(Manner::Read, "POST", "/v1/schedules/list", Some(&ScheduleNames { names }))
+    }
+
+    pub fn add_schedule(&self, schedule: &NewSchedule) -> Result<Applied, Error> {
+        self.ask(Manner::Change, "POST", "/v1/schedules", Some(schedule))
+    }
+
+    /// The ids are those of the jobs that it has added.
+    pub fn ask_schedules(&self, verb: ScheduleVerb, names: Vec<Name>) -> Result<Changed, Error> {
+        self.ask(Manner::Change, "POST", &format!("/v1/schedules/{verb}"), Some(&ScheduleNames { names }))
+    }
+
+    pub fn crontab(&self, user: &str) -> Result<Option<Bytes>, Error> {
+        self.get(Manner::Read, &path_of("crontabs", user))
+    }
+
+    pub fn set_crontab(&self, user: &str, crontab: Option<&Crontab>) -> Result<Applied, Error> {
+        self.ask(Manner::Change, if crontab.is_some() { "PUT" } else { "DELETE" }, &path_of("crontabs", user), crontab)
     }
 
     /// Waits for the end of something that `zzz up` cannot go on without.
@@ -224,8 +255,8 @@ impl Client {
     }
 }
 
-fn queue_path(name: &Name) -> String {
-    name.bytes().fold("/v1/queues/".into(), |path, byte| format!("{path}%{byte:02X}"))
+fn path_of(kind: &str, name: &str) -> String {
+    name.bytes().fold(format!("/v1/{kind}/"), |path, byte| format!("{path}%{byte:02X}"))
 }
 
 /// Time first, so that the ledger's index of tokens only ever grows at its end.

@@ -10,7 +10,7 @@ mod spec;
 
 pub use client::{Client, Error, Starter};
 pub use fault::{Fault, FaultKind};
-pub use spec::JobSpec;
+pub use spec::{JobSpec, ScheduleSpec};
 
 /// Requests with the same value in this header take effect once.
 pub const TOKEN_HEADER: &str = "idempotency-key";

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
 use zzz_core::name::{Name, Tag};
+use zzz_core::queue::Load;
+use zzz_core::schedule::{CatchUp, Overlap};
 use zzz_core::state::State;
+use zzz_core::surroundings::Surroundings;
 use zzz_service::{Difference, Kind};
 
 use crate::request::Resume;
@@ -29,6 +32,8 @@ pub struct Job {
     pub after: Vec<JobId>,
     /// For a handler, the job that it follows.
     pub cause: Option<JobId>,
+    /// The schedule that it is a run of.
+    pub schedule: Option<Name>,
     /// The other options that were given, as they are written in the job language.
     pub options: BTreeMap<String, String>,
     /// How many have started.
@@ -54,6 +59,7 @@ pub enum WaitingFor {
     Slot,
     Dependency,
     Backoff,
+    Time,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -62,7 +68,9 @@ pub struct Times {
     /// Of the latest attempt.
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
-    /// When its backoff is over.
+    /// For a run of a schedule, the time that it is for.
+    pub scheduled: Option<Timestamp>,
+    /// When its backoff is over, or its time comes.
     pub due: Option<Timestamp>,
 }
 
@@ -178,6 +186,7 @@ pub struct Queue {
     pub name: Name,
     pub slots: u32,
     pub paused: bool,
+    pub max_load: Option<Load>,
     pub counts: Counts,
     /// A guess, from how long its recent attempts took.
     pub seconds_left: Option<f64>,
@@ -193,6 +202,8 @@ pub struct TraceEntry {
     pub last_job: Option<JobId>,
     /// The service or supervisor that it is about.
     pub service: Option<Name>,
+    /// The schedule that it is about, or that its job has come of.
+    pub schedule: Option<Name>,
     pub event: String,
     pub detail: String,
     pub decisions: Vec<TraceDecision>,
@@ -251,4 +262,62 @@ pub struct Service {
     pub labels: Vec<Tag>,
     pub dir: Option<Bytes>,
     pub why: String,
+}
+
+/// Nothing of its environment is in here.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Schedule {
+    pub name: Name,
+    pub when: String,
+    /// The same in words.
+    pub meaning: String,
+    /// None for a zone that has no name.
+    pub tz: Option<String>,
+    /// The file that it belongs to, unless it was made by hand.
+    pub source: Option<Bytes>,
+    pub paused: bool,
+    pub overdue: bool,
+    /// With its jitter.
+    pub next: Option<Timestamp>,
+    /// The latest of its runs to end.
+    pub last: Option<LastRun>,
+    pub last_success: Option<Timestamp>,
+    /// Its runs that have not ended, and how many more wait for those.
+    pub active: Vec<JobId>,
+    pub held: u64,
+    /// The latest stretches of its times that were not run.
+    pub skipped: Vec<SkippedRuns>,
+    pub catch_up: CatchUp,
+    pub overlap: Overlap,
+    pub queue: Name,
+    pub argv: Vec<Bytes>,
+    pub cwd: Bytes,
+    /// Its other options and its job's, as they are written in the job language.
+    pub options: BTreeMap<String, String>,
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LastRun {
+    pub job: JobId,
+    pub state: State,
+    pub ended: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SkippedRuns {
+    pub first: Timestamp,
+    pub last: Timestamp,
+    /// At least this many.
+    pub count: u64,
+    pub reason: String,
+    pub detail: String,
+}
+
+/// `GET /v1/jobs/ID/source`: all that a job is run with, secrets included.
+#[derive(Serialize, Deserialize)]
+pub struct JobSource {
+    /// In the job language.
+    pub source: String,
+    pub surroundings: Surroundings,
 }

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
-use zzz_core::name::Tag;
+use zzz_core::name::{Name, Tag};
+use zzz_core::queue::Load;
 use zzz_core::selection::Selection;
 use zzz_core::surroundings::Surroundings;
 
 use crate::JobSpec;
+use crate::spec::ScheduleSpec;
 
 /// `POST /v1/jobs`: all of these jobs are added, or none.
 #[derive(Default, Serialize, Deserialize)]
@@ -95,6 +97,8 @@ pub struct Resume {
 pub struct QueueChange {
     pub slots: Option<u32>,
     pub paused: Option<bool>,
+    /// Zero takes the limit off.
+    pub max_load: Option<Load>,
 }
 
 /// The query of `GET /v1/trace`.
@@ -122,12 +126,22 @@ pub struct Stop {
 #[serde(default, deny_unknown_fields)]
 pub struct Apply {
     pub files: Vec<DeclarationFile>,
+    pub folders: Vec<Folder>,
     pub dry_run: bool,
     /// Only for `zzz up`.
     pub up: Option<Session>,
 }
 
+/// What has been declared by a file in this folder is removed, unless that file is given too, or spared.
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Folder {
+    pub name: Bytes,
+    #[serde(default)]
+    pub spared: Vec<Bytes>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DeclarationFile {
     /// What its declarations belong to.
@@ -170,4 +184,42 @@ pub struct ServiceQuery {
 pub struct ServiceSignal {
     pub names: Vec<String>,
     pub signal: String,
+}
+
+/// `POST /v1/schedules`: makes one, or replaces the one of that name that was made this way.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewSchedule {
+    pub schedule: ScheduleSpec,
+    #[serde(default)]
+    pub directory: Option<Bytes>,
+    #[serde(default)]
+    pub surroundings: Option<Surroundings>,
+}
+
+/// `POST /v1/schedules/list`, where no name means all; and `POST /v1/schedules/VERB`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ScheduleNames {
+    pub names: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScheduleVerb {
+    Run,
+    Pause,
+    Resume,
+    Remove,
+}
+
+zzz_core::spelt!(ScheduleVerb { Run => "run", Pause => "pause", Resume => "resume", Remove => "remove" });
+
+/// `PUT /v1/crontabs/USER`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Crontab {
+    /// Kept, to be given back as it is.
+    pub text: Bytes,
+    /// What it comes to in the job language.
+    pub source: Bytes,
 }

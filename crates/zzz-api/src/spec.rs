@@ -1,4 +1,4 @@
-//! A job in JSON. It is turned into a form of the job language, so that one reader checks both.
+//! A job or a schedule in JSON. It is turned into a form of the job language, so that one reader checks both.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -20,8 +20,25 @@ impl JobSpec {
     }
 }
 
+/// `name`, `when`, a `job`, and any of a schedule's options by name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ScheduleSpec {
+    pub name: String,
+    pub when: String,
+    pub job: JobSpec,
+    #[serde(flatten)]
+    pub options: Map<String, Value>,
+}
+
+impl ScheduleSpec {
+    pub fn to_sexp(&self) -> Result<Sexp, String> {
+        let items = vec![Sexp::word("every"), Sexp::string(&self.name), Sexp::string(&self.when), self.job.to_sexp()?];
+        with_options(items, self.options.iter())
+    }
+}
+
 fn form(fields: &Map<String, Value>) -> Result<Sexp, String> {
-    let mut items = match (fields.get("argv"), fields.get("sh")) {
+    let items = match (fields.get("argv"), fields.get("sh")) {
         (Some(_), Some(_)) => return Err("a job has `argv` or `sh`, not both".into()),
         (Some(Value::Array(argv)), None) => {
             [Ok(Sexp::word("run"))].into_iter().chain(argv.iter().map(plain)).collect::<Result<_, _>>()?
@@ -30,13 +47,21 @@ fn form(fields: &Map<String, Value>) -> Result<Sexp, String> {
         (None, Some(script)) => vec![Sexp::word("sh"), plain(script)?],
         (None, None) => vec![Sexp::word("run")],
     };
-    for (field, value) in fields.iter().filter(|(field, _)| !matches!(field.as_str(), "argv" | "sh")) {
+    with_options(items, fields.iter().filter(|(field, _)| !matches!(field.as_str(), "argv" | "sh")))
+}
+
+fn with_options<'a>(
+    mut items: Vec<Sexp>,
+    options: impl Iterator<Item = (&'a String, &'a Value)>,
+) -> Result<Sexp, String> {
+    for (field, value) in options {
         let name = field.replace('_', "-");
         let keyword = Sexp::word(format_args!(":{name}"));
         if keyword.as_keyword().is_none() {
             return Err(format!("unknown option {field:?}"));
         }
-        let value = match (OPTIONS.iter().find(|option| option.name == name).map(|option| option.shape), value) {
+        let shape = OPTIONS.iter().find(|option| option.name == name).map(|option| option.shape);
+        let value = match (shape.or((name == "on-overdue").then_some(Shape::Job)), value) {
             (Some(Shape::Job), Value::Object(handler)) => form(handler)?,
             (Some(Shape::Job), Value::String(source)) => read_one(source).map_err(|why| format!("{name}: {why}"))?,
             (Some(Shape::Variables), Value::Object(variables)) => {

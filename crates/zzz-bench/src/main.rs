@@ -8,6 +8,7 @@ mod peers;
 mod queue;
 mod report;
 mod services;
+mod time;
 
 use std::path::PathBuf;
 
@@ -18,7 +19,7 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 8] = [
+const GROUPS: [(&str, Group); 9] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
@@ -26,6 +27,7 @@ const GROUPS: [(&str, Group); 8] = [
     ("idle", queue::idle),
     ("million", queue::million),
     ("services", services::supervise),
+    ("time", time::firing),
     ("library", library::supervision),
 ];
 

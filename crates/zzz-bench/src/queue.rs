@@ -122,13 +122,20 @@ pub fn durable_adds(bench: &Bench, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn megabytes(zzz: &Zzz) -> Result<f64> {
+pub fn megabytes(zzz: &Zzz) -> Result<f64> {
     Ok(total(zzz.processes()?.iter().map(|process| process.join("smaps_rollup")), &["Pss"])? * 1024.0 / 1e6)
 }
 
 pub fn idle(bench: &Bench, report: &mut Report) -> Result<()> {
     let zzz = bench.zzz()?;
     (0..10).try_for_each(|_| zzz.run(&["run", "--", "/bin/echo"]))?;
+    report.amount("Wake-ups in 15 idle seconds", wake_ups(&zzz)?, AtMost(0.0));
+    report.amount("Memory (PSS) when idle, MB", megabytes(&zzz)?, AtMost(10.0));
+    Ok(())
+}
+
+/// Of all its threads, in 15 seconds.
+pub fn wake_ups(zzz: &Zzz) -> Result<f64> {
     let threads = zzz
         .processes()?
         .into_iter()
@@ -139,9 +146,7 @@ pub fn idle(bench: &Bench, report: &mut Report) -> Result<()> {
     sleep(Duration::from_secs(1));
     let before = total(&statuses, &switches)?;
     sleep(Duration::from_secs(15));
-    report.amount("Wake-ups in 15 idle seconds", total(&statuses, &switches)? - before, AtMost(0.0));
-    report.amount("Memory (PSS) when idle, MB", megabytes(&zzz)?, AtMost(10.0));
-    Ok(())
+    Ok(total(&statuses, &switches)? - before)
 }
 
 /// The least that a queue on SQLite can do: one row and one index entry for each job, in one durable commit.

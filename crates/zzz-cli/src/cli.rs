@@ -7,12 +7,13 @@ use clap::{Parser, Subcommand};
 use zzz_api::request::Verb;
 
 use crate::commands::{
-    act, add, apply, check, daemon, doctor, edit, import, log, ls, notify, queue, run, service, show, submit, trace,
-    up, wait, why,
+    act, add, apply, check, daemon, doctor, edit, every, import, log, ls, mail_output, next, notify, queue, run,
+    schedule, service, show, submit, trace, up, wait, why,
 };
+use crate::drop_ins::DropIn;
 use crate::hints;
 
-/// A job queue and service supervisor that does not lose work
+/// A job queue, scheduler and service supervisor that does not lose work
 #[derive(Parser)]
 #[command(
     name = "zzz",
@@ -21,6 +22,7 @@ use crate::hints;
     after_help = "Examples:
   zzz run -- echo hello
   zzz add --retry 3 --timeout 1h --sh 'pg_dump app | zstd > app.zst'
+  zzz every nightly '30 2 * * *' -- ./report
   zzz ls
 
 State is kept in $ZZZ_HOME (by default ~/.local/state/zzz). The daemon starts when it is first needed."
@@ -53,6 +55,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   zzz add -- make -j8
   zzz add --retry 3 --timeout 1h --after 41 --sh 'pg_dump app | zstd > app.zst'
+  zzz add --at 'teatime tomorrow' -- ./remind
   zzz add --label sweep --lines jobs.txt")]
     Add(add::Args),
 
@@ -95,7 +98,7 @@ Example:
   zzz log 42 --stderr --attempt 2 --timestamps")]
     Log(log::Args),
 
-    /// Say why a job or a service waits, or what happened to it
+    /// Say why a job, a schedule or a service waits, or what happened to it
     #[command(after_help = "Examples:
   zzz why 42
   zzz why --state failed")]
@@ -160,14 +163,38 @@ Examples:
   zzz queue gpu --slots 4")]
     Queue(queue::Args),
 
-    /// Make the daemon's services and queues match a file, and print what that changes
+    /// Run a command again and again, by a cron expression or at an interval
+    #[command(mut_args = every::hide_unfit, after_help = "Given again with the same name, it changes the schedule.
+
+Examples:
+  zzz every nightly '30 2 * * *' --tz Europe/Berlin -- ./report
+  zzz every sync 15m --timeout 10m --expect-success 1d --on-overdue ./page-me --sh 'rsync -a ~/work nas:'")]
+    Every(every::Args),
+
+    /// List, show, run, pause, resume or remove schedules
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  zzz schedule ls
+  zzz schedule run nightly"
+    )]
+    Schedule(schedule::Command),
+
+    /// Print the next times of an expression, or what a time comes to; needs no daemon
+    #[command(after_help = "Examples:
+  zzz next '30 2 * * mon-fri' --tz Europe/Berlin
+  zzz next --at 'noon + 3 days'")]
+    Next(next::Args),
+
+    /// Make the daemon's services, schedules and queues match a file, and print what that changes
     #[command(after_help = "Examples:
   zzz apply services.sexp --dry-run
   zzz apply /etc/supervisor/supervisord.conf
+  zzz apply /etc/crontab /etc/cron.d
   zzz apply services.sexp --remove")]
     Apply(apply::Args),
 
-    /// Run the services in files in the foreground, and print their output: a container's entry point
+    /// Run the services and schedules in files in the foreground, and print their output: a container's entry point
     #[command(
         after_help = "TERM or Ctrl-C stops them in reverse order, and a second one hurries. HUP reads the files again.
 
@@ -191,8 +218,9 @@ Examples:
   zzz tree")]
     Tree(service::Listing),
 
-    /// Print a supervisord file or a Procfile in the job language; runs nothing
-    #[command(after_help = "Example:
+    /// Print a crontab, a supervisord file or a Procfile in the job language; runs nothing
+    #[command(after_help = "Examples:
+  crontab -l | zzz import crontab - > schedules.sexp
   zzz import supervisord supervisord.conf > services.sexp")]
     Import(import::Args),
 
@@ -226,6 +254,25 @@ Examples:
   zzz doctor
   zzz doctor --salvage")]
     Doctor(doctor::Args),
+
+    // These are here to be listed. They read their own arguments, before this list is looked at.
+    /// As the program of that name: install, list or edit a crontab
+    Crontab,
+
+    /// As the program of that name: run the commands on stdin at a later time
+    At,
+
+    /// As the program of that name: list the jobs that wait for a time
+    Atq,
+
+    /// As the program of that name: remove such jobs
+    Atrm,
+
+    /// As the program of that name: run the commands on stdin once the load is low
+    Batch,
+
+    #[command(hide = true)]
+    MailOutput(mail_output::Args),
 }
 
 impl Command {
@@ -257,6 +304,15 @@ impl Command {
             Self::Trace(args) => args.run(),
             Self::Daemon(command) => command.run(),
             Self::Doctor(args) => args.run(),
+            Self::Every(args) => args.run(),
+            Self::Schedule(command) => command.run(),
+            Self::Next(args) => args.run(),
+            Self::Crontab => Ok(DropIn::Crontab.run(Vec::new())),
+            Self::At => Ok(DropIn::At.run(Vec::new())),
+            Self::Atq => Ok(DropIn::Atq.run(Vec::new())),
+            Self::Atrm => Ok(DropIn::Atrm.run(Vec::new())),
+            Self::Batch => Ok(DropIn::Batch.run(Vec::new())),
+            Self::MailOutput(args) => args.run(),
         }
     }
 }

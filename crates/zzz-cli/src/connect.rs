@@ -13,6 +13,7 @@ use zzz_api::{Client, Starter};
 use zzz_process::nursery::{Revival, ask_to_revive};
 use zzz_store::home::{self, ConfigFile, Home};
 
+use crate::systemd::Unit;
 use crate::terminal::remark;
 
 pub fn client() -> Result<Client> {
@@ -70,7 +71,10 @@ impl Launcher {
         // Clients that race take turns, and all but the first find the work done.
         let turn = File::open(home.root())?;
         turn.lock()?;
-        if answers() {
+        // Started by systemd, it is in no login session, and is started again if it fails.
+        let by_systemd =
+            || !home.is_held_by_up() && Unit::installed(home).is_some_and(|unit| unit.ask("restart").is_ok());
+        if answers() || by_systemd() && answers() {
             return Ok(());
         }
         if home.is_held_by_up() || ask_to_revive(&home.keepers()) != Revival::NotKept {

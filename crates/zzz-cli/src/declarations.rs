@@ -3,43 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use zzz_api::request::DeclarationFile;
+use zzz_api::request::{DeclarationFile, Folder};
 use zzz_core::bytes::Bytes;
-use zzz_core::declaration::{Child, Declaration};
+use zzz_core::declaration::Declaration;
 use zzz_core::language::{self, Contents, Problem, Problems, Wanted};
-use zzz_import::{Finding, Host, Input, Place, Purpose, Severity, Translation};
-use zzz_process::account::Account;
-use zzz_process::env_file;
+use zzz_import::{Finding, Input, Owner, Place, Purpose, Severity, Translation};
 
 use crate::commands::add::current_directory;
 use crate::commands::check::JobFile;
-use crate::hints;
-use crate::job_flags::read_input;
+use crate::folder;
+use crate::format::{Format, Hint};
+use crate::machine::{Machine, lacks};
 use crate::terminal::remark;
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    /// zzz's own job language
-    Sexp,
-    Supervisord,
-    Procfile,
-}
-
-impl Format {
-    /// By its name, unless it starts as only one of them can.
-    pub fn of(path: &Path, text: &[u8]) -> Self {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split(|&byte| byte == b'\n');
-        match lines.filter_map(|line| line.trim_ascii_start().first()).find(|first| !b";#".contains(first)) {
-            _ if name.ends_with(".sexp") => Self::Sexp,
-            Some(b'(') => Self::Sexp,
-            Some(b'[') => Self::Supervisord,
-            _ if name.split(['.', '-', '_']).any(|part| part == "procfile") => Self::Procfile,
-            _ if name.ends_with(".conf") || name.ends_with(".ini") => Self::Supervisord,
-            _ => Self::Sexp,
-        }
-    }
-}
 
 /// A file as zzz understands it.
 pub struct Reading {
@@ -50,17 +25,17 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn of(path: &Path, format: Option<Format>, purpose: Purpose<'_>, wanted: Wanted) -> Result<Self> {
-        if path.is_dir() {
-            bail!("{} is a folder; name the files in it", path.display());
-        }
+    pub fn of(path: &Path, hint: Hint, purpose: Purpose<'_>, wanted: Wanted) -> Result<Self> {
         let mut file = JobFile::read(path)?;
         let input = Input { name: &file.name, text: &file.source, folder: &file.folder, purpose };
-        let format = format.unwrap_or_else(|| Format::of(path, &file.source));
+        let format = hint.format(path, &file.source)?;
         let mut translation = match format {
             Format::Sexp => Translation::default(),
             Format::Supervisord => zzz_import::supervisord(&input, &Machine),
             Format::Procfile => zzz_import::procfile(&input, &Machine),
+            Format::Crontab => zzz_import::crontab(&input, &Machine, Owner::Oneself),
+            Format::SystemCrontab => zzz_import::crontab(&input, &Machine, Owner::System),
+            Format::Anacrontab => zzz_import::anacrontab(&input, &Machine),
         };
         match (format, purpose) {
             // As under supervisord itself, and a container's WORKDIR counts on it.
@@ -107,83 +82,72 @@ impl Reading {
     }
 }
 
-/// All of them, or an error once each has been reported on.
-pub fn to_apply(
-    paths: &[PathBuf],
-    format: Option<Format>,
-    purpose: Purpose<'_>,
-) -> Result<Vec<(DeclarationFile, Contents)>> {
-    let (mut files, mut errors) = (Vec::new(), 0);
-    for path in paths {
-        let reading = Reading::of(path, format, purpose, Wanted::Declarations)?;
-        errors += reading.report(true);
-        let (source, directory) = (reading.file.source, Some(reading.file.folder.into()));
-        files.push((DeclarationFile { name: owner(path), source, directory }, reading.contents.unwrap_or_default()));
+/// What `apply` or `up` is to send.
+#[derive(Default)]
+pub struct Gathered {
+    pub files: Vec<DeclarationFile>,
+    pub folders: Vec<Folder>,
+    pub declarations: Vec<Declaration>,
+    /// Some file in a folder is bad, and what it has declared before is to stay.
+    pub is_partial: bool,
+}
+
+/// Each path with the name that its declarations belong to. A bad file among them is an error, once all have been
+/// reported on. One in a folder is only left out.
+pub fn gather(paths: &[(PathBuf, Bytes)], format: Option<Format>, purpose: Purpose<'_>) -> Result<Gathered> {
+    let (mut gathered, mut is_bad) = (Gathered::default(), false);
+    for (path, name) in paths {
+        if !path.is_dir() {
+            is_bad |= !gathered
+                .take(Reading::of(path, Hint::of(format, false), purpose, Wanted::Declarations)?, name.clone());
+            continue;
+        }
+        let mut spared = Vec::new();
+        for file in folder::files(path)? {
+            let name = Bytes::from(name.as_path().join(file.file_name().unwrap_or_default()));
+            let trusted = if purpose == Purpose::Apply { folder::check_trust(&file) } else { Ok(()) };
+            let reading =
+                trusted.and_then(|()| Reading::of(&file, Hint::of(format, true), purpose, Wanted::Declarations));
+            if !reading
+                .inspect_err(|error| remark(format_args!("{error:#}")))
+                .is_ok_and(|it| gathered.take(it, name.clone()))
+            {
+                remark(format_args!("{} is left out; anything that it declared before stays", Bytes::from(file)));
+                spared.push(name);
+            }
+        }
+        gathered.is_partial |= !spared.is_empty();
+        gathered.folders.push(Folder { name: name.clone(), spared });
     }
-    if errors > 0 {
+    if is_bad {
         bail!("nothing was changed");
     }
-    Ok(files)
+    Ok(gathered)
+}
+
+impl Gathered {
+    /// Says whether it is good.
+    fn take(&mut self, reading: Reading, name: Bytes) -> bool {
+        let is_good = reading.report(true) == 0;
+        if let (true, Ok(contents)) = (is_good, reading.contents) {
+            self.files.push(DeclarationFile {
+                name,
+                source: reading.file.source,
+                directory: Some(reading.file.folder.into()),
+            });
+            self.declarations.extend(contents.declarations);
+        }
+        is_good
+    }
+}
+
+pub fn with_owners(paths: &[PathBuf]) -> Vec<(PathBuf, Bytes)> {
+    paths.iter().map(|path| (path.clone(), owner(path))).collect()
 }
 
 /// The canonical path of a file, which may have been deleted.
-pub fn owner(path: &Path) -> Bytes {
+fn owner(path: &Path) -> Bytes {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let in_folder = || Some(absolute.parent()?.canonicalize().ok()?.join(absolute.file_name()?));
     absolute.canonicalize().ok().or_else(in_folder).unwrap_or_else(|| absolute.clone()).into()
-}
-
-/// A program or a folder may yet be made by another service, so its absence fails only the one that needs it.
-fn lacks(declaration: &Declaration, purpose: Purpose<'_>) -> Vec<(Severity, String)> {
-    let path = (purpose != Purpose::Up).then(|| zzz_daemon::LOGIN_PATH.as_ref());
-    let children = declaration.top().into_iter().flat_map(|top| top.child.with_descendants());
-    let mut found = Vec::new();
-    for (Child { name, .. }, service) in children.filter_map(|child| Some((child, child.service()?))) {
-        let users = service.jobs().into_iter().filter_map(|job| Account::find(job.user.as_ref()?).err());
-        found.extend(users.map(|why| (Severity::Lacking, format!("{name}: {why}"))));
-        let folders =
-            service.run.log_to.iter().filter_map(|log| log.path.as_path().parent()).filter(|folder| !folder.is_dir());
-        let folders = folders.map(|folder| format!("the directory {} does not exist", folder.display()));
-        found.extend(
-            hints::missing(&service.run.job, path)
-                .into_iter()
-                .chain(folders)
-                .map(|why| (Severity::Warning, format!("{name}: {why}"))),
-        );
-    }
-    found
-}
-
-struct Machine;
-
-impl Host for Machine {
-    fn variable(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok()
-    }
-
-    fn name(&self) -> String {
-        rustix::system::uname().nodename().to_string_lossy().into()
-    }
-
-    fn matching(&self, folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
-        // To supervisord two stars mean no more than one.
-        let whole = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern.replace("**", "*"));
-        let found = glob::glob(&whole.to_string_lossy()).map_err(|error| format!("{pattern}: {}", error.msg))?;
-        let is_hidden = |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        Ok(found.flatten().filter(|file| file.is_file() && is_hidden(file) == is_hidden(Path::new(pattern))).collect())
-    }
-
-    fn read(&self, file: &Path) -> Result<Vec<u8>, String> {
-        read_input(file, zzz_sexp::MAX_BYTES).map(|text| text.0).map_err(|error| format!("{error:#}"))
-    }
-
-    fn env_file(&self, file: &Path) -> Result<Option<Vec<(String, String)>>, String> {
-        // A folder of that name is a Python environment.
-        if !file.is_file() {
-            return Ok(None);
-        }
-        let variables = env_file::parse(&self.read(file)?)?;
-        let pair = |variable: &str| variable.split_once('=').map(|(name, value)| (name.into(), value.into()));
-        Ok(Some(String::from_utf8_lossy(&variables).split('\0').filter_map(pair).collect()))
-    }
 }

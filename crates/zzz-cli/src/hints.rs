@@ -27,7 +27,7 @@ fn can_find_on(path: Option<&OsStr>, program: &Bytes, job: &Definition) -> bool 
     if program.contains(&b'/') {
         return cwd(job).join(program.as_path()).exists();
     }
-    let own_path = job.env.iter().find(|(name, _)| **name == *b"PATH").map(|(_, path)| path.as_path().into());
+    let own_path = job.variable("PATH").map(|path| path.as_path().into());
     let path = own_path
         .or_else(|| path.map(OsString::from))
         .or_else(|| env::var_os("PATH"))
@@ -100,7 +100,7 @@ pub fn shell_operator(job: &Definition) -> Option<String> {
 
 /// Only a remark, since an earlier job may yet make what is missing.
 pub fn missing_file(job: &Definition) -> Option<String> {
-    let missing = missing(job, None).filter(|_| job.after.is_empty())?;
+    let missing = missing(job, None).filter(|_| job.after.is_empty() && job.at.is_none())?;
     Some(format!("{missing}; the job is queued, but will fail unless that is there when it starts"))
 }
 
@@ -136,6 +136,7 @@ pub fn command_meant(typed: &str) -> Option<&'static str> {
             "`zzz service start` and `zzz service restart` are for services, and `zzz retry` for jobs"
         }
         "down" | "reload" => "`zzz apply FILE` makes the services match a file, and with --remove takes them down",
+        "cron" | "timer" | "schedules" => "`zzz every` makes a schedule, and `zzz schedule ls` lists them",
         "remove" | "delete" | "clean" => "`zzz rm` removes jobs, as in: zzz rm --state succeeded",
         "tail" | "follow" | "cat" => "`zzz log` prints a job's output, and follows it with -f",
         _ => return None,

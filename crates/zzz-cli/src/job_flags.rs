@@ -122,7 +122,7 @@ fn variable(assignment: &Bytes) -> Result<[Bytes; 2]> {
 }
 
 /// A shell command may start with a parenthesis too, but hardly with one of these.
-fn handler(command: &Bytes) -> Value {
+pub fn handler(command: &Bytes) -> Value {
     let text = str::from_utf8(command).unwrap_or_default();
     let mut words = text.trim_start().strip_prefix('(').unwrap_or_default().split_whitespace();
     match (words.next(), words.next()) {

@@ -5,9 +5,14 @@ mod commands;
 mod connect;
 mod declarations;
 mod diagnostics;
+mod drop_ins;
+mod folder;
+mod format;
 mod hints;
 mod job_flags;
+mod machine;
 mod select;
+mod systemd;
 mod table;
 mod terminal;
 mod weave;
@@ -16,6 +21,7 @@ use std::io;
 use std::process::ExitCode;
 
 use cli::{Cli, Command};
+use drop_ins::DropIn;
 
 /// What `zzz run` exits with when the trouble is zzz's and not the job's.
 const OWN_ERROR: u8 = 125;
@@ -27,6 +33,9 @@ const BROKEN_PIPE: u8 = 141;
 struct Usage(String);
 
 fn main() -> ExitCode {
+    if let Some((drop_in, arguments)) = DropIn::invoked() {
+        return drop_in.run(arguments);
+    }
     let command = Cli::read().command;
     let stands_for_job = matches!(command, Command::Run(_));
     // For these, 0 would say that jobs had succeeded.

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::Result;
-use zzz_api::reply::{Job, Service};
+use zzz_api::reply::{Job, Schedule, Service};
 use zzz_api::request::{List, ServiceQuery};
 use zzz_api::{Client, Error, FaultKind};
 use zzz_core::name::{Name, Tag};
@@ -26,14 +26,18 @@ pub struct Select {
     #[arg(long)]
     queue: Option<Name>,
 
+    /// Only the runs of this schedule
+    #[arg(long, value_name = "NAME")]
+    schedule: Option<Name>,
+
     /// Only jobs in these states: waiting, running, paused, succeeded, failed, cancelled, interrupted
     #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
     states: Vec<State>,
 }
 
 impl From<Select> for Selection {
-    fn from(Select { jobs, label, queue, states }: Select) -> Self {
-        Self { jobs: Targets::flatten(jobs), label, queue, states }
+    fn from(Select { jobs, label, queue, schedule, states }: Select) -> Self {
+        Self { jobs: Targets::flatten(jobs), label, queue, schedule, states }
     }
 }
 
@@ -70,20 +74,28 @@ pub fn required(selection: impl Into<Selection>) -> Result<Selection> {
 
 /// Takes the names of services out of a selection, and gives those. A service comes before a job of the same name.
 pub fn take_services(client: &Client, select: &mut Selection) -> Result<Vec<Service>> {
-    let mut services = Vec::new();
+    take_named(select, |name| client.services(&ServiceQuery { names: vec![name.to_string()], wait: false }))
+}
+
+/// The same for schedules, for a command that means the schedule and not its latest run.
+pub fn take_schedules(client: &Client, select: &mut Selection) -> Result<Vec<Schedule>> {
+    take_named(select, |name| client.schedules(vec![name.clone()]))
+}
+
+fn take_named<T>(select: &mut Selection, ask: impl Fn(&Name) -> Result<Vec<T>, Error>) -> Result<Vec<T>> {
+    let mut taken = Vec::new();
     if !(Selection { jobs: Vec::new(), ..select.clone() }).is_empty() {
-        return Ok(services);
+        return Ok(taken);
     }
     for target in std::mem::take(&mut select.jobs) {
-        let ask = |name: &Name| client.services(&ServiceQuery { names: vec![name.to_string()], wait: false });
         match if let Target::Name(name) = &target { Some(ask(name)) } else { None } {
-            Some(Ok(found)) => services.extend(found),
+            Some(Ok(found)) => taken.extend(found),
             Some(Err(Error::Fault(fault))) if fault.kind == FaultKind::NotFound => select.jobs.push(target),
             Some(Err(error)) => return Err(error.into()),
             None => select.jobs.push(target),
         }
     }
-    Ok(services)
+    Ok(taken)
 }
 
 /// Whether it can mean no more than one job.

@@ -1,4 +1,4 @@
-//! Several services' logs as one stream of whole lines, in the order in which they were written.
+//! Several logs as one stream of whole lines, in the order in which they were written.
 //!
 //! It reads from disk at its reader's pace, so a reader that stalls costs no memory and holds up no service.
 
@@ -8,6 +8,7 @@ use std::ops::Bound;
 use std::time::{Duration, Instant};
 
 use console::{Color, Style};
+use zzz_core::id::JobId;
 use zzz_core::name::Name;
 use zzz_core::time::Time;
 use zzz_core::units::Size;
@@ -40,36 +41,73 @@ impl Line {
     }
 }
 
+/// A service, or one run of a schedule.
+type Key = (Name, Option<JobId>);
+
 #[derive(Default)]
 pub struct Weave {
-    strands: BTreeMap<Name, Strand>,
+    strands: BTreeMap<Key, Strand>,
     /// Where the last round had to stop.
-    next: Option<Name>,
+    next: Option<Key>,
+    colours: BTreeMap<Name, Color>,
     pub width: usize,
 }
 
 struct Strand {
     reader: Reader,
-    colour: Color,
     /// For each stream, a line that has begun.
     begun: [Option<(Origin, Instant, Vec<u8>)>; 2],
     may_have_grown: bool,
+    /// Its job has ended, so it goes once it has been read.
+    is_whole: bool,
 }
 
 impl Weave {
     pub fn has(&self, name: &Name) -> bool {
-        self.strands.contains_key(name)
+        self.strands.contains_key(&(name.clone(), None))
     }
 
     pub fn add(&mut self, name: Name, reader: Reader) {
-        let colour = COLOURS[self.strands.len() % COLOURS.len()];
-        self.strands.insert(name, Strand { reader, colour, begun: Default::default(), may_have_grown: true });
+        self.add_strand((name, None), reader);
+    }
+
+    pub fn add_run(&mut self, schedule: Name, job: JobId, reader: Reader) {
+        self.add_strand((schedule, Some(job)), reader);
+    }
+
+    fn add_strand(&mut self, key: Key, reader: Reader) {
+        let colour = COLOURS[self.colours.len() % COLOURS.len()];
+        self.colours.entry(key.0.clone()).or_insert(colour);
+        self.strands.entry(key).or_insert(Strand {
+            reader,
+            begun: Default::default(),
+            may_have_grown: true,
+            is_whole: false,
+        });
+    }
+
+    pub fn end_run(&mut self, schedule: Name, job: JobId) {
+        self.strands
+            .get_mut(&(schedule, Some(job)))
+            .into_iter()
+            .for_each(|run| (run.is_whole, run.may_have_grown) = (true, true));
+    }
+
+    /// Nothing watches their logs.
+    pub fn look_at_runs(&mut self) {
+        self.strands.iter_mut().filter(|((_, job), _)| job.is_some()).for_each(|(_, run)| run.may_have_grown = true);
+    }
+
+    pub fn has_runs(&self) -> bool {
+        self.strands.keys().any(|(_, job)| job.is_some())
     }
 
     /// With no name, any may have.
     pub fn has_grown(&mut self, name: Option<&Name>) {
         match name {
-            Some(name) => self.strands.get_mut(name).into_iter().for_each(|strand| strand.may_have_grown = true),
+            Some(name) => {
+                self.strands.get_mut(&(name.clone(), None)).into_iter().for_each(|strand| strand.may_have_grown = true);
+            }
             None => self.strands.values_mut().for_each(|strand| strand.may_have_grown = true),
         }
     }
@@ -85,17 +123,18 @@ impl Weave {
     /// One round of reading. A line that has not ended is given too, once it is older than `patience`.
     pub fn read(&mut self, mut lines: Vec<Line>, patience: Duration) -> Vec<Line> {
         let (mut cost, first) = (0, self.next.take());
-        for (name, strand) in
+        for (key @ (name, _), strand) in
             self.strands.range_mut((first.map_or(Bound::Unbounded, Bound::Included), Bound::Unbounded))
         {
             if cost >= ROUND_BYTES {
-                self.next = Some(name.clone());
+                self.next = Some(key.clone());
                 break;
             }
             let before = lines.len();
-            strand.read(name, patience, &mut lines);
+            strand.read(name, if strand.is_whole { Duration::ZERO } else { patience }, &mut lines);
             cost += lines[before..].iter().map(|line| size_of::<Line>() + name.len() + line.text.len()).sum::<usize>();
         }
+        self.strands.retain(|_, strand| !strand.is_whole || strand.may_have_grown);
         lines.sort_by_key(|line| line.at);
         let widths = lines.iter().filter_map(|line| line.service.as_ref()).map(|name| name.chars().count());
         self.width = widths.fold(self.width, usize::max);
@@ -104,7 +143,7 @@ impl Weave {
 
     /// What goes before a line: its time, and whose it is.
     pub fn label(&self, line: &Line) -> String {
-        let colour = line.service.as_ref().and_then(|name| self.strands.get(name)).map(|strand| strand.colour);
+        let colour = line.service.as_ref().and_then(|name| self.colours.get(name)).copied();
         let style = colour.map_or_else(|| Style::new().for_stderr().bold(), |colour| Style::new().fg(colour));
         let (time, name) = (local(line.at.into(), "%T%.3f"), line.service.as_deref().unwrap_or("zzz"));
         format!("{} ", style.apply_to(format_args!("{time} {name:width$} |", width = self.width)))

@@ -1,30 +1,43 @@
 //! `config.sexp`: the few settings of a home. None is needed.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use zzz_sexp::Sexp;
 
-use crate::language::form::{Form, duration, integer};
+use crate::bytes::Bytes;
+use crate::language::form::{Form, c_string, duration, integer};
 use crate::language::{Problem, Problems, read_forms};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub retention: Retention,
+    /// The program that jobs' output is mailed with.
+    pub sendmail: PathBuf,
 }
 
 /// How much history is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
     pub age: Duration,
+    /// Apart from those that schedules have added.
     pub jobs: u64,
+    /// For each schedule, and each way of ending.
+    pub runs: u64,
     pub trace: u64,
 }
 
-impl Default for Retention {
+impl Default for Config {
     fn default() -> Self {
-        Self { age: Duration::from_secs(30 * 24 * 60 * 60), jobs: 100_000, trace: 100_000 }
+        let age = Duration::from_secs(30 * 24 * 60 * 60);
+        Self {
+            retention: Retention { age, jobs: 100_000, runs: 1000, trace: 100_000 },
+            sendmail: "/usr/sbin/sendmail".into(),
+        }
     }
 }
+
+const SETTINGS: [(&str, &[&str]); 2] = [("retention", &["age", "jobs", "runs", "trace"]), ("mail", &["sendmail"])];
 
 impl Config {
     pub fn parse(source: &[u8]) -> Result<Self, Problems> {
@@ -34,29 +47,37 @@ impl Config {
             let Some(form) = Form::of(sexp, "a setting, such as (retention :age \"7 days\")", &mut problems) else {
                 continue;
             };
-            if !form.name.eq_ignore_ascii_case("retention") {
-                problems.add(Problem::unknown("setting", form.head, form.name, "", ["retention"]));
+            let Some((setting, known)) = SETTINGS.into_iter().find(|(name, _)| form.name.eq_ignore_ascii_case(name))
+            else {
+                problems.add(Problem::unknown("setting", form.head, form.name, "", SETTINGS.map(|(name, _)| name)));
                 continue;
-            }
+            };
             if let Some(extra) = form.arguments.first() {
-                problems.add(Problem::at(extra, "`retention` takes only options: :age, :jobs and :trace"));
+                problems.add(Problem::at(extra, format!("`{setting}` takes only options: :{}", known.join(" :"))));
             }
             for (keyword, name, value) in form.options {
-                problems.note(config.retention.set(keyword, name, value));
+                let unknown = || Err(Problem::unknown("option", keyword, name, ":", known.iter().copied()));
+                problems.note(config.set(setting, &name.to_ascii_lowercase(), value).unwrap_or_else(unknown));
             }
         }
         problems.or(config)
     }
+
+    /// None if there is no such option.
+    fn set(&mut self, setting: &str, option: &str, value: &Sexp) -> Option<Result<(), Problem>> {
+        let count = || integer(value, 1..=1_000_000_000);
+        Some(match (setting, option) {
+            ("retention", "age") => duration(value).map(|age| self.retention.age = age),
+            ("retention", "jobs") => count().map(|jobs| self.retention.jobs = jobs),
+            ("retention", "runs") => count().map(|runs| self.retention.runs = runs),
+            ("retention", "trace") => count().map(|trace| self.retention.trace = trace),
+            ("mail", "sendmail") => absolute(value).map(|path| self.sendmail = path),
+            _ => return None,
+        })
+    }
 }
 
-impl Retention {
-    fn set(&mut self, keyword: &Sexp, name: &str, value: &Sexp) -> Result<(), Problem> {
-        match name.to_ascii_lowercase().as_str() {
-            "age" => self.age = duration(value)?,
-            "jobs" => self.jobs = integer(value, 1..=1_000_000_000)?,
-            "trace" => self.trace = integer(value, 1..=1_000_000_000)?,
-            _ => return Err(Problem::unknown("option", keyword, name, ":", ["age", "jobs", "trace"])),
-        }
-        Ok(())
-    }
+fn absolute(sexp: &Sexp) -> Result<PathBuf, Problem> {
+    let path = Some(Bytes::from(c_string(sexp)?).as_path().to_owned()).filter(|path| path.is_absolute());
+    path.ok_or_else(|| Problem::at(sexp, "expected a path that starts with /"))
 }

@@ -10,6 +10,8 @@ use crate::bytes::Bytes;
 use crate::definition::{Definition, Limit};
 use crate::name::{Name, Tag};
 use crate::policy::Backoff;
+use crate::queue::Settings;
+use crate::schedule::Schedule;
 use crate::words::spelt;
 
 pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(90);
@@ -57,7 +59,8 @@ pub struct Declaration {
 
 #[derive(Clone, Debug)]
 pub enum Declared {
-    Queue { name: Name, slots: u32 },
+    Queue { name: Name, settings: Settings },
+    Schedule(Box<Schedule>),
     Unit(Top),
 }
 
@@ -225,7 +228,11 @@ impl Declaration {
     pub fn top(&self) -> Option<&Top> {
         match &self.of {
             Declared::Unit(top) => Some(top),
-            Declared::Queue { .. } => None,
+            Declared::Queue { .. } | Declared::Schedule(_) => None,
         }
+    }
+
+    pub fn schedule(&self) -> Option<&Schedule> {
+        if let Declared::Schedule(schedule) = &self.of { Some(schedule) } else { None }
     }
 }

@@ -1,15 +1,20 @@
 //! What a job is asked to do. An option that was not given stays `None`, so that it prints as it was written.
 
 use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
+use zzz_calendar::at::{Miss, Spec};
 
 use crate::bytes::Bytes;
 use crate::id::JobId;
 use crate::name::{Name, Tag};
 use crate::policy::Policy;
 use crate::signal::Signal;
+use crate::time::Time;
 use crate::words::{joined, spelt};
 
 pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
@@ -23,12 +28,14 @@ pub struct Definition {
     pub queue: Option<Name>,
     pub priority: Option<i32>,
     pub labels: Vec<Tag>,
+    pub at: Option<At>,
     pub after: Vec<Dependency>,
     pub key: Option<Tag>,
 
     /// Absolute, as are the env files.
     pub cwd: Option<Bytes>,
-    pub env: Vec<(Bytes, Bytes)>,
+    /// With no value, a variable is unset.
+    pub env: Vec<(Bytes, Option<Bytes>)>,
     pub env_files: Vec<Bytes>,
     pub stdin: Option<Bytes>,
     /// A name or a number, and perhaps a colon and a group.
@@ -47,6 +54,11 @@ pub struct Definition {
     pub policy: Policy,
     pub on_failure: Option<Box<Definition>>,
     pub on_success: Option<Box<Definition>>,
+
+    /// Who is sent its output.
+    pub mail_to: Option<String>,
+    pub mail_from: Option<String>,
+    pub mail_when: Option<MailWhen>,
 }
 
 impl Definition {
@@ -78,6 +90,15 @@ impl Definition {
             env_files: if is_other_user { self.env_files.clone() } else { env_files },
             ..self.following(service)
         }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&Bytes> {
+        self.env.iter().rfind(|(known, _)| **known == *name.as_bytes())?.1.as_ref()
+    }
+
+    /// For a job that has been added, whose time has been worked out.
+    pub fn not_before(&self) -> Option<Time> {
+        self.at.as_ref()?.spec.instant().map(Time::from)
     }
 
     pub fn dependency_ids(&self) -> impl Iterator<Item = JobId> {
@@ -134,6 +155,46 @@ pub enum Dependency {
     /// Every job of this name in the same file. It becomes ids when the file is submitted.
     Named(Name),
 }
+
+/// A time as it was written. It becomes an instant when its job is added.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct At {
+    pub text: String,
+    spec: Spec,
+}
+
+impl FromStr for At {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self { text: text.into(), spec: text.parse()? })
+    }
+}
+
+impl From<Timestamp> for At {
+    fn from(instant: Timestamp) -> Self {
+        Self { text: instant.to_string(), spec: instant.into() }
+    }
+}
+
+impl At {
+    pub fn resolve(&self, now: Time, zone: &TimeZone) -> Result<Timestamp, String> {
+        self.spec.resolve(now.into(), zone).map_err(|miss| match miss {
+            Miss::Past(time) => format!("{:?} is {}, which has passed", self.text, Time::from(time).shown(zone)),
+            Miss::OutOfRange => format!("{:?} is beyond the year 9999", self.text),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MailWhen {
+    /// If there is any.
+    Output,
+    Always,
+    Failure,
+}
+
+spelt!(MailWhen { Output => "output", Always => "always", Failure => "failure" });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit<T> {

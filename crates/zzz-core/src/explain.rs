@@ -1,11 +1,13 @@
 //! The answer to "why?", in one sentence, from what is on record.
 
+use jiff::tz::TimeZone;
+
 use crate::definition::{Definition, Limit};
 use crate::id::{Ids, JobId};
 use crate::job::Job;
 use crate::life::{End, Intent, Phase, Wait};
 use crate::policy::GiveUp;
-use crate::queue::Queue;
+use crate::queue::{Load, Queue};
 use crate::state::{Stage, State};
 use crate::time::Now;
 use crate::units::{About, Exactly};
@@ -25,7 +27,9 @@ pub struct Facts<'a> {
     pub dependency: Option<(JobId, Option<Job>)>,
     /// Why nothing at all can start just now.
     pub hold: Option<&'a str>,
+    pub load: Load,
     pub now: Now,
+    pub zone: &'a TimeZone,
 }
 
 pub fn why(facts: &Facts<'_>) -> String {
@@ -42,6 +46,9 @@ pub fn why(facts: &Facts<'_>) -> String {
         Phase::Waiting { paused: true, .. } => format!("paused; `zzz resume {id}` lets it go on"),
         Phase::Waiting { wait: Wait::Slot, .. } => why_no_slot(facts),
         Phase::Waiting { wait: Wait::Job(_), .. } => format!("waiting for {}", dependency()),
+        Phase::Waiting { wait: Wait::Time(time), .. } => {
+            format!("waiting for its time, in {}, at {}", About(time.since(now.wall)), time.shown(facts.zone))
+        }
         Phase::Waiting { wait: Wait::Backoff(due), .. } => {
             let used = life.round.map_or(0, |round| round.retries);
             let count = match definition.policy.retries() {
@@ -84,6 +91,9 @@ fn why_no_slot(facts: &Facts<'_>) -> String {
         return format!("waiting, because no job can start just now: {hold}");
     }
     let held = tally.of(&Stage::WITH_PROCESSES);
+    if let Some(most) = settings.max_load.filter(|_| facts.queue.is_held_by(facts.load)) {
+        return format!("waiting in queue {name} until the load average is below {most}; it is {}", facts.load);
+    }
     let holders = match facts.holders.count() {
         0 => return format!("about to start in queue {name}"),
         1 if tally.of(&[Stage::Frozen]) == 1 => format!("the paused job {}", facts.holders),
@@ -110,6 +120,7 @@ pub fn briefly(job: &Job, now: Now) -> String {
         (Phase::Waiting { wait: Wait::Backoff(due), .. }, _) => {
             format!("is retrying in {}", About(due.since(now.steady)))
         }
+        (Phase::Waiting { wait: Wait::Time(time), .. }, _) => format!("is due in {}", About(time.since(now.wall))),
         (Phase::Running { intent: Intent::Run, .. }, _) => "is running".into(),
         (Phase::Running { .. }, _) => "is being stopped".into(),
         (_, state @ (State::Cancelled | State::Interrupted)) => format!("was {state}"),

@@ -8,6 +8,7 @@ use crate::life::Life;
 use crate::name::{Name, Tag};
 use crate::object::{Hash, Object};
 use crate::queue::Queue;
+use crate::schedule::Origin;
 use crate::state::State;
 use crate::time::Time;
 
@@ -25,6 +26,7 @@ pub struct Job {
     pub place: Place,
     /// For a handler: the job that it follows, and how that ended.
     pub cause: Option<(JobId, State)>,
+    pub origin: Option<Origin>,
     pub added: Time,
     pub life: Life,
 }
@@ -42,8 +44,9 @@ pub struct Place {
 impl Job {
     /// Also gives the object that its `definition` names, for the ledger to keep.
     pub fn new(id: JobId, mut definition: Definition, surroundings: Hash, added: Time, life: Life) -> (Self, Object) {
+        let usual_queue = if definition.at.is_some() { Queue::timed_name } else { Queue::default_name };
         let place = Place {
-            queue: definition.queue.clone().unwrap_or_else(Queue::default_name),
+            queue: definition.queue.clone().unwrap_or_else(usual_queue),
             priority: definition.priority.unwrap_or(0),
             name: definition.name.take(),
             key: definition.key.take(),
@@ -55,7 +58,20 @@ impl Job {
         };
         let command = is_short.then(|| std::mem::take(&mut definition.command));
         let shared = definition.to_object();
-        (Self { id, definition: shared.hash(), command, surroundings, place, cause: None, added, life }, shared)
+        (
+            Self {
+                id,
+                definition: shared.hash(),
+                command,
+                surroundings,
+                place,
+                cause: None,
+                origin: None,
+                added,
+                life,
+            },
+            shared,
+        )
     }
 
     /// `shared` is what `self.definition` names.

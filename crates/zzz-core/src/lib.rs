@@ -1,4 +1,4 @@
-//! What a job is, the language that describes one, and the fold that decides its life.
+//! What jobs and schedules are, the language that describes them, and the folds that decide their lives.
 //!
 //! This crate is internal to zzz. It does no I/O and reads no clock: callers bring the files and the time.
 
@@ -16,6 +16,7 @@ pub mod name;
 pub mod object;
 pub mod policy;
 pub mod queue;
+pub mod schedule;
 pub mod selection;
 pub mod signal;
 pub mod state;

@@ -63,6 +63,18 @@ pub enum Wait {
     /// The first of the jobs that it still needs.
     Job(JobId),
     Backoff(Steady),
+    /// On the wall clock.
+    Time(Time),
+}
+
+impl Wait {
+    /// What a job waits for first, given the first of the jobs that it still needs.
+    pub fn first(definition: &Definition, needs: Option<JobId>, now: Time) -> Self {
+        needs
+            .map(Self::Job)
+            .or(definition.not_before().filter(|&time| time > now).map(Self::Time))
+            .unwrap_or(Self::Slot)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +122,8 @@ pub enum Event {
         needs: Option<JobId>,
     },
     Edit,
+    /// Its `at` has been edited.
+    Retime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,6 +140,8 @@ pub enum Decision {
     Amend,
     End(End),
     Run(Handler),
+    /// Its output, if its `mail-when` is met.
+    Mail,
     Forget,
     /// The event is about a time that has passed. Nothing changes.
     Stale,
@@ -153,8 +169,8 @@ impl End {
 }
 
 impl Life {
-    pub fn new(needs: Option<JobId>) -> Self {
-        let phase = Phase::Waiting { wait: needs.map_or(Wait::Slot, Wait::Job), paused: false };
+    pub fn new(wait: Wait) -> Self {
+        let phase = Phase::Waiting { wait, paused: false };
         Self {
             generation: Generation(0),
             phase,
@@ -171,6 +187,7 @@ impl Life {
             Phase::Waiting { wait: Wait::Slot, .. } => Stage::Ready,
             Phase::Waiting { wait: Wait::Job(_), .. } => Stage::Blocked,
             Phase::Waiting { wait: Wait::Backoff(_), .. } => Stage::Delayed,
+            Phase::Waiting { wait: Wait::Time(_), .. } => Stage::Timed,
             Phase::Running { intent: Intent::Freeze, .. } => Stage::Frozen,
             Phase::Running { .. } => Stage::Running,
             Phase::Ended { end, .. } => end.stage(),
@@ -181,6 +198,14 @@ impl Life {
     pub fn due(&self) -> Option<Steady> {
         match self.phase {
             Phase::Waiting { wait: Wait::Backoff(due), paused: false } => Some(due),
+            _ => None,
+        }
+    }
+
+    /// The same, on the wall clock.
+    pub fn time(&self) -> Option<Time> {
+        match self.phase {
+            Phase::Waiting { wait: Wait::Time(time), paused: false } => Some(time),
             _ => None,
         }
     }
@@ -208,11 +233,17 @@ impl Life {
             (Waiting { wait: Wait::Backoff(due), paused }, E::Due) if due <= now.steady => {
                 self.wait(Wait::Slot, paused)
             }
-            (Waiting { wait: Wait::Backoff(_), paused }, E::Retry { .. }) => self.wait(Wait::Slot, paused),
+            (Waiting { wait: Wait::Time(time), paused }, E::Due) if time <= now.wall => self.wait(Wait::Slot, paused),
+            (Waiting { wait: Wait::Backoff(_) | Wait::Time(_), paused }, E::Retry { .. }) => {
+                self.wait(Wait::Slot, paused)
+            }
             (Waiting { wait, paused }, &E::Needs(Some(id))) if wait != Wait::Job(id) => {
                 self.wait(Wait::Job(id), paused)
             }
-            (Waiting { wait: Wait::Job(_), paused }, E::Needs(None)) => self.wait(Wait::Slot, paused),
+            (Waiting { wait: Wait::Job(_), paused }, E::Needs(None))
+            | (Waiting { wait: Wait::Slot | Wait::Backoff(_) | Wait::Time(_), paused }, E::Retime) => {
+                self.wait(Wait::first(definition, None, now.wall), paused)
+            }
             (Waiting { .. }, &E::DependencyLost(id)) => self.end(End::Stranded(id), now.wall),
             (Waiting { wait, paused: false }, E::Pause) => self.wait(wait, true),
             (Waiting { wait, paused: true }, E::Resume) => self.wait(wait, false),
@@ -236,7 +267,7 @@ impl Life {
 
             (Ended { .. }, &E::Retry { needs }) => {
                 self.round = None;
-                self.wait(needs.map_or(Wait::Slot, Wait::Job), false)
+                self.wait(Wait::first(definition, needs, now.wall), false)
             }
             (Ended { .. }, E::Remove) => vec![Decision::Forget],
             (Ended { .. }, E::Cancel) => vec![Decision::Already],
@@ -244,7 +275,7 @@ impl Life {
             (Waiting { .. } | Ended { .. }, E::Edit) => vec![Decision::Amend],
             (_, E::Pause | E::Resume | E::Retry { .. }) => vec![Decision::Refuse(self.stage().state())],
             (_, E::Claimed(_) | E::AttemptEnded(..) | E::AttemptVoid(..)) => vec![Decision::Stale],
-            (_, E::Due | E::Needs(_) | E::DependencyLost(_)) => vec![Decision::Stale],
+            (_, E::Due | E::Retime | E::Needs(_) | E::DependencyLost(_)) => vec![Decision::Stale],
         }
     }
 
@@ -318,6 +349,8 @@ impl Life {
         };
         let mut decisions = self.end(end, report.ended);
         decisions.extend(handler.filter(|&handler| job.handler(handler).is_some()).map(Decision::Run));
+        let is_mailed = job.mail_to.is_some() && handler.is_some() && intent != Intent::Remove;
+        decisions.extend(is_mailed.then_some(Decision::Mail));
         decisions.extend((intent == Intent::Remove).then_some(Decision::Forget));
         decisions
     }

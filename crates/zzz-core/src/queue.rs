@@ -1,6 +1,8 @@
 //! Queues: how many jobs may run at once, and a running count of what each holds.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -20,7 +22,6 @@ pub struct Queue {
     pub tally: Tally,
     pub pace: Pace,
     /// If it was declared, and not made by hand.
-    #[serde(default)]
     pub source: Option<Source>,
 }
 
@@ -29,12 +30,61 @@ pub struct Settings {
     pub slots: u32,
     /// A paused queue starts nothing. What runs in it runs on.
     pub paused: bool,
+    /// It starts nothing while the load average is this or more.
+    pub max_load: Option<Load>,
+}
+
+impl Settings {
+    pub fn with_slots(slots: u32) -> Self {
+        Self { slots, paused: false, max_load: None }
+    }
+}
+
+/// A load average, in hundredths.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct Load(pub u32);
+
+impl TryFrom<f64> for Load {
+    type Error = String;
+
+    fn try_from(load: f64) -> Result<Self, String> {
+        match (0.0..=1e6).contains(&load) {
+            true => Ok(Self((load * 100.0).round() as u32)),
+            false => Err("a load average is a number from 0 to 1000000, such as 1.5".into()),
+        }
+    }
+}
+
+impl From<Load> for f64 {
+    fn from(load: Load) -> Self {
+        Self::from(load.0) / 100.0
+    }
+}
+
+impl FromStr for Load {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().unwrap_or(f64::NAN).try_into()
+    }
+}
+
+impl fmt::Display for Load {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f64::from(*self).fmt(f)
+    }
 }
 
 impl Queue {
     pub fn new(name: Name, slots: u32) -> Self {
-        let settings = Settings { slots, paused: false };
-        Self { name, settings, tally: Tally::default(), pace: Pace::default(), source: None }
+        Self {
+            name,
+            settings: Settings::with_slots(slots),
+            tally: Tally::default(),
+            pace: Pace::default(),
+            source: None,
+        }
     }
 
     pub fn default_name() -> Name {
@@ -46,19 +96,24 @@ impl Queue {
         Name::built_in("system")
     }
 
+    /// Where timed jobs and the runs of schedules go, for the same reason.
+    pub fn timed_name() -> Name {
+        Name::built_in("timed")
+    }
+
     pub fn built_in() -> [Self; 3] {
-        [
-            Self::new(Self::default_name(), 1),
-            Self::new(Self::system_name(), 64),
-            Self::new(Name::built_in("timed"), 256),
-        ]
+        [Self::new(Self::default_name(), 1), Self::new(Self::system_name(), 64), Self::new(Self::timed_name(), 256)]
     }
 
     pub fn is_open(&self) -> bool {
         !self.settings.paused && self.settings.slots > 0
     }
 
-    /// How many of its jobs should start now.
+    pub fn is_held_by(&self, load: Load) -> bool {
+        self.settings.max_load.is_some_and(|most| load >= most)
+    }
+
+    /// How many of its jobs should start now, if the load allows.
     pub fn startable(&self) -> u64 {
         let free = u64::from(self.settings.slots).saturating_sub(self.tally.of(&Stage::WITH_PROCESSES));
         if self.is_open() { free.min(self.tally.of(&[Stage::Ready])) } else { 0 }

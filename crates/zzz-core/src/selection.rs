@@ -16,6 +16,8 @@ pub struct Selection {
     pub jobs: Vec<Target>,
     pub label: Option<Tag>,
     pub queue: Option<Name>,
+    /// The runs of this schedule.
+    pub schedule: Option<Name>,
     pub states: Vec<State>,
 }
 
@@ -49,7 +51,7 @@ impl Selection {
         });
         let wanted = |stage: &Stage| self.states.is_empty() || self.states.contains(&stage.state());
         let stages = Stage::ALL.into_iter().filter(wanted).collect();
-        Filter { ranges, label: self.label.clone(), queue: self.queue.clone(), stages }
+        Filter { ranges, label: self.label.clone(), queue: self.queue.clone(), schedule: self.schedule.clone(), stages }
     }
 }
 
@@ -110,12 +112,13 @@ pub struct Filter {
     pub ranges: Vec<IdRange>,
     pub label: Option<Tag>,
     pub queue: Option<Name>,
+    pub schedule: Option<Name>,
     pub stages: Vec<Stage>,
 }
 
 impl Filter {
     pub fn at(stages: &[Stage]) -> Self {
-        Self { ranges: vec![IdRange::ALL], label: None, queue: None, stages: stages.to_vec() }
+        Self { ranges: vec![IdRange::ALL], label: None, queue: None, schedule: None, stages: stages.to_vec() }
     }
 
     /// Only the jobs with a higher id.

@@ -44,6 +44,8 @@ pub enum Stage {
     Running = 4,
     /// Paused while running. It keeps its slot.
     Frozen = 5,
+    /// Waits for a time on the wall clock.
+    Timed = 6,
     Succeeded = 16,
     Failed = 17,
     Cancelled = 18,
@@ -51,18 +53,18 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 10] = {
+    pub const ALL: [Self; 11] = {
         use Stage::*;
-        [Ready, Blocked, Delayed, Parked, Running, Frozen, Succeeded, Failed, Cancelled, Interrupted]
+        [Ready, Blocked, Delayed, Parked, Running, Frozen, Timed, Succeeded, Failed, Cancelled, Interrupted]
     };
     pub const WITH_PROCESSES: [Self; 2] = [Self::Running, Self::Frozen];
-    pub const UNENDED: [Self; 6] =
-        [Self::Ready, Self::Blocked, Self::Delayed, Self::Parked, Self::Running, Self::Frozen];
+    pub const UNENDED: [Self; 7] =
+        [Self::Ready, Self::Blocked, Self::Delayed, Self::Parked, Self::Running, Self::Frozen, Self::Timed];
     pub const ENDED: [Self; 4] = [Self::Succeeded, Self::Failed, Self::Cancelled, Self::Interrupted];
 
     pub fn state(self) -> State {
         match self {
-            Self::Ready | Self::Blocked | Self::Delayed => State::Waiting,
+            Self::Ready | Self::Blocked | Self::Delayed | Self::Timed => State::Waiting,
             Self::Parked | Self::Frozen => State::Paused,
             Self::Running => State::Running,
             Self::Succeeded => State::Succeeded,

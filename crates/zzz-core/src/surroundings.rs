@@ -6,12 +6,14 @@ use crate::bytes::Bytes;
 use crate::object::Object;
 
 /// A job that is added from inside another does not inherit these.
-const OF_ONE_JOB: [&str; 11] = [
+const OF_ONE_JOB: [&str; 13] = [
     "ZZZ_JOB=",
     "ZZZ_JOB_DIR=",
     "ZZZ_ATTEMPT=",
     "ZZZ_CAUSE=",
     "ZZZ_CAUSE_STATE=",
+    "ZZZ_SCHEDULE=",
+    "ZZZ_SCHEDULED_AT=",
     "ZZZ_SERVICE=",
     "ZZZ_INSTANCE=",
     "ZZZ_REASON=",
@@ -73,6 +75,10 @@ impl Inheritance {
     /// The umask, the limit and each variable, every one ended by a NUL.
     pub fn to_object(&self) -> Object {
         Object::new([format!("{:o}\0{}\0", self.umask & 0o777, self.open_files).as_bytes(), &self.env].concat())
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &[u8]> {
+        self.env.split(|&byte| byte == 0).filter(|variable| !variable.is_empty())
     }
 
     pub fn from_object(object: &Object) -> Option<Self> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 macro_rules! microsecond_clock {
@@ -34,6 +35,27 @@ microsecond_clock! {
 impl From<Time> for Timestamp {
     fn from(time: Time) -> Self {
         Self::from_microsecond(time.0).unwrap_or(Self::MAX)
+    }
+}
+
+impl From<Timestamp> for Time {
+    fn from(time: Timestamp) -> Self {
+        Self(time.as_microsecond())
+    }
+}
+
+impl Time {
+    pub fn minus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(Self(0).plus(duration).0))
+    }
+
+    pub fn whole_second(self) -> Self {
+        Self(self.0 - self.0.rem_euclid(1_000_000))
+    }
+
+    /// For people.
+    pub fn shown(self, zone: &TimeZone) -> String {
+        Timestamp::from(self).to_zoned_datetime(zone.clone()).strftime("%F %T %Z").to_string()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::id::IdRange;
@@ -17,8 +18,16 @@ pub struct Entry {
     pub event: Note,
     pub decisions: Vec<Note>,
     /// The service or supervisor that it is about.
-    #[serde(default)]
     pub service: Option<Name>,
+    /// The schedule that it is about, or that its job has come of.
+    pub schedule: Option<Name>,
+}
+
+impl Entry {
+    /// About nothing in particular.
+    pub fn new(at: Time, event: Note, decisions: Vec<Note>) -> Self {
+        Self { at, jobs: None, event, decisions, service: None, schedule: None }
+    }
 }
 
 /// A word for programs, and a phrase for people.
@@ -40,7 +49,7 @@ impl From<&Event> for Note {
             Event::Claimed(_) => Self::new("claimed", "a slot is free"),
             Event::AttemptEnded(_, report) => Self::new("attempt-ended", report.to_string()),
             Event::AttemptVoid(_, reason) => Self::new("attempt-void", format!("the attempt never began: {reason}")),
-            Event::Due => Self::new("due", "its backoff is over"),
+            Event::Due => Self::new("due", "its time has come"),
             Event::Needs(None) => Self::new("dependencies", "it needs no other job now"),
             Event::Needs(Some(id)) => Self::new("dependencies", format!("it still needs job {id}")),
             Event::DependencyLost(id) => Self::new("dependency-lost", format!("job {id} did not succeed")),
@@ -49,6 +58,7 @@ impl From<&Event> for Note {
             Event::Pause => Self::new("pause", "asked to pause"),
             Event::Resume => Self::new("resume", "asked to resume"),
             Event::Retry { .. } => Self::new("retry", "asked to retry"),
+            Event::Retime => Self::new("retime", "its time has been changed"),
             Event::Edit => Self::new("edit", "asked to edit"),
         }
     }
@@ -64,6 +74,7 @@ impl From<Decision> for Note {
             Decision::Wait(Wait::Slot) => Self::new("wait", "wait for a slot"),
             Decision::Wait(Wait::Job(id)) => Self::new("wait", format!("wait for job {id}")),
             Decision::Wait(Wait::Backoff(_)) => Self::new("wait", "wait out its backoff"),
+            Decision::Wait(Wait::Time(time)) => Self::new("wait", format!("wait until {}", time.shown(&TimeZone::UTC))),
             Decision::Again { after } if after.is_zero() => Self::new("retry", "retry at once"),
             Decision::Again { after } => Self::new("retry", format!("retry in {}", Exactly(after))),
             Decision::Park => Self::new("pause", "hold it until it is resumed"),
@@ -73,6 +84,7 @@ impl From<Decision> for Note {
             Decision::End(End::Interrupted(why)) => Self::new("interrupted", format!("interrupted: {why}")),
             Decision::End(End::Cancelled | End::Stranded(_)) => Self::new("cancelled", "cancelled"),
             Decision::Run(handler) => Self::new("handler", format!("add its {handler} job")),
+            Decision::Mail => Self::new("mail", "see to its mail"),
             Decision::Forget => Self::new("remove", "remove it"),
             Decision::Stale => Self::new("stale", "stale, so ignored"),
             Decision::Already => Self::new("already", "already so"),

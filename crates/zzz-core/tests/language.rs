@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use zzz_core::config::Config;
-use zzz_core::declaration::{Probe, Ready, Top};
+use zzz_core::declaration::{Declared, Probe, Ready};
 use zzz_core::definition::Definition;
 use zzz_core::language::lines::{Lines, MAX_LINES};
 use zzz_core::language::options::OPTIONS;
@@ -70,7 +70,7 @@ fn limits_hold_from_both_sides() {
     // Bytes that print four times as long must still read back.
     check(
         &|n| format!("(sh \"x\" :stdin \"{}\")", r"\x00".repeat(n * 1024)),
-        MAX_JOB_BYTES / 1024 - 1,
+        MAX_JOB_BYTES / 1024 - 2,
         "limit of 4 MiB",
     );
 }
@@ -118,7 +118,7 @@ fn a_declaration_reads_back_from_its_object_and_the_manual_has_every_option() {
         (define (web port) (service "web" (run "./serve" port :cwd "site") :ready (port port) :log-to "web.log"))
         (SUPERVISOR "app" (web 80 :grace 1m) :Strategy Rest-For-One (supervisor "inner"))"#;
     let declaration = read(source.as_bytes(), Path::new("/srv"), Wanted::Declarations).unwrap().declarations.remove(0);
-    let top = Top::from_object(&declaration.to_object(Path::new("/srv"))).unwrap();
+    let Some(Declared::Unit(top)) = Declared::from_object(&declaration.to_object(Path::new("/srv"))) else { panic!() };
     let run = &top.child.children()[0].service().unwrap().run;
     assert_eq!((Some(&top), top.child.children().len()), (declaration.top(), 2));
     assert_eq!(run.job.to_sexp().to_string(), r#"(run "./serve" "80" :cwd "/srv/site" :grace "1m")"#);

@@ -44,7 +44,7 @@ enum Move {
 fn any_move() -> impl Strategy<Value = Move> {
     use Event::*;
     let need = [None, Some(JobId(1)), Some(JobId(2))];
-    let mut rare = vec![Cancel, Remove, Pause, Resume, Resume, Edit, DependencyLost(JobId(1))];
+    let mut rare = vec![Cancel, Remove, Pause, Resume, Resume, Edit, Retime, DependencyLost(JobId(1))];
     rare.extend(need.map(Needs).into_iter().chain(need.map(|needs| Retry { needs })));
     let outcomes = vec![OK, FAILED, FAILED, KILLED, TIMED_OUT, INTERRUPTED, Outcome::Stopped(Exit::Code(0))];
     prop_oneof![
@@ -63,6 +63,7 @@ fn any_job() -> impl Strategy<Value = Definition> {
         &["", ":backoff 0", ":backoff (1 3 4)"],
         &["", "", ":retry-on (1 timeout)"],
         &["", "", ":give-up-after 10"],
+        &["", "", r#":at "1970-01-01T00:00:07Z""#],
         &["", "", ":on-interrupt stop", ":on-interrupt rerun"],
     ];
     choices.map(select).prop_map(|options| job(&(options.join(" ") + r#" :on-failure (sh "f") :on-success (sh "s")"#)))
@@ -77,6 +78,7 @@ struct World {
     failures_this_round: u32,
     handled_this_round: bool,
     stop_asked: bool,
+    was_hurried: bool,
     not_before: Steady,
 }
 
@@ -92,9 +94,10 @@ impl World {
         }
         match event {
             Event::AttemptVoid(..) => assert!(self.attempts.remove(&(life.attempts + 1)), "a void start costs nothing"),
-            Event::Retry { .. } | Event::Needs(_) => self.not_before = Steady(0),
+            Event::Retry { .. } | Event::Needs(_) | Event::Retime => self.not_before = Steady(0),
             _ => {}
         }
+        self.was_hurried |= matches!(event, Event::Retry { .. });
         let outcome = if let Event::AttemptEnded(_, report) = event { Some(&report.outcome) } else { None };
         let is_unseen = matches!(outcome, Some(Outcome::Interrupted(_) | Outcome::Stopped(_)));
         for decision in decisions {
@@ -103,6 +106,10 @@ impl World {
                     assert_eq!(self.running.replace(life.generation), None, "two attempts overlap");
                     assert!(self.attempts.insert(attempt), "an attempt started twice");
                     assert!(!self.stop_asked && now.steady >= self.not_before);
+                    assert!(
+                        self.was_hurried || job.not_before().is_none_or(|time| time <= now.wall),
+                        "it started early"
+                    );
                     self.starts.push(life.generation);
                 }
                 Decision::Again { after } => {
@@ -134,7 +141,7 @@ proptest! {
 
     #[test]
     fn no_order_of_events_breaks_a_promise(job in any_job(), moves in prop::collection::vec(any_move(), 0..120)) {
-        let (mut life, mut world, mut now) = (Life::new(None), World::default(), Now::default());
+        let (mut life, mut world, mut now) = (Life::new(Wait::first(&job, None, Time(0))), World::default(), Now::default());
         let mut delivered: Vec<Event> = Vec::new();
         for next in moves {
             let event = match next {
@@ -145,7 +152,7 @@ proptest! {
                     outcome.map_or(Event::AttemptVoid(start, String::new()), |outcome| ended(start, outcome))
                 }
                 Move::Pass(time) => {
-                    now.steady = now.steady.plus(time);
+                    (now.steady, now.wall) = (now.steady.plus(time), now.wall.plus(time));
                     continue;
                 }
                 Move::Repeat(_) | Move::Report(..) => continue,
@@ -165,8 +172,8 @@ proptest! {
             if decisions.contains(&Decision::Forget) {
                 return Ok(());
             }
-            // Delivered twice in a row, any event but these two has the effect of one.
-            if !matches!(event, Event::Edit | Event::Retry { .. }) {
+            // Delivered twice in a row, any event but these has the effect of one.
+            if !matches!(event, Event::Edit | Event::Retime | Event::Retry { .. }) {
                 let mut again = life.clone();
                 again.step(&job, &event, now);
                 prop_assert_eq!(&again, &life);
@@ -185,7 +192,7 @@ proptest! {
 
 /// Runs a job through these outcomes, and gives the pauses between them in seconds, and its end.
 fn play(options: &str, outcomes: &[Outcome]) -> (Vec<u64>, Option<End>) {
-    let (job, mut life, mut now) = (job(options), Life::new(None), Now::default());
+    let (job, mut life, mut now) = (job(options), Life::new(Wait::Slot), Now::default());
     let mut pauses = Vec::new();
     for outcome in outcomes {
         assert!(matches!(life.step(&job, &Event::Claimed(Epoch::default()), now)[..], [Decision::Start { .. }]));

@@ -1,65 +1,145 @@
 //! From a request to declarations that are checked and ready for the ledger.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use zzz_api::request::{Apply, DeclarationFile};
+use zzz_api::request::{Apply, Crontab, DeclarationFile, NewSchedule};
 use zzz_api::{Fault, FaultKind};
-use zzz_core::declaration::{Declared, Source};
-use zzz_core::language::{self, Wanted};
+use zzz_core::bytes::Bytes;
+use zzz_core::declaration::{Declaration, Declared, Source};
+use zzz_core::language;
 use zzz_core::name::{Name, Tag};
-use zzz_core::object::Object;
+use zzz_core::object::{Hash, Object};
+use zzz_core::queue::Settings;
+use zzz_core::schedule::Schedule;
+use zzz_core::surroundings::Surroundings;
 use zzz_service::{File, Plan};
 
-use crate::submission;
+use crate::submission::{self, invalid};
 
 const MAX_SOURCE_NAME_BYTES: usize = 4096;
 
+#[derive(Default)]
 pub struct Application {
     pub files: Vec<File>,
-    /// Each with its slots.
-    pub queues: Vec<(Source, Name, u32)>,
+    pub folders: Vec<Folder>,
+    pub queues: Vec<(Source, Name, Settings)>,
+    pub schedules: Vec<Wanted>,
     /// All that the files refer to.
     pub objects: Vec<Object>,
+    /// To be kept with its one file.
+    pub text: Option<Bytes>,
     pub is_dry_run: bool,
 }
 
+pub struct Wanted {
+    pub source: Option<Source>,
+    pub schedule: Schedule,
+    pub declaration: Hash,
+    pub surroundings: Option<Hash>,
+}
+
+pub struct Folder {
+    source: Source,
+    spared: BTreeSet<Bytes>,
+}
+
+impl Folder {
+    /// For a source that is not among the files.
+    pub fn has_lost(&self, source: &Source) -> bool {
+        let parent = source.name.as_path().parent().unwrap_or("".as_ref()).to_owned().into();
+        Source { name: parent, ..source.clone() } == self.source && !self.spared.contains(&source.name)
+    }
+}
+
 /// `own_session` is the run of `zzz up` that this daemon belongs to.
-pub fn check(Apply { files, dry_run, up }: Apply, own_session: Option<&Tag>) -> Result<Application, Fault> {
-    let mut application =
-        Application { files: Vec::new(), queues: Vec::new(), objects: Vec::new(), is_dry_run: dry_run };
+pub fn check(Apply { files, folders, dry_run, up }: Apply, own_session: Option<&Tag>) -> Result<Application, Fault> {
+    let mut application = Application { is_dry_run: dry_run, ..Application::default() };
     let (session, surroundings) = up.map(|up| (up.session, up.surroundings)).unzip();
     if session.is_some() && session.as_ref() != own_session {
         return Err(FaultKind::Refused.with("the daemon that answers does not belong to this run of `zzz up`"));
     }
-    application.objects.extend(surroundings.as_ref().map(submission::environment).transpose()?);
-    let surroundings = application.objects.first().map(Object::hash);
+    let surroundings = application.capture(surroundings)?;
+    let source = |name| Source { name, session: own_session.cloned(), is_from_up: session.is_some() };
+    let mut names = BTreeSet::new();
     for DeclarationFile { name, source: text, directory } in files {
-        let (source, folder) = (
-            Source { name, session: own_session.cloned(), is_from_up: session.is_some() },
-            submission::absolute(directory)?,
-        );
-        if !(1..=MAX_SOURCE_NAME_BYTES).contains(&source.name.len()) {
-            return Err(
-                FaultKind::Invalid.with(format_args!("a file's name is 1 to {MAX_SOURCE_NAME_BYTES} bytes long"))
-            );
-        } else if application.files.iter().any(|file| file.source == source) {
-            return Err(FaultKind::Invalid.with(format_args!("{} is given twice", source.name)));
+        if !(1..=MAX_SOURCE_NAME_BYTES).contains(&name.len()) {
+            return Err(invalid(format_args!("a file's name is 1 to {MAX_SOURCE_NAME_BYTES} bytes long")));
+        } else if !names.insert(name.clone()) {
+            return Err(invalid(format_args!("{name} is given twice")));
         }
-        let contents = language::read(&text, &folder, Wanted::Declarations);
-        let contents =
-            contents.map_err(|problems| FaultKind::Invalid.with(problems.located(&source.name.to_string(), &text)))?;
+        application.add_file(source(name), &text, directory, surroundings)?;
+    }
+    let folders =
+        folders.into_iter().map(|it| Folder { source: source(it.name), spared: it.spared.into_iter().collect() });
+    Ok(Application { folders: folders.collect(), ..application })
+}
+
+pub fn by_hand(NewSchedule { schedule, directory, surroundings }: NewSchedule) -> Result<Application, Fault> {
+    let (mut application, folder) = (Application::default(), submission::absolute(directory)?);
+    let (surroundings, form) = (application.capture(surroundings)?, schedule.to_sexp().map_err(invalid)?);
+    let declaration = Declaration { of: language::declare(&form, &folder).map_err(invalid)?, form };
+    let object = declaration.to_object(&folder);
+    if let Declared::Schedule(schedule) = declaration.of {
+        application.add_schedule(None, *schedule, object, surroundings);
+    }
+    Ok(application)
+}
+
+/// What its schedules belong to.
+pub fn crontab_of(user: &str) -> Bytes {
+    format!("crontab:{user}").as_str().into()
+}
+
+/// It outlasts any run of `zzz up`, as a crontab in cron's spool does a container.
+pub fn crontab(user: &str, crontab: Option<Crontab>) -> Result<Application, Fault> {
+    let (text, translation) = crontab.map(|crontab| (crontab.text, crontab.source)).unzip();
+    if text.as_ref().is_some_and(|text| text.len() > zzz_sexp::MAX_BYTES) {
+        return Err(invalid(format_args!("the crontab is over the limit of {} MiB", zzz_sexp::MAX_BYTES >> 20)));
+    }
+    let mut application = Application { text, ..Application::default() };
+    let source = Source { name: crontab_of(user), session: None, is_from_up: false };
+    application.add_file(source, &translation.unwrap_or_default(), Some("/".into()), None).map(|()| application)
+}
+
+impl Application {
+    fn capture(&mut self, surroundings: Option<Surroundings>) -> Result<Option<Hash>, Fault> {
+        let object = surroundings.as_ref().map(submission::environment).transpose()?;
+        let hash = object.as_ref().map(Object::hash);
+        self.objects.extend(object);
+        Ok(hash)
+    }
+
+    fn add_file(
+        &mut self,
+        source: Source,
+        text: &[u8],
+        directory: Option<Bytes>,
+        surroundings: Option<Hash>,
+    ) -> Result<(), Fault> {
+        let folder = submission::absolute(directory)?;
+        let contents = language::read(text, &folder, language::Wanted::Declarations);
+        let contents = contents.map_err(|problems| invalid(problems.located(&source.name.to_string(), text)))?;
         let mut plans = Vec::new();
         for declaration in contents.declarations {
             let object = declaration.to_object(&folder);
             match declaration.of {
-                Declared::Queue { name, slots } => application.queues.push((source.clone(), name, slots)),
+                Declared::Queue { name, settings } => self.queues.push((source.clone(), name, settings)),
+                Declared::Schedule(schedule) => {
+                    self.add_schedule(Some(source.clone()), *schedule, object, surroundings);
+                }
                 Declared::Unit(top) => {
                     plans.push(Arc::new(Plan::new(top, object.hash())));
-                    application.objects.push(object);
+                    self.objects.push(object);
                 }
             }
         }
-        application.files.push(File { source, plans, surroundings });
+        self.files.push(File { source, plans, surroundings });
+        Ok(())
     }
-    Ok(application)
+
+    fn add_schedule(&mut self, source: Option<Source>, schedule: Schedule, object: Object, surroundings: Option<Hash>) {
+        self.schedules.push(Wanted { source, schedule, declaration: object.hash(), surroundings });
+        self.objects.push(object);
+    }
 }

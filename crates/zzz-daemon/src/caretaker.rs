@@ -11,7 +11,7 @@ use zzz_process::record::unfinished;
 use zzz_process::trap;
 use zzz_store::durable;
 use zzz_store::home::{self, Home};
-use zzz_store::ledger::{Ledger, Order, Snapshot};
+use zzz_store::ledger::{History, Ledger, Order, Snapshot};
 use zzz_supervisor::{Address, Mailbox, Reply};
 
 use crate::batch::CHUNK;
@@ -106,15 +106,14 @@ pub fn condemn_old_logs(home: &Home, ledger: &mut dyn Ledger, kept_for: Duration
 fn recently_started(ledger: &dyn Snapshot) -> anyhow::Result<Vec<JobId>> {
     let active = Filter::at(&[Stage::Running, Stage::Frozen, Stage::Delayed]);
     let mut ids: Vec<_> = ledger.find(&active, Order::OldestFirst, u64::MAX)?.iter().collect();
-    let (mut newest, mut from) = (None, None);
-    loop {
-        let page = ledger.ended(Order::NewestFirst, from, CHUNK)?;
-        let recent = page.iter().take_while(|&&(at, _)| newest.get_or_insert(at).since(at) < UNSYNCED_FOR);
-        let before = ids.len();
-        ids.extend(recent.map(|&(_, id)| id));
-        if ids.len() - before < CHUNK as usize {
-            return Ok(ids);
+    for history in [History::Added, History::Scheduled] {
+        let (mut newest, mut from, mut found) = (None, None, CHUNK as usize);
+        while found == CHUNK as usize {
+            let page = ledger.ended(history, Order::NewestFirst, from, CHUNK)?;
+            found = page.iter().take_while(|&&(at, _)| newest.get_or_insert(at).since(at) < UNSYNCED_FOR).count();
+            ids.extend(page[..found].iter().map(|&(_, id)| id));
+            from = page.last().copied();
         }
-        from = page.last().copied();
     }
+    Ok(ids)
 }

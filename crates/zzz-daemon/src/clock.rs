@@ -18,7 +18,7 @@ fn micros(clock: ClockId) -> i64 {
 }
 
 pub fn wall() -> Time {
-    Time(micros(ClockId::Realtime))
+    Time(zzz_process::wall_micros())
 }
 
 impl Clock {

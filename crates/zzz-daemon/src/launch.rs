@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use zzz_core::attempt::{Exit, Halt, Interruption, Outcome, Report};
 use zzz_core::declaration::{DEFAULT_PROBE_TIMEOUT, LogTo, Probe, Ready, Run, Streams};
 use zzz_core::definition::{DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit, StopFirst};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::life::{Generation, Intent};
+use zzz_core::schedule::Origin;
 use zzz_core::signal::Signal;
 use zzz_core::state::State;
 use zzz_core::surroundings::Inheritance;
@@ -28,6 +30,7 @@ pub struct Launch {
     pub generation: Generation,
     attempt: u32,
     cause: Option<(JobId, State)>,
+    origin: Option<Origin>,
     definition: Definition,
     inheritance: Arc<Inheritance>,
 }
@@ -36,15 +39,21 @@ impl Launch {
     pub fn of(job: &Job, shared: &Definition, inheritance: Arc<Inheritance>) -> Self {
         let (generation, attempt) = (job.life.generation, job.life.attempts);
         let definition = job.whole(shared);
-        Self { job: job.id, generation, attempt, cause: job.cause, definition, inheritance }
+        Self { job: job.id, generation, attempt, cause: job.cause, origin: job.origin.clone(), definition, inheritance }
     }
 
     pub fn into_order(self, site: &Site) -> process::Order {
-        let Self { job, generation, attempt, cause, definition, inheritance } = self;
+        let Self { job, generation, attempt, cause, origin, definition, inheritance } = self;
         let (folder, description) = (site.home.job(job), main_file(&definition));
         let mut told = vec![("ZZZ_JOB", job.to_string()), ("ZZZ_ATTEMPT", attempt.to_string())];
         cause.into_iter().for_each(|(id, state)| {
             told.extend([("ZZZ_CAUSE", id.to_string()), ("ZZZ_CAUSE_STATE", state.word().into())]);
+        });
+        origin.into_iter().for_each(|Origin { schedule, time, .. }| {
+            told.extend([
+                ("ZZZ_SCHEDULE", schedule.to_string()),
+                ("ZZZ_SCHEDULED_AT", Timestamp::from(time).to_string()),
+            ]);
         });
         let (rules, max_output) = (rules(&definition), definition.max_output.unwrap_or(DEFAULT_MAX_OUTPUT));
         let mut program = site.program(definition, &inheritance, &told);
@@ -140,7 +149,10 @@ pub struct Site {
 impl Site {
     fn program(&self, definition: Definition, inheritance: &Inheritance, told: &[(&str, String)]) -> process::Program {
         let (cwd, mut env) = (definition.cwd.unwrap_or_else(|| "/".into()), Vec::with_capacity(512));
-        definition.env.iter().for_each(|(name, value)| set(&mut env, name, value));
+        definition.env.iter().for_each(|(name, value)| match value {
+            Some(value) => set(&mut env, name, value),
+            None => env.extend(name.iter().chain(b"\0")),
+        });
         set(&mut env, b"PWD", &cwd);
         set(&mut env, b"ZZZ", self.program.as_os_str().as_bytes());
         set(&mut env, b"ZZZ_HOME", self.home.root().as_os_str().as_bytes());

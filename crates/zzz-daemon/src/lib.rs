@@ -11,6 +11,7 @@
 //! The parts are the children of a supervision tree, which `tree.rs` declares. This crate is internal to zzz.
 
 mod alarm;
+mod almanac;
 mod application;
 mod attempts;
 mod batch;
@@ -20,6 +21,7 @@ mod error;
 mod incoming;
 mod launch;
 mod login;
+mod mail;
 mod objects;
 mod reader;
 mod retention;
@@ -31,6 +33,7 @@ mod tree;
 mod view;
 mod writer;
 
+pub use almanac::machine_zone;
 pub use clock::wall;
 pub use login::PATH as LOGIN_PATH;
 pub use shutdown::Up;

@@ -22,3 +22,7 @@ pub fn object() -> &'static Object {
 pub fn inheritance() -> Arc<Inheritance> {
     Arc::clone(&LOGIN.1)
 }
+
+pub fn name() -> String {
+    String::from_utf8_lossy(LOGIN.1.variables().find_map(|it| it.strip_prefix(b"LOGNAME=")).unwrap_or_default()).into()
+}

@@ -11,7 +11,7 @@ use zzz_core::state::Stage;
 use zzz_core::time::Time;
 use zzz_core::trace::Note;
 use zzz_core::words::counted;
-use zzz_store::ledger::{Order, Result};
+use zzz_store::ledger::{History, Order, Result};
 
 use crate::batch::{Batch, CHUNK};
 
@@ -25,6 +25,8 @@ pub struct Sweeper {
     policy: Retention,
     /// When the next job is old enough to go. None if no ended job is in sight.
     due: Option<Time>,
+    /// The same for the jobs of schedules.
+    runs_due: Option<Time>,
     untrimmed: u64,
     spared: Spared,
 }
@@ -39,7 +41,7 @@ struct Spared {
 
 impl Sweeper {
     pub fn new(policy: Retention) -> Self {
-        Self { policy, due: Some(Time(0)), untrimmed: TRIM_INTERVAL, spared: Spared::default() }
+        Self { policy, due: Some(Time(0)), runs_due: None, untrimmed: TRIM_INTERVAL, spared: Spared::default() }
     }
 
     /// After a batch that was rolled back.
@@ -50,7 +52,8 @@ impl Sweeper {
     /// Does what is due, and says when to come back.
     pub fn sweep(&mut self, batch: &mut Batch<'_>, queues: &[Queue]) -> Result<Option<Time>> {
         let count = |stages| queues.iter().map(|queue| queue.tally.of(stages)).sum::<u64>();
-        let (ended, is_idle) = (count(&Stage::ENDED), count(&[Stage::Running]) == 0);
+        let scheduled = batch.ledger.scheduled_history()?;
+        let (ended, is_idle) = (count(&Stage::ENDED).saturating_sub(scheduled), count(&[Stage::Running]) == 0);
 
         self.untrimmed += batch.traced();
         let trims = self.untrimmed >= TRIM_INTERVAL.min(self.policy.trace / 10 + 1);
@@ -70,7 +73,23 @@ impl Sweeper {
         } else if self.due.is_none() && ended > self.spared.count {
             self.due = Some(self.expiry(batch.now.wall));
         }
-        Ok(self.due)
+        if scheduled > 0 && self.runs_due.is_none_or(|due| due <= batch.now.wall) {
+            self.runs_due = self.remove_old_runs(batch)?;
+        }
+        Ok(self.due.into_iter().chain(self.runs_due.filter(|_| scheduled > 0)).min())
+    }
+
+    /// By age alone. Each schedule keeps down the number of its own.
+    fn remove_old_runs(&self, batch: &mut Batch<'_>) -> Result<Option<Time>> {
+        let oldest = batch.ledger.ended(History::Scheduled, Order::OldestFirst, None, CHUNK)?;
+        let (old, young) =
+            oldest.split_at(oldest.partition_point(|(ended, _)| ended.plus(self.policy.age) <= batch.now.wall));
+        old.iter().try_for_each(|&(_, id)| batch.forget(&batch.ledger.listed_job(id)?))?;
+        trace_removal(batch, old.len() as u64)?;
+        Ok(young
+            .first()
+            .map(|&(ended, _)| self.expiry(ended))
+            .or((old.len() as u64 == CHUNK).then_some(batch.now.wall)))
     }
 
     fn has_lapsed_label(&self, batch: &Batch<'_>) -> Result<bool> {
@@ -84,7 +103,7 @@ impl Sweeper {
     }
 
     fn remove_oldest(&mut self, batch: &mut Batch<'_>, mut excess: u64) -> Result<Option<Time>> {
-        let oldest = batch.ledger.ended(Order::OldestFirst, self.spared.last, CHUNK)?;
+        let oldest = batch.ledger.ended(History::Added, Order::OldestFirst, self.spared.last, CHUNK)?;
         let mut due = (oldest.len() as u64 == CHUNK).then_some(batch.now.wall);
         let mut removed = 0_u64;
         for (ended, id) in oldest {
@@ -108,10 +127,14 @@ impl Sweeper {
                 None => batch.forget(&job).map(|()| removed += 1)?,
             }
         }
-        if removed > 0 {
-            let decision = Note::new("remove", format!("remove the oldest {}", counted(removed, "ended job")));
-            batch.trace(None, Note::new("retention", "history is past its limit"), vec![decision])?;
-        }
-        Ok(due)
+        trace_removal(batch, removed).map(|()| due)
     }
+}
+
+fn trace_removal(batch: &mut Batch<'_>, removed: u64) -> Result<()> {
+    if removed == 0 {
+        return Ok(());
+    }
+    let decision = Note::new("remove", format!("remove the oldest {}", counted(removed, "ended job")));
+    batch.trace(None, Note::new("retention", "history is past its limit"), vec![decision])
 }

@@ -24,7 +24,8 @@ use zzz_store::ledger::{self, Ledger, Order};
 use zzz_store::sqlite::Sqlite;
 use zzz_supervisor::mailbox;
 
-use crate::alarm::Alarm;
+use crate::alarm::{Alarm, Deadlines};
+use crate::almanac::Almanac;
 use crate::attempts::{Attempts, Live};
 use crate::caretaker::{Caretaker, condemn_old_logs};
 use crate::clock::{Clock, wall};
@@ -53,14 +54,17 @@ pub fn read_config(file: Option<&ConfigFile>) -> Result<Config> {
     Config::parse(&source).map_err(|problems| anyhow!(problems.located(&path.display().to_string(), &source)))
 }
 
-/// Whether a home has services or running jobs that no `zzz up` has left there, and that none should take down.
+/// Whether a home has applied declarations or running jobs that no `zzz up` has left there, and that none should take down.
 pub fn has_work_of_its_own(home: &Home, lock: &Lock) -> bool {
     let look = || -> ledger::Result<bool> {
         let mut ledger = Sqlite::open(home, lock)?;
         let ledger = ledger.read()?;
         let (units, jobs) =
             (ledger.units()?, ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?);
-        let has_applied = units.iter().any(|unit| unit.source.session.is_none() && !unit.is_leaving);
+        let mut has_applied = units.iter().any(|unit| unit.source.session.is_none() && !unit.is_leaving);
+        for source in ledger.schedules()?.into_iter().filter_map(|it| it.source).filter(|it| it.session.is_none()) {
+            has_applied = has_applied || ledger.text(&source.name)?.is_none();
+        }
         Ok(has_applied || units.is_empty() && jobs.iter().any(|id| record::unfinished(&home.job(id)).is_some()))
     };
     // A daemon will say what is wrong with a ledger that does not read.
@@ -135,7 +139,7 @@ impl Daemon {
         let (stop, stop_requests) = mailbox(1);
         let (reader, answerer) = Reader::new(ledger.reader()?);
         let condition = watch::Sender::new(Condition { busy: true, ..Condition::default() });
-        let (commits, alarm) = (broadcast::Sender::new(256), watch::Sender::new(None));
+        let (commits, alarm) = (broadcast::Sender::new(256), watch::Sender::new(Deadlines::default()));
         let live = watch::Sender::new(Live::new());
         let halt = up.as_ref().filter(|up| up.is_over()).map(|_| Halt::BootNothing);
         let services = watch::Sender::new(Arc::new(Services::new([], halt)));
@@ -164,6 +168,18 @@ impl Daemon {
             commits: commits.clone(),
             stop,
         };
+        let program = std::env::current_exe()?;
+        let almanac = Almanac {
+            boot: zzz_process::boot()?,
+            session,
+            sendmail: config.sendmail,
+            program: program.clone(),
+            runs_kept: config.retention.runs,
+            over: Default::default(),
+            is_review_due: true,
+            zone_name: None,
+            lead: i64::MIN,
+        };
         let parts = Parts {
             http: Server::new(listener, context)?,
             incoming: Incoming { home: home.clone(), writer: writer.clone(), runtime: runtime::Handle::current() },
@@ -175,10 +191,10 @@ impl Daemon {
                 must_mend: is_new_epoch,
             },
             reader: answerer,
-            alarm: Alarm { time: alarm.subscribe(), clock: clock.clone(), writer: writer.clone() },
+            alarm: Alarm { deadlines: alarm.subscribe(), clock: clock.clone(), writer: writer.clone() },
             attempts: Attempts {
                 inbox: attempts_inbox,
-                site: Site { home: home.clone(), program: std::env::current_exe()? },
+                site: Site { home: home.clone(), program },
                 revive,
                 writer: writer.clone(),
                 live,
@@ -200,7 +216,8 @@ impl Daemon {
                 is_first_run: true,
                 has_grown: false,
                 services,
-                session,
+                almanac,
+                has_rung: false,
                 lost: None,
             },
         };

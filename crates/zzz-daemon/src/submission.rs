@@ -26,7 +26,7 @@ pub struct Addition {
     pub bytes: u64,
 }
 
-fn invalid(message: impl ToString) -> Fault {
+pub fn invalid(message: impl ToString) -> Fault {
     FaultKind::Invalid.with(message)
 }
 

@@ -2,12 +2,14 @@
 //!
 //! This crate is internal to zzz. It runs nothing, and learns of the machine only by asking a [`Host`].
 
+mod crontab;
 mod procfile;
 mod supervisord;
 mod translation;
 
 use std::path::{Path, PathBuf};
 
+pub use crontab::{Owner, anacrontab, crontab, first_word_of_crontab};
 pub use procfile::procfile;
 pub use supervisord::supervisord;
 pub use translation::{Finding, Item, Place, Severity, Translation};
@@ -16,6 +18,11 @@ pub trait Host {
     fn variable(&self, name: &str) -> Option<String>;
 
     fn name(&self) -> String;
+
+    /// A user's name and home; with none given, this process's.
+    fn account(&self, user: Option<&str>) -> Option<(String, PathBuf)>;
+
+    fn is_folder(&self, path: &Path) -> bool;
 
     /// The files that a pattern of the shell's kind matches, sorted. A relative one starts from `folder`.
     fn matching(&self, folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String>;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use zzz_core::bytes::Bytes;
 use zzz_core::language;
-use zzz_sexp::{MAX_BYTES, Sexp};
+use zzz_sexp::{MAX_BYTES, Sexp, Value};
 
 const MOST_FINDINGS: usize = 1000;
 
@@ -42,6 +42,14 @@ pub struct Item {
     pub form: Sexp,
     pub place: Place,
     pub comments: Vec<String>,
+}
+
+impl Item {
+    /// For a schedule, its expression.
+    pub fn times(&self) -> Option<&str> {
+        let Value::String(text) = &self.form.as_list()?.get(2)?.value else { return None };
+        str::from_utf8(text).ok()
+    }
 }
 
 #[derive(Debug, Default)]

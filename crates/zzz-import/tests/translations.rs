@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use zzz_import::{Host, Input, Purpose, procfile, supervisord};
+use zzz_import::{Host, Input, Owner, Purpose, anacrontab, crontab, procfile, supervisord};
 
 /// The files of a case, by name in `/etc`.
 struct Files(Vec<(String, String)>);
@@ -14,6 +14,14 @@ impl Host for Files {
 
     fn name(&self) -> String {
         "box".into()
+    }
+
+    fn account(&self, user: Option<&str>) -> Option<(String, PathBuf)> {
+        Some(user.unwrap_or("ann")).map(|user| (user.into(), Path::new("/home").join(user)))
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        path != Path::new("/home/nobody")
     }
 
     fn matching(&self, folder: &Path, pattern: &str) -> Result<Vec<PathBuf>, String> {
@@ -38,11 +46,20 @@ fn each_case_has_its_translation_however_the_files_were_saved() {
         let savings: [fn(&str) -> String; 2] =
             [str::to_owned, |text| format!("\u{feff}{}\r\n", text.replace('\n', " \r\n"))];
         for save in savings {
+            // In a crontab's command, and before an anacrontab's line break, a space counts.
+            let is_table = [">> ann", ">> crontab", ">> anacrontab"].iter().any(|start| files.starts_with(start));
+            let save = |text| if is_table { save(text).replace(" \r", "\r") } else { save(text) };
             let files = files.split(">> ").filter_map(|file| file.split_once('\n'));
             let host = Files(files.map(|(name, text)| (name.into(), save(text))).collect());
             let ((name, text), folder) = (&host.0[0], Path::new("/etc"));
             let input = Input { name, text: text.as_bytes(), folder, purpose: Purpose::Import(folder) };
-            let translation = if name == "Procfile" { procfile(&input, &host) } else { supervisord(&input, &host) };
+            let translation = match name.as_str() {
+                "Procfile" => procfile(&input, &host),
+                "anacrontab" => anacrontab(&input, &host),
+                "crontab" => crontab(&input, &host, Owner::System),
+                "ann" => crontab(&input, &host, Owner::Oneself),
+                _ => supervisord(&input, &host),
+            };
             assert_eq!(translation.text().trim_end(), expected.trim_end(), "for:\n{text}");
         }
     }
@@ -61,6 +78,23 @@ fn what_is_not_text_or_has_no_end_is_refused_by_line() {
     for (text, expected) in cases {
         let input = Input { name: "f", text, folder: "/".as_ref(), purpose: Purpose::Apply };
         let said = supervisord(&input, &Files(Vec::new())).text();
+        assert!(said.contains(expected), "{said:.300}");
+    }
+}
+
+#[test]
+fn a_crontab_that_is_not_text_or_grows_without_end_is_refused_by_line() {
+    let variables: String = (0..5000).map(|number| format!("V{number}=1\n")).collect();
+    let (wide, long) = (variables + &"@daily x\n".repeat(5000), "@daily x\n".repeat(30_000));
+    let cases: [(&[u8], &str); 4] = [
+        (b"#\0 \0", "f:1: this holds a NUL byte"),
+        (b"@daily a\r@daily b", "f:1: this holds a bare carriage return"),
+        (wide.as_bytes(), "f:5067: this is over the limit"),
+        (long.as_bytes(), "f:20001: this is over the limit of 20000 schedules"),
+    ];
+    for (text, expected) in cases {
+        let input = Input { name: "f", text, folder: "/".as_ref(), purpose: Purpose::Apply };
+        let said = crontab(&input, &Files(Vec::new()), Owner::Oneself).text();
         assert!(said.contains(expected), "{said:.300}");
     }
 }

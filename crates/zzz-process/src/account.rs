@@ -2,11 +2,12 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
@@ -69,6 +70,23 @@ impl Account {
     /// Who it is: each as `NAME=value` and a NUL.
     pub fn variables(&self) -> &[u8] {
         &self.env
+    }
+
+    fn variable(&self, prefix: &[u8]) -> &[u8] {
+        self.env.split(|&byte| byte == 0).find_map(|variable| variable.strip_prefix(prefix)).unwrap_or_default()
+    }
+
+    /// Its number, if it has no entry.
+    pub fn name(&self) -> String {
+        String::from_utf8_lossy(self.variable(b"LOGNAME=")).into()
+    }
+
+    pub fn home(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.variable(b"HOME=")))
+    }
+
+    pub fn ids(&self) -> (u32, u32) {
+        (self.uid, self.gid)
     }
 
     /// One that this process can become.

@@ -92,6 +92,12 @@ pub(crate) fn world() -> io::Result<String> {
     Ok(format!("{}/{}", boot_id()?, fs::metadata("/proc/self/ns/pid")?.ino()))
 }
 
+/// Names this boot or, in a container, this start of it.
+pub fn boot() -> io::Result<String> {
+    // The numbers of namespaces are reused. Where process 1 is hidden from this user, it is so every time.
+    Ok(format!("{}/{}", world()?, Process::of(1).map_or(0, |init| init.started)))
+}
+
 /// Names the present mount of `folder` in the present boot. While it stays the same, no write there has been lost.
 pub fn epoch(folder: &Path) -> io::Result<String> {
     // Linux 6.8 and later never reuse this id; earlier ones answer with the reusable one.

@@ -59,8 +59,8 @@ pub use medium::{PROCESSES, Processes};
 #[doc(hidden)]
 pub use {
     hiring::Reins,
-    identity::{Process, epoch},
+    identity::{Process, boot, epoch},
     keepers::{Finished, Keepers},
-    protocol::{Ending, Exit, Halt, Interruption, Order, Outcome, Program, Status},
+    protocol::{Ending, Exit, Halt, Interruption, Order, Outcome, Program, Status, wall_micros},
     tree::signal_descendants,
 };

@@ -160,8 +160,9 @@ impl From<Outcome> for Ending {
     }
 }
 
-pub(crate) fn wall_micros() -> i64 {
+pub fn wall_micros() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
+        + crate::trap::number("clock").unwrap_or(0)
 }
 
 pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {

@@ -1,4 +1,4 @@
-//! Lets a test hold the real program inside a crash window. Release builds have none of this.
+//! Lets a test hold the real program inside a crash window, or tell it the time or the load. Release builds have none of this.
 
 /// If the file `$ZZZ_TRAPS/NAME` exists, it becomes `NAME.caught`, with this process's id in it, and this thread
 /// waits until that is removed. It then panics, if `NAME.panic` exists.
@@ -18,3 +18,15 @@ pub fn reach(name: &str) {
 #[cfg(not(debug_assertions))]
 #[inline(always)]
 pub fn reach(_name: &str) {}
+
+/// The number in the file `$ZZZ_TRAPS/NAME`.
+#[cfg(debug_assertions)]
+pub fn number(name: &str) -> Option<i64> {
+    std::fs::read_to_string(std::path::Path::new(&std::env::var_os("ZZZ_TRAPS")?).join(name)).ok()?.parse().ok()
+}
+
+#[cfg(not(debug_assertions))]
+#[inline(always)]
+pub fn number(_name: &str) -> Option<i64> {
+    None
+}

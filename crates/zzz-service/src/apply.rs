@@ -51,9 +51,10 @@ pub enum Kind {
     Service,
     Supervisor,
     Queue,
+    Schedule,
 }
 
-spelt!(Kind { Service => "service", Supervisor => "supervisor", Queue => "queue" });
+spelt!(Kind { Service => "service", Supervisor => "supervisor", Queue => "queue", Schedule => "schedule" });
 
 impl Member {
     pub fn kind(&self) -> Kind {

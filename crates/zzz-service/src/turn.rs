@@ -85,7 +85,7 @@ impl Turn {
     }
 
     pub fn trace(&mut self, service: &Name, event: Note, decisions: Vec<Note>) {
-        self.entries.push(Entry { at: self.now.wall, jobs: None, event, decisions, service: Some(service.clone()) });
+        self.entries.push(Entry { service: Some(service.clone()), ..Entry::new(self.now.wall, event, decisions) });
     }
 
     /// The steady clock, as a supervision fold reads it.

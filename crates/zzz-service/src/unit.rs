@@ -181,7 +181,7 @@ impl Unit {
         let mut job = service.on_failure.clone()?.following(&service.run.job);
         life.has_alerted = true;
         let told = [("ZZZ_SERVICE", &*member.name), ("ZZZ_REASON", how)];
-        job.env.extend(told.map(|(name, value)| (name.into(), value.replace('\0', "").as_str().into())));
+        job.env.extend(told.map(|(name, value)| (name.into(), Some(value.replace('\0', "").as_str().into()))));
         turn.alerts.push(Alert { service: member.name.clone(), job, surroundings: self.record.surroundings });
         Some(Note::new("handler", "add its on-failure job"))
     }

@@ -125,6 +125,11 @@ impl Home {
         self.root.join("daemon.log")
     }
 
+    /// Says which systemd starts the daemon, if one does.
+    pub fn unit_note(&self) -> PathBuf {
+        self.root.join("systemd")
+    }
+
     pub fn keepers(&self) -> PathBuf {
         self.root.join("keepers")
     }

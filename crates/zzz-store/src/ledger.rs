@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use zzz_core::declaration::{Source, Top};
+use zzz_core::bytes::Bytes;
+use zzz_core::declaration::{Declared, Source};
 use zzz_core::definition::Definition;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{Epoch, Generation};
 use zzz_core::name::{Name, Tag};
 use zzz_core::object::{Hash, Object};
-use zzz_core::queue::{Pace, Queue, Settings, Tally};
+use zzz_core::queue::{Load, Pace, Queue, Settings, Tally};
+use zzz_core::schedule::{self, Role, Schedule};
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::surroundings::Inheritance;
@@ -61,6 +63,13 @@ pub enum Order {
     NewestFirst,
 }
 
+/// Ended jobs are kept apart by where they came from, so that a frequent schedule pushes no others out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum History {
+    Added,
+    Scheduled,
+}
+
 pub trait Snapshot {
     fn job(&self, id: JobId) -> Result<Option<Job>>;
 
@@ -80,8 +89,26 @@ pub trait Snapshot {
     /// Delayed jobs, soonest first.
     fn delayed(&self, limit: u64) -> Result<Vec<(Steady, JobId)>>;
 
+    /// Jobs that wait for a time, soonest first.
+    fn timed(&self, limit: u64) -> Result<Vec<(Time, JobId)>>;
+
     /// Ended jobs by when they ended, starting beyond `from`.
-    fn ended(&self, order: Order, from: Option<(Time, JobId)>, limit: u64) -> Result<Vec<(Time, JobId)>>;
+    fn ended(
+        &self,
+        history: History,
+        order: Order,
+        from: Option<(Time, JobId)>,
+        limit: u64,
+    ) -> Result<Vec<(Time, JobId)>>;
+
+    /// How many jobs are in [`History::Scheduled`].
+    fn scheduled_history(&self) -> Result<u64>;
+
+    /// A schedule's runs that have not ended, by id.
+    fn live_runs(&self, schedule: &Name) -> Result<Vec<JobId>>;
+
+    /// A schedule's jobs at one stage, newest first, without the `skip` newest.
+    fn older_runs(&self, schedule: &Name, role: Role, stage: Stage, skip: u64, limit: u64) -> Result<Vec<JobId>>;
 
     /// Whether a job with this label is still to end.
     fn is_label_live(&self, label: &Tag) -> Result<bool>;
@@ -103,6 +130,17 @@ pub trait Snapshot {
 
     /// The services and supervisors at the top level, by name.
     fn units(&self) -> Result<Vec<Record>>;
+
+    /// By name.
+    fn schedules(&self) -> Result<Vec<schedule::Record>>;
+
+    fn schedule(&self, name: &Name) -> Result<Option<schedule::Record>>;
+
+    /// The one that wakes first.
+    fn next_schedule(&self) -> Result<Option<schedule::Record>>;
+
+    /// What was given to be kept with this source's declarations.
+    fn text(&self, source: &Bytes) -> Result<Option<Bytes>>;
 
     /// Entries beyond the number `from`, about `job` if one is given.
     fn trace(&self, order: Order, from: Option<u64>, job: Option<JobId>, limit: u64) -> Result<Vec<(u64, Entry)>>;
@@ -127,9 +165,17 @@ pub trait Snapshot {
     }
 
     fn unit(&self, record: Record) -> Result<Unit> {
-        let top = Top::from_object(&self.object(record.declaration)?);
-        let top = top.ok_or_else(|| Error::Damaged(format!("the declaration of {} does not read", record.name)))?;
-        Ok(Unit { plan: Plan::new(top, record.declaration).into(), record })
+        match Declared::from_object(&self.object(record.declaration)?) {
+            Some(Declared::Unit(top)) => Ok(Unit { plan: Plan::new(top, record.declaration).into(), record }),
+            _ => Err(Error::Damaged(format!("the declaration of {} does not read", record.name))),
+        }
+    }
+
+    fn declaration(&self, record: &schedule::Record) -> Result<Schedule> {
+        match Declared::from_object(&self.object(record.declaration)?) {
+            Some(Declared::Schedule(schedule)) => Ok(*schedule),
+            _ => Err(Error::Damaged(format!("the declaration of {} does not read", record.name))),
+        }
     }
 
     /// For an id that the ledger itself has just given.
@@ -143,7 +189,7 @@ pub trait Transaction: Snapshot {
     /// `count` ids, at least one, that no committed transaction has been given.
     fn allot(&mut self, count: u64) -> Result<IdRange>;
 
-    /// Stores the object once, for as long as a job or a unit refers to it.
+    /// Stores the object once, for as long as a job, a unit or a schedule refers to it.
     fn keep(&mut self, object: &Object) -> Result<Hash>;
 
     /// Its queue must exist, and its objects be kept.
@@ -158,9 +204,9 @@ pub trait Transaction: Snapshot {
     /// Also forgets what it needs, and lists it in [`purges`](Snapshot::purges) if it may have a directory.
     fn remove(&mut self, job: &Job) -> Result<()>;
 
-    /// Up to `limit` jobs that should start now, given their queues' slots. No other transaction gets the same
+    /// Up to `limit` jobs that should start now, given their queues' slots and the `load`. No other transaction gets the same
     /// ones, and this one must update them.
-    fn claim(&mut self, limit: u64) -> Result<Vec<Job>>;
+    fn claim(&mut self, limit: u64, load: Load) -> Result<Vec<Job>>;
 
     fn set_needs(&mut self, id: JobId, needs: &[JobId]) -> Result<()>;
 
@@ -174,6 +220,11 @@ pub trait Transaction: Snapshot {
 
     /// Adds, changes or removes a unit, given what is stored of it. Its objects must be kept.
     fn set_unit(&mut self, was: Option<&Record>, is: Option<&Record>) -> Result<()>;
+
+    /// The same for a schedule.
+    fn set_schedule(&mut self, was: Option<&schedule::Record>, is: Option<&schedule::Record>) -> Result<()>;
+
+    fn set_text(&mut self, source: &Bytes, text: Option<&Bytes>) -> Result<()>;
 
     fn pace(&mut self, queue: &Name) -> Result<&mut Pace>;
 
@@ -220,7 +271,6 @@ pub struct Receipt {
     pub skipped: Vec<Skipped>,
     pub skipped_count: u64,
     /// What applying declarations has changed.
-    #[serde(default)]
     pub differences: Vec<Difference>,
 }
 

@@ -66,7 +66,7 @@ fn act(verb: Verb, select: Selection, json: bool) -> Result<ExitCode> {
     let (Some(name), true, Verb::Pause | Verb::Resume) = (&select.queue, is_only_queue, verb) else {
         return report(&client.act(verb, &select)?, done, json);
     };
-    let queue = client.set_queue(name, QueueChange { paused: Some(verb == Verb::Pause), slots: None })?;
+    let queue = client.set_queue(name, QueueChange { paused: Some(verb == Verb::Pause), ..QueueChange::default() })?;
     let mut out = Out::new();
     match queue.counts.running {
         _ if json => out.json(&queue).and_then(|()| out.flush())?,

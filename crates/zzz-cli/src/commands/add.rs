@@ -2,19 +2,21 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit, umask};
 use serde_json::json;
-use zzz_api::request::Submission;
+use zzz_api::request::{List, Submission};
 use zzz_api::{Client, JobSpec};
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::Definition;
 use zzz_core::id::JobId;
 use zzz_core::language::lines::{Lines, MAX_LINES_BYTES};
 use zzz_core::language::{self, Problems};
+use zzz_core::selection::Selection;
 use zzz_core::surroundings::Surroundings;
 
 use crate::job_flags::{JobFlags, read_input, set_command};
@@ -62,7 +64,14 @@ impl Args {
                 submission
             }
         };
-        print_ids(&submit(&connect::client()?, submission)?, self.json)?;
+        let (client, is_timed) = (connect::client()?, submission.jobs.iter().any(|job| job.0.contains_key("at")));
+        let ids = submit(&client, submission)?;
+        print_ids(&ids, self.json)?;
+        if is_timed && io::stderr().is_terminal() {
+            let select = Selection::of(&ids.iter().copied().take(1).collect());
+            let page = client.list(&List { select, explain: true, limit: Some(1), ..List::default() });
+            page.ok().and_then(|mut page| page.jobs.pop()?.why).into_iter().for_each(remark);
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

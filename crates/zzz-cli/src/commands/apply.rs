@@ -6,21 +6,24 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use console::Style;
+use jiff::tz::TimeZone;
 use zzz_api::reply::Applied;
-use zzz_api::request::{Apply, DeclarationFile, ServiceQuery};
-use zzz_core::bytes::Bytes;
+use zzz_api::request::{Apply, DeclarationFile, Folder, ServiceQuery};
+use zzz_calendar::When;
+use zzz_core::schedule::Schedule;
 use zzz_import::Purpose;
 use zzz_service::{Difference, Verb};
 
 use super::exit_code;
 use super::service::all_are_ok;
-use crate::declarations::{self, Format};
+use crate::declarations::{self, Gathered};
+use crate::format::Format;
 use crate::terminal::{Out, remark};
 use crate::{Usage, connect};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file of declarations, a supervisord file or a Procfile; - is stdin
+    /// A file of declarations, a crontab, a supervisord file, a Procfile, or a folder of them; - is stdin
     #[arg(value_name = "FILE", required_unless_present_all = ["remove", "name"])]
     files: Vec<PathBuf>,
 
@@ -61,33 +64,49 @@ impl Args {
             }
             _ => {}
         }
-        let emptied = |name| DeclarationFile { name, source: Bytes::default(), directory: None };
-        let (mut files, contents): (Vec<_>, Vec<_>) = match (self.remove, &self.name) {
-            (true, Some(_)) => (vec![emptied(Bytes::default())], Vec::new()),
-            (true, None) => (self.files.iter().map(|path| emptied(declarations::owner(path))).collect(), Vec::new()),
-            (false, _) => declarations::to_apply(&self.files, self.format, Purpose::Apply)?.into_iter().unzip(),
+        let mut paths = declarations::with_owners(&self.files);
+        if let Some(name) = self.name {
+            paths = vec![(paths.pop().unwrap_or_default().0, name.into())];
+        }
+        let Gathered { files, folders, declarations, is_partial } = match self.remove {
+            // What is gone may have been either.
+            true => Gathered {
+                files: paths
+                    .iter()
+                    .map(|(_, name)| DeclarationFile { name: name.clone(), ..Default::default() })
+                    .collect(),
+                folders: paths.into_iter().map(|(_, name)| Folder { name, spared: Vec::new() }).collect(),
+                ..Gathered::default()
+            },
+            false => declarations::gather(&paths, self.format, Purpose::Apply)?,
         };
-        self.name.into_iter().zip(&mut files).for_each(|(name, file)| file.name = name.into());
+        let zone = TimeZone::system();
+        let is_by_machine = |it: &Schedule| it.zone.is_none() && matches!(it.when, When::Cron(_));
+        if declarations.iter().filter_map(|it| it.schedule()).any(is_by_machine) && zone != zzz_daemon::machine_zone() {
+            remark("a schedule that names no zone goes by the machine's, and not by this shell's TZ");
+        }
 
         let client = connect::client()?;
-        let Applied { changes, lasting } = client.apply(&Apply { files, dry_run: self.dry_run, up: None })?;
+        let Applied { changes, lasting } = client.apply(&Apply { files, folders, dry_run: self.dry_run, up: None })?;
         let mut out = Out::new();
         changes.iter().try_for_each(|change| if self.json { out.json(change) } else { out.line(describe(change)) })?;
         out.flush()?;
         match (changes.is_empty(), self.remove) {
             (true, true) => {
-                remark("nothing is declared under that path or name; `zzz tree --json` has the source of each service");
+                remark(
+                    "nothing is declared under that path or name; `zzz tree` and `zzz schedule ls` have each source in their --json",
+                );
             }
             (true, false) => remark("nothing to change"),
             (false, _) if self.dry_run => remark("this was a dry run, and nothing was changed"),
             (false, false) if !lasting => remark("`zzz up` holds this home, so these last only as long as it does"),
             (false, _) => {}
         }
-        let tops = contents.iter().flat_map(|contents| &contents.declarations).filter_map(|it| it.top());
+        let tops = declarations.iter().filter_map(|it| it.top());
         let names: Vec<_> = tops.filter(|top| top.child.autostart).map(|top| top.child.name.to_string()).collect();
-        Ok(exit_code(
-            !self.wait || names.is_empty() || all_are_ok(&client.services(&ServiceQuery { names, wait: true })?),
-        ))
+        let are_ready =
+            !self.wait || names.is_empty() || all_are_ok(&client.services(&ServiceQuery { names, wait: true })?);
+        Ok(exit_code(are_ready && !is_partial))
     }
 }
 

@@ -17,14 +17,15 @@ use zzz_store::home::ConfigFile;
 
 use super::add::current_directory;
 use super::exit_code;
-use crate::declarations::{Format, Reading};
+use crate::declarations::Reading;
+use crate::format::{Format, Hint};
 use crate::job_flags::read_input;
 use crate::terminal::{Out, remark};
-use crate::{diagnostics, hints};
+use crate::{diagnostics, folder, hints};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files in the job language, supervisord files, Procfiles, or a config.sexp; - is stdin
+    /// Files in the job language, crontabs, supervisord files, Procfiles, folders of those, or a config.sexp; - is stdin
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -85,18 +86,26 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let mut out = Out::new();
         let mut all_good = true;
+        let mut files = Vec::new();
         for path in &self.files {
+            match path.is_dir() {
+                true => files.extend(folder::files(path)?.into_iter().map(|file| (file, true))),
+                false => files.push((path.clone(), false)),
+            }
+        }
+        for (path, is_in_folder) in &files {
             let is_config = is_config(path) && self.format.is_none();
             let reading = match is_config {
-                false => Reading::of(path, self.format, Purpose::Apply, Wanted::Either)?,
-                true => {
-                    let file = JobFile::read(path)?;
-                    Reading {
-                        contents: Config::parse(&file.source).map(|_| Contents::default()),
-                        file,
-                        findings: Vec::new(),
-                    }
-                }
+                false => Reading::of(path, Hint::of(self.format, *is_in_folder), Purpose::Apply, Wanted::Either),
+                true => JobFile::read(path).map(|file| Reading {
+                    contents: Config::parse(&file.source).map(|_| Contents::default()),
+                    file,
+                    findings: Vec::new(),
+                }),
+            };
+            let Ok(reading) = reading.inspect_err(|error| remark(format_args!("{error:#}"))) else {
+                all_good = false;
+                continue;
             };
             let file = &reading.file;
             match (reading.report(false), &reading.contents) {
@@ -134,6 +143,7 @@ fn listed(contents: &Contents) -> Vec<(&'static str, Option<&Name>)> {
     for declaration in &contents.declarations {
         match &declaration.of {
             Declared::Queue { name, .. } => all.push(("queue", Some(name))),
+            Declared::Schedule(schedule) => all.push(("schedule", Some(&schedule.name))),
             Declared::Unit(top) => {
                 all.extend(top.child.with_descendants().into_iter().map(|it| (it.kind(), Some(&it.name))));
             }
@@ -149,7 +159,7 @@ fn summary(contents: &Contents) -> String {
     }
     let count =
         |kind| if kind == "job" { contents.jobs.len() } else { all.iter().filter(|(other, _)| *other == kind).count() };
-    let kinds = ["job", "service", "supervisor", "queue"].into_iter().filter(|&kind| count(kind) > 0);
+    let kinds = ["job", "schedule", "service", "supervisor", "queue"].into_iter().filter(|&kind| count(kind) > 0);
     joined(kinds.map(|kind| counted(count(kind) as u64, kind)), ", ")
 }
 

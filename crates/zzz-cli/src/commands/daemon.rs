@@ -15,10 +15,10 @@ use zzz_api::request::Stop;
 use zzz_core::name::Tag;
 use zzz_core::units::About;
 use zzz_daemon::{Daemon, Up};
-use zzz_process::Process;
+use zzz_process::{Process, notify};
 use zzz_store::home::{ConfigFile, Home};
 
-use super::exit_code;
+use super::{exit_code, install};
 use crate::connect::{client_of, daemon_arguments, home};
 use crate::terminal::{Out, between, remark};
 
@@ -50,9 +50,17 @@ pub enum Command {
         json: bool,
     },
 
+    /// Have systemd start it at boot; without systemd, say what to do
+    #[command(after_help = "Example:\n  zzz daemon install")]
+    Install(install::Args),
+
     /// Be the daemon, in the foreground
     #[command(after_help = "Example:\n  zzz daemon run")]
     Run {
+        /// If another is running, stop that one first; its work goes on
+        #[arg(long, conflicts_with_all = ["detached", "up"])]
+        take_over: bool,
+
         /// How a client starts one: in the background, for this home.
         #[arg(long, hide = true)]
         detached: Option<PathBuf>,
@@ -83,7 +91,15 @@ impl Command {
                 let leash = io::stdin().as_fd().try_clone_to_owned()?.into();
                 serve(Home::locate()?, ConfigFile::locate(), Manner::Under(Up { session, leash }))?;
             }
-            Self::Run { detached: None, .. } => serve(home()?, ConfigFile::locate(), Manner::InForeground)?,
+            Self::Install(args) => args.run(&Home::locate()?)?,
+            Self::Run { detached: None, take_over, .. } => {
+                let home = home()?;
+                if take_over && !home.is_held_by_up() {
+                    zzz_daemon::read_config(ConfigFile::locate().as_ref())?;
+                    stop(&home, false)?;
+                }
+                serve(home, ConfigFile::locate(), Manner::InForeground)?;
+            }
             Self::Run { detached: Some(root), config, .. } => {
                 zzz_process::sys::detach()?;
                 let named = config.map(|path| ConfigFile { path, is_required: true });
@@ -155,6 +171,7 @@ fn serve(home: Home, config: Option<ConfigFile>, manner: Manner) -> Result<()> {
             return leave_stderr(&home);
         } else if !is_under_up {
             remark(format_args!("the daemon is listening on {}", home.socket().display()));
+            std::env::var_os(notify::VARIABLE).into_iter().for_each(|address| _ = notify::send(&address, "READY=1\n"));
         }
         Ok(())
     })

@@ -16,6 +16,7 @@ use zzz_store::sqlite::{self, Census, Salvaged};
 
 use super::exit_code;
 use crate::connect::{client_of, home};
+use crate::systemd::{self, Manager, Unit};
 use crate::terminal::Out;
 
 #[derive(clap::Args)]
@@ -117,11 +118,30 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
     }
     findings.judge(
         "ledger",
-        census.map(|Census { jobs, .. }| format!("{}, and every checksum holds", counted(jobs, "job"))),
+        census.as_ref().map(|Census { jobs, .. }| format!("{}, and every checksum holds", counted(*jobs, "job"))),
     );
 
-    match client_of(home).running_daemon() {
+    let (census, daemon) = (census.unwrap_or_default(), client_of(home).running_daemon());
+    let is_timed = census.schedules + census.timed > 0;
+    if is_timed && !home.is_held_by_up() {
+        examine_boot(home, daemon.as_ref().ok().and_then(|daemon| Some(daemon.as_ref()?.pid)), findings);
+    }
+    let sendmail = zzz_daemon::read_config(ConfigFile::locate().as_ref()).unwrap_or_default().sendmail;
+    if census.mailing > 0 && !sendmail.exists() {
+        let (path, schedules) = (sendmail.display(), counted(census.mailing, "schedule"));
+        findings.add(
+            "mail",
+            Status::Warning,
+            format_args!("there is no {path}, so the output of {schedules} is only in `zzz log`"),
+        );
+    }
+    match daemon {
         Err(error) => findings.add("daemon", Status::Error, error),
+        Ok(None) if is_timed => findings.add(
+            "daemon",
+            Status::Warning,
+            "not running, so nothing timed is run; `zzz daemon start` starts it",
+        ),
         Ok(None) => findings.add("daemon", Status::Ok, "not running; it starts when it is next needed"),
         Ok(Some(daemon)) => match daemon.trouble {
             Some(trouble) => findings.add("daemon", Status::Error, format_args!("no job can start: {trouble}")),
@@ -151,6 +171,34 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
     }
 }
 
+/// Whether timed work goes on after a reboot, and after a logout.
+fn examine_boot(home: &Home, daemon: Option<u32>, findings: &mut Findings) {
+    let units = Manager::ALL.iter().map(|&manager| Unit::of(home, manager));
+    match units.filter(|_| systemd::is_running()).find(|unit| unit.ask("is-enabled").is_ok()) {
+        Some(Unit { manager: Manager::User, .. }) if !systemd::is_lingering() => {
+            findings.add(
+                "boot",
+                Status::Warning,
+                "logging out ends the daemon and its jobs; `loginctl enable-linger` mends that",
+            );
+        }
+        Some(unit) => findings.add(
+            "boot",
+            Status::Ok,
+            format_args!("systemd starts the daemon, as the {} unit {}", unit.manager, unit.name),
+        ),
+        None => {
+            let message = "there is timed work, and zzz knows of nothing that starts the daemon after a reboot; see `zzz daemon install`";
+            findings.add("boot", Status::Warning, message);
+        }
+    }
+    let groups = daemon.and_then(|pid| fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()).unwrap_or_default();
+    if groups.contains("/user.slice/") && groups.lines().any(|group| group.ends_with(".scope")) {
+        let message = "the daemon belongs to a login session or a terminal, and may be ended with that; `zzz daemon install` takes it out";
+        findings.add("logout", Status::Warning, message);
+    }
+}
+
 fn salvage(home: &Home) -> Result<Salvaged> {
     super::daemon::stop(home, false)?;
     home.prepare()?;
@@ -159,7 +207,10 @@ fn salvage(home: &Home) -> Result<Salvaged> {
 }
 
 fn report_salvage(salvaged: &Salvaged, findings: &mut Findings) {
-    let (kept, aside) = (counted(salvaged.kept, "job"), salvaged.set_aside.display());
+    let (mut kept, aside) = (counted(salvaged.kept, "job"), salvaged.set_aside.display());
+    if salvaged.schedules > 0 {
+        kept += &format!(" and {}", counted(salvaged.schedules, "schedule"));
+    }
     findings.add("salvage", Status::Ok, format_args!("kept {kept}; the damaged files are in {aside}"));
     let mut warn = |ids: &Ids, what: &str| {
         if !ids.is_empty() {

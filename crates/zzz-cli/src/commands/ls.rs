@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use jiff::Timestamp;
 use zzz_api::reply::{Job, Outcome, WaitingFor};
+use zzz_core::bytes::Bytes;
 use zzz_core::definition::Command;
 use zzz_core::selection::Selection;
 use zzz_core::signal::Signal;
@@ -88,13 +89,14 @@ fn row(job: &Job, now: Timestamp) -> [String; 8] {
         ran.map(|ran| About(ran).to_string()).unwrap_or_default(),
         if since.as_secs() < 10 { format!("{}s", since.as_secs()) } else { About(since).to_string() },
         job.name.as_deref().unwrap_or_default().into(),
-        command(job).to_string(),
+        command(&job.argv).to_string(),
     ]
 }
 
 fn detail(job: &Job, now: Timestamp) -> String {
     let outcome = job.history.last().map(|attempt| attempt.outcome);
     match (job.state, job.waiting_for, job.exit_code, job.signal) {
+        (_, Some(WaitingFor::Time), ..) if let Some(due) = job.times.due => format!("in {}", About(between(now, due))),
         _ if let Some(due) = job.times.due => format!("retry in {}", About(between(now, due))),
         (_, Some(WaitingFor::Dependency), ..) if let [only] = job.after[..] => format!("after {only}"),
         (_, Some(WaitingFor::Dependency), ..) => format!("after {} jobs", job.after.len()),
@@ -109,9 +111,9 @@ fn detail(job: &Job, now: Timestamp) -> String {
 }
 
 /// A shell job is shown as its script.
-pub fn command(job: &Job) -> Command {
-    match &job.argv[..] {
-        [.., script] if Command::Sh(script.clone()).argv() == job.argv => Command::Sh(script.clone()),
+pub fn command(argv: &[Bytes]) -> Command {
+    match argv {
+        [.., script] if Command::Sh(script.clone()).argv() == argv => Command::Sh(script.clone()),
         argv => Command::Run(argv.to_vec()),
     }
 }

@@ -7,12 +7,17 @@ pub mod check;
 pub mod daemon;
 pub mod doctor;
 pub mod edit;
+pub mod every;
 pub mod import;
+pub mod install;
 pub mod log;
 pub mod ls;
+pub mod mail_output;
+pub mod next;
 pub mod notify;
 pub mod queue;
 pub mod run;
+pub mod schedule;
 pub mod service;
 pub mod show;
 pub mod submit;
@@ -23,6 +28,6 @@ pub mod why;
 
 use std::process::ExitCode;
 
-fn exit_code(succeeded: bool) -> ExitCode {
+pub fn exit_code(succeeded: bool) -> ExitCode {
     if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

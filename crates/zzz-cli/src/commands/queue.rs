@@ -7,7 +7,7 @@ use anyhow::Result;
 use zzz_api::reply::Queue;
 use zzz_api::request::QueueChange;
 use zzz_core::name::Name;
-use zzz_core::queue::MAX_SLOTS;
+use zzz_core::queue::{Load, MAX_SLOTS};
 use zzz_core::state::State;
 use zzz_core::units::About;
 
@@ -15,7 +15,7 @@ use crate::connect;
 use crate::table::{self, Column};
 use crate::terminal::{Out, remark, state_style};
 
-const COLUMNS: [Column; 9] = [
+const COLUMNS: [Column; 10] = [
     Column::elastic("QUEUE"),
     Column::text("STATE"),
     Column::number("SLOTS"),
@@ -25,6 +25,7 @@ const COLUMNS: [Column; 9] = [
     Column::number("SUCCEEDED"),
     Column::number("FAILED"),
     Column::number("LEFT"),
+    Column::number("MAX LOAD"),
 ];
 
 #[derive(clap::Args)]
@@ -36,8 +37,12 @@ pub struct Args {
     #[arg(long, value_name = "N", requires = "name", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_SLOTS)))]
     slots: Option<u32>,
 
+    /// Start its jobs only while the load average is below this; 0 takes the limit off
+    #[arg(long, value_name = "LOAD", requires = "name")]
+    max_load: Option<Load>,
+
     /// Remove the queue, which must hold no job
-    #[arg(long, requires = "name", conflicts_with = "slots")]
+    #[arg(long, requires = "name", conflicts_with_all = ["slots", "max_load"])]
     rm: bool,
 
     /// One JSON object for each queue
@@ -55,8 +60,10 @@ impl Args {
                 remark(format_args!("removed queue {name}"));
                 Vec::new()
             }
-            (Some(name), None) => vec![client.queue(name)?],
-            (Some(name), slots) => vec![client.set_queue(name, QueueChange { slots, paused: None })?],
+            (Some(name), None) if self.max_load.is_none() => vec![client.queue(name)?],
+            (Some(name), slots) => {
+                vec![client.set_queue(name, QueueChange { slots, paused: None, max_load: self.max_load })?]
+            }
         };
         let mut out = Out::new();
         match self.json {
@@ -68,7 +75,7 @@ impl Args {
     }
 }
 
-fn row(queue: &Queue) -> [String; 9] {
+fn row(queue: &Queue) -> [String; 10] {
     let counts = queue.counts;
     [
         queue.name.to_string(),
@@ -80,5 +87,6 @@ fn row(queue: &Queue) -> [String; 9] {
         counts.succeeded.to_string(),
         (counts.failed + counts.interrupted).to_string(),
         queue.seconds_left.map(|left| About(Duration::from_secs(left.max(1.0) as u64)).to_string()).unwrap_or_default(),
+        queue.max_load.map(|most| most.to_string()).unwrap_or_default(),
     ]
 }

@@ -42,6 +42,14 @@ impl Args {
     }
 }
 
+/// Nothing for an empty value.
+pub fn field(out: &mut Out, label: &str, value: Option<String>) -> io::Result<()> {
+    match value.filter(|value| !value.is_empty()) {
+        Some(value) => out.line(format_args!("  {} {value}", style(format!("{label:14}")).dim())),
+        None => Ok(()),
+    }
+}
+
 fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
     let name = job.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
     out.line(format_args!(
@@ -49,13 +57,10 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
         style(format!("job {}{name}", job.id)).bold(),
         state_style(job.state).apply_to(job.state)
     ))?;
-    let mut field = |label: &str, value: Option<String>| match value.filter(|value| !value.is_empty()) {
-        Some(value) => out.line(format_args!("  {} {value}", style(format!("{label:13}")).dim())),
-        None => Ok(()),
-    };
+    let mut field = |label: &str, value| field(out, label, value);
     let time = |time: Timestamp| local(time, "%F %T %Z");
     field("why", job.why.clone())?;
-    field("command", Some(super::ls::command(job).to_string()))?;
+    field("command", Some(super::ls::command(&job.argv).to_string()))?;
     field("cwd", Some(job.cwd.to_string()))?;
     field("queue", Some(job.queue.to_string()))?;
     field("priority", (job.priority != 0).then(|| job.priority.to_string()))?;
@@ -63,6 +68,10 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
     field("key", job.key.as_deref().map(String::from))?;
     field("after", Some(job.after.iter().copied().collect::<Ids>().to_string()))?;
     field("follows", job.cause.map(|cause| format!("job {cause}")))?;
+    field(
+        "run of",
+        job.schedule.as_ref().zip(job.times.scheduled).map(|(name, due)| format!("schedule {name}, for {}", time(due))),
+    )?;
     for (option, value) in &job.options {
         field(&option.replace('_', "-"), Some(value.clone()))?;
     }

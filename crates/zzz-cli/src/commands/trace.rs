@@ -12,7 +12,7 @@ use zzz_core::selection::{Selection, Target};
 use zzz_core::words::{counted, joined};
 
 use crate::connect;
-use crate::select::{Select, each_page, take_services};
+use crate::select::{Select, each_page, take_schedules, take_services};
 use crate::terminal::{Out, local, remark};
 
 #[derive(clap::Args)]
@@ -42,15 +42,18 @@ impl Args {
         let client = connect::client()?;
         let mut select = Selection::from(self.select);
         let services = take_services(&client, &mut select)?;
-        let wanted = if select.is_empty() && !services.is_empty() { Vec::new() } else { ranges(&client, select)? };
+        let schedules = take_schedules(&client, &mut select)?;
+        let is_named = !services.is_empty() || !schedules.is_empty();
+        let wanted = if select.is_empty() && is_named { Vec::new() } else { ranges(&client, select)? };
         let is_wanted = |entry: &TraceEntry| match entry.job {
+            _ if schedules.iter().any(|it| Some(&it.name) == entry.schedule.as_ref()) => true,
             None => wanted == [IdRange::ALL] || services.iter().any(|it| Some(&it.name) == entry.service.as_ref()),
             Some(first) => {
                 let next = wanted.get(wanted.partition_point(|range| range.last < first));
                 next.is_some_and(|range| range.first <= entry.last_job.unwrap_or(first))
             }
         };
-        let job = if let ([only], []) = (&wanted[..], &services[..]) { only.single() } else { None };
+        let job = if let ([only], false) = (&wanted[..], is_named) { only.single() } else { None };
 
         let newest = client.trace(Trace { limit: Some(1), ..Trace::default() })?.pop().map_or(0, |entry| entry.number);
         let mut after = self.since.or(self.last.map(|last| newest.saturating_sub(last)));
@@ -95,9 +98,11 @@ fn describe(entry: &TraceEntry) -> String {
 pub fn story(entry: &TraceEntry, stressed: impl Fn(String) -> String) -> String {
     let about = match (entry.job, entry.last_job, &entry.service) {
         (Some(first), Some(last), _) => format!("jobs {first}-{last}: "),
-        (Some(job), None, _) => format!("job {job}: "),
+        (Some(job), None, _) => {
+            format!("job {job}{}: ", entry.schedule.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())
+        }
         (None, _, Some(service)) => format!("{service}: "),
-        (None, _, None) => String::new(),
+        (None, _, None) => entry.schedule.as_ref().map(|name| format!("schedule {name}: ")).unwrap_or_default(),
     };
     let decisions = joined(entry.decisions.iter().map(|decision| &decision.detail), "; ");
     let arrow = if decisions.is_empty() { "" } else { " → " };

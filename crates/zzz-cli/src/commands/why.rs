@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
-use zzz_api::reply::Service;
 
+use super::schedule::standing;
 use crate::connect;
-use crate::select::{Select, each_page, is_single, required, take_services};
+use crate::select::{Select, each_page, is_single, required, take_schedules, take_services};
 use crate::terminal::Out;
 
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Args {
     #[command(flatten)]
     select: Select,
 
-    /// Print {"id", "state", "why"} for each job, and "name" in place of "id" for a service
+    /// Print {"id", "state", "why"} for each job, and "name" in place of "id" for a schedule or a service
     #[arg(long)]
     json: bool,
 }
@@ -23,18 +23,22 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (mut select, client, mut out) = (required(self.select)?, connect::client()?, Out::new());
-        let services = take_services(&client, &mut select)?;
-        for Service { name, state, why, .. } in &services {
+        let services = take_services(&client, &mut select)?.into_iter().map(|it| (it.name, json!(it.state), it.why));
+        let schedules = take_schedules(&client, &mut select)?
+            .into_iter()
+            .map(|it| (it.name.clone(), json!(standing(&it).0), it.why));
+        let named: Vec<_> = services.chain(schedules).collect();
+        for (name, state, why) in &named {
             match why {
                 why if self.json => out.json(&json!({ "name": name, "state": state, "why": why }))?,
-                why if services.len() == 1 && select.is_empty() => out.line(why)?,
+                why if named.len() == 1 && select.is_empty() => out.line(why)?,
                 why => out.line(format_args!("{name}: {why}"))?,
             }
         }
         if select.is_empty() {
             return Ok(out.flush().map(|()| ExitCode::SUCCESS)?);
         }
-        let is_single = is_single(&select) && services.is_empty();
+        let is_single = is_single(&select) && named.is_empty();
         each_page(&client, select, true, |jobs| {
             for job in jobs {
                 match job.why.unwrap_or_default() {

@@ -4,12 +4,16 @@
 
 mod adding;
 mod adoption;
+mod clock;
 mod crash_windows;
+mod crontabs;
 mod daemon;
 mod damage;
 mod disks;
+mod drop_ins;
 mod foreign;
 mod history;
+mod install;
 mod logs;
 mod ordering;
 mod otp;
@@ -17,6 +21,7 @@ mod panics;
 mod readiness;
 mod robustifier;
 mod sandbox;
+mod schedules;
 mod servers;
 mod service_logs;
 mod services;

@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use zzz_process::Process;
 
 pub const ZZZ: &str = env!("CARGO_BIN_EXE_zzz");
+const CONFIG: &str = ".config/zzz/config.sexp";
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// A piece of shell that returns once the test has made the file `go`.
@@ -143,7 +144,48 @@ impl Sandbox {
     pub fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
         fs::create_dir(root.path().join("traps")).unwrap();
-        Self { home: root.path().join("home"), root, env: Vec::new() }
+        let sandbox = Self { home: root.path().join("home"), root, env: Vec::new() };
+        // No test may reach this machine's own.
+        sandbox.configure(&format!("(mail :sendmail {:?})", sandbox.path("sendmail")));
+        sandbox
+    }
+
+    /// Adds to the settings.
+    pub fn configure(&self, setting: &str) {
+        self.write(CONFIG, self.read(CONFIG) + setting + "\n");
+    }
+
+    /// For all of zzz's processes here. It runs on from there.
+    pub fn set_clock(&self, time: &str) {
+        let skew = time.parse::<jiff::Timestamp>().unwrap().duration_since(jiff::Timestamp::now());
+        self.write("traps/clock.new", (skew.as_micros() + 1).to_string());
+        fs::rename(self.path("traps/clock.new"), self.path("traps/clock")).unwrap();
+    }
+
+    /// Sets the clock, and waits until this schedule has moved on to its `next` time.
+    #[track_caller]
+    pub fn pass_to(&self, time: &str, schedule: &str, next: &str) {
+        self.set_clock(time);
+        until(next, || self.schedule(schedule)["next"] == next);
+    }
+
+    #[track_caller]
+    pub fn schedule(&self, name: &str) -> Value {
+        self.json(&format!("schedule show {name}")).remove(0)
+    }
+
+    /// The time that each of a schedule's runs is for.
+    pub fn run_times(&self, schedule: &str) -> Vec<String> {
+        let runs = self.json(&format!("ls --schedule {schedule}"));
+        runs.iter().map(|job| job["times"]["scheduled"].as_str().unwrap().into()).collect()
+    }
+
+    /// The names of its schedules, once it has declared them. Asking sooner would start a daemon in its place.
+    pub fn declared_by_up<const N: usize>(&self) -> [String; N] {
+        until("its daemon", || self.daemon().is_some());
+        let names =
+            || self.json("schedule ls").iter().map(|it| it["name"].as_str().unwrap().into()).collect::<Vec<_>>();
+        eventually("its schedules", || names().try_into().ok())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -162,7 +162,7 @@ fn a_home_that_is_in_use_is_left_alone() {
     s.write("once.sexp", r#"(service "a" (sh "echo $ZZZ_HOME") :essential #t)"#);
     let before = s.pids();
     for (prelude, why) in
-        [("true", "is held by another daemon"), ("$Z daemon stop", "has services or running jobs of its own")]
+        [("true", "is held by another daemon"), ("$Z daemon stop", "has declarations or running jobs of its own")]
     {
         let output = s.shell(&format!("{prelude}; $Z up --raw once.sexp"));
         let private = output.stdout.trim_end();

@@ -8,16 +8,16 @@ use zzz_sexp::Sexp;
 use super::form::{Form, duration, flag, integer, limit, parsed, several};
 use super::job::JobReader;
 use super::options::{backoff, positive_duration};
-use super::{Problem, service};
+use super::{Problem, every, service};
 use crate::declaration::{
     AutoShutdown, Child, DEFAULT_START_TIMEOUT, Declared, MAX_SERVICES, MAX_SERVICES_IN_UNIT, Restart, Role,
     Supervisor, Top,
 };
 use crate::definition::Limit;
 use crate::name::Name;
-use crate::queue::MAX_SLOTS;
+use crate::queue::{Load, MAX_SLOTS, Settings};
 
-pub const STANDING_FORMS: [&str; 3] = ["service", "supervisor", "queue"];
+pub const STANDING_FORMS: [&str; 4] = ["service", "supervisor", "queue", "every"];
 pub const CHILD_OPTIONS: [&str; 4] = ["restart", "significant", "start-timeout", "autostart"];
 pub const TOP_OPTIONS: [&str; 3] = ["essential", "start-after", "priority"];
 pub const SUPERVISOR_OPTIONS: [&str; 6] = ["strategy", "intensity", "auto-shutdown", "backoff", "cool-down", "grace"];
@@ -81,6 +81,8 @@ pub fn declaration(sexp: &Sexp, reader: &mut JobReader<'_>) -> Option<Declared> 
     let mut options = Options::of(&form);
     if form.name.eq_ignore_ascii_case("queue") {
         return queue(&form, options, reader);
+    } else if form.name.eq_ignore_ascii_case("every") {
+        return every::read(&form, options, reader).map(Box::new).map(Declared::Schedule);
     }
     let essential = options.take("essential", reader, |value, _| flag(value)).is_some();
     let start_after =
@@ -103,12 +105,16 @@ pub fn declaration(sexp: &Sexp, reader: &mut JobReader<'_>) -> Option<Declared> 
 
 fn queue(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_>) -> Option<Declared> {
     let slots = options.take("slots", reader, |value, _| integer(value, 0..=MAX_SLOTS)).unwrap_or(1);
-    options.end(reader, ["slots"]);
+    let max_load = options.take("max-load", reader, |value, _| parsed(value)).filter(|&most| most > Load(0));
+    options.end(reader, ["slots", "max-load"]);
     let name = match form.arguments[..] {
         [name] => parsed(name),
         _ => Err(Problem::at(form.head, r#"expected (queue "NAME" :slots N)"#)),
     };
-    Some(Declared::Queue { name: reader.problems.note(name)?, slots })
+    Some(Declared::Queue {
+        name: reader.problems.note(name)?,
+        settings: Settings { max_load, ..Settings::with_slots(slots) },
+    })
 }
 
 fn child(form: &Form<'_>, mut options: Options<'_>, place: Place, reader: &mut JobReader<'_>) -> Option<Arc<Child>> {

@@ -53,8 +53,8 @@ impl<'a> JobReader<'a> {
         self.depth += 1;
         let handler = self.job(sexp).unwrap_or_default();
         self.depth -= 1;
-        if !handler.after.is_empty() || handler.key.is_some() {
-            return Err(Problem::at(sexp, "a handler takes no `:after` or `:key`: it runs when its job ends"));
+        if !handler.after.is_empty() || handler.key.is_some() || handler.at.is_some() {
+            return Err(Problem::at(sexp, "a handler takes no `:at`, `:after` or `:key`: it runs when its job ends"));
         }
         Ok(handler)
     }
@@ -138,9 +138,10 @@ fn weight(definition: &Definition) -> usize {
             Command::Run(argv) => argv.as_slice(),
             Command::Sh(script) => std::slice::from_ref(script),
         };
-        let variables = job.env.iter().flat_map(|(name, value)| [name, value]);
+        let variables = job.env.iter().flat_map(|(name, value)| std::iter::once(name).chain(value));
         let texts = words.iter().chain(variables).chain(&job.env_files).chain(&job.cwd).chain(&job.stdin);
         let lengths = texts.map(|text| text.len()).chain(job.labels.iter().map(|label| label.len()));
+        let lengths = lengths.chain(job.mail_to.iter().chain(&job.mail_from).map(String::len));
         let codes = job.policy.ok_exit.len() + job.policy.retry_on.len();
         lengths.map(|length| length + PIECE).sum::<usize>() + PIECE * (OPTIONS.len() * 4 + codes)
     };

@@ -4,6 +4,7 @@
 //! Nothing here runs anything or opens a file, and every stage goes on after a mistake to find the others.
 
 mod declare;
+mod every;
 mod expand;
 pub(crate) mod form;
 mod job;
@@ -19,12 +20,13 @@ use std::path::{Path, PathBuf};
 use zzz_sexp::Sexp;
 
 pub use declare::{CHILD_OPTIONS, SUPERVISOR_OPTIONS, TOP_OPTIONS};
+pub use every::{NOT_FOR_SCHEDULES, SCHEDULE_OPTIONS};
 pub use job::{MAX_ARGUMENT_BYTES, MAX_JOB_BYTES};
 pub use problem::{Position, Problem, Problems};
 pub use service::SERVICE_OPTIONS;
 
 use crate::bytes::Bytes;
-use crate::declaration::{Declaration, Declared, Top};
+use crate::declaration::{Declaration, Declared};
 use crate::definition::Definition;
 use crate::object::Object;
 use declare::STANDING_FORMS;
@@ -57,7 +59,14 @@ pub fn read(source: &[u8], folder: &Path, wanted: Wanted) -> Result<Contents, Pr
             _ if problems.is_full() => break,
             (true, _, Wanted::Jobs) => {
                 problems.add(
-                    Problem::at(place, format!("a {name} is not a job")).help("give it to `zzz apply` or `zzz up`"),
+                    Problem::at(
+                        place,
+                        format!(
+                            "{} is not a job",
+                            if name == "every" { "a schedule".into() } else { format!("a {name}") }
+                        ),
+                    )
+                    .help("give it to `zzz apply` or `zzz up`"),
                 );
             }
             (_, true, Wanted::Declarations) => problems.add(
@@ -175,13 +184,10 @@ impl Declaration {
     }
 }
 
-impl Top {
+impl Declared {
     pub fn from_object(object: &Object) -> Option<Self> {
         let mut parts = object.bytes().splitn(2, |&byte| byte == 0);
         let (folder, forms) = (Bytes::from(parts.next()?), zzz_sexp::read(parts.next()?).0);
-        match declare(forms.first()?, folder.as_path()).ok()? {
-            Declared::Unit(top) => Some(top),
-            Declared::Queue { .. } => None,
-        }
+        declare(forms.first()?, folder.as_path()).ok()
     }
 }

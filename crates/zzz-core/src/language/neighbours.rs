@@ -8,15 +8,24 @@ use super::order::{find_cycle, value_of};
 use super::{Problem, Problems, head};
 use crate::declaration::{Child, Declaration, Declared, MAX_SERVICES, Top};
 use crate::name::Name;
+use crate::schedule::MAX_SCHEDULES;
 use crate::words::{joined, probably_meant};
 
 pub fn check(declarations: &[Declaration], problems: &mut Problems) {
     let (mut queues, mut names, mut services) = (HashSet::new(), HashSet::new(), 0);
-    let mut tops = Vec::new();
+    let (mut tops, mut schedules) = (Vec::new(), HashSet::new());
     for Declaration { form, of } in declarations {
         let twice = |name: &Name, place| Problem::at(place, format!("the name {name} is declared twice"));
         let top = match of {
             Declared::Queue { name, .. } if queues.insert(name) => continue,
+            Declared::Schedule(_) if schedules.len() == MAX_SCHEDULES => {
+                return problems.add(Problem::at(form, format!("this is over the limit of {MAX_SCHEDULES} schedules")));
+            }
+            Declared::Schedule(schedule) => {
+                let is_new = schedules.insert(&schedule.name);
+                (!is_new).then(|| twice(&schedule.name, form)).into_iter().for_each(|problem| problems.add(problem));
+                continue;
+            }
             Declared::Queue { name, .. } => {
                 problems.add(twice(name, form));
                 continue;

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use zzz_sexp::Sexp;
 
-use super::form::{duration, integer, limit, parsed, parsed_by, several, string, word};
+use super::form::{duration, flag, integer, limit, parsed, parsed_by, several, string, word};
 use super::job::{JobReader, MAX_ARGUMENT_BYTES, argument};
-use super::{CHILD_OPTIONS, Problem, SERVICE_OPTIONS};
+use super::{CHILD_OPTIONS, Problem, SCHEDULE_OPTIONS, SERVICE_OPTIONS};
 use crate::bytes::Bytes;
 use crate::definition::{Definition, Dependency, Limit};
 use crate::name::Tag;
@@ -19,6 +19,8 @@ pub const MAX_DEPENDENCIES: usize = 10_000;
 /// For labels, env files and exit codes.
 const MAX_LIST: usize = 256;
 const MAX_VARIABLES: usize = 10_000;
+/// A line of mail holds 998.
+const MAX_ADDRESS_BYTES: usize = 990;
 const MIN_OUTPUT: u64 = 1024;
 
 pub struct JobOption {
@@ -61,12 +63,14 @@ macro_rules! option {
 pub const OPTIONS: &[JobOption] = &[
     option!("name" "NAME" One, "A name to know it by",
         name: |value, _| parsed(value), |name| Sexp::string(&**name)),
-    option!("queue" "QUEUE" One, "The queue that it waits in [default: default]",
+    option!("queue" "QUEUE" One, "The queue that it waits in [default: default, or timed]",
         queue: |value, _| parsed(value), |name| Sexp::string(&**name)),
     option!("priority" "N" One, "Higher goes first, then oldest [default: 0]",
         priority: |value, _| integer(value, i32::MIN..=i32::MAX), |number| Sexp::word(number)),
     option!("label" "LABEL" Texts, "A label to select it by; may be repeated",
         labels: |value, _| parsed(value), |label| Sexp::string(&**label)),
+    option!("at" "TIME" One, "Not before this time, such as 'teatime tomorrow', 'in 90m' or 2030-07-31T14:30",
+        at: |value, _| parsed(value), |at| Sexp::string(&at.text)),
     JobOption {
         name: "after", placeholder: "IDS", shape: Shape::Words,
         help: "Not until these jobs have succeeded; cancelled if one cannot",
@@ -85,7 +89,9 @@ pub const OPTIONS: &[JobOption] = &[
         name: "env", placeholder: "NAME=VALUE", shape: Shape::Variables,
         help: "Set a variable; may be repeated",
         read: |job, value, _| value.map_or(Ok(Vec::new()), |value| variables(&job.env, value)).map(|env| job.env = env),
-        write: |job| Field::write(&job.env, |(name, value)| Sexp::list([name, value].map(Sexp::string))),
+        write: |job| Field::write(&job.env, |(name, value)| {
+            Sexp::list([Sexp::string(name), value.as_ref().map_or_else(|| Sexp::word("#f"), Sexp::string)])
+        }),
     },
     option!("env-file" "FILE" Texts, "Read variables from this file at each start; they are never stored",
         env_files: |value, reader| reader.path(value), |path| Sexp::string(path)),
@@ -130,6 +136,13 @@ pub const OPTIONS: &[JobOption] = &[
         on_failure: |value, reader| reader.handler(value).map(Box::new), |job| job.to_sexp()),
     option!("on-success" "COMMAND" Job, "A shell command or a job form to run when it succeeds",
         on_success: |value, reader| reader.handler(value).map(Box::new), |job| job.to_sexp()),
+
+    option!("mail-to" "ADDRESSES" One, "Mail its output there when it ends, by the system's sendmail",
+        mail_to: |value, _| address(value), |to| Sexp::string(to)),
+    option!("mail-from" "ADDRESS" One, "The sender of that mail",
+        mail_from: |value, _| address(value), |from| Sexp::string(from)),
+    option!("mail-when" "output|always|failure" One, "When there is such a mail [default: output, if it has any]",
+        mail_when: |value, _| parsed(value), |choice| Sexp::word(choice)),
 ];
 
 impl Definition {
@@ -152,6 +165,10 @@ pub(super) fn find(keyword: &Sexp, name: &str) -> Result<&'static JobOption, Pro
     let is_it = |known: &&str| known.eq_ignore_ascii_case(name);
     if SERVICE_OPTIONS.iter().chain(&CHILD_OPTIONS).chain(&["essential", "start-after"]).any(is_it) {
         let help = "it belongs to the service around the job; is there a `)` missing before it?";
+        return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
+    }
+    if SCHEDULE_OPTIONS.iter().any(is_it) {
+        let help = "it belongs to the schedule around the job; is there a `)` missing before it?";
         return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
     }
     let found = OPTIONS.iter().find(|option| option.name.eq_ignore_ascii_case(name));
@@ -209,7 +226,7 @@ fn dependencies(sexp: &Sexp) -> Result<Vec<Dependency>, Problem> {
 }
 
 /// Adds to the variables that are already set. The result is sorted, so equal sets have equal hashes.
-fn variables(earlier: &[(Bytes, Bytes)], sexp: &Sexp) -> Result<Vec<(Bytes, Bytes)>, Problem> {
+fn variables(earlier: &[(Bytes, Option<Bytes>)], sexp: &Sexp) -> Result<Vec<(Bytes, Option<Bytes>)>, Problem> {
     let mut all: BTreeMap<_, _> = earlier.iter().cloned().collect();
     for pair in several(sexp, MAX_VARIABLES)? {
         let Some([name, value]) = pair.as_list() else {
@@ -219,8 +236,8 @@ fn variables(earlier: &[(Bytes, Bytes)], sexp: &Sexp) -> Result<Vec<(Bytes, Byte
         if key.is_empty() || key.contains(&b'=') {
             return Err(Problem::at(name, "a variable's name cannot be empty or hold `=`"));
         }
-        let text = argument(value)?;
-        if key.len() + text.len() >= MAX_ARGUMENT_BYTES {
+        let text = (flag(value) != Ok(false)).then(|| argument(value)).transpose()?;
+        if key.len() + text.as_deref().map_or(0, <[u8]>::len) >= MAX_ARGUMENT_BYTES {
             return Err(Problem::at(pair, "this is over Linux's limit of 128 KiB for one variable"));
         }
         all.insert(key, text);
@@ -266,6 +283,19 @@ fn user(sexp: &Sexp) -> Result<Tag, Problem> {
             Err(Problem::at(sexp, "expected a user, or a user and a group with a colon between"))
         }
         user => Ok(user),
+    }
+}
+
+/// It goes into a header, and onto sendmail's command line.
+fn address(sexp: &Sexp) -> Result<String, Problem> {
+    match word(sexp)?.trim() {
+        text if text.is_empty() || text.starts_with('-') || text.contains(char::is_control) => {
+            Err(Problem::at(sexp, "an address is one line, and does not start with a dash"))
+        }
+        text if text.len() > MAX_ADDRESS_BYTES => {
+            Err(Problem::at(sexp, format!("this is over the limit of {MAX_ADDRESS_BYTES} bytes")))
+        }
+        text => Ok(text.into()),
     }
 }
 

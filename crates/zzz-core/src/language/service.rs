@@ -19,10 +19,12 @@ const READY: &str = r#"expected notify, exit, (port N), (probe JOB), (line "REGE
 const MAX_LOGS: usize = 8;
 
 /// The options of a job that mean nothing for a service, and what to do instead.
-const NOT_FOR_SERVICES: [(&[&str], &str); 5] = [
+const NOT_FOR_SERVICES: [(&[&str], &str); 7] = [
     (&["name", "key"], "its name comes first in its form"),
     (&["queue", "priority"], "it waits in no queue"),
     (&["after"], "use `:start-after`"),
+    (&["at"], "it starts when it is applied"),
+    (&["mail-to", "mail-from", "mail-when"], "use `:log-to`, or `:on-failure`"),
     (&["retry", "retry-on", "give-up-after", "on-interrupt"], "use `:restart`"),
     (&["on-success"], "make it a set-up step, with `:ready exit`, and have another start after it"),
 ];

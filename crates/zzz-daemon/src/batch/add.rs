@@ -1,6 +1,7 @@
 //! Adding jobs: all of a submission, or none of it.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use zzz_api::FaultKind;
 use zzz_core::definition::{Command, Definition, Dependency};
@@ -11,10 +12,12 @@ use zzz_core::life::{Decision, Event, Life, Wait};
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
 use zzz_core::state::Stage;
+use zzz_core::surroundings::Inheritance;
 use zzz_core::trace::Note;
 use zzz_store::ledger::{self, Receipt};
 
 use super::{Batch, skip};
+use crate::almanac;
 use crate::error::Result;
 use crate::submission::Addition;
 
@@ -28,10 +31,12 @@ impl Batch<'_> {
             return Ok(Receipt::default());
         }
         let mut existing = Vec::new();
-        for job in &jobs {
+        for job in &mut jobs {
             let id = job.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten();
             if id.is_none() {
                 self.check_references(job)?;
+                let fixed = self.fix_time(job, || Inheritance::from_object(&surroundings).map(Arc::new));
+                fixed.map_err(|why| FaultKind::Invalid.with(format_args!("nothing was added: {why}")))?;
             }
             if copies * job.after.len() as u64 > MAX_NEEDS {
                 let advice = "add one job that waits for the others, and have the list wait for that";
@@ -72,6 +77,17 @@ impl Batch<'_> {
         Ok(receipt)
     }
 
+    /// Turns its `at` into an instant, by the `TZ` of its surroundings or else the machine's zone.
+    pub(super) fn fix_time(
+        &mut self,
+        job: &mut Definition,
+        surroundings: impl FnOnce() -> Option<Arc<Inheritance>>,
+    ) -> Result<(), String> {
+        let Some(at) = &mut job.at else { return Ok(()) };
+        let zone = surroundings().as_deref().and_then(almanac::captured_zone).unwrap_or_else(|| self.machine_zone());
+        at.resolve(self.now.wall, &zone).map(|instant| *at = instant.into())
+    }
+
     /// That every queue and job that a definition names is there.
     pub(super) fn check_references(&self, definition: &Definition) -> Result<()> {
         for name in definition.with_handlers().into_iter().filter_map(|job| job.queue.as_ref()) {
@@ -106,8 +122,8 @@ impl Batch<'_> {
         surroundings: Hash,
     ) -> ledger::Result<()> {
         let needs = self.unmet_needs(definition)?;
-        let life = Life::new(needs.first().copied());
-        let (mut job, shared) = Job::new(ids.first, definition.clone(), surroundings, self.now.wall, life);
+        let wait = Wait::first(definition, needs.first().copied(), self.now.wall);
+        let (mut job, shared) = Job::new(ids.first, definition.clone(), surroundings, self.now.wall, Life::new(wait));
         self.ledger.keep(&shared)?;
         let mut lines = lines.into_iter().flat_map(Lines::iter);
         for id in ids.ids() {
@@ -120,7 +136,7 @@ impl Batch<'_> {
                 self.ledger.set_needs(id, &needs)?;
             }
         }
-        let decision = Decision::Wait(needs.first().copied().map_or(Wait::Slot, Wait::Job));
+        let decision = Decision::Wait(wait);
         self.trace(Some(ids), Note::new("added", format!("added to queue {}", job.place.queue)), vec![decision.into()])
     }
 }

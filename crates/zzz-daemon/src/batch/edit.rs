@@ -24,7 +24,12 @@ impl Batch<'_> {
                 continue;
             }
             let old = job.whole(&*self.definition(&job)?);
-            let new = match amendment.apply(old.clone()) {
+            let mut new = amendment.apply(old.clone()).map_err(|problems| problems.to_string());
+            if let (Ok(timed), Some(_)) = (&mut new, &amendment.alone().at) {
+                let surroundings = self.objects.inheritance(&*self.ledger, job.surroundings)?;
+                new = self.fix_time(timed, || Some(surroundings)).and(new);
+            }
+            let new = match new {
                 Ok(new) => self.objection(id, &old, &new)?.map_or(Ok(new), Err),
                 Err(problems) => Err(format!("cannot be changed so: {problems}")),
             };
@@ -58,10 +63,13 @@ impl Batch<'_> {
 
     fn amend(&mut self, job: &Job, old: &Definition, new: &Definition) -> ledger::Result<()> {
         let (mut amended, shared) = Job::new(job.id, new.clone(), job.surroundings, job.added, job.life.clone());
-        amended.cause = job.cause;
+        (amended.cause, amended.origin) = (job.cause, job.origin.clone());
         self.ledger.keep(&shared)?;
         self.ledger.replace(job, &amended)?;
         self.apply(amended, &Event::Edit)?;
+        if new.at != old.at && matches!(job.life.phase, Phase::Waiting { .. }) {
+            self.report(job.id, &Event::Retime)?;
+        }
         if new.after == old.after {
             return Ok(());
         }

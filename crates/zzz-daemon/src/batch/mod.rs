@@ -4,31 +4,35 @@
 //! A change that is refused is refused before it has written anything, because others share its transaction.
 
 mod add;
+mod declare;
 mod edit;
+mod followers;
 mod queues;
+mod schedules;
 mod services;
 mod verbs;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use zzz_api::request::{QueueChange, Verb};
-use zzz_core::definition::{Definition, Handler};
+use jiff::tz::TimeZone;
+use zzz_api::request::{QueueChange, ScheduleVerb, Verb};
+use zzz_core::definition::Definition;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::language::Amendment;
-use zzz_core::life::{Decision, End, Event, Life, Phase, Wait};
+use zzz_core::life::{Decision, End, Event, Phase, Wait};
 use zzz_core::name::Name;
-use zzz_core::object::Hash;
-use zzz_core::queue::Queue;
+use zzz_core::queue::Load;
+use zzz_core::schedule::Ending;
 use zzz_core::selection::Selection;
-use zzz_core::state::State;
-use zzz_core::time::{Now, Steady};
+use zzz_core::time::{Now, Steady, Time};
 use zzz_core::trace::{Entry, Note};
 use zzz_service::{Hand, Services};
 use zzz_store::home::Home;
 use zzz_store::ledger::{self, Receipt, Skipped, Transaction, Version};
 
+use crate::almanac::Almanac;
 use crate::application::Application;
 use crate::attempts::{Message, Subject};
 use crate::clock::Clock;
@@ -36,6 +40,8 @@ use crate::error::Result;
 use crate::launch::{Launch, keeper_intent};
 use crate::objects::Objects;
 use crate::submission::Addition;
+use followers::Follower;
+use schedules::ScheduledEnding;
 use services::Draft;
 pub use services::ServiceEvent;
 
@@ -51,6 +57,7 @@ pub enum Change {
     RemoveQueue(Name),
     Declare(Box<Application>),
     Ask(Hand, Vec<String>),
+    AskSchedules(ScheduleVerb, Vec<Name>),
 }
 
 #[derive(Default)]
@@ -63,6 +70,7 @@ pub struct Effects {
     pub changed: Ids,
     pub traced: u64,
     pub has_purges: bool,
+    pub has_reviewed: bool,
 }
 
 pub struct Batch<'a> {
@@ -74,6 +82,10 @@ pub struct Batch<'a> {
     home: &'a Home,
     clock: &'a Clock,
     objects: &'a mut Objects,
+    almanac: &'a mut Almanac,
+    machine_zone: Option<TimeZone>,
+    /// That their schedules have yet to hear of.
+    endings: VecDeque<ScheduledEnding>,
     effects: Effects,
 }
 
@@ -84,8 +96,11 @@ impl<'a> Batch<'a> {
         home: &'a Home,
         clock: &'a Clock,
         objects: &'a mut Objects,
+        almanac: &'a mut Almanac,
     ) -> Self {
-        Self { ledger, now: clock.now(), services, draft: None, home, clock, objects, effects: Effects::default() }
+        let (now, endings, effects) = (clock.now(), VecDeque::new(), Effects::default());
+        almanac.watch_clock(now);
+        Self { ledger, now, services, draft: None, home, clock, objects, almanac, machine_zone: None, endings, effects }
     }
 
     pub fn commit(self) -> ledger::Result<Effects> {
@@ -109,6 +124,7 @@ impl<'a> Batch<'a> {
             Change::RemoveQueue(name) => self.remove_queue(&name).map(|()| Receipt::default())?,
             Change::Declare(application) => self.declare(*application)?,
             Change::Ask(hand, names) => self.ask(hand, &names).map(|()| Receipt::default())?,
+            Change::AskSchedules(verb, names) => self.ask_schedules(verb, &names)?,
         };
         if let Some(token) = token {
             self.ledger.give_receipt(token, self.now.wall, &receipt)?;
@@ -135,15 +151,31 @@ impl<'a> Batch<'a> {
         Ok(Some(self.now.steady))
     }
 
+    /// The same for the jobs that wait for a time.
+    pub fn release_timed(&mut self) -> ledger::Result<Option<Time>> {
+        for _ in 0..CHUNK {
+            match self.ledger.timed(1)?.pop() {
+                Some((time, id)) if time <= self.now.wall => self.apply(self.ledger.listed_job(id)?, &Event::Due)?,
+                next => return Ok(next.map(|(time, _)| time)),
+            }
+        }
+        Ok(Some(self.now.wall))
+    }
+
     /// Starts up to `limit` jobs, and says how many.
-    pub fn fill_slots(&mut self, limit: u64) -> ledger::Result<u64> {
-        let claimed = self.ledger.claim(limit)?;
+    pub fn fill_slots(&mut self, limit: u64, load: Load) -> ledger::Result<u64> {
+        let claimed = self.ledger.claim(limit, load)?;
         let (count, event) = (claimed.len() as u64, Event::Claimed(self.clock.epoch().clone()));
         claimed.into_iter().try_for_each(|job| self.apply(job, &event)).map(|()| count)
     }
 
     pub fn trace(&mut self, jobs: Option<IdRange>, event: Note, decisions: Vec<Note>) -> ledger::Result<()> {
-        self.record(&Entry { at: self.now.wall, jobs, event, decisions, service: None })
+        self.record(&Entry { jobs, ..Entry::new(self.now.wall, event, decisions) })
+    }
+
+    fn trace_job(&mut self, job: &Job, event: Note, decisions: Vec<Note>) -> ledger::Result<()> {
+        let schedule = job.origin.as_ref().map(|origin| origin.schedule.clone());
+        self.record(&Entry { jobs: Some(job.id.into()), schedule, ..Entry::new(self.now.wall, event, decisions) })
     }
 
     pub fn record(&mut self, entry: &Entry) -> ledger::Result<()> {
@@ -195,11 +227,12 @@ impl<'a> Batch<'a> {
         let definition = self.definition(&job)?;
         let was = Version::of(&job);
         let decisions = job.life.step(&definition, event, self.now);
-        self.trace(Some(job.id.into()), event.into(), decisions.iter().copied().map(Note::from).collect())?;
+        self.trace_job(&job, event.into(), decisions.iter().copied().map(Note::from).collect())?;
         if job.life.generation == was.generation {
             return Ok(None);
         }
         self.ledger.update(&job, was)?;
+        self.almanac.over.remove(&job.id);
         if let (Event::AttemptEnded(..), Some(attempt)) = (event, job.life.history.last()) {
             self.ledger.pace(&job.place.queue)?.note(attempt.report.ended.since(attempt.started));
         }
@@ -215,7 +248,16 @@ impl<'a> Batch<'a> {
                     self.effects.attempts.push(Message::Steer(Subject::Job(job.id), keeper_intent(intent)));
                 }
                 Decision::Again { .. } => self.ledger.set_clock(self.clock.reading(self.now))?,
-                Decision::End(end) => ended = Some((job.id, end)),
+                Decision::End(end) => {
+                    let ending = Ending {
+                        job: job.id,
+                        state: end.stage().state(),
+                        at: job.life.ended().unwrap_or(self.now.wall),
+                    };
+                    self.endings.extend(job.origin.clone().map(|origin| (origin, end.stage(), ending)));
+                    ended = Some((job.id, end));
+                }
+                Decision::Mail => self.add_mail(&job, &definition)?,
                 Decision::Run(handler) => self.add_handler(&job, &definition, handler)?,
                 Decision::Forget => self.forget(&job)?,
                 Decision::Wait(_) | Decision::Park | Decision::Amend => {}
@@ -223,32 +265,6 @@ impl<'a> Batch<'a> {
             }
         }
         Ok(ended)
-    }
-
-    /// In the commit that ends its cause, which is what makes it run once.
-    fn add_handler(&mut self, cause: &Job, definition: &Definition, handler: Handler) -> ledger::Result<()> {
-        let Some(job) = definition.handler(handler).cloned() else { return Ok(()) };
-        let (ending, role) = ((cause.id, cause.life.stage().state()), format!("{handler} of job {}", cause.id));
-        self.add_follower(job.following(definition), cause.surroundings, Some(ending), &role)
-    }
-
-    fn add_follower(
-        &mut self,
-        mut definition: Definition,
-        surroundings: Hash,
-        cause: Option<(JobId, State)>,
-        role: &str,
-    ) -> ledger::Result<()> {
-        let queues = self.ledger.queues()?;
-        let named = definition.queue.filter(|name| queues.iter().any(|queue| queue.name == *name));
-        definition.queue = named.or_else(|| Some(Queue::system_name()));
-        let id = self.ledger.allot(1)?.first;
-        let (job, shared) = Job::new(id, definition, surroundings, self.now.wall, Life::new(None));
-        let job = Job { cause, ..job };
-        self.ledger.keep(&shared)?;
-        self.ledger.insert(&job)?;
-        let event = Note::new("added", format!("added to queue {}, {role}", job.place.queue));
-        self.trace(Some(job.id.into()), event, vec![Decision::Wait(Wait::Slot).into()])
     }
 }
 

@@ -6,7 +6,7 @@ use zzz_api::FaultKind;
 use zzz_api::request::QueueChange;
 use zzz_core::declaration::Source;
 use zzz_core::name::Name;
-use zzz_core::queue::{MAX_QUEUES, MAX_SLOTS, Queue, Settings};
+use zzz_core::queue::{Load, MAX_QUEUES, MAX_SLOTS, Queue, Settings};
 use zzz_core::state::Stage;
 use zzz_core::trace::Note;
 use zzz_core::words::counted;
@@ -30,12 +30,18 @@ impl Batch<'_> {
                 let message = format!("a home has at most {MAX_QUEUES} queues; `zzz queue NAME --rm` removes one");
                 return Err(FaultKind::Refused.with(message).into());
             }
-            (None, Some(slots)) => Settings { slots, paused: false },
+            (None, Some(slots)) => Settings::with_slots(slots),
         };
-        let new = Settings { slots: change.slots.unwrap_or(old.slots), paused: change.paused.unwrap_or(old.paused) };
+        let max_load = change.max_load.or(old.max_load).filter(|&most| most > Load(0));
+        let new = Settings {
+            slots: change.slots.unwrap_or(old.slots),
+            paused: change.paused.unwrap_or(old.paused),
+            max_load,
+        };
         self.ledger.set_queue(name, new)?;
-        let outcome =
-            format!("it has {}, and is {}", counted(new.slots, "slot"), if new.paused { "paused" } else { "open" });
+        let (state, limit) =
+            (if new.paused { "paused" } else { "open" }, max_load.map(|most| format!(" below a load of {most}")));
+        let outcome = format!("it has {}{}, and is {state}", counted(new.slots, "slot"), limit.unwrap_or_default());
         Ok(self.trace(
             None,
             Note::new("queue", format!("asked to set queue {name}")),
@@ -65,19 +71,19 @@ impl Batch<'_> {
     /// What it takes for the sources that are `replaced` to have just the `declared` queues, or why they cannot.
     pub(super) fn plan_queues(
         &self,
-        declared: &[(Source, Name, u32)],
+        declared: &[(Source, Name, Settings)],
         is_replaced: impl Fn(&Source) -> bool,
     ) -> ledger::Result<Result<Vec<Step>, String>> {
         let mut queues: BTreeMap<_, _> =
             self.ledger.queues()?.into_iter().map(|queue| (queue.name.clone(), queue)).collect();
         let (mut steps, mut owners) = (Vec::new(), BTreeMap::new());
-        for (source, name, slots) in declared {
+        for (source, name, settings) in declared {
             let was = queues.remove(name);
             let other = was.as_ref().and_then(|was| was.source.as_ref()).filter(|owner| !is_replaced(owner));
             if let Some(owner) = owners.insert(name, source).or(other) {
                 return Ok(Err(owner.objection(name)));
             }
-            let settings = Settings { slots: *slots, paused: was.as_ref().is_some_and(|was| was.settings.paused) };
+            let settings = Settings { paused: was.as_ref().is_some_and(|was| was.settings.paused), ..*settings };
             let verb = was.map_or(Some(Verb::Add), |was| (was.settings != settings).then_some(Verb::Change));
             steps.push(Step { name: name.clone(), verb, becomes: Some((settings, Some(source.clone()))) });
         }
@@ -88,7 +94,7 @@ impl Batch<'_> {
             queues.into_values().filter(|it| it.source.as_ref().is_some_and(&is_replaced))
         {
             let (verb, kept) = match Queue::built_in().into_iter().find(|queue| queue.name == name) {
-                Some(built_in) => (Verb::Change, Some(Settings { slots: built_in.settings.slots, ..settings })),
+                Some(built_in) => (Verb::Change, Some(Settings { paused: settings.paused, ..built_in.settings })),
                 None if tally.of(&Stage::ALL) > 0 => (Verb::Release, Some(settings)),
                 None => (Verb::Remove, None),
             };
@@ -123,6 +129,11 @@ pub struct Step {
 }
 
 impl Step {
+    /// If it is about this queue: whether that is there afterwards.
+    pub fn leaves(&self, queue: &Name) -> Option<bool> {
+        (self.name == *queue).then_some(self.becomes.is_some())
+    }
+
     pub fn difference(&self) -> Option<Difference> {
         Some(Difference { action: self.verb?, kind: Kind::Queue, name: self.name.clone() })
     }

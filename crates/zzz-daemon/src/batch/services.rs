@@ -1,4 +1,4 @@
-//! Declarations and services: running their fold, and storing, tracing and passing on what it decides.
+//! Services: running their fold, and storing, tracing and passing on what it decides.
 
 use std::sync::Arc;
 
@@ -7,11 +7,10 @@ use zzz_core::life::Generation;
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
 use zzz_core::surroundings::Inheritance;
-use zzz_service::{Halt, Hand, News, Order, Services, Turn};
-use zzz_store::ledger::{self, Receipt};
+use zzz_service::{File, Halt, Hand, News, Order, Services, Turn};
+use zzz_store::ledger::{self};
 
-use super::Batch;
-use crate::application::Application;
+use super::{Batch, Follower};
 use crate::attempts::{Message, Subject};
 use crate::error::Result;
 use crate::launch::{ServiceLaunch, service_intent};
@@ -29,12 +28,12 @@ pub enum ServiceEvent {
 
 /// The services as this batch has changed them.
 pub struct Draft {
-    services: Services,
+    pub services: Services,
     turn: Turn,
 }
 
 impl Batch<'_> {
-    fn draft(&mut self) -> &mut Draft {
+    pub(super) fn draft(&mut self) -> &mut Draft {
         self.draft.get_or_insert_with(|| Draft {
             services: Services::clone(&self.services),
             turn: Turn::new(self.now, self.clock.epoch().clone()),
@@ -51,6 +50,7 @@ impl Batch<'_> {
                 lost.iter().for_each(|unit| services.reboot(unit, turn));
                 let plan = self.plan_queues(&[], |source| source.is_of_session_but(session.as_deref()))?;
                 self.change_queues(plan.unwrap_or_default())?;
+                self.end_sessions(session.as_deref())?;
             }
         }
         Ok(())
@@ -61,22 +61,9 @@ impl Batch<'_> {
         Ok(services.ask(hand, names, turn).map_err(|unknown| FaultKind::NotFound.with(unknown))?)
     }
 
-    pub(super) fn declare(
-        &mut self,
-        Application { files, queues, objects, is_dry_run }: Application,
-    ) -> Result<Receipt> {
-        let refuse = |why| FaultKind::Refused.with(format_args!("nothing was changed: {why}"));
-        let plan =
-            self.plan_queues(&queues, |source| files.iter().any(|file| file.source == *source))?.map_err(refuse)?;
-        let of_services = self.draft().services.differences(&files).map_err(refuse)?;
-        let differences = plan.iter().filter_map(|change| change.difference()).chain(of_services).collect();
-        if !is_dry_run {
-            objects.iter().try_for_each(|object| self.ledger.keep(object).map(drop))?;
-            self.change_queues(plan)?;
-            let Draft { services, turn } = self.draft();
-            services.apply(&files, turn);
-        }
-        Ok(Receipt { differences, ..Receipt::default() })
+    pub(super) fn apply_services(&mut self, files: &[File]) {
+        let Draft { services, turn } = self.draft();
+        services.apply(files, turn);
     }
 
     /// Once in each batch, after its requests.
@@ -97,7 +84,8 @@ impl Batch<'_> {
         turn.entries.iter().try_for_each(|entry| self.record(entry))?;
         for alert in turn.alerts {
             let surroundings = alert.surroundings.map_or_else(|| self.ledger.keep(login::object()), Ok)?;
-            self.add_follower(alert.job, surroundings, None, &format!("on-failure of service {}", alert.service))?;
+            let follower = Follower { definition: alert.job, surroundings, cause: None, origin: None };
+            self.add_follower(follower, &format!("on-failure of service {}", alert.service))?;
         }
         for order in turn.orders {
             let message = match order {

@@ -29,7 +29,7 @@ impl Context {
     }
 }
 
-fn changed(receipt: Receipt) -> Json<Changed> {
+pub(super) fn changed(receipt: Receipt) -> Json<Changed> {
     let skipped =
         receipt.skipped.into_iter().map(|skip| Skipped { id: skip.job, reason: skip.reason, refused: skip.refused });
     Json(Changed {

@@ -3,6 +3,7 @@
 mod changes;
 mod http;
 mod reads;
+mod schedules;
 mod services;
 mod waits;
 
@@ -15,7 +16,7 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::Method;
 use axum::routing::{get, post};
 use tokio::sync::{broadcast, watch};
-use zzz_api::request::Verb;
+use zzz_api::request::{ScheduleVerb, Verb};
 use zzz_api::{FaultKind, reply};
 use zzz_core::id::Ids;
 use zzz_core::name::Tag;
@@ -76,6 +77,7 @@ fn router(context: Context) -> Router {
     let mut router = Router::new()
         .route("/v1/jobs", get(reads::overview).post(changes::submit))
         .route("/v1/jobs/{id}", get(reads::job))
+        .route("/v1/jobs/{id}/source", get(reads::source))
         .route("/v1/jobs/list", post(reads::list))
         .route("/v1/jobs/wait", post(waits::wait))
         .route("/v1/jobs/edit", post(changes::edit))
@@ -86,6 +88,12 @@ fn router(context: Context) -> Router {
         .route("/v1/services/list", post(services::list))
         .route("/v1/services/signal", post(services::signal))
         .route("/v1/services/verdict", get(services::verdict))
+        .route("/v1/schedules", get(schedules::all).post(schedules::add))
+        .route("/v1/schedules/list", post(schedules::list))
+        .route(
+            "/v1/crontabs/{user}",
+            get(schedules::crontab).put(schedules::set_crontab).delete(schedules::remove_crontab),
+        )
         .route("/v1/trace", get(waits::trace))
         .route("/v1/daemon", get(reads::daemon))
         .route("/v1/daemon/stop", post(changes::stop));
@@ -95,6 +103,10 @@ fn router(context: Context) -> Router {
     for &hand in Hand::ALL {
         let ask = move |context, token, body| services::ask(hand, context, token, body);
         router = router.route(&format!("/v1/services/{hand}"), post(ask));
+    }
+    for &verb in ScheduleVerb::ALL {
+        let ask = move |context, token, body| schedules::ask(verb, context, token, body);
+        router = router.route(&format!("/v1/schedules/{verb}"), post(ask));
     }
     let unknown = async || {
         Error::from(FaultKind::NotFound.with("this daemon has no such route; `zzz daemon restart` upgrades it"))

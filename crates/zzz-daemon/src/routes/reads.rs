@@ -1,18 +1,19 @@
 //! Routes that only look.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::Uri;
 use zzz_api::FaultKind;
-use zzz_api::reply::{self, Overview, Page};
+use zzz_api::reply::{self, JobSource, Overview, Page};
 use zzz_api::request::List;
-use zzz_core::id::JobId;
+use zzz_core::id::{IdRange, JobId};
 use zzz_core::name::Name;
 use zzz_core::selection::{Filter, Selection, Target};
 use zzz_core::state::Stage;
-use zzz_store::ledger::Order;
+use zzz_core::surroundings::Surroundings;
+use zzz_store::ledger::{History, Order};
 
 use super::http::{Body, Named};
 use super::{Context, Shared};
@@ -56,6 +57,22 @@ pub async fn job(State(context): Shared, Named(target): Named<Target>) -> Result
     Ok(Json(page.jobs.pop().ok_or_else(|| FaultKind::NotFound.with("there is no such job"))?))
 }
 
+pub async fn source(State(context): Shared, Named(ids): Named<IdRange>) -> Result<Json<JobSource>> {
+    let id = ids.single().ok_or_else(|| FaultKind::Invalid.with("this route takes one id"))?;
+    let source = context.reader.ask(move |ledger| {
+        let job = ledger.job(id)?.ok_or_else(|| FaultKind::NotFound.with("there is no such job"))?;
+        let (definition, inherited) =
+            (job.whole(&ledger.definition(job.definition)?), ledger.inheritance(job.surroundings)?);
+        let (env, umask, open_files) =
+            (inherited.variables().map(Into::into).collect(), inherited.umask, inherited.open_files);
+        Ok(JobSource {
+            source: definition.to_sexp().to_string(),
+            surroundings: Surroundings { env, umask, open_files },
+        })
+    });
+    source.await.map(Json)
+}
+
 pub async fn overview(State(context): Shared, uri: Uri) -> Result<Json<Overview>> {
     if uri.query().is_some_and(|query| !query.is_empty()) {
         return Err(FaultKind::Invalid.with("this route takes no query; POST /v1/jobs/list selects jobs").into());
@@ -64,7 +81,15 @@ pub async fn overview(State(context): Shared, uri: Uri) -> Result<Json<Overview>
     let overview = context.reader.ask(move |ledger| {
         let queues = ledger.queues()?;
         let mut ids: BTreeSet<JobId> =
-            ledger.ended(Order::NewestFirst, None, GLIMPSE)?.into_iter().map(|(_, id)| id).collect();
+            ledger.ended(History::Added, Order::NewestFirst, None, GLIMPSE)?.into_iter().map(|(_, id)| id).collect();
+        let mut latest = BTreeMap::new();
+        for (_, id) in ledger.ended(History::Scheduled, Order::NewestFirst, None, GLIMPSE * 10)? {
+            if let Some(origin) = ledger.listed_job(id)?.origin.filter(|_| latest.len() < GLIMPSE as usize) {
+                latest.entry((origin.schedule, origin.role as u8)).or_insert(id);
+            }
+        }
+        ids.extend(latest.into_values());
+        ids.extend(ledger.timed(GLIMPSE)?.into_iter().map(|(_, id)| id));
         ids.extend(ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter());
         ids.extend(ledger.find(&Filter::at(&Stage::UNENDED), Order::NewestFirst, GLIMPSE)?.iter());
         let held_back = Filter::at(&[Stage::Blocked, Stage::Delayed, Stage::Parked]);

@@ -12,8 +12,8 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::life::Event;
-use zzz_core::name::{Name, Tag};
-use zzz_core::queue::Queue;
+use zzz_core::name::Name;
+use zzz_core::queue::{Load, Queue};
 use zzz_core::state::Stage;
 use zzz_core::time::Steady;
 use zzz_core::trace::{Entry, Note};
@@ -23,6 +23,8 @@ use zzz_store::home::Home;
 use zzz_store::ledger::{self, Ledger, Receipt};
 use zzz_supervisor::{Address, Mailbox, Ready, Reply, Stop};
 
+use crate::alarm::Deadlines;
+use crate::almanac::{self, Almanac};
 use crate::attempts::{self};
 use crate::batch::{Batch, CHUNK, Change, Effects, ServiceEvent};
 use crate::caretaker::Chore;
@@ -33,6 +35,8 @@ use crate::retention::Sweeper;
 
 /// The pause before trying again, when the machine or the disk has refused something.
 pub const RETRY: Duration = Duration::from_secs(1);
+/// The kernel works out the load average this often.
+const LOAD_INTERVAL: Duration = Duration::from_secs(5);
 /// A batch that took longer than this has used memory that is worth giving back.
 const LONG_BATCH: Duration = Duration::from_millis(50);
 
@@ -92,15 +96,16 @@ pub struct Writer {
     pub condition: watch::Sender<Condition>,
     /// The jobs that each commit was about.
     pub commits: broadcast::Sender<Arc<Ids>>,
-    pub alarm: watch::Sender<Option<Steady>>,
+    pub alarm: watch::Sender<Deadlines>,
+    pub almanac: Almanac,
     pub gate: Gate,
+    /// The alarm has rung, and waits to be set again.
+    pub has_rung: bool,
     pub is_first_run: bool,
     /// Several services have been started at once, since memory was last given back.
     pub has_grown: bool,
     /// As they were last committed.
     pub services: watch::Sender<Arc<Services>>,
-    /// The run of `zzz up` that this daemon belongs to.
-    pub session: Option<Tag>,
     /// The units that were found to have lost their processes, until taking over has been committed.
     pub lost: Option<Vec<Name>>,
 }
@@ -117,7 +122,7 @@ struct Outcome {
     effects: Effects,
     busy: bool,
     hold: Option<String>,
-    wake: Option<Steady>,
+    wake: Deadlines,
 }
 
 impl Writer {
@@ -145,6 +150,7 @@ impl Writer {
             self.gate = Gate::Closed;
             let _ = self.attempts.send(attempts::Message::CatchUp(reply)).await;
         }
+        self.has_rung |= requests.iter().any(|request| matches!(request, Request::Wake));
         let (began, was_running) = (Instant::now(), self.services.borrow().running());
         let mut requests = requests.into_iter();
         let mut answers = Vec::new();
@@ -179,10 +185,12 @@ impl Writer {
         answers: &mut Vec<(Answer, Result<Receipt>)>,
     ) -> ledger::Result<Outcome> {
         let services = Arc::clone(&self.services.borrow());
-        let mut batch = Batch::new(self.ledger.write()?, services, &self.home, &self.clock, &mut self.objects);
+        let session = self.almanac.session.as_deref().map(String::from);
+        let mut batch =
+            Batch::new(self.ledger.write()?, services, &self.home, &self.clock, &mut self.objects, &mut self.almanac);
         let now = batch.now;
         if let Some(lost) = self.lost.clone() {
-            batch.hear(ServiceEvent::TakeOver { lost, session: self.session.as_deref().map(String::from) })?;
+            batch.hear(ServiceEvent::TakeOver { lost, session })?;
         }
         for request in requests {
             let done = |result: ledger::Result<()>| result.map(|()| Receipt::default()).map_err(Error::from);
@@ -194,7 +202,7 @@ impl Writer {
                 }
                 Request::Service { event, reply } => (Some(reply), done(batch.hear(event))),
                 Request::Trace { service, event, decisions } => {
-                    (None, done(batch.record(&Entry { at: now.wall, jobs: None, event, decisions, service })))
+                    (None, done(batch.record(&Entry { service, ..Entry::new(now.wall, event, decisions) })))
                 }
                 Request::Purged(ids) => (None, done(batch.ledger.purged(&ids))),
                 Request::Wake | Request::Drain(_) => continue,
@@ -204,13 +212,23 @@ impl Writer {
             failure?;
         }
         batch.settle_services()?;
+        // While jobs could not be taken or run, a schedule's times pass as if no daemon were there.
+        let is_due = batch.next_firing()?.is_some_and(|time| time <= now.wall);
+        let is_full = is_due && self.home.has_room(0).is_err();
+        let fires = !is_full && !matches!(self.gate, Gate::Closed);
+        batch.settle_schedules(fires)?;
         let mut queues = batch.ledger.queues()?;
         let mut backoff_over = None;
         if queues.iter().any(|queue| queue.tally.of(&[Stage::Delayed]) > 0) {
             backoff_over = batch.release_due()?;
             queues = batch.ledger.queues()?;
         }
-        let (mut hold, mut start_more) = (None, None);
+        let mut next_time = None;
+        if queues.iter().any(|queue| queue.tally.of(&[Stage::Timed]) > 0) {
+            next_time = batch.release_timed()?;
+            queues = batch.ledger.queues()?;
+        }
+        let (mut hold, mut start_more) = (None, is_full.then(|| now.steady.plus(RETRY)));
         if queues.iter().any(|queue| queue.startable() > 0) {
             let running: u64 = queues.iter().map(|queue| queue.tally.of(&Stage::WITH_PROCESSES)).sum();
             if let Err(full) = self.home.has_room(0) {
@@ -223,7 +241,12 @@ impl Writer {
                 }
                 Gate::Open | Gate::Held { .. } => {
                     let allowed = self.most_running.saturating_sub(running + batch.services.running());
-                    match batch.fill_slots(allowed.min(CHUNK))? {
+                    let minds_load = |queue: &Queue| queue.startable() > 0 && queue.settings.max_load.is_some();
+                    let load = if queues.iter().any(minds_load) { almanac::load() } else { Load::default() };
+                    if queues.iter().any(|queue| minds_load(queue) && queue.is_held_by(load)) {
+                        start_more = start_more.or(Some(now.steady.plus(LOAD_INTERVAL)));
+                    }
+                    match batch.fill_slots(allowed.min(CHUNK), load)? {
                         started if started == allowed => hold = Some(too_few_files(self.most_running)),
                         CHUNK => start_more = Some(now.steady),
                         _ => {}
@@ -232,10 +255,13 @@ impl Writer {
                 }
             }
         }
-        let sweep_more = self.sweeper.sweep(&mut batch, &queues)?.map(|due| now.steady.plus(due.since(now.wall)));
+        let sweep_more = self.sweeper.sweep(&mut batch, &queues)?;
 
         trap::reach("before-commit");
-        let wake = [backoff_over, start_more, sweep_more, batch.services.deadline()].into_iter().flatten().min();
+        let wake = Deadlines {
+            steady: [backoff_over, start_more, batch.services.deadline()].into_iter().flatten().min(),
+            wall: [next_time, sweep_more, batch.next_firing()?.filter(|_| fires)].into_iter().flatten().min(),
+        };
         Ok(Outcome { effects: batch.commit()?, busy: queues.iter().any(Queue::is_busy), hold, wake })
     }
 
@@ -245,6 +271,7 @@ impl Writer {
             self.services.send_replace(services);
             self.lost = None;
         }
+        self.almanac.is_review_due &= !effects.has_reviewed;
         if effects.traced > 0 {
             let _ = self.commits.send(Arc::new(effects.changed));
         }
@@ -277,7 +304,7 @@ impl Writer {
             }
             condition.damage = is_damage.then(|| error.clone());
         });
-        self.wake_at((!is_damage).then(|| now.plus(RETRY)));
+        self.wake_at(Deadlines { steady: (!is_damage).then(|| now.plus(RETRY)), wall: None });
     }
 
     /// Wakes nobody unless something has changed.
@@ -289,16 +316,16 @@ impl Writer {
         });
     }
 
-    fn wake_at(&self, time: Option<Steady>) {
-        // A time that has passed is news each time. One in the future is not, if it has barely moved.
-        let is_known = |known: Steady, time: Steady| known.0.abs_diff(time.0) < 1000 && known > self.clock.now().steady;
-        self.alarm.send_if_modified(|alarm| match (*alarm, time) {
-            (None, None) => false,
-            (Some(known), Some(time)) if is_known(known, time) => false,
-            _ => {
-                *alarm = time;
-                true
+    fn wake_at(&mut self, wanted: Deadlines) {
+        let has_rung = std::mem::take(&mut self.has_rung);
+        self.alarm.send_if_modified(|set| {
+            // A steady deadline is often "a second from now", and not worth waking the alarm's thread for each time.
+            let is_near = set.steady.zip(wanted.steady).is_some_and(|(set, wanted)| set.0.abs_diff(wanted.0) < 1000);
+            let is_news = has_rung || set.wall != wanted.wall || set.steady != wanted.steady && !is_near;
+            if is_news {
+                *set = wanted;
             }
+            is_news
         });
     }
 }

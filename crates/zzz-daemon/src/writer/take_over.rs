@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use zzz_core::id::IdRange;
+use zzz_core::job::Job;
 use zzz_core::life::Phase;
 use zzz_core::name::Name;
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::trace::Note;
 use zzz_core::words::counted;
-use zzz_process::record::was_lost;
+use zzz_process::record::{unfinished, was_lost};
 use zzz_service::{Run, Services, Unit};
 use zzz_store::ledger::{self, Order};
 use zzz_supervisor::Ready;
@@ -53,8 +54,14 @@ impl Writer {
     fn adoptions(&mut self) -> ledger::Result<Vec<attempts::Message>> {
         let ledger = self.ledger.read()?;
         let mut adoptions = Vec::new();
+        // A ring may have been lost with the last writer.
+        (self.has_rung, self.almanac.is_review_due) = (true, true);
         for job in ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter() {
-            if let Phase::Running { start, intent } = ledger.listed_job(job)?.life.phase {
+            let Job { life, origin, .. } = ledger.listed_job(job)?;
+            if let Phase::Running { start, intent } = life.phase {
+                if origin.is_some() && unfinished(&self.home.job(job)) != Some(start.generation.0) {
+                    self.almanac.over.insert(job);
+                }
                 let (generation, same_epoch) = (start.generation, start.epoch == *self.clock.epoch());
                 let (subject, intent) = (Subject::Job(job), keeper_intent(intent));
                 adoptions.push(attempts::Message::Adopt { subject, generation, intent, same_epoch });

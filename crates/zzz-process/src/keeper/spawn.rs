@@ -184,7 +184,7 @@ fn read_env_files(program: &Program, account: Option<&Account>) -> Result<Vec<u8
     Ok(variables)
 }
 
-/// The last value of each variable.
+/// The last value of each variable. A name with no `=` after it unsets that.
 fn environment(layers: [&[u8]; 4]) -> Vec<&CStr> {
     fn name(variable: &CStr) -> Option<&[u8]> {
         variable.to_bytes().split(|&byte| byte == b'=').next()
@@ -198,7 +198,7 @@ fn environment(layers: [&[u8]; 4]) -> Vec<&CStr> {
     }
     let mut names = HashSet::with_capacity(env.len());
     env.reverse();
-    env.retain(|variable| names.insert(name(variable)));
+    env.retain(|variable| names.insert(name(variable)) && variable.to_bytes().contains(&b'='));
     env.reverse();
     env
 }

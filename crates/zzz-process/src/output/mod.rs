@@ -60,6 +60,11 @@ fn segment_paths(folder: &Path, offset: u64) -> [PathBuf; 2] {
     })
 }
 
+/// Whether anything has been written.
+pub fn exists(folder: &Path) -> bool {
+    segment_paths(folder, 0)[0].metadata().is_ok_and(|log| log.len() > 0)
+}
+
 /// The offsets of the segments in `folder`, ascending.
 fn segments(folder: &Path) -> io::Result<Vec<u64>> {
     let entries = match fs::read_dir(folder) {

@@ -139,6 +139,7 @@ impl Sqlite {
             mark: Mark { ledger: durable::random()?, commits: 0, last_job },
             clock: None,
             unsuccessful_removals: 0,
+            scheduled_history: 0,
         };
         let (record, checksum) = rows::seal(&head)?;
         draft.connection.execute("INSERT INTO head VALUES (?, ?)", (record, checksum))?;

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Params, Row, params_from_iter};
+use zzz_core::bytes::Bytes;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::name::{Name, Tag};
 use zzz_core::object::{Hash, Object};
 use zzz_core::queue::{Queue, Tally};
+use zzz_core::schedule::{self, Role};
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::time::{Steady, Time};
@@ -17,14 +19,18 @@ use zzz_service::Record;
 
 use super::rows::{self, Head, clamp, sql, unseal};
 use super::write::Session;
-use crate::ledger::{ClockReading, Error, Order, Receipt, Result, Snapshot};
+use crate::ledger::{ClockReading, Error, History, Order, Receipt, Result, Snapshot};
 
-/// `?1` to `?2` are ids, `?3` a mask of stages, `?4` a queue or null, and `?5` a label.
+/// `?1` to `?2` are ids, `?3` a mask of stages, `?4` a queue or null, `?5` a label, and `?6` a schedule.
 const LABELLED: &str = "FROM labels CROSS JOIN jobs ON id = job WHERE label = ?5 AND job BETWEEN ?1 AND ?2
-    AND (1 << stage) & ?3 AND (?4 IS NULL OR queue = ?4)";
+    AND (1 << stage) & ?3 AND (?4 IS NULL OR queue = ?4) AND ?6 IS NULL";
+/// As above, but the label may be null.
+const SCHEDULED: &str = "FROM runs INDEXED BY runs_by_schedule CROSS JOIN jobs ON id = job
+    WHERE schedule = ?6 AND role = 0 AND job BETWEEN ?1 AND ?2 AND (1 << jobs.stage) & ?3 AND (?4 IS NULL OR queue = ?4)
+    AND (?5 IS NULL OR EXISTS (SELECT 1 FROM labels WHERE label = ?5 AND labels.job = id))";
 /// As above, but `?3` is one stage.
 const AT_STAGE: &str = "FROM jobs INDEXED BY jobs_by_stage WHERE stage = ?3 AND id BETWEEN ?1 AND ?2
-    AND (?4 IS NULL OR queue = ?4) AND ?5 IS NULL";
+    AND (?4 IS NULL OR queue = ?4) AND ?5 IS NULL AND ?6 IS NULL";
 
 impl Session<'_> {
     pub fn each(
@@ -66,6 +72,12 @@ impl Session<'_> {
         Ok(ids)
     }
 
+    fn soonest<T>(&self, stage: Stage, limit: u64, on_clock: fn(i64) -> T) -> Result<Vec<(T, JobId)>> {
+        let query = "SELECT due, id FROM jobs INDEXED BY jobs_by_due WHERE stage = ? AND due IS NOT NULL
+            ORDER BY due, id LIMIT ?";
+        self.all(query, [stage as i64, clamp(limit)], |row| Ok((on_clock(rows::get(row, 0)?), rows::id(row, 1)?)))
+    }
+
     pub fn stored_head(&self) -> Result<Head> {
         let head = self.first("SELECT * FROM head", (), |row| unseal(row, "its head"))?;
         head.ok_or_else(|| Error::Damaged("its head is missing".into()))
@@ -79,15 +91,16 @@ impl Session<'_> {
 /// The query that serves `filter`, its id column, and the values of `?3` to run it with.
 fn plan(filter: &Filter) -> (&'static str, &'static str, Vec<i64>) {
     let stages = filter.stages.iter().map(|&stage| stage as i64);
-    match filter.label {
-        Some(_) => (LABELLED, "job", vec![stages.map(|stage| 1 << stage).sum()]),
-        None => (AT_STAGE, "id", stages.collect()),
+    match (&filter.schedule, &filter.label) {
+        (Some(_), _) => (SCHEDULED, "id", vec![stages.map(|stage| 1 << stage).sum()]),
+        (None, Some(_)) => (LABELLED, "job", vec![stages.map(|stage| 1 << stage).sum()]),
+        (None, None) => (AT_STAGE, "id", stages.collect()),
     }
 }
 
 fn bounds(filter: &Filter, range: IdRange, stages: i64) -> impl Iterator<Item = ValueRef<'_>> {
-    let texts =
-        [filter.queue.as_deref(), filter.label.as_deref()].map(|text| text.map_or(ValueRef::Null, ValueRef::from));
+    let texts = [filter.queue.as_deref(), filter.label.as_deref(), filter.schedule.as_deref()]
+        .map(|text| text.map_or(ValueRef::Null, ValueRef::from));
     [sql(range.first), sql(range.last), stages].map(ValueRef::Integer).into_iter().chain(texts)
 }
 
@@ -106,7 +119,7 @@ impl Snapshot for Session<'_> {
 
     fn find(&self, filter: &Filter, order: Order, limit: u64) -> Result<Ids> {
         let (from, id, passes) = plan(filter);
-        let query = format!("SELECT {id} {from} ORDER BY {id} {} LIMIT ?6", direction(order).1);
+        let query = format!("SELECT {id} {from} ORDER BY {id} {} LIMIT ?7", direction(order).1);
         let mut ranges = filter.ranges.clone();
         if order == Order::NewestFirst {
             ranges.reverse();
@@ -129,7 +142,7 @@ impl Snapshot for Session<'_> {
 
     fn count(&self, filter: &Filter) -> Result<BTreeMap<Name, Tally>> {
         let (from, _, passes) = plan(filter);
-        let query = format!("SELECT queue, stage {from}");
+        let query = format!("SELECT queue, jobs.stage {from}");
         let mut counts: BTreeMap<String, Tally> = BTreeMap::new();
         for (&range, &stages) in filter.ranges.iter().flat_map(|range| passes.iter().map(move |pass| (range, pass))) {
             self.each(&query, params_from_iter(bounds(filter, range, stages)), |row| {
@@ -158,21 +171,49 @@ impl Snapshot for Session<'_> {
     }
 
     fn delayed(&self, limit: u64) -> Result<Vec<(Steady, JobId)>> {
-        let query = "SELECT due, id FROM jobs INDEXED BY jobs_by_due WHERE due IS NOT NULL ORDER BY due, id LIMIT ?";
-        self.all(query, [clamp(limit)], |row| Ok((Steady(rows::get(row, 0)?), rows::id(row, 1)?)))
+        self.soonest(Stage::Delayed, limit, Steady)
     }
 
-    fn ended(&self, order: Order, from: Option<(Time, JobId)>, limit: u64) -> Result<Vec<(Time, JobId)>> {
+    fn timed(&self, limit: u64) -> Result<Vec<(Time, JobId)>> {
+        self.soonest(Stage::Timed, limit, Time)
+    }
+
+    fn ended(
+        &self,
+        history: History,
+        order: Order,
+        from: Option<(Time, JobId)>,
+        limit: u64,
+    ) -> Result<Vec<(Time, JobId)>> {
         let (beyond, sorted, start) = direction(order);
         let (time, id) = from.map_or((start, start), |(time, id)| (time.0, sql(id)));
+        let select = match history {
+            History::Added => "SELECT ended, rowid FROM jobs INDEXED BY jobs_by_end",
+            History::Scheduled => "SELECT ended, rowid FROM runs INDEXED BY runs_by_end",
+        };
         // In two steps, because a row-value comparison would scan all the jobs that one commit ended together.
-        let select = "SELECT ended, id FROM jobs INDEXED BY jobs_by_end";
-        let at_once = format!("{select} WHERE ended = ? AND id {beyond} ? ORDER BY id {sorted} LIMIT ?");
-        let later = format!("{select} WHERE ended {beyond} ? ORDER BY ended {sorted}, id {sorted} LIMIT ?");
+        let at_once = format!("{select} WHERE ended = ? AND rowid {beyond} ? ORDER BY rowid {sorted} LIMIT ?");
+        let later = format!("{select} WHERE ended {beyond} ? ORDER BY ended {sorted}, rowid {sorted} LIMIT ?");
         let read = |row: &Row<'_>| Ok((Time(rows::get(row, 0)?), rows::id(row, 1)?));
         let mut jobs = self.all(&at_once, (time, id, clamp(limit)), read)?;
         jobs.extend(self.all(&later, (time, clamp(limit - jobs.len() as u64)), read)?);
         Ok(jobs)
+    }
+
+    fn scheduled_history(&self) -> Result<u64> {
+        Ok(self.current_head()?.scheduled_history)
+    }
+
+    fn live_runs(&self, schedule: &Name) -> Result<Vec<JobId>> {
+        let query = "SELECT job FROM runs INDEXED BY runs_by_schedule WHERE schedule = ? AND role = 0 AND stage < 16
+            ORDER BY job";
+        self.all(query, [&**schedule], |row| rows::id(row, 0))
+    }
+
+    fn older_runs(&self, schedule: &Name, role: Role, stage: Stage, skip: u64, limit: u64) -> Result<Vec<JobId>> {
+        let query = "SELECT job FROM runs INDEXED BY runs_by_schedule WHERE schedule = ? AND role = ? AND stage = ?
+            ORDER BY job DESC LIMIT ? OFFSET ?";
+        self.all(query, (&**schedule, role as i64, stage as i64, clamp(limit), clamp(skip)), |row| rows::id(row, 0))
     }
 
     fn is_label_live(&self, label: &Tag) -> Result<bool> {
@@ -187,7 +228,7 @@ impl Snapshot for Session<'_> {
 
     fn lost_need(&self, id: JobId) -> Result<Option<JobId>> {
         let query = "SELECT needed FROM needs LEFT JOIN jobs ON id = needed
-            WHERE job = ? AND (id IS NULL OR ended IS NOT NULL AND stage != ?) ORDER BY needed";
+            WHERE job = ? AND (id IS NULL OR stage > ?) ORDER BY needed";
         self.first_id(query, [sql(id), Stage::Succeeded as i64])
     }
 
@@ -213,6 +254,23 @@ impl Snapshot for Session<'_> {
 
     fn units(&self) -> Result<Vec<Record>> {
         self.all("SELECT * FROM units ORDER BY name", (), rows::unit)
+    }
+
+    fn schedules(&self) -> Result<Vec<schedule::Record>> {
+        self.all("SELECT * FROM schedules ORDER BY name", (), rows::schedule)
+    }
+
+    fn schedule(&self, name: &Name) -> Result<Option<schedule::Record>> {
+        self.first("SELECT * FROM schedules WHERE name = ?", [&**name], rows::schedule)
+    }
+
+    fn next_schedule(&self) -> Result<Option<schedule::Record>> {
+        let query = "SELECT * FROM schedules INDEXED BY schedules_by_wake WHERE wake IS NOT NULL ORDER BY wake";
+        self.first(query, (), rows::schedule)
+    }
+
+    fn text(&self, source: &Bytes) -> Result<Option<Bytes>> {
+        self.first("SELECT * FROM texts WHERE source = ?", [&source.0], |row| unseal(row, "a crontab"))
     }
 
     fn trace(&self, order: Order, from: Option<u64>, job: Option<JobId>, limit: u64) -> Result<Vec<(u64, Entry)>> {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
+use zzz_core::schedule;
 use zzz_service::Record;
 
 use crate::ledger::{ClockReading, Error, Result};
@@ -19,6 +20,7 @@ pub struct Head {
     pub mark: Mark,
     pub clock: Option<ClockReading>,
     pub unsuccessful_removals: u64,
+    pub scheduled_history: u64,
 }
 
 pub fn seal(value: &impl Serialize) -> Result<(Vec<u8>, i64)> {
@@ -50,8 +52,8 @@ pub fn columns(job: &Job) -> [ValueRef<'_>; 9] {
         number(Some(sql(job.id))),
         number(Some(job.life.generation.0 as i64)),
         number(Some(job.life.stage() as i64)),
-        number(job.life.due().map(|due| due.0)),
-        number(job.life.ended().map(|ended| ended.0)),
+        number(job.life.due().map(|due| due.0).or(job.life.time().map(|time| time.0))),
+        number(job.life.ended().filter(|_| job.origin.is_none()).map(|ended| ended.0)),
         text(Some(&job.place.queue)),
         number(Some(job.place.priority.into())),
         text(job.place.name.as_deref()),
@@ -76,6 +78,23 @@ pub fn unit(row: &Row<'_>) -> Result<Record> {
         unit if *unit.name == get::<String>(row, row.as_ref().column_count() - 3)? => Ok(unit),
         unit => Err(Error::Damaged(format!("the service {} is filed under another name", unit.name))),
     }
+}
+
+/// From a row that ends in all the columns of `schedules`.
+pub fn schedule(row: &Row<'_>) -> Result<schedule::Record> {
+    let (record, first) = (unseal::<schedule::Record>(row, "a schedule")?, row.as_ref().column_count() - 4);
+    match *record.name == get::<String>(row, first)? && record.wake().map(|wake| wake.0) == get(row, first + 1)? {
+        true => Ok(record),
+        false => {
+            Err(Error::Damaged(format!("the schedule {} is filed under values that are not its own", record.name)))
+        }
+    }
+}
+
+/// The columns of `runs` after the job's id.
+pub fn run(job: &Job) -> Option<(&str, i64, i64, Option<i64>)> {
+    let origin = job.origin.as_ref()?;
+    Some((&origin.schedule, origin.role as i64, job.life.stage() as i64, job.life.ended().map(|ended| ended.0)))
 }
 
 /// `Row::get` panics when the value is of another type and the column's name is damaged too.

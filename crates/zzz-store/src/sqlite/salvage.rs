@@ -8,12 +8,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rusqlite::Row;
+use zzz_core::bytes::Bytes;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{Epoch, Event, Generation, Intent, Phase, Start, Wait};
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
 use zzz_core::queue::Queue;
+use zzz_core::schedule;
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::surroundings::Surroundings;
@@ -42,6 +44,7 @@ pub struct Salvaged {
     pub without_environment: Ids,
     /// Services that have a directory, and are not in the new ledger. Some may have been removed on purpose.
     pub missing_services: Vec<Name>,
+    pub schedules: u64,
     /// Whether the latest changes, such as cancellations, may be lost.
     pub was_behind: bool,
 }
@@ -85,7 +88,7 @@ pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(&Path) -> O
         .missing_services
         .extend(home.service_folders().filter(|name| units.iter().all(|unit| !unit.lives.contains_key(name))));
     let event = Note::new("salvage", format!("a damaged ledger was set aside in {}", salvaged.set_aside.display()));
-    new.record(&Entry { at: now, jobs: None, event, decisions: Vec::new(), service: None })?;
+    new.record(&Entry::new(now, event, Vec::new()))?;
     new.commit()?;
     drop(old);
     install(draft, home)?;
@@ -131,6 +134,9 @@ impl Rescue<'_, '_, '_> {
             unit.catch_up(|name| last_start(&home.service(name)).map(|(generation, _)| Generation(generation)));
             self.unit(&unit)
         })?;
+        scan(old, "schedules", 0, rows::schedule, |record| self.schedule(record))?;
+        let text = |row: &Row<'_>| Ok((Bytes(rows::get(row, 1)?), unseal::<Bytes>(row, "")?));
+        scan(old, "texts", 0, text, |(source, text)| self.new.set_text(&source, Some(&text)))?;
         let entry = |row: &Row<'_>| Ok((rows::get::<i64>(row, 0)?, unseal::<Entry>(row, "")?));
         scan(old, "trace", 0, entry, |(number, entry)| {
             // Under their old numbers, which followers of the trace use as a cursor.
@@ -163,6 +169,18 @@ impl Rescue<'_, '_, '_> {
         }
         let is_new = self.new.first("SELECT 1 FROM units WHERE name = ?", [&*unit.name], |_| Ok(()))?.is_none();
         if is_whole && is_new { self.new.set_unit(None, Some(unit)) } else { Ok(()) }
+    }
+
+    fn schedule(&mut self, mut record: schedule::Record) -> Result<()> {
+        let mut is_whole = self.old.declaration(&record).is_ok() && self.new.schedule(&record.name)?.is_none();
+        for hash in record.objects() {
+            is_whole = is_whole && self.copy_object(hash)?;
+        }
+        if self.salvaged.was_behind {
+            record.progress.pass_over(self.now);
+        }
+        self.salvaged.schedules += u64::from(is_whole && !record.is_dormant);
+        if is_whole { self.new.set_schedule(None, Some(&record)) } else { Ok(()) }
     }
 
     fn job(&mut self, last_start: Option<(u64, u32)>, mut job: Job) -> Result<()> {
@@ -232,7 +250,7 @@ fn scan<T>(
     read: impl Fn(&Row<'_>) -> Result<T>,
     mut keep: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let columns = if table == "units" { "rowid, *" } else { "*" };
+    let columns = if matches!(table, "units" | "schedules" | "texts") { "rowid, *" } else { "*" };
     let query = format!("SELECT {columns} FROM {table} WHERE rowid > ? ORDER BY rowid");
     let Ok(mut statement) = old.connection.prepare(&query) else { return Ok(()) };
     let (mut after, mut last_read) = (0, 0);

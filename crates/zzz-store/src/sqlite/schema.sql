@@ -9,6 +9,14 @@ CREATE TABLE queues (name TEXT PRIMARY KEY, record BLOB NOT NULL, checksum INTEG
 CREATE TABLE units (name TEXT NOT NULL, record BLOB NOT NULL, checksum INTEGER NOT NULL);
 CREATE UNIQUE INDEX units_by_name ON units (name);
 
+CREATE TABLE schedules (name TEXT NOT NULL, wake INTEGER, record BLOB NOT NULL, checksum INTEGER NOT NULL);
+CREATE UNIQUE INDEX schedules_by_name ON schedules (name);
+CREATE INDEX schedules_by_wake ON schedules (wake) WHERE wake IS NOT NULL;
+
+-- What `crontab -l` gives back.
+CREATE TABLE texts (source BLOB NOT NULL, record BLOB NOT NULL, checksum INTEGER NOT NULL);
+CREATE UNIQUE INDEX texts_by_source ON texts (source);
+
 CREATE TABLE jobs (
     id INTEGER PRIMARY KEY,
     generation INTEGER NOT NULL,
@@ -24,10 +32,15 @@ CREATE TABLE jobs (
 );
 CREATE INDEX jobs_by_stage ON jobs (stage);
 CREATE INDEX jobs_ready ON jobs (queue, priority DESC) WHERE stage = 0;
-CREATE INDEX jobs_by_due ON jobs (due) WHERE due IS NOT NULL;
+CREATE INDEX jobs_by_due ON jobs (stage, due) WHERE due IS NOT NULL;
 CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended IS NOT NULL;
 CREATE INDEX jobs_by_name ON jobs (name) WHERE name IS NOT NULL;
 CREATE UNIQUE INDEX jobs_by_key ON jobs (key) WHERE key IS NOT NULL;
+
+-- The jobs that schedules have added. Their `ended` is here and not in `jobs`, as they have a history of their own.
+CREATE TABLE runs (job INTEGER PRIMARY KEY, schedule TEXT NOT NULL, role INTEGER NOT NULL, stage INTEGER NOT NULL, ended INTEGER);
+CREATE INDEX runs_by_schedule ON runs (schedule, role, stage);
+CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL;
 
 CREATE TABLE labels (label TEXT, job INTEGER, live INTEGER NOT NULL, PRIMARY KEY (label, job)) WITHOUT ROWID;
 CREATE INDEX labels_live ON labels (label) WHERE live = 1;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use zzz_core::bytes::Bytes;
 use zzz_core::object::Hash;
 use zzz_core::queue::{Queue, Tally};
 
@@ -16,6 +17,11 @@ use crate::mark::Mark;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Census {
     pub jobs: u64,
+    pub schedules: u64,
+    /// Jobs that wait for a time.
+    pub timed: u64,
+    /// Schedules that mail their output.
+    pub mailing: u64,
     pub objects: u64,
     pub commits: u64,
 }
@@ -35,13 +41,22 @@ pub fn verify(home: &Home) -> Result<Census> {
         unseal::<zzz_core::trace::Entry>(row, "an entry of the trace").map(drop)
     })?;
     session.each("SELECT * FROM receipts", (), |row| unseal::<Receipt>(row, "a receipt").map(drop))?;
+    session.each("SELECT * FROM texts", (), |row| unseal::<Bytes>(row, "a crontab").map(drop))?;
 
+    let (mut runs, mut ended_runs) = (0, 0);
     let mut census = Census { commits: mark.commits, ..Census::default() };
     let mut tallies: BTreeMap<_, Tally> = BTreeMap::new();
     let mut uses: HashMap<Hash, i64> = HashMap::new();
     session.each("SELECT * FROM jobs", (), |row| {
         let job = rows::job(row)?;
         census.jobs += 1;
+        census.timed += u64::from(job.life.time().is_some());
+        if let Some((schedule, role, stage, ended)) = rows::run(&job) {
+            let query = "SELECT 1 FROM runs WHERE job = ? AND schedule = ? AND role = ? AND stage = ? AND ended IS ?";
+            let filed = session.first(query, (rows::sql(job.id), schedule, role, stage, ended), |_| Ok(()))?;
+            filed.ok_or_else(|| Error::Damaged(format!("job {} is not filed under its schedule", job.id)))?;
+            (runs, ended_runs) = (runs + 1, ended_runs + u64::from(ended.is_some()));
+        }
         if !uses.contains_key(&job.definition) {
             session.definition(job.definition)?;
         }
@@ -51,6 +66,15 @@ pub fn verify(home: &Home) -> Result<Census> {
     })?;
     for record in session.units()? {
         session.unit(record)?.record.objects().for_each(|hash| *uses.entry(hash).or_default() += 1);
+    }
+    let filed = session.first("SELECT count(*) FROM runs", (), |row| rows::get::<i64>(row, 0))?;
+    if filed != Some(runs) || session.scheduled_history()? != ended_runs {
+        return Err(Error::Damaged("the runs of its schedules are miscounted".into()));
+    }
+    for record in session.schedules()? {
+        census.mailing += u64::from(session.declaration(&record)?.job.mail_to.is_some() && !record.is_dormant);
+        census.schedules += u64::from(!record.is_dormant);
+        record.objects().for_each(|hash| *uses.entry(hash).or_default() += 1);
     }
     for (&hash, &count) in &uses {
         session.object(hash)?;

@@ -5,12 +5,14 @@ use std::fs::File;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params, params_from_iter};
+use zzz_core::bytes::Bytes;
 use zzz_core::declaration::Source;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::name::Name;
 use zzz_core::object::{Hash, Object};
-use zzz_core::queue::{Pace, Queue, Settings};
+use zzz_core::queue::{Load, Pace, Queue, Settings};
+use zzz_core::schedule;
 use zzz_core::state::Stage;
 use zzz_core::time::Time;
 use zzz_core::trace::Entry;
@@ -120,7 +122,25 @@ impl<'a> Session<'a> {
         for label in &job.place.labels {
             self.run("DELETE FROM labels WHERE label = ? AND job = ?", (&**label, sql(job.id)))?;
         }
+        if job.origin.is_some() {
+            self.run("DELETE FROM runs WHERE job = ?", [sql(job.id)])?;
+            self.head()?.scheduled_history -= u64::from(job.life.stage().has_ended());
+        }
         self.account(job, -1)
+    }
+
+    fn file_run(&mut self, job: &Job, had_ended: bool) -> Result<()> {
+        let Some((schedule, role, stage, ended)) = rows::run(job) else { return Ok(()) };
+        self.run("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", (sql(job.id), schedule, role, stage, ended))?;
+        let history = &mut self.head()?.scheduled_history;
+        *history = *history + u64::from(ended.is_some()) - u64::from(had_ended);
+        Ok(())
+    }
+
+    fn exchange_uses(&mut self, old: impl Iterator<Item = Hash>, new: impl Iterator<Item = Hash>) {
+        for (hash, change) in old.map(|hash| (hash, -1)).chain(new.map(|hash| (hash, 1))) {
+            self.objects.entry(hash).or_default().more_uses += change;
+        }
     }
 
     fn store_object(&self, hash: Hash, Pending { more_uses, object }: &Pending) -> Result<()> {
@@ -173,6 +193,7 @@ impl Transaction for Session<'_> {
         for label in &job.place.labels {
             self.run("INSERT INTO labels VALUES (?, ?, ?)", (&**label, sql(job.id), !job.life.stage().has_ended()))?;
         }
+        self.file_run(job, false)?;
         self.account(job, 1)
     }
 
@@ -191,6 +212,7 @@ impl Transaction for Session<'_> {
                 (!stage.has_ended(), &**label, sql(job.id)),
             )?;
         }
+        self.file_run(job, was.stage.has_ended())?;
         let tally = &mut self.queue(&job.place.queue)?.tally;
         tally.add(was.stage, -1);
         tally.add(stage, 1);
@@ -211,8 +233,8 @@ impl Transaction for Session<'_> {
         self.set_needs(job.id, &[])
     }
 
-    fn claim(&mut self, limit: u64) -> Result<Vec<Job>> {
-        let startable = self.all_queues()?.values().filter(|queue| queue.startable() > 0);
+    fn claim(&mut self, limit: u64, load: Load) -> Result<Vec<Job>> {
+        let startable = self.all_queues()?.values().filter(|queue| queue.startable() > 0 && !queue.is_held_by(load));
         let startable: Vec<_> = startable.map(|queue| (queue.name.clone(), queue.startable())).collect();
         let mut claimed = Vec::new();
         for (queue, count) in startable {
@@ -249,11 +271,7 @@ impl Transaction for Session<'_> {
     }
 
     fn set_unit(&mut self, was: Option<&Record>, is: Option<&Record>) -> Result<()> {
-        for (unit, change) in [(was, -1), (is, 1)] {
-            unit.into_iter()
-                .flat_map(Record::objects)
-                .for_each(|hash| self.objects.entry(hash).or_default().more_uses += change);
-        }
+        self.exchange_uses(was.into_iter().flat_map(Record::objects), is.into_iter().flat_map(Record::objects));
         if let Some(unit) = is {
             let (record, checksum) = seal(unit)?;
             let statement =
@@ -263,6 +281,25 @@ impl Transaction for Session<'_> {
             self.run("DELETE FROM units WHERE name = ?", [&*unit.name])?;
         }
         Ok(())
+    }
+
+    fn set_schedule(&mut self, was: Option<&schedule::Record>, is: Option<&schedule::Record>) -> Result<()> {
+        self.exchange_uses(was.into_iter().flat_map(|it| it.objects()), is.into_iter().flat_map(|it| it.objects()));
+        if let Some(schedule) = is {
+            let (record, checksum) = seal(schedule)?;
+            let statement = "INSERT INTO schedules VALUES (?1, ?2, ?3, ?4)
+                ON CONFLICT DO UPDATE SET wake = ?2, record = ?3, checksum = ?4";
+            self.run(statement, (&*schedule.name, schedule.wake().map(|wake| wake.0), record, checksum))?;
+        } else if let Some(schedule) = was {
+            self.run("DELETE FROM schedules WHERE name = ?", [&*schedule.name])?;
+        }
+        Ok(())
+    }
+
+    fn set_text(&mut self, source: &Bytes, text: Option<&Bytes>) -> Result<()> {
+        self.run("DELETE FROM texts WHERE source = ?", [&source.0])?;
+        let Some((record, checksum)) = text.map(seal).transpose()? else { return Ok(()) };
+        self.run("INSERT INTO texts VALUES (?, ?, ?)", (&source.0, record, checksum)).map(drop)
     }
 
     fn pace(&mut self, queue: &Name) -> Result<&mut Pace> {

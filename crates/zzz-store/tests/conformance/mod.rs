@@ -8,13 +8,14 @@ use zzz_core::language::{Wanted, read};
 use zzz_core::life::{Epoch, Event, Life, Phase, Wait};
 use zzz_core::name::Name;
 use zzz_core::object::Object;
-use zzz_core::queue::{Queue, Settings};
+use zzz_core::queue::{Load, Queue, Settings};
+use zzz_core::schedule::{Facts, Origin, Progress, Record, Role};
 use zzz_core::selection::{Filter, Selection};
 use zzz_core::state::Stage;
 use zzz_core::time::{Now, Steady, Time};
 use zzz_core::trace::{Entry, Note};
 use zzz_service::{File, Plan, Services, Turn};
-use zzz_store::ledger::{ClockReading, Error, Ledger, Order, Receipt, Result, Snapshot, Transaction, Version};
+use zzz_store::ledger::{ClockReading, Error, History, Ledger, Order, Receipt, Result, Snapshot, Transaction, Version};
 
 /// A place where a ledger can be opened, dropped, and opened again.
 pub trait Fixture: Default {
@@ -33,6 +34,9 @@ macro_rules! suite {
             tallies_and_indexes_follow_every_change
             objects_are_stored_once_and_go_with_their_last_user
             units_are_kept_with_their_objects
+            schedules_wake_in_order_and_keep_their_objects
+            the_jobs_of_schedules_have_a_history_of_their_own
+            a_time_or_the_load_holds_a_job_back
             needs_are_kept_until_they_are_met
             the_trace_is_ordered_and_trimmed
             receipts_are_kept_by_age_and_by_number
@@ -52,7 +56,7 @@ pub fn add(ledger: &mut dyn Transaction, options: &str) -> Result<JobId> {
     let source = format!("(run \"some-program\" {options})");
     let definition = zzz_core::language::parse(source.as_bytes(), "/".as_ref()).expect(options).remove(0);
     let surroundings = ledger.keep(&Object::new(b"22\x001024\x00".to_vec()))?;
-    let (job, shared) = Job::new(ledger.allot(1)?.first, definition, surroundings, Time(1), Life::new(None));
+    let (job, shared) = Job::new(ledger.allot(1)?.first, definition, surroundings, Time(1), Life::new(Wait::Slot));
     ledger.keep(&shared)?;
     ledger.insert(&job).map(|()| job.id)
 }
@@ -96,7 +100,7 @@ pub fn a_commit_lasts_and_a_rollback_leaves_nothing(fixture: &impl Fixture) -> R
     })?;
     let mut abandoned = ledger.write()?;
     add(&mut *abandoned, r#":key "other""#)?;
-    abandoned.set_queue(&name("extra"), Settings { slots: 1, paused: false })?;
+    abandoned.set_queue(&name("extra"), Settings::with_slots(1))?;
     assert_eq!((everything(&*abandoned)?, abandoned.queues()?.len()), (vec![1, 2], 4));
     drop(abandoned);
     drop(ledger);
@@ -151,11 +155,11 @@ pub fn claims_follow_priority_age_slots_and_pauses(fixture: &impl Fixture) -> Re
     let mut ledger = fixture.open();
     let ledger = &mut *ledger;
     let set = |ledger: &mut dyn Ledger, slots, paused| {
-        commit(ledger, |l| l.set_queue(&name("q"), Settings { slots, paused }))
+        commit(ledger, |l| l.set_queue(&name("q"), Settings { slots, paused, max_load: None }))
     };
     let claim = |ledger: &mut dyn Ledger, limit| {
         commit(ledger, |ledger| {
-            let ids: Vec<_> = ledger.claim(limit)?.into_iter().map(|job| job.id).collect();
+            let ids: Vec<_> = ledger.claim(limit, Load(0))?.into_iter().map(|job| job.id).collect();
             ids.iter().try_for_each(|&id| tell(ledger, id, Event::Claimed(Epoch::default()), 0))?;
             Ok(numbers(ids))
         })
@@ -187,7 +191,8 @@ pub fn selections_find_and_count(fixture: &impl Fixture) -> Result<()> {
     let check = |jobs: &[&str], label: &str, queue: &str, state: &str, expected: &[u64]| {
         let jobs = jobs.iter().flat_map(|job| job.parse()).collect();
         let states = state.parse().into_iter().collect();
-        let filter = Selection { jobs, label: label.parse().ok(), queue: queue.parse().ok(), states }.ids_only();
+        let filter =
+            Selection { jobs, label: label.parse().ok(), queue: queue.parse().ok(), schedule: None, states }.ids_only();
         let find = |order, limit| ledger.find(&filter, order, limit).map(|ids| numbers(ids.iter()));
         assert_eq!(find(Order::OldestFirst, u64::MAX)?, expected);
         assert_eq!(find(Order::NewestFirst, 2)?, expected.iter().rev().take(2).copied().collect::<Vec<_>>());
@@ -219,7 +224,13 @@ pub fn tallies_and_indexes_follow_every_change(fixture: &impl Fixture) -> Result
         let life = Life { phase: Phase::Waiting { wait: Wait::Backoff(Steady(7)), paused: false }, ..old.life.clone() };
         ledger.replace(
             &old,
-            &Job { place: Place { queue: name("timed"), ..old.place.clone() }, life, command: None, ..old },
+            &Job {
+                place: Place { queue: name("timed"), ..old.place.clone() },
+                life,
+                command: None,
+                origin: None,
+                ..old
+            },
         )
     })?;
     let is_live = |ledger: &dyn Snapshot, label: &str| ledger.is_label_live(&label.parse().expect(label));
@@ -229,7 +240,9 @@ pub fn tallies_and_indexes_follow_every_change(fixture: &impl Fixture) -> Result
         .into_iter()
         .for_each(|queue| assert_eq!(queue.tally, counted.remove(&queue.name).unwrap_or_default()));
     assert_eq!(view.delayed(9)?, [(Steady(7), JobId(5))]);
-    let ended = |order, from| view.ended(order, from, 2).map(|jobs| numbers(jobs.into_iter().map(|(_, id)| id)));
+    let ended = |order, from| {
+        view.ended(History::Added, order, from, 2).map(|jobs| numbers(jobs.into_iter().map(|(_, id)| id)))
+    };
     assert_eq!(ended(Order::OldestFirst, None)?, [3, 4]);
     assert_eq!(ended(Order::OldestFirst, Some((Time(20), JobId(3))))?, [4, 1]);
     assert_eq!(ended(Order::NewestFirst, Some((Time(40), JobId(6))))?, [1, 4]);
@@ -310,6 +323,7 @@ pub fn the_trace_is_ordered_and_trimmed(fixture: &impl Fixture) -> Result<()> {
     let mut ledger = ledger.write()?;
     let entry = |jobs: &str| Entry {
         service: None,
+        schedule: None,
         at: Time(1),
         jobs: jobs.parse::<IdRange>().ok(),
         event: Note::new("k", "t"),
@@ -359,5 +373,98 @@ pub fn removed_jobs_are_listed_until_they_are_purged(fixture: &impl Fixture) -> 
     assert_eq!(numbers(purges.iter()), [2], "only a job that was claimed can have a directory");
     commit(&mut *ledger, |ledger| ledger.purged(&purges))?;
     assert!(ledger.read()?.purges(9)?.is_empty());
+    Ok(())
+}
+
+pub fn schedules_wake_in_order_and_keep_their_objects(fixture: &impl Fixture) -> Result<()> {
+    let source = br#"(every "a" "2h" (run "x")) (every "b" "1h" (run "x")) (every "c" "@reboot" (run "x"))"#;
+    let (mut ledger, mut records) = (fixture.open(), Vec::new());
+    commit(&mut *ledger, |ledger| {
+        for declared in read(source, "/".as_ref(), Wanted::Declarations).expect("it reads").declarations {
+            let (schedule, zone) = (declared.schedule().expect("it is one"), &jiff::tz::TimeZone::UTC);
+            let facts = Facts { schedule, zone, now: Time(0), boot: "", live: &[], are_over: false };
+            let (mut progress, declaration) =
+                (Progress::new(&facts, 0, true), ledger.keep(&declared.to_object("/".as_ref()))?);
+            progress.step(&facts, zzz_core::schedule::Event::Tick);
+            let name = schedule.name.clone();
+            records.push(Record {
+                name,
+                source: None,
+                declaration,
+                surroundings: None,
+                machine_zone: None,
+                is_dormant: false,
+                progress,
+            });
+            ledger.set_schedule(None, records.last())?;
+        }
+        ledger.set_text(&"tab".into(), Some(&"text".into()))
+    })?;
+    drop(ledger);
+    let mut ledger = fixture.open();
+    let view = ledger.read()?;
+    assert_eq!((view.schedules()?, view.next_schedule()?), (records.clone(), Some(records[1].clone())));
+    assert_eq!(
+        (view.declaration(&records[0])?.expression, view.text(&"tab".into())?),
+        ("2h".into(), Some("text".into()))
+    );
+    drop(view);
+
+    commit(&mut *ledger, |ledger| {
+        ledger.set_schedule(Some(&records[1]), Some(&Record { is_dormant: true, ..records[1].clone() }))?;
+        assert_eq!(ledger.next_schedule()?.as_ref(), Some(&records[0]));
+        ledger.set_schedule(Some(&records[0]), None).and_then(|()| ledger.set_text(&"tab".into(), None))
+    })?;
+    let view = ledger.read()?;
+    assert_eq!((view.next_schedule()?, view.schedule(&name("a"))?, view.text(&"tab".into())?), (None, None, None));
+    assert!(view.object(records[0].declaration).is_err() && view.object(records[1].declaration).is_ok());
+    Ok(())
+}
+
+pub fn the_jobs_of_schedules_have_a_history_of_their_own(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    add_all(&mut *ledger, &["", r#":label "l""#, "", "", "", ":after 2"])?;
+    let mut ledger = ledger.write()?;
+    for (id, role) in [(2, Role::Run), (3, Role::Run), (4, Role::Run), (5, Role::Follower)] {
+        let origin = Some(Origin { schedule: name("s"), time: Time(0), role });
+        ledger.replace(&ledger.listed_job(JobId(id))?, &Job { origin, ..ledger.listed_job(JobId(id))? })?;
+    }
+    ledger.set_needs(JobId(6), &[JobId(2)])?;
+    [1, 2, 3, 5].into_iter().try_for_each(|id| tell(&mut *ledger, JobId(id), Event::Cancel, 9))?;
+    let ended = |history| {
+        ledger.ended(history, Order::OldestFirst, None, 9).map(|all| numbers(all.into_iter().map(|(_, id)| id)))
+    };
+    assert_eq!((ended(History::Added)?, ended(History::Scheduled)?), (vec![1], vec![2, 3, 5]));
+    assert_eq!((ledger.scheduled_history()?, ledger.live_runs(&name("s"))?), (3, vec![JobId(4)]));
+    assert_eq!(ledger.older_runs(&name("s"), Role::Run, Stage::Cancelled, 1, 9)?, [JobId(2)]);
+    assert_eq!(ledger.lost_need(JobId(6))?, Some(JobId(2)));
+    for (label, expected) in [(None, "2-4"), ("l".parse().ok(), "2")] {
+        let filter = Filter { schedule: Some(name("s")), label, ..Filter::at(&Stage::ALL) };
+        assert_eq!(ledger.find(&filter, Order::OldestFirst, 9)?.to_string(), expected);
+        assert_eq!(
+            ledger.count(&filter)?[&name("default")].of(&[Stage::Cancelled]),
+            if expected == "2" { 1 } else { 2 }
+        );
+    }
+    tell(&mut *ledger, JobId(2), Event::Retry { needs: None }, 9)?;
+    ledger.remove(&ledger.listed_job(JobId(3))?)?;
+    assert_eq!((ledger.scheduled_history()?, numbers(ledger.live_runs(&name("s"))?)), (1, vec![2, 4]));
+    Ok(())
+}
+
+pub fn a_time_or_the_load_holds_a_job_back(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    add_all(&mut *ledger, &["", "", "", ""])?;
+    let mut ledger = ledger.write()?;
+    for (id, wait) in [(1, Wait::Time(Time(9))), (2, Wait::Time(Time(3))), (3, Wait::Backoff(Steady(5)))] {
+        ledger
+            .replace(&ledger.listed_job(JobId(id))?, &Job { life: Life::new(wait), ..ledger.listed_job(JobId(id))? })?;
+    }
+    assert_eq!(
+        (ledger.timed(9)?, ledger.delayed(9)?),
+        (vec![(Time(3), JobId(2)), (Time(9), JobId(1))], vec![(Steady(5), JobId(3))])
+    );
+    ledger.set_queue(&name("default"), Settings { max_load: Some(Load(150)), ..Settings::with_slots(9) })?;
+    assert_eq!((ledger.claim(9, Load(150))?.len(), ledger.claim(9, Load(149))?.len()), (0, 1));
     Ok(())
 }

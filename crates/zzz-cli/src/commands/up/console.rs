@@ -1,4 +1,4 @@
-//! What `zzz up` prints: the services' logs as they grow, and its own remarks among them.
+//! What `zzz up` prints: the logs of services and of scheduled runs as they grow, and its own remarks among them.
 
 use std::collections::HashMap;
 use std::io::{self, Read};
@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
+use zzz_core::id::JobId;
 use zzz_core::name::Name;
 use zzz_process::output::{Reader, Stream};
 use zzz_store::home::Home;
@@ -37,18 +38,25 @@ pub struct Console {
     done: mpsc::Receiver<()>,
 }
 
+pub enum News {
+    Remark(Line),
+    /// A job of this schedule.
+    RunStarted(Name, JobId),
+    RunEnded(Name, JobId),
+}
+
 #[derive(Clone)]
-pub struct Voice(mpsc::SyncSender<Line>, Arc<Shared>);
+pub struct Voice(mpsc::SyncSender<News>, Arc<Shared>);
 
 impl Voice {
     /// It never waits, and is lost if the reader has stalled for long.
     pub fn say(&self, text: String) {
-        let _ = self.0.try_send(Line::remark(zzz_daemon::wall(), text));
+        let _ = self.0.try_send(News::Remark(Line::remark(zzz_daemon::wall(), text)));
         self.1.bell.ring();
     }
 
-    pub fn tell(&self, line: Line) {
-        let _ = self.0.send(line);
+    pub fn tell(&self, news: News) {
+        let _ = self.0.send(news);
         self.1.bell.ring();
     }
 }
@@ -98,7 +106,7 @@ struct Printer {
     weave: Weave,
     watches: Option<OwnedFd>,
     watched: HashMap<i32, Name>,
-    remarks: mpsc::Receiver<Line>,
+    remarks: mpsc::Receiver<News>,
     rung: UnixStream,
     shared: Arc<Shared>,
 }
@@ -111,7 +119,9 @@ impl Printer {
             let (is_last, remarks) =
                 (self.shared.is_ending.load(Relaxed), self.remarks.try_iter().take(256).collect::<Vec<_>>());
             let has_more = remarks.len() == 256;
+            let remarks = remarks.into_iter().filter_map(|news| self.hear(news)).collect();
             self.look(is_last);
+            self.weave.look_at_runs();
             let patience = match (is_last, self.is_raw) {
                 (true, _) => Duration::ZERO,
                 (false, true) => Duration::MAX,
@@ -127,8 +137,18 @@ impl Printer {
         }
     }
 
+    fn hear(&mut self, news: News) -> Option<Line> {
+        match news {
+            News::Remark(line) => return Some(line),
+            News::RunStarted(schedule, job) => self.weave.add_run(schedule, job, Reader::new(&self.home.job(job))),
+            News::RunEnded(schedule, job) => self.weave.end_run(schedule, job),
+        }
+        None
+    }
+
     fn wait(&self) {
         let patience = match self.watches {
+            _ if self.weave.has_runs() => Some(BLIND_PAUSE),
             None => Some(BLIND_PAUSE),
             Some(_) => (!self.is_raw && self.weave.has_begun_line()).then_some(LINE_PATIENCE),
         };

@@ -59,7 +59,7 @@ fn claim(home: &Home) -> Result<Result<Lock, &'static str>, home::Error> {
     match patiently(|| home.try_lock())? {
         None => return Ok(Err(HELD)),
         Some(lock) if zzz_daemon::has_work_of_its_own(home, &lock) => {
-            return Ok(Err("has services or running jobs of its own"));
+            return Ok(Err("has declarations or running jobs of its own"));
         }
         Some(_) => {}
     }

@@ -16,9 +16,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rustix::process::Signal;
-use zzz_api::request::{Apply, DeclarationFile, Session, Trace, Wait};
+use zzz_api::request::{Apply, Session, Trace, Wait};
 use zzz_api::{Client, Starter};
-use zzz_core::bytes::Bytes;
 use zzz_core::name::Tag;
 use zzz_core::queue::Queue;
 use zzz_core::selection::Selection;
@@ -29,9 +28,10 @@ use zzz_process::sys::Signals;
 use zzz_store::home::{ConfigFile, Home};
 
 use super::{add, apply, trace};
-use crate::declarations::{self, Format};
+use crate::declarations::{self, Gathered};
+use crate::format::Format;
 use crate::weave::Line;
-use console::{Console, Voice};
+use console::{Console, News, Voice};
 use lodging::Lodging;
 use parent::{End, Ender, Parent, STOPS};
 
@@ -41,7 +41,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files of declarations, supervisord files or Procfiles
+    /// Files of declarations, crontabs, supervisord files, Procfiles, or folders of them
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
@@ -63,13 +63,15 @@ impl Args {
         )?;
         let config = ConfigFile::locate();
         zzz_daemon::read_config(config.as_ref())?;
-        let (files, contents): (Vec<_>, Vec<_>) =
-            declarations::to_apply(&self.files, self.format, Purpose::Up)?.into_iter().unzip();
-        let tops = contents.iter().flat_map(|contents| &contents.declarations).filter_map(|it| it.top());
+        // A file stays the same one when a link on its path has come to lead elsewhere.
+        let paths = declarations::with_owners(&self.files);
+        let mut gathered = declarations::gather(&paths, self.format, Purpose::Up)?;
+        let declared = std::mem::take(&mut gathered.declarations);
+        let tops = declared.iter().filter_map(|it| it.top());
         let names = tops.flat_map(|top| top.child.with_descendants()).flat_map(|child| child.names());
-        let width = names.map(|name| name.chars().count()).max().unwrap_or(0);
-        let is_empty = contents.iter().all(|contents| contents.declarations.is_empty());
-        drop(contents);
+        let names = names.chain(declared.iter().filter_map(|it| Some(it.schedule()?.name.clone())));
+        let (width, is_empty) = (names.map(|name| name.chars().count()).max().unwrap_or(0), declared.is_empty());
+        drop(declared);
 
         let lodging = Lodging::find()?;
         let session: Tag = zzz_store::durable::unique_name()?.parse().map_err(anyhow::Error::msg)?;
@@ -80,7 +82,8 @@ impl Args {
         let (ender, ends) = Ender::new()?;
         let (reload, reloads) = mpsc::sync_channel(1);
         let errands = Errands { home: lodging.home.clone(), session: session.clone(), voice: console.voice(), ender };
-        thread::Builder::new().spawn(move || errands.run(&self, files, &reloads))?;
+        let read_again = move || declarations::gather(&paths, self.format, Purpose::Up);
+        thread::Builder::new().spawn(move || errands.run(gathered, read_again, &reloads))?;
 
         let parent = Parent { home: &lodging.home, session, signals: &signals, ends, reload, voice: console.voice() };
         let status = parent.run();
@@ -103,48 +106,53 @@ impl Errands {
         Client::new(self.home.socket(), LeftToParent)
     }
 
-    fn run(self, args: &Args, files: Vec<DeclarationFile>, reloads: &mpsc::Receiver<()>) {
-        // A file stays the same one when a link on its path has come to lead elsewhere.
-        let names: Vec<_> = files.iter().map(|file| file.name.clone()).collect();
-        let as_before =
-            |((file, _), name): ((DeclarationFile, _), &Bytes)| DeclarationFile { name: name.clone(), ..file };
+    fn run(self, first: Gathered, read_again: impl Fn() -> Result<Gathered>, reloads: &mpsc::Receiver<()>) {
         let begin = || {
             let after =
                 persist(|| self.client().trace(Trace { limit: Some(1), ..Trace::default() })).pop().map(|it| it.number);
             let (narrator, judge) = (self.clone(), self.clone());
             thread::Builder::new().spawn(move || narrator.narrate(after.unwrap_or(0)))?;
             thread::Builder::new().spawn(move || judge.await_verdict())?;
-            self.apply(files)
+            self.apply(first)
         };
         if let Err(error) = begin() {
             return self.ender.end(End { status: 1, why: format!("{error:#}") });
         }
         zzz_process::sys::release_memory();
         for () in reloads {
-            let files = declarations::to_apply(&args.files, args.format, Purpose::Up);
-            self.voice.say(
-                match files.and_then(|files| self.apply(files.into_iter().zip(&names).map(as_before).collect())) {
-                    Ok(changes) if changes.is_empty() => "reloaded: nothing to change".into(),
-                    Ok(changes) => format!("reloaded: {}", changes.join(", ")),
-                    Err(error) => format!("not reloaded: {error:#}"),
-                },
-            );
+            self.voice.say(match read_again().and_then(|gathered| self.apply(gathered)) {
+                Ok(changes) if changes.is_empty() => "reloaded: nothing to change".into(),
+                Ok(changes) => format!("reloaded: {}", changes.join(", ")),
+                Err(error) => format!("not reloaded: {error:#}"),
+            });
         }
     }
 
-    fn apply(&self, files: Vec<DeclarationFile>) -> Result<Vec<String>> {
+    fn apply(&self, Gathered { files, folders, .. }: Gathered) -> Result<Vec<String>> {
         let up = Some(Session { session: self.session.clone(), surroundings: add::surroundings() });
-        let changes = self.client().apply(&Apply { files, dry_run: false, up })?.changes;
+        let changes = self.client().apply(&Apply { files, folders, dry_run: false, up })?.changes;
         Ok(changes.iter().map(|change| ::console::strip_ansi_codes(&apply::describe(change)).into_owned()).collect())
     }
 
-    /// Says what is decided about each service.
+    /// Says what is decided about each service and schedule.
     fn narrate(self, mut after: u64) {
         loop {
             for entry in persist(|| self.client().trace(Trace { after: Some(after), wait: true, ..Trace::default() })) {
                 after = entry.number;
-                if entry.service.is_some() {
-                    self.voice.tell(Line::remark(Time(entry.time.as_microsecond()), trace::story(&entry, |text| text)));
+                let decided = |kind: fn(&str) -> bool| entry.decisions.iter().any(|it| kind(&it.decision));
+                match (entry.schedule.clone(), entry.job) {
+                    (Some(schedule), Some(job)) if decided(|kind| kind == "start") => {
+                        self.voice.tell(News::RunStarted(schedule, job));
+                    }
+                    (Some(schedule), Some(job)) if decided(|kind| kind.parse().is_ok_and(State::has_ended)) => {
+                        self.voice.tell(News::RunEnded(schedule, job));
+                    }
+                    _ => {}
+                }
+                let is_routine = entry.job.is_some() && matches!(entry.event.as_str(), "added" | "claimed");
+                if entry.service.is_some() || entry.schedule.is_some() && !is_routine {
+                    let (time, story) = (Time(entry.time.as_microsecond()), trace::story(&entry, |text| text));
+                    self.voice.tell(News::Remark(Line::remark(time, story)));
                 }
             }
         }

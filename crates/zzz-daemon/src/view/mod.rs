@@ -1,8 +1,11 @@
 //! From what the ledger holds to what a client is shown.
 
+pub mod schedules;
+
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use tokio::sync::watch;
 use zzz_api::reply::{self, Counts, Times, TraceDecision, TraceEntry, WaitingFor};
 use zzz_api::{Fault, FaultKind};
@@ -14,6 +17,7 @@ use zzz_core::job::Job;
 use zzz_core::life::{End, Phase, Wait};
 use zzz_core::name::Name;
 use zzz_core::queue::Queue;
+use zzz_core::schedule::Role;
 use zzz_core::selection::{Filter, Selection, Target};
 use zzz_core::state::Stage;
 use zzz_core::time::Now;
@@ -22,6 +26,7 @@ use zzz_core::words::probably_meant;
 use zzz_store::home::Home;
 use zzz_store::ledger::{Order, Snapshot};
 
+use crate::almanac;
 use crate::attempts::{Handle, Live, Subject};
 use crate::error::Result;
 use crate::objects::Objects;
@@ -39,9 +44,19 @@ pub fn resolve(ledger: &dyn Snapshot, selection: &Selection) -> Result<Resolved>
     if let Some(name) = &selection.queue {
         queue(ledger, name)?;
     }
+    if let Some(name) = &selection.schedule {
+        let runs = Filter { schedule: Some(name.clone()), ..Filter::at(&Stage::ALL) };
+        if ledger.find(&runs, Order::OldestFirst, 1)?.is_empty() {
+            schedules::find(ledger, name)?;
+        }
+    }
     let mut ranges = Vec::new();
     for target in &selection.jobs {
         let (range, missing) = match target {
+            Target::Name(name) if ledger.newest_named(name)?.is_none() && schedules::find(ledger, name).is_ok() => {
+                let message = format!("the schedule {name} has no run on record; `zzz why {name}` says when it is due");
+                return Err(FaultKind::NotFound.with(message).into());
+            }
             Target::Name(name) => (ledger.newest_named(name)?.map(IdRange::from), "job named"),
             Target::Ids(range) => {
                 let within = Filter { ranges: vec![*range], ..Filter::at(&Stage::ALL) };
@@ -75,6 +90,7 @@ pub fn show_queue(queue: Queue) -> reply::Queue {
     reply::Queue {
         slots: queue.settings.slots,
         paused: queue.settings.paused,
+        max_load: queue.settings.max_load,
         counts: Counts::by(|state| queue.tally.in_state(state)),
         seconds_left: queue.time_left().map(|left| left.as_secs_f64()),
         name: queue.name,
@@ -90,6 +106,7 @@ pub fn show_entry((number, entry): (u64, Entry)) -> TraceEntry {
         job: entry.jobs.map(|jobs| jobs.first),
         last_job: entry.jobs.filter(|jobs| jobs.single().is_none()).map(|jobs| jobs.last),
         service: entry.service,
+        schedule: entry.schedule,
         event: entry.event.kind.into(),
         detail: entry.event.text.into(),
         decisions: decisions.collect(),
@@ -126,7 +143,8 @@ impl Viewer {
 
     fn job(&self, job: Job, shared: &Definition, why: Option<String>) -> reply::Job {
         let argv = job.command(shared).argv();
-        let Job { id, place, life, .. } = job;
+        let Job { id, place, life, origin, .. } = job;
+        let run = origin.filter(|origin| origin.role == Role::Run);
         let is_running = matches!(life.phase, Phase::Running { .. });
         let last = life.history.last().filter(|_| !is_running);
         let (exit_code, signal) = exit_fields(last);
@@ -138,6 +156,7 @@ impl Viewer {
             Phase::Waiting { wait: Wait::Slot, .. } => Some(WaitingFor::Slot),
             Phase::Waiting { wait: Wait::Job(_), .. } => Some(WaitingFor::Dependency),
             Phase::Waiting { wait: Wait::Backoff(_), .. } => Some(WaitingFor::Backoff),
+            Phase::Waiting { wait: Wait::Time(_), .. } => Some(WaitingFor::Time),
             Phase::Running { .. } | Phase::Ended { .. } => None,
         };
         reply::Job {
@@ -153,6 +172,7 @@ impl Viewer {
             key: place.key,
             after: shared.dependency_ids().collect(),
             cause: job.cause.map(|(id, _)| id),
+            schedule: run.as_ref().map(|run| run.schedule.clone()),
             options: shared.settings().map(|(name, value)| (name.replace('-', "_"), value)).collect(),
             attempts: life.attempts,
             exit_code,
@@ -169,7 +189,8 @@ impl Viewer {
                 added: job.added.into(),
                 started: started.map(Timestamp::from),
                 ended: life.ended().map(Timestamp::from),
-                due: life.due().map(|due| self.now.wall_at(due).into()),
+                scheduled: run.map(|run| run.time.into()),
+                due: life.due().map(|due| self.now.wall_at(due)).or(life.time()).map(Timestamp::from),
             },
             history: life.history.iter().map(show_attempt).collect(),
             why,
@@ -191,7 +212,14 @@ impl Viewer {
         };
         let dependency = needed.map(|id| ledger.job(id).map(|job| (id, job))).transpose()?;
         let (hold, now) = (self.hold.as_deref(), self.now);
-        Ok(explain::why(&Facts { job, definition, queue: &queue, holders, ahead, dependency, hold, now }))
+        let load = queue.settings.max_load.map(|_| almanac::load()).unwrap_or_default();
+        let zone = &match job.life.time() {
+            Some(_) => {
+                almanac::captured_zone(&ledger.inheritance(job.surroundings)?).unwrap_or_else(almanac::machine_zone)
+            }
+            None => TimeZone::UTC,
+        };
+        Ok(explain::why(&Facts { job, definition, queue: &queue, holders, ahead, dependency, hold, load, now, zone }))
     }
 }
 

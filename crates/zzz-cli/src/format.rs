@@ -1,0 +1,74 @@
+//! Telling which format a file of declarations is in.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use zzz_process::account::Account;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// zzz's own job language
+    Sexp,
+    Supervisord,
+    Procfile,
+    /// A user's crontab
+    Crontab,
+    /// With a user on each line, as in /etc/crontab and /etc/cron.d
+    SystemCrontab,
+    Anacrontab,
+}
+
+/// What is known of a file's format before it is looked at.
+#[derive(Clone, Copy)]
+pub enum Hint {
+    Given(Format),
+    /// It was found in a folder, where a crontab is taken for a system one.
+    InFolder,
+    None,
+}
+
+impl Hint {
+    pub fn of(format: Option<Format>, is_in_folder: bool) -> Self {
+        format.map_or(if is_in_folder { Self::InFolder } else { Self::None }, Self::Given)
+    }
+
+    /// By its name, unless it starts as only one of them can.
+    pub fn format(self, path: &Path, text: &[u8]) -> Result<Format> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let says = |word| name.split(['.', '-', '_']).any(|part| part == word);
+        let folder = std::path::absolute(path).unwrap_or_default().with_file_name("");
+        let is_system = matches!(self, Self::InFolder)
+            || folder.ends_with("cron.d")
+            || folder.ends_with("etc") && name == "crontab";
+        Ok(match (self, first_mark(text)) {
+            (Self::Given(format), _) => format,
+            _ if name.ends_with(".sexp") => Format::Sexp,
+            (_, Some(b'(')) => Format::Sexp,
+            (_, Some(b'[')) => Format::Supervisord,
+            _ if says("procfile") => Format::Procfile,
+            _ if says("anacrontab") => Format::Anacrontab,
+            _ if name.ends_with(".conf") || name.ends_with(".ini") => Format::Supervisord,
+            _ if is_system => Format::SystemCrontab,
+            _ => match zzz_import::first_word_of_crontab(text) {
+                // Users have the names of programs too: backup, sync, mail.
+                Some(word)
+                    if word == "root" || !says("crontab") && !word.is_empty() && Account::find(&word).is_ok() =>
+                {
+                    bail!(
+                        "{}: {word} may be a user or a command; say --format system-crontab or --format crontab",
+                        path.display()
+                    )
+                }
+                Some(_) => Format::Crontab,
+                None if says("crontab") || says("cron") => Format::Crontab,
+                None => Format::Sexp,
+            },
+        })
+    }
+}
+
+/// The first byte that is in no comment.
+pub fn first_mark(text: &[u8]) -> Option<u8> {
+    let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split(|&byte| byte == b'\n');
+    lines.filter_map(|line| line.trim_ascii_start().first().copied()).find(|first| !b";#".contains(first))
+}

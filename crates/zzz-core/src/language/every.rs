@@ -1,0 +1,72 @@
+//! The `every` form: a name, its times, a job, and its policies.
+
+use std::time::Duration;
+
+use zzz_calendar::When;
+
+use super::Problem;
+use super::declare::Options;
+use super::form::{Form, parsed, parsed_by, word};
+use super::job::{JobReader, check_size};
+use super::options::{OPTIONS, positive_duration};
+use crate::schedule::Schedule;
+
+pub const SCHEDULE_OPTIONS: [&str; 6] = ["tz", "catch-up", "overlap", "jitter", "expect-success", "on-overdue"];
+/// The options of a job that mean nothing for one that is run again and again.
+pub const NOT_FOR_SCHEDULES: [&str; 4] = ["name", "at", "after", "key"];
+
+/// A job's options may stand on the schedule or on its job.
+pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_>) -> Option<Schedule> {
+    let [name, expression, job_form] = form.arguments[..] else {
+        let expected =
+            r#"expected a name, its times and one job, as in (every "nightly" "30 2 * * *" (run "./report"))"#;
+        reader.problems.add(Problem::at(form.head, expected));
+        return None;
+    };
+    let (name, when) = (reader.problems.note(parsed(name)), reader.problems.note(parsed::<When>(expression)));
+    let zone = options.take("tz", reader, |value, _| parsed_by(value, zzz_calendar::zone));
+    let catch_up = options.take("catch-up", reader, |value, _| parsed(value)).unwrap_or_default();
+    let overlap = options.take("overlap", reader, |value, _| parsed(value)).unwrap_or_default();
+    let jitter = options.take("jitter", reader, |value, _| match when {
+        Some(When::Boot) => Err(Problem::at(value, "`@reboot` has no time to be spread around")),
+        _ => positive_duration(value),
+    });
+    let expect_success = options.take("expect-success", reader, |value, _| Ok(positive_duration(value)));
+    let on_overdue = options.take("on-overdue", reader, |value, reader| match expect_success {
+        None => Err(Problem::at(value, "it needs `:expect-success`, to say when that is")),
+        Some(_) => reader.handler(value).inspect(|job| check_size(value, job, reader.problems)),
+    });
+    let expect_success: Option<Duration> = expect_success
+        .and_then(|read| reader.problems.note(read.map_err(|problem| problem.of_option("expect-success"))));
+
+    let is_unfit = |name: &str| NOT_FOR_SCHEDULES.iter().any(|unfit| unfit.eq_ignore_ascii_case(name));
+    let mut own = options.into_rest();
+    for (keyword, name, _) in
+        own.extract_if(.., |(_, name, _)| !OPTIONS.iter().any(|it| it.name.eq_ignore_ascii_case(name)))
+    {
+        let known = SCHEDULE_OPTIONS.into_iter().chain(OPTIONS.iter().map(|it| it.name).filter(|name| !is_unfit(name)));
+        reader.problems.add(Problem::unknown("option", keyword, name, ":", known));
+    }
+    for keyword in own.iter().map(|option| option.0).chain(job_form.as_list().unwrap_or_default()) {
+        if let Some(name) = keyword.as_keyword().filter(|name| is_unfit(name)) {
+            reader.problems.add(Problem::at(keyword, format!("a schedule's job takes no `:{name}`")));
+        }
+    }
+    let job = reader.job(job_form)?;
+    let mut job = reader.with_options(job, &own);
+    job.cwd.get_or_insert_with(|| reader.folder());
+    check_size(job_form, &job, reader.problems);
+    let expression = word(expression).ok()?.split_whitespace().collect::<Vec<_>>().join(" ");
+    Some(Schedule {
+        name: name?,
+        when: when?,
+        expression,
+        zone,
+        job,
+        catch_up,
+        overlap,
+        jitter,
+        expect_success,
+        on_overdue,
+    })
+}

@@ -1,0 +1,167 @@
+//! Applying declarations: all the queues, services and schedules of some files, or none.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::tz::TimeZone;
+use zzz_api::FaultKind;
+use zzz_core::declaration::Source;
+use zzz_core::name::Name;
+use zzz_core::schedule::{CatchUp, Event, Facts, MAX_SCHEDULES, Progress, Record};
+use zzz_core::trace::Note;
+use zzz_service::{Difference, File, Kind, Verb};
+use zzz_store::ledger::{self, Receipt};
+
+use super::Batch;
+use crate::application::{Application, Wanted};
+use crate::error::Result;
+use crate::view;
+
+/// A schedule as it is stored, and as it is to be.
+type Step = (Option<Record>, Option<Wanted>);
+
+impl Batch<'_> {
+    pub(super) fn declare(&mut self, mut application: Application) -> Result<Receipt> {
+        let stored = self.ledger.schedules()?;
+        self.empty_the_vanished(&mut application, &stored)?;
+        let Application { files, queues, schedules, objects, text, is_dry_run, .. } = application;
+        let sources: BTreeSet<_> = files.iter().map(|file| &file.source).collect();
+        let refuse = |why| FaultKind::Refused.with(format_args!("nothing was changed: {why}"));
+
+        let of_queues = self.plan_queues(&queues, |source| sources.contains(source))?.map_err(refuse)?;
+        let known = self.ledger.queues()?;
+        let jobs = schedules.iter().flat_map(|wanted| wanted.schedule.jobs());
+        for name in jobs.filter_map(|job| job.queue.as_ref()) {
+            let is_there = known.iter().any(|queue| queue.name == *name);
+            if !of_queues.iter().find_map(|step| step.leaves(name)).unwrap_or(is_there) {
+                return Err(view::no_such_queue(name, &known).into());
+            }
+        }
+        let of_schedules = plan_schedules(stored, schedules, &sources).map_err(refuse)?;
+        let of_services = self.draft().services.differences(&files).map_err(refuse)?;
+        let differences = of_queues.iter().filter_map(|step| step.difference()).chain(of_services);
+        let differences = differences.chain(of_schedules.iter().filter_map(difference)).collect();
+        if !is_dry_run {
+            objects.iter().try_for_each(|object| self.ledger.keep(object).map(drop))?;
+            for source in sources.iter().filter(|source| source.session.is_none()) {
+                self.ledger.set_text(&source.name, text.as_ref())?;
+            }
+            self.change_queues(of_queues)?;
+            of_schedules.into_iter().try_for_each(|step| self.change_schedule(step))?;
+            self.apply_services(&files);
+        }
+        Ok(Receipt { differences, ..Receipt::default() })
+    }
+
+    /// Adds an empty file for each that has declared something, and is gone from its folder.
+    fn empty_the_vanished(&self, application: &mut Application, schedules: &[Record]) -> ledger::Result<()> {
+        let queues = self.ledger.queues()?;
+        let of_units = self.services.units().map(|unit| &unit.record.source);
+        let others = queues.iter().map(|queue| &queue.source).chain(schedules.iter().map(|record| &record.source));
+        let mut known: BTreeSet<_> = of_units.chain(others.flatten()).collect();
+        application.files.iter().for_each(|file| _ = known.remove(&file.source));
+        for source in
+            known.into_iter().filter(|source| application.folders.iter().any(|folder| folder.has_lost(source)))
+        {
+            application.files.push(File { source: source.clone(), plans: Vec::new(), surroundings: None });
+        }
+        Ok(())
+    }
+
+    fn change_schedule(&mut self, step: Step) -> ledger::Result<()> {
+        if let Some(Difference { action, name, .. }) = difference(&step) {
+            let decision = Note::new(action.word(), format!("{action} it"));
+            self.trace_schedule(&name, Note::new("schedule", "its declaration has changed"), vec![decision])?;
+        }
+        let (mut stored, wanted) = step;
+        // A time that has just come belongs to the declaration that it came under.
+        if let Some(due) = stored.take_if(|record| record.wake().is_some_and(|wake| wake <= self.now.wall)) {
+            stored = self.tell(due.clone(), Event::Tick).and_then(|_| self.ledger.schedule(&due.name))?;
+        }
+        let Some(Wanted { source, schedule, declaration, surroundings }) = wanted else {
+            return self.ledger.set_schedule(stored.as_ref(), None);
+        };
+        let is_from_up = source.as_ref().is_some_and(|source| source.is_from_up);
+        let is_of_session = source.as_ref().is_some_and(|source| source.session.is_some());
+        let (progress, event) = match stored.as_ref().filter(|record| !record.is_dormant || is_of_session) {
+            Some(record) => {
+                let old = self.ledger.declaration(record)?;
+                let has_new_times = (&old.when, &old.zone) != (&schedule.when, &schedule.zone);
+                (
+                    record.progress.clone(),
+                    Event::Changed { has_new_times, is_newly_watched: old.expect_success.is_none() },
+                )
+            }
+            None => {
+                let (boot, zone, now) = (self.almanac.boot_for(is_from_up), &TimeZone::UTC, self.now.wall);
+                let facts = Facts { schedule: &schedule, zone, now, boot, live: &[], are_over: true };
+                let spares_this_boot = schedule.catch_up == CatchUp::None && !is_from_up;
+                (Progress::new(&facts, seed(&schedule.name), spares_this_boot), Event::Tick)
+            }
+        };
+        let name = schedule.name.clone();
+        let record =
+            Record { name, source, declaration, surroundings, machine_zone: None, is_dormant: false, progress };
+        self.step(stored.as_ref(), record, &schedule, event).map(drop)
+    }
+
+    /// Puts the schedules of any run of `zzz up` but this one to sleep.
+    pub(super) fn end_sessions(&mut self, except: Option<&str>) -> ledger::Result<()> {
+        let is_over = |record: &Record| record.source.as_ref().is_some_and(|source| source.is_of_session_but(except));
+        for record in self.ledger.schedules()?.into_iter().filter(|record| is_over(record) && !record.is_dormant) {
+            self.ledger.set_schedule(
+                Some(&record),
+                Some(&Record { is_dormant: true, surroundings: None, ..record.clone() }),
+            )?;
+            let decision = Note::new("remove", "stop firing it");
+            self.trace_schedule(&record.name, Note::new("undeclared", "its run of zzz up is over"), vec![decision])?;
+        }
+        Ok(())
+    }
+}
+
+/// What it takes for the `replaced` sources to have just the `wanted` schedules, or why they cannot.
+fn plan_schedules(stored: Vec<Record>, wanted: Vec<Wanted>, replaced: &BTreeSet<&Source>) -> Result<Vec<Step>, String> {
+    let is_new_up = replaced.iter().any(|source| source.is_from_up);
+    let is_replaced = |record: &Record| record.source.as_ref().is_some_and(|source| replaced.contains(source));
+    let mut left: BTreeMap<_, _> = stored.into_iter().map(|record| (record.name.clone(), record)).collect();
+    let (mut steps, mut owners) = (Vec::new(), HashMap::new());
+    for wanted in wanted {
+        let (name, was) = (&wanted.schedule.name, left.remove(&wanted.schedule.name));
+        let other = was.as_ref().filter(|was| !was.is_dormant && !is_replaced(was) && was.source != wanted.source);
+        match owners.insert(name.clone(), wanted.source.clone()).or(other.map(|other| other.source.clone())) {
+            Some(Some(owner)) => return Err(owner.objection(name)),
+            Some(None) => {
+                return Err(format!("`zzz every` has made a schedule named {name}; `zzz schedule rm` removes it"));
+            }
+            None => {}
+        }
+        let is_as_wanted = |was: &Record| {
+            (was.declaration, was.surroundings, &was.source, was.is_dormant)
+                == (wanted.declaration, wanted.surroundings, &wanted.source, false)
+        };
+        if !was.as_ref().is_some_and(is_as_wanted) {
+            steps.push((was, Some(wanted)));
+        }
+    }
+    let is_unwanted = |record: &Record| if record.is_dormant { is_new_up } else { is_replaced(record) };
+    let (removed, kept): (Vec<_>, Vec<_>) = left.into_values().partition(is_unwanted);
+    if owners.len() + kept.len() > MAX_SCHEDULES {
+        return Err(format!("that would be over the limit of {MAX_SCHEDULES} schedules in one home"));
+    }
+    Ok(removed.into_iter().map(|record| (Some(record), None)).chain(steps).collect())
+}
+
+fn difference((stored, wanted): &Step) -> Option<Difference> {
+    let (action, name) = match (stored.as_ref().filter(|record| !record.is_dormant), wanted) {
+        (None, Some(wanted)) => (Verb::Add, &wanted.schedule.name),
+        (Some(record), Some(_)) => (Verb::Change, &record.name),
+        (Some(record), None) => (Verb::Remove, &record.name),
+        (None, None) => return None,
+    };
+    Some(Difference { action, kind: Kind::Schedule, name: name.clone() })
+}
+
+/// The same each time that it is declared here, and another on each machine of a fleet.
+fn seed(name: &Name) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(&[rustix::system::uname().nodename().to_bytes(), b"\0", name.as_bytes()].concat())
+}

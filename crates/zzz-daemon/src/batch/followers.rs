@@ -1,0 +1,78 @@
+//! The jobs that the daemon adds by itself: handlers, mail, and the runs of schedules.
+
+use zzz_core::definition::{Definition, Handler, MailWhen};
+use zzz_core::id::JobId;
+use zzz_core::job::Job;
+use zzz_core::life::{Decision, Life, Wait};
+use zzz_core::object::Hash;
+use zzz_core::queue::Queue;
+use zzz_core::schedule::{Origin, Role};
+use zzz_core::state::State;
+use zzz_core::trace::Note;
+use zzz_store::ledger;
+
+use super::Batch;
+use crate::{login, mail};
+
+pub struct Follower {
+    pub definition: Definition,
+    pub surroundings: Hash,
+    pub cause: Option<(JobId, State)>,
+    pub origin: Option<Origin>,
+}
+
+impl Follower {
+    fn of(cause: &Job, definition: Definition, surroundings: Hash) -> Self {
+        let origin = cause.origin.clone().map(|origin| Origin { role: Role::Follower, ..origin });
+        Self { definition, surroundings, cause: Some((cause.id, cause.life.stage().state())), origin }
+    }
+}
+
+impl Batch<'_> {
+    /// In the commit that ends its cause, which is what makes it run once.
+    pub(super) fn add_handler(&mut self, cause: &Job, definition: &Definition, handler: Handler) -> ledger::Result<()> {
+        let Some(job) = definition.handler(handler).cloned() else { return Ok(()) };
+        let follower = Follower::of(cause, job.following(definition), cause.surroundings);
+        self.add_follower(follower, &format!("{handler} of job {}", cause.id)).map(drop)
+    }
+
+    /// `shared` is what the job's `definition` names.
+    pub(super) fn add_mail(&mut self, job: &Job, shared: &Definition) -> ledger::Result<()> {
+        let Some(to) = &shared.mail_to else { return Ok(()) };
+        let when = shared.mail_when.unwrap_or(MailWhen::Output);
+        let is_wanted = match when {
+            MailWhen::Output => zzz_process::output::exists(&self.home.job(job.id)),
+            MailWhen::Always => true,
+            MailWhen::Failure => job.life.stage().is_dead_end(),
+        };
+        if is_wanted && !self.almanac.sendmail.exists() {
+            let event = Note::new("no-sendmail", format!("there is no {}", self.almanac.sendmail.display()));
+            self.trace_job(
+                job,
+                event,
+                vec![Note::new("no-mail", format!("send {to} nothing; the output is in its log"))],
+            )?;
+        } else if is_wanted {
+            let errand = mail::errand(job, &job.whole(shared), to, when != MailWhen::Output, self.almanac);
+            let follower = Follower::of(job, errand, self.ledger.keep(login::object())?);
+            self.add_follower(follower, &format!("to mail the output of job {}", job.id))?;
+        }
+        Ok(())
+    }
+
+    /// If its queue has been removed, it goes to the one for its kind.
+    pub(super) fn add_follower(&mut self, follower: Follower, part: &str) -> ledger::Result<JobId> {
+        let Follower { mut definition, surroundings, cause, origin } = follower;
+        let queues = self.ledger.queues()?;
+        let named = definition.queue.filter(|name| queues.iter().any(|queue| queue.name == *name));
+        let is_run = origin.as_ref().is_some_and(|origin| origin.role == Role::Run);
+        definition.queue = Some(named.unwrap_or_else(if is_run { Queue::timed_name } else { Queue::system_name }));
+        let id = self.ledger.allot(1)?.first;
+        let (job, shared) = Job::new(id, definition, surroundings, self.now.wall, Life::new(Wait::Slot));
+        let job = Job { cause, origin, ..job };
+        self.ledger.keep(&shared)?;
+        self.ledger.insert(&job)?;
+        let event = Note::new("added", format!("added to queue {}, {part}", job.place.queue));
+        self.trace_job(&job, event, vec![Decision::Wait(Wait::Slot).into()]).map(|()| id)
+    }
+}

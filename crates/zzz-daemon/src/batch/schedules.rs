@@ -1,0 +1,197 @@
+//! Firing schedules: running their fold, and storing what it decides together with the jobs that come of it.
+
+use std::collections::BTreeSet;
+
+use jiff::tz::TimeZone;
+use zzz_api::FaultKind;
+use zzz_api::request::ScheduleVerb;
+use zzz_core::definition::Definition;
+use zzz_core::id::{Ids, JobId};
+use zzz_core::life;
+use zzz_core::name::Name;
+use zzz_core::queue::Queue;
+use zzz_core::schedule::{Decision, Ending, Event, Facts, Origin, Overlap, Record, Role, Schedule};
+use zzz_core::state::Stage;
+use zzz_core::time::Time;
+use zzz_core::trace::{Entry, Note};
+use zzz_core::words::counted;
+use zzz_store::ledger::{self, Receipt};
+
+use super::{Batch, CHUNK, Follower};
+use crate::error::Result;
+use crate::{almanac, login, view};
+
+impl Batch<'_> {
+    /// Once in each batch, after its requests. With `fires`, it goes through a chunk of the schedules that are due.
+    pub fn settle_schedules(&mut self, fires: bool) -> ledger::Result<()> {
+        self.hear_endings()?;
+        let mut fired = 0;
+        while fires
+            && fired < CHUNK
+            && let Some(record) = self.due_schedule()?
+        {
+            self.tell(record, Event::Tick)?;
+            self.hear_endings()?;
+            fired += 1;
+        }
+        if fires && self.almanac.is_review_due {
+            self.review()?;
+            self.hear_endings()?;
+        }
+        Ok(())
+    }
+
+    pub fn next_firing(&self) -> ledger::Result<Option<Time>> {
+        Ok(self.ledger.next_schedule()?.and_then(|record| record.wake()))
+    }
+
+    fn due_schedule(&self) -> ledger::Result<Option<Record>> {
+        Ok(self.ledger.next_schedule()?.filter(|record| record.wake() <= Some(self.now.wall)))
+    }
+
+    /// After a new daemon's start, a step back of the clock, or a change of the machine's zone.
+    fn review(&mut self) -> ledger::Result<()> {
+        for record in self.ledger.schedules()?.into_iter().filter(|record| !record.is_dormant) {
+            let is_moved =
+                record.machine_zone.as_ref().is_some_and(|was| *was != almanac::zone_name(&self.machine_zone()));
+            if is_moved || record.progress.is_unsettled(self.now.wall, self.almanac.boot_of(&record)) {
+                self.tell(record, Event::Tick)?;
+            }
+        }
+        self.effects.has_reviewed = true;
+        Ok(())
+    }
+
+    fn hear_endings(&mut self) -> ledger::Result<()> {
+        while let Some((Origin { schedule, role, .. }, stage, ending)) = self.endings.pop_front() {
+            self.trim_runs(&schedule, role, stage)?;
+            if let Some(record) = self.ledger.schedule(&schedule)?.filter(|it| role == Role::Run && !it.is_dormant) {
+                self.tell(record, Event::Ended(ending))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A tenth at a time.
+    fn trim_runs(&mut self, schedule: &Name, role: Role, stage: Stage) -> ledger::Result<()> {
+        let kept = self.almanac.runs_kept;
+        if self.ledger.older_runs(schedule, role, stage, kept + kept / 10, 1)?.is_empty() {
+            return Ok(());
+        }
+        let excess = self.ledger.older_runs(schedule, role, stage, kept, CHUNK)?;
+        excess.iter().try_for_each(|&id| self.forget(&self.ledger.listed_job(id)?))?;
+        let decision = Note::new("remove", format!("remove its oldest {}", counted(excess.len() as u64, "job")));
+        self.trace_schedule(schedule, Note::new("retention", "its history is past its limit"), vec![decision])
+    }
+
+    pub(super) fn ask_schedules(&mut self, verb: ScheduleVerb, names: &[Name]) -> Result<Receipt> {
+        let mut records = Vec::new();
+        for name in names.iter().collect::<BTreeSet<_>>() {
+            let record = view::schedules::find(&*self.ledger, name)?;
+            let refusal = match (verb, &record.source, self.ledger.live_runs(name)?.last()) {
+                (ScheduleVerb::Remove, Some(source), _) => {
+                    format!("is declared in {}; take it out there, or `zzz schedule pause {name}`", source.name)
+                }
+                (ScheduleVerb::Run, _, Some(job)) if self.ledger.declaration(&record)?.overlap != Overlap::Allow => {
+                    format!("does not allow overlap, and its job {job} has not ended; wait for that, or cancel it")
+                }
+                (ScheduleVerb::Run, ..) if let Err(full) = self.home.has_room(0) => {
+                    return Err(FaultKind::Full.with(format_args!("nothing was added: {full}")).into());
+                }
+                _ => {
+                    records.push(record);
+                    continue;
+                }
+            };
+            return Err(FaultKind::Refused.with(format_args!("the schedule {name} {refusal}")).into());
+        }
+        let mut receipt = Receipt::default();
+        for record in records {
+            let started = match verb {
+                ScheduleVerb::Run => self.tell(record, Event::Run)?,
+                ScheduleVerb::Pause => self.tell(record, Event::Pause).map(|_| Ids::default())?,
+                ScheduleVerb::Resume => self.tell(record, Event::Resume).map(|_| Ids::default())?,
+                ScheduleVerb::Remove => {
+                    self.ledger.set_schedule(Some(&record), None)?;
+                    let decision = Note::new("remove", "remove it");
+                    self.trace_schedule(&record.name, Note::new("remove", "asked to remove"), vec![decision])?;
+                    Ids::default()
+                }
+            };
+            started.iter().next_back().into_iter().for_each(|id| receipt.jobs.push(id));
+        }
+        Ok(receipt)
+    }
+
+    pub(super) fn tell(&mut self, record: Record, event: Event) -> ledger::Result<Ids> {
+        let schedule = self.ledger.declaration(&record)?;
+        self.step(Some(&record), record.clone(), &schedule, event)
+    }
+
+    /// One step of one schedule, of which `stored` is in the ledger. Gives the runs that it has added.
+    pub(super) fn step(
+        &mut self,
+        stored: Option<&Record>,
+        mut record: Record,
+        schedule: &Schedule,
+        event: Event,
+    ) -> ledger::Result<Ids> {
+        let inheritance = record.surroundings.map(|hash| self.objects.inheritance(&*self.ledger, hash)).transpose()?;
+        let own_zone = almanac::own_zone(schedule, inheritance.as_deref());
+        let zone = own_zone.clone().unwrap_or_else(|| self.machine_zone());
+        record.machine_zone = own_zone.is_none().then(|| almanac::zone_name(&zone));
+        let (live, boot) = (self.ledger.live_runs(&record.name)?, self.almanac.boot_of(&record).to_owned());
+        let are_over = live.iter().all(|id| self.almanac.over.contains(id));
+        let facts = Facts { schedule, zone: &zone, now: self.now.wall, boot: &boot, live: &live, are_over };
+
+        let decisions = record.progress.step(&facts, event);
+        self.ledger.set_schedule(stored, Some(&record))?;
+        if !decisions.is_empty() {
+            self.trace_schedule(
+                &record.name,
+                event.note(&decisions),
+                decisions.iter().map(|it| it.note(&facts)).collect(),
+            )?;
+        }
+        let mut started = Ids::default();
+        for decision in decisions {
+            match (decision, &schedule.on_overdue) {
+                (Decision::Start(time), _) => {
+                    let queue = schedule.job.queue.clone().or_else(|| Some(Queue::timed_name()));
+                    let job = Definition { name: Some(record.name.clone()), queue, ..schedule.job.clone() };
+                    started.push(self.add_for(&record, job, time, Role::Run)?);
+                }
+                (Decision::Alert, Some(handler)) => {
+                    let mut job = handler.clone().following(&schedule.job);
+                    job.env.push(("ZZZ_REASON".into(), Some(facts.overdue().as_str().into())));
+                    self.add_for(&record, job, self.now.wall.whole_second(), Role::Follower)?;
+                }
+                (Decision::Cancel(job), _) => self.report(job, &life::Event::Cancel)?,
+                _ => {}
+            }
+        }
+        Ok(started)
+    }
+
+    fn add_for(&mut self, record: &Record, definition: Definition, time: Time, role: Role) -> ledger::Result<JobId> {
+        let surroundings = record.surroundings.map_or_else(|| self.ledger.keep(login::object()), Ok)?;
+        let origin = Some(Origin { schedule: record.name.clone(), time, role });
+        let part = format!("{} of schedule {}", if role == Role::Run { "a run" } else { "on-overdue" }, record.name);
+        self.add_follower(Follower { definition, surroundings, cause: None, origin }, &part)
+    }
+
+    /// Read once in a batch.
+    pub(super) fn machine_zone(&mut self) -> TimeZone {
+        let zone = self.machine_zone.get_or_insert_with(almanac::machine_zone).clone();
+        let name = almanac::zone_name(&zone);
+        self.almanac.is_review_due |= self.almanac.zone_name.replace(name.clone()).is_some_and(|was| was != name);
+        zone
+    }
+
+    pub(super) fn trace_schedule(&mut self, name: &Name, event: Note, decisions: Vec<Note>) -> ledger::Result<()> {
+        self.record(&Entry { schedule: Some(name.clone()), ..Entry::new(self.now.wall, event, decisions) })
+    }
+}
+
+/// A job of a schedule that has ended in this batch.
+pub type ScheduledEnding = (Origin, Stage, Ending);

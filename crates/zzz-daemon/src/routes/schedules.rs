@@ -1,0 +1,65 @@
+//! Routes for schedules, and for the crontabs that the `crontab` command installs.
+
+use axum::Json;
+use axum::extract::State;
+use zzz_api::FaultKind;
+use zzz_api::reply::{self, Applied, Changed};
+use zzz_api::request::{ScheduleNames, ScheduleVerb};
+use zzz_core::bytes::Bytes;
+use zzz_core::name::{Name, Tag};
+
+use super::changes::changed;
+use super::http::{Body, Named, Token};
+use super::{Context, Shared};
+use crate::application::{self, Application};
+use crate::batch::Change;
+use crate::error::Result;
+use crate::view;
+
+impl Context {
+    async fn schedules(&self, names: Vec<Name>) -> Result<Json<Vec<reply::Schedule>>> {
+        let now = self.clock.now().wall;
+        self.reader.ask(move |ledger| view::schedules::show(ledger, &names, now)).await.map(Json)
+    }
+
+    async fn declare(&self, application: Application, token: Token) -> Result<Json<Applied>> {
+        let changes = self.change(Change::Declare(Box::new(application)), token).await?.differences;
+        Ok(Json(Applied { changes, lasting: true }))
+    }
+}
+
+pub async fn all(State(context): Shared) -> Result<Json<Vec<reply::Schedule>>> {
+    context.schedules(Vec::new()).await
+}
+
+pub async fn list(State(context): Shared, body: Body) -> Result<Json<Vec<reply::Schedule>>> {
+    context.schedules(body.parse::<ScheduleNames>()?.names).await
+}
+
+pub async fn add(State(context): Shared, token: Token, body: Body) -> Result<Json<Applied>> {
+    context.declare(body.digest(|body| Ok(application::by_hand(body.parse()?)?)).await?, token).await
+}
+
+pub async fn ask(verb: ScheduleVerb, State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
+    match body.parse::<ScheduleNames>()?.names {
+        names if names.is_empty() => Err(FaultKind::Invalid.with("say which schedules, in `names`").into()),
+        names => context.change(Change::AskSchedules(verb, names), token).await.map(changed),
+    }
+}
+
+pub async fn crontab(State(context): Shared, Named(user): Named<Tag>) -> Result<Json<Option<Bytes>>> {
+    context.reader.ask(move |ledger| Ok(Json(ledger.text(&application::crontab_of(&user))?))).await
+}
+
+pub async fn set_crontab(
+    State(context): Shared,
+    Named(user): Named<Tag>,
+    token: Token,
+    body: Body,
+) -> Result<Json<Applied>> {
+    context.declare(body.digest(move |body| Ok(application::crontab(&user, Some(body.parse()?))?)).await?, token).await
+}
+
+pub async fn remove_crontab(State(context): Shared, Named(user): Named<Tag>, token: Token) -> Result<Json<Applied>> {
+    context.declare(application::crontab(&user, None)?, token).await
+}

@@ -1,0 +1,80 @@
+//! A schedule, as a client is shown it.
+
+use zzz_api::FaultKind;
+use zzz_api::reply::{self, LastRun, SkippedRuns};
+use zzz_core::name::Name;
+use zzz_core::queue::Queue;
+use zzz_core::schedule::{self, Facts, Lapse, Record};
+use zzz_core::time::Time;
+use zzz_core::units::Exactly;
+use zzz_core::words::probably_meant;
+use zzz_store::ledger::Snapshot;
+
+use crate::almanac;
+use crate::error::Result;
+use crate::objects::Objects;
+
+pub fn find(ledger: &dyn Snapshot, name: &Name) -> Result<Record> {
+    if let Some(record) = ledger.schedule(name)?.filter(|record| !record.is_dormant) {
+        return Ok(record);
+    }
+    let all = all(ledger)?;
+    let meant =
+        probably_meant(name, all.iter().map(|record| &*record.name)).map(|meant| format!(" (did you mean {meant}?)"));
+    let message =
+        format!("there is no schedule named {name}{}; `zzz schedule ls` lists them", meant.unwrap_or_default());
+    Err(FaultKind::NotFound.with(message).into())
+}
+
+fn all(ledger: &dyn Snapshot) -> Result<Vec<Record>> {
+    Ok(ledger.schedules()?.into_iter().filter(|record| !record.is_dormant).collect())
+}
+
+/// With no names, all.
+pub fn show(ledger: &dyn Snapshot, names: &[Name], now: Time) -> Result<Vec<reply::Schedule>> {
+    let records = if names.is_empty() { all(ledger) } else { names.iter().map(|name| find(ledger, name)).collect() }?;
+    let (machine_zone, mut objects) = (almanac::machine_zone(), Objects::default());
+    let show = |record: Record| {
+        let (schedule, live) = (ledger.declaration(&record)?, ledger.live_runs(&record.name)?);
+        let inheritance = record.surroundings.map(|hash| objects.inheritance(ledger, hash)).transpose()?;
+        let zone = almanac::own_zone(&schedule, inheritance.as_deref()).unwrap_or_else(|| machine_zone.clone());
+        let facts = Facts { schedule: &schedule, zone: &zone, now, boot: "", live: &live, are_over: false };
+        let Record { name, source, progress, .. } = record;
+        let skipped = |lapse: &Lapse| SkippedRuns {
+            first: lapse.first.into(),
+            last: lapse.last.into(),
+            count: lapse.count,
+            reason: lapse.reason.word().into(),
+            detail: lapse.describe(&zone),
+        };
+        let own = [
+            ("jitter", schedule.jitter.map(|most| Exactly(most).to_string())),
+            ("expect-success", schedule.expect_success.map(|within| Exactly(within).to_string())),
+            ("on-overdue", schedule.on_overdue.as_ref().map(|job| job.command.to_string())),
+        ];
+        let options = own.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(schedule.job.settings());
+        Ok(reply::Schedule {
+            name,
+            when: schedule.expression.clone(),
+            meaning: schedule.when.to_string(),
+            tz: zone.iana_name().map(String::from),
+            source: source.map(|source| source.name),
+            paused: progress.is_paused,
+            overdue: progress.is_overdue,
+            next: progress.next.map(Into::into),
+            last: progress.last.map(|last| LastRun { job: last.job, state: last.state, ended: last.at.into() }),
+            last_success: progress.last_success.map(Into::into),
+            held: progress.owed.len() as u64,
+            skipped: progress.lapses.iter().map(skipped).collect(),
+            catch_up: schedule.catch_up,
+            overlap: schedule.overlap,
+            queue: schedule.job.queue.clone().unwrap_or_else(Queue::timed_name),
+            argv: schedule.job.command.argv(),
+            cwd: schedule.job.cwd.clone().unwrap_or_default(),
+            options: options.map(|(name, value)| (name.replace('-', "_"), value)).collect(),
+            why: schedule::why(&progress, &facts),
+            active: live,
+        })
+    };
+    records.into_iter().map(show).collect()
+}
