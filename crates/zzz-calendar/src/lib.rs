@@ -28,10 +28,11 @@ const MONTHS: [&str; 12] = [
 ];
 const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
 
-/// From the machine's zone data, which gets updates, or else from the copy in zzz, since a container may have none.
+/// Its rules are the machine's, which get updates, or else those in zzz, since a container may have none. Only a name
+/// that zzz has rules for is taken, so one that has been stored is found again on any machine.
 pub fn zone(name: &str) -> Result<TimeZone, String> {
-    let found = TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name));
-    let known = found.ok().filter(|zone| !zone.is_unknown());
+    let bundled = TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown());
+    let known = bundled.map(|bundled| TimeZone::get(name).unwrap_or(bundled));
     known.ok_or_else(|| format!("{name:?} is not a time zone, such as Europe/Berlin or UTC"))
 }
 

@@ -31,9 +31,10 @@ fn seconds_and_intervals() {
 fn a_mistake_is_named_with_what_to_write() {
     let cases = [
         ("5/10 * * * *", "bad minute: a step needs a range before it, as in 5-59/10"),
-        ("0 22-2 * * *", "bad hour: 22-2 runs backwards, and cron never matches it; write 22-23,0-2"),
+        ("0 22-2 * * *", "misleading hour: 22-2 runs backwards, and cron never matches it; write 22-23,0-2"),
         ("0 0 * * sat-sun", "write 6-7"),
-        ("0 0 * * 1#2", r#"bad day-of-week: "1#2" is not a number from 0 to 7"#),
+        ("0 0 * * 1#2", "misleading day-of-week: cron takes 1#2 for 1, and drops the rest"),
+        ("0 9 * * 1, 3", "bad day-of-week: there is a comma too many"),
         ("* * * *", "bad day-of-week: it is missing"),
         ("0 0 0 1 1 * 2030", "six with the second first"),
         ("@every 5m", "the macros are"),
@@ -82,6 +83,7 @@ fn times_beyond_the_recordings() {
         ("31 July 2026, 10am", "2026-07-31T10:00:00"),
         ("Jul 31 0930", "2025-07-31T09:30:00"),
         ("2025/07/31 noon", "2025-07-31T12:00:00"),
+        ("2030-07-31 14:30 +02:00", "2030-07-31T12:30:00"),
         ("noon Feb 29", "2028-02-29T12:00:00"),
         ("2020-01-01T00:00:00+01:00", "2019-12-31T23:00:00"),
     ];
@@ -91,6 +93,11 @@ fn times_beyond_the_recordings() {
     for (text, expected) in cases {
         assert_eq!(resolve(text).map(|time| time.strftime("%FT%T").to_string()).as_deref(), Some(expected), "{text}");
     }
+    let in_tokyo = "18:00 utc"
+        .parse::<Spec>()
+        .unwrap()
+        .resolve("2030-06-01T16:00Z".parse().unwrap(), &zone("Asia/Tokyo").unwrap());
+    assert_eq!(in_tokyo, Ok("2030-06-01T18:00Z".parse().unwrap()));
     for text in ["", "24:01", "13pm", "noon 9am", "today tomorrow", "now + 4000000000 years", "9am utc+2", "9 é"] {
         assert_eq!(resolve(text), None, "{text}");
     }

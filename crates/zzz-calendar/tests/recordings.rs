@@ -41,10 +41,14 @@ fn what_debians_cron_refuses_or_misreads_is_refused() {
         let line: Vec<_> = text(&record, "line").split_whitespace().collect();
         match Cron::parse(&line[..line.len().min(if line[0].starts_with('@') { 1 } else { 5 })]) {
             Ok(_) => taken.push(text(&record, "expr").to_owned()),
+            Err(mistake) if record["trap"] == true => assert!(mistake.is_misread, "{record}"),
             // Debian takes the stars for one field, and goes on to blame the next.
-            Err(_) if record["trap"] == true || record["expr"] == "*****" => {}
+            Err(_) if record["expr"] == "*****" => {}
             Err(mistake) => {
-                assert!(text(&record, "stderr").contains(&format!(": bad {}\n", mistake.part())), "{record}");
+                assert!(
+                    text(&record, "stderr").contains(&format!(": bad {}\n", mistake.part())) && !mistake.is_misread,
+                    "{record}"
+                );
             }
         }
     }

@@ -164,7 +164,7 @@ Examples:
     Queue(queue::Args),
 
     /// Run a command again and again, by a cron expression or at an interval
-    #[command(mut_args = every::hide_unfit, after_help = "Given again with the same name, it changes the schedule.
+    #[command(after_help = "Given again with the same name, it changes the schedule.
 
 Examples:
   zzz every nightly '30 2 * * *' --tz Europe/Berlin -- ./report

@@ -97,27 +97,12 @@ pub struct Gathered {
 pub fn gather(paths: &[(PathBuf, Bytes)], format: Option<Format>, purpose: Purpose<'_>) -> Result<Gathered> {
     let (mut gathered, mut is_bad) = (Gathered::default(), false);
     for (path, name) in paths {
-        if !path.is_dir() {
-            is_bad |= !gathered
-                .take(Reading::of(path, Hint::of(format, false), purpose, Wanted::Declarations)?, name.clone());
-            continue;
+        if path.is_dir() {
+            gathered.take_folder(path, name, Hint::of(format, true), purpose)?;
+        } else {
+            let reading = Reading::of(path, Hint::of(format, false), purpose, Wanted::Declarations)?;
+            is_bad |= !gathered.take(reading, name.clone());
         }
-        let mut spared = Vec::new();
-        for file in folder::files(path)? {
-            let name = Bytes::from(name.as_path().join(file.file_name().unwrap_or_default()));
-            let trusted = if purpose == Purpose::Apply { folder::check_trust(&file) } else { Ok(()) };
-            let reading =
-                trusted.and_then(|()| Reading::of(&file, Hint::of(format, true), purpose, Wanted::Declarations));
-            if !reading
-                .inspect_err(|error| remark(format_args!("{error:#}")))
-                .is_ok_and(|it| gathered.take(it, name.clone()))
-            {
-                remark(format_args!("{} is left out; anything that it declared before stays", Bytes::from(file)));
-                spared.push(name);
-            }
-        }
-        gathered.is_partial |= !spared.is_empty();
-        gathered.folders.push(Folder { name: name.clone(), spared });
     }
     if is_bad {
         bail!("nothing was changed");
@@ -126,6 +111,26 @@ pub fn gather(paths: &[(PathBuf, Bytes)], format: Option<Format>, purpose: Purpo
 }
 
 impl Gathered {
+    fn take_folder(&mut self, path: &Path, name: &Bytes, hint: Hint, purpose: Purpose<'_>) -> Result<()> {
+        let name_of = |file: &PathBuf| Bytes::from(name.as_path().join(file.file_name().unwrap_or_default()));
+        let (files, mut spared) = folder::files(path)?;
+        for file in files {
+            let trusted = if purpose == Purpose::Apply { folder::check_trust(&file) } else { Ok(()) };
+            let reading = trusted.and_then(|()| Reading::of(&file, hint, purpose, Wanted::Declarations));
+            let reading = reading.inspect_err(|error| remark(format_args!("{error:#}")));
+            if !reading.is_ok_and(|reading| self.take(reading, name_of(&file))) {
+                remark(format_args!(
+                    "{} is left out; anything that it declared before stays",
+                    Bytes::from(file.clone())
+                ));
+                self.is_partial = true;
+                spared.push(file);
+            }
+        }
+        self.folders.push(Folder { name: name.clone(), spared: spared.iter().map(name_of).collect() });
+        Ok(())
+    }
+
     /// Says whether it is good.
     fn take(&mut self, reading: Reading, name: Bytes) -> bool {
         let is_good = reading.report(true) == 0;

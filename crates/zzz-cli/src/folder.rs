@@ -11,22 +11,21 @@ use crate::format::first_mark;
 use crate::job_flags::read_input;
 use crate::terminal::remark;
 
-/// By name. Those that are skipped get a remark.
-pub fn files(folder: &Path) -> Result<Vec<PathBuf>> {
+/// By name: those that count, and those that are skipped, with a remark.
+pub fn files(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
     paths.sort();
-    paths.retain(|path| {
-        let why = match () {
-            () if path.is_dir() => return false,
-            () if !counts(path) => "only names of letters, digits, - and _ count, as for cron",
-            () if path.exists() && !path.is_file() => "it is not a plain file",
-            () => return true,
+    Ok(paths.into_iter().filter(|path| !path.is_dir()).partition(|path| {
+        let why = match path.extension().and_then(|extension| extension.to_str()) {
+            _ if path.exists() && !path.is_file() => "it is not a plain file",
+            _ if counts(path) => return true,
+            Some("conf" | "ini") => "it does not start with a [section], and cron takes no name with a dot",
+            _ => "only names of letters, digits, - and _ count, as for cron",
         };
         remark(format_args!("{}: skipped: {why}", Bytes::from(path.clone())));
         false
-    });
-    Ok(paths)
+    }))
 }
 
 /// A dot is how a crontab is switched off, so a name with one counts only for a file that is plainly no crontab.
@@ -44,8 +43,9 @@ fn counts(path: &Path) -> bool {
 
 /// As cron has it: root runs nothing out of a folder that another user could have written.
 pub fn check_trust(file: &Path) -> Result<()> {
-    let metadata = fs::metadata(file).with_context(|| format!("cannot read {}", file.display()))?;
-    if rustix::process::geteuid().is_root() && (metadata.uid() != 0 || metadata.mode() & 0o022 != 0) {
+    let both = fs::symlink_metadata(file).and_then(|link| Ok((link, fs::metadata(file)?)));
+    let (link, target) = both.with_context(|| format!("cannot read {}", file.display()))?;
+    if rustix::process::geteuid().is_root() && (link.uid() != 0 || target.uid() != 0 || target.mode() & 0o022 != 0) {
         bail!("{}: others than root can write it; give it to root, with mode 644", file.display());
     }
     Ok(())

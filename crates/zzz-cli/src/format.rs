@@ -48,23 +48,36 @@ impl Hint {
             _ if says("procfile") => Format::Procfile,
             _ if says("anacrontab") => Format::Anacrontab,
             _ if name.ends_with(".conf") || name.ends_with(".ini") => Format::Supervisord,
+            _ if is_system && (folder.ends_with("crontabs") || folder.ends_with("spool/cron")) => bail!(
+                "{}: if this is one user's crontab, install it with `zzz crontab -u USER`; if not, say --format system-crontab",
+                path.display()
+            ),
             _ if is_system => Format::SystemCrontab,
             _ => match zzz_import::first_word_of_crontab(text) {
-                // Users have the names of programs too: backup, sync, mail.
-                Some(word)
-                    if word == "root" || !says("crontab") && !word.is_empty() && Account::find(&word).is_ok() =>
-                {
-                    bail!(
-                        "{}: {word} may be a user or a command; say --format system-crontab or --format crontab",
-                        path.display()
-                    )
-                }
+                Some(word) if word == "root" || !says("crontab") && !says("cron") && may_be_user(&word) => bail!(
+                    "{}: {word} may be a user or a command; say --format system-crontab or --format crontab",
+                    path.display()
+                ),
                 Some(_) => Format::Crontab,
-                None if says("crontab") || says("cron") => Format::Crontab,
+                // Nothing in the job language starts with a # or a cron field.
+                None if says("crontab") || says("cron") || is_like_crontab(text) => Format::Crontab,
                 None => Format::Sexp,
             },
         })
     }
+}
+
+/// Users have the names of programs too: backup, sync, mail. And the file may be for another machine's users.
+fn may_be_user(word: &str) -> bool {
+    const SHELLS_OWN: [&str; 10] = ["cd", "command", "exec", "export", "for", "if", "set", "source", "umask", "ulimit"];
+    let is_name = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let is_program = || std::env::split_paths(zzz_daemon::LOGIN_PATH).any(|folder| folder.join(word).exists());
+    is_name && (Account::find(word).is_ok() || !SHELLS_OWN.contains(&word) && !is_program())
+}
+
+fn is_like_crontab(text: &[u8]) -> bool {
+    first_mark(text)
+        .map_or(text.trim_ascii_start().starts_with(b"#"), |mark| mark.is_ascii_digit() || b"*@".contains(&mark))
 }
 
 /// The first byte that is in no comment.

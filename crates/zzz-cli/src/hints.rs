@@ -78,9 +78,13 @@ pub fn shell_line_in_file(job: &Definition) -> Option<String> {
 
 /// One of zzz's options, typed after a command that has no `--` before it.
 pub fn late_option(job: &Definition) -> Option<String> {
+    late_among(&OPTIONS.iter().map(|option| option.name).collect::<Vec<_>>(), job)
+}
+
+pub fn late_among(options: &[&str], job: &Definition) -> Option<String> {
     let is_option = |word: &&Bytes| {
         let name = word.strip_prefix(b"--").and_then(|rest| rest.split(|&byte| byte == b'=').next());
-        OPTIONS.iter().any(|option| name == Some(option.name.as_bytes()))
+        options.iter().any(|option| name == Some(option.as_bytes()))
     };
     let option = argv(job).iter().find(is_option).filter(|_| !is_set_off(argv(job)))?;
     Some(format!("{option} comes after the command, so it goes to {}; zzz's own options go first", argv(job)[0]))

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use jiff::tz::TimeZone;
 use zzz_calendar::When;
 use zzz_core::declaration::{Child, Declaration};
 use zzz_core::schedule::Schedule;
@@ -18,6 +19,11 @@ pub fn never_fires(expression: &str) -> Option<String> {
         .parse::<When>()
         .is_ok_and(|when| when.is_never())
         .then(|| format!("{expression:?} never fires, since no calendar has such a day"))
+}
+
+pub fn unknown_zone() -> Option<String> {
+    let named = std::env::var_os("TZ").filter(|_| TimeZone::try_system().is_err())?;
+    Some(format!("TZ is {named:?}, which is no time zone, and so is ignored"))
 }
 
 /// A program or a folder may yet be made by another service, so its absence fails only the one that needs it.

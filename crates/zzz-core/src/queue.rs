@@ -102,7 +102,7 @@ impl Queue {
     }
 
     pub fn built_in() -> [Self; 3] {
-        [Self::new(Self::default_name(), 1), Self::new(Self::system_name(), 64), Self::new(Self::timed_name(), 256)]
+        [Self::new(Self::default_name(), 1), Self::new(Self::system_name(), 64), Self::new(Self::timed_name(), 1024)]
     }
 
     pub fn is_open(&self) -> bool {

@@ -13,7 +13,7 @@ use zzz_calendar::Timetable;
 use zzz_core::id::JobId;
 use zzz_core::language::{Wanted, read};
 use zzz_core::schedule::{
-    CatchUp, Decision, Ending, Event, Facts, Lapse, MAX_BACKLOG, Overlap, Progress, Reason, Schedule,
+    CatchUp, Decision, Ending, Event, Facts, Lapse, MAX_BACKLOG, MAX_OVERLAP, Overlap, Progress, Reason, Schedule,
 };
 use zzz_core::state::State;
 use zzz_core::time::Time;
@@ -52,6 +52,7 @@ impl World {
             now,
             boot: "1",
             live: &[],
+            may_fire: true,
             are_over: false,
         };
         let progress = Progress::new(&facts, 0x9e37_79b9_7f4a_7c15, schedule.catch_up == CatchUp::None);
@@ -72,10 +73,17 @@ impl World {
         world
     }
 
-    fn tell(&mut self, event: Event) {
+    fn step(&mut self, event: Event) {
         let Self { schedule, now, boot, live, are_over, progress, .. } = self;
-        let facts =
-            Facts { schedule, zone: schedule.zone.as_ref().unwrap(), now: *now, boot, live, are_over: *are_over };
+        let facts = Facts {
+            schedule,
+            zone: schedule.zone.as_ref().unwrap(),
+            now: *now,
+            boot,
+            live,
+            are_over: *are_over,
+            may_fire: true,
+        };
         for decision in progress.step(&facts, event) {
             match decision {
                 Decision::Start(time) => {
@@ -88,14 +96,18 @@ impl World {
             }
         }
         assert!(self.progress.wake().is_none_or(|wake| wake > self.now), "it would spin");
-        if !self.has_slow_runs && !self.live.is_empty() {
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.step(event);
+        while !self.has_slow_runs && !self.live.is_empty() {
             self.end_run(State::Succeeded);
         }
     }
 
     fn end_run(&mut self, state: State) {
         let job = self.live.remove(0);
-        self.tell(Event::Ended(Ending { job, state, at: self.now }));
+        self.step(Event::Ended(Ending { job, state, at: self.now }));
     }
 
     fn run_until(&mut self, end: Time) {
@@ -149,14 +161,9 @@ fn catch_up_runs_none_the_latest_or_all_and_records_the_rest() {
 fn a_leap_of_years_is_bounded_and_a_step_back_repeats_nothing_and_silences_nothing() {
     let mut world = World::new("* * * * * *", "UTC", ":catch-up all :overlap allow", time("2025-01-01T00:00Z"));
     world.run_for("10s");
-    world.has_slow_runs = true;
     world.find_it_is(time("2050-01-01T00:00Z"));
     assert_eq!((world.runs.len(), world.runs[10].0), (10 + MAX_BACKLOG, time("2049-12-31T23:43:21Z")));
     assert!(matches!(world.lapses[..], [Lapse { is_more: true, last, .. }] if last == time("2049-12-31T23:43:20Z")));
-    world.run_for("2s");
-    assert_eq!(world.skipped()[1], (2, Reason::Backlog));
-
-    world.live.clear();
     world.find_it_is(time("2025-01-01T00:00:05Z"));
     world.run_for("7s");
     assert_eq!(
@@ -175,6 +182,47 @@ fn a_leap_of_years_is_bounded_and_a_step_back_repeats_nothing_and_silences_nothi
         (world.times().as_str(), world.decisions.as_slice()),
         ("11T00:00 12T00:00 11T00:00", &[Decision::SetBack][..])
     );
+}
+
+#[test]
+fn a_clock_that_is_put_right_runs_nothing_from_before_and_nothing_that_was_paused() {
+    for when in ["@daily", "@monthly"] {
+        let mut world = World::new(when, "UTC", ":catch-up all :expect-success 90d", time("2030-06-04T12:00Z"));
+        world.find_it_is(time("1970-01-01T00:00:09Z"));
+        world.find_it_is(time("2030-06-04T12:01Z"));
+        assert_eq!(
+            (world.times().as_str(), &world.lapses[..], &world.decisions[..]),
+            ("", &[][..], &[Decision::SetBack][..])
+        );
+    }
+    let mut world = World::new("@daily", "UTC", "", time("2030-06-06T12:00Z"));
+    world.tell(Event::Pause);
+    world.run_for("1 day");
+    world.tell(Event::Resume);
+    world.find_it_is(time("2030-06-06T12:00Z"));
+    world.run_for("2 days");
+    assert_eq!(world.times(), "08T00:00");
+}
+
+#[test]
+fn runs_that_hang_take_only_so_many_slots() {
+    for (catch_up, held) in [("none", 0), ("all", MAX_BACKLOG)] {
+        let mut world = World::new("1s", "UTC", &format!(":overlap allow :catch-up {catch_up}"), Time(0));
+        world.has_slow_runs = true;
+        world.run_for("2000s");
+        assert_eq!((world.live.len(), world.progress.owed.len()), (MAX_OVERLAP, held));
+        assert_eq!(world.skipped(), [((2000 - MAX_OVERLAP - held) as u64, Reason::Backlog)]);
+    }
+}
+
+#[test]
+fn a_change_of_times_keeps_a_run_that_is_waiting_out_its_jitter() {
+    let mut world = World::new("0 0 * * *", "UTC", ":jitter 22h", time("2030-06-01T23:00Z"));
+    world.run_until(time("2030-06-02T00:00:01Z"));
+    world.schedule.when = "0 0 1-20 * *".parse().unwrap();
+    world.tell(Event::Changed { has_new_times: true, is_newly_watched: false });
+    world.run_for("23h");
+    assert_eq!(world.times(), "02T00:00");
 }
 
 #[test]

@@ -48,7 +48,11 @@ impl Folder {
     /// For a source that is not among the files.
     pub fn has_lost(&self, source: &Source) -> bool {
         let parent = source.name.as_path().parent().unwrap_or("".as_ref()).to_owned().into();
-        Source { name: parent, ..source.clone() } == self.source && !self.spared.contains(&source.name)
+        Source { name: parent, ..source.clone() } == self.source && !self.spares(source)
+    }
+
+    pub fn spares(&self, source: &Source) -> bool {
+        self.spared.contains(&source.name)
     }
 }
 

@@ -34,6 +34,7 @@ pub fn errand(job: &Job, definition: &Definition, to: &str, even_if_empty: bool,
     };
     Definition {
         command: Command::Run(argv),
+        name: format!("mail-{}", job.id).parse().ok(),
         cwd: Some("/".into()),
         stdin: Some(headers.iter().map(line).chain(["\n".into()]).collect::<String>().as_str().into()),
         // A sendmail may leave a process behind to deliver.

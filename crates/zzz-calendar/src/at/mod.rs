@@ -64,8 +64,9 @@ impl FromStr for Spec {
         }
         let (text, lower) = (text.trim(), text.trim().to_ascii_lowercase());
         let length = lower.strip_prefix("in ").or(lower.strip_prefix('+')).unwrap_or(&lower);
-        match (text.parse(), parse_duration(length)) {
-            (Ok(instant), _) => Ok(Self(Kind::Instant(instant))),
+        let instant = text.replace(" +", "+").replace(" -", "-").parse().ok();
+        match (instant, parse_duration(length)) {
+            (Some(instant), _) => Ok(Self(Kind::Instant(instant))),
             (_, Ok(duration)) if length.ends_with(char::is_alphabetic) => Ok(Self(Kind::After(duration))),
             _ => parse::parts(&lower)
                 .map(Kind::Calendar)
@@ -98,10 +99,14 @@ impl Spec {
         let this_minute = now - SignedDuration::new(shown.second().into(), shown.subsec_nanosecond());
         let base = if parts.is_to_the_second { now } else { this_minute };
         let on = |days_later| parts.resolve(base, zone, days_later).ok_or(Miss::OutOfRange);
-        // A time of day alone means its next coming. In UTC, that can be two of our days on.
-        let most_days_later = if parts.day.is_none() && parts.time.is_some() { 1 + i64::from(parts.is_utc) } else { 0 };
-        let coming = (0..most_days_later).find(|&days| on(days).is_ok_and(|time| time > now));
-        match on(coming.unwrap_or(most_days_later))? {
+        // A time of day alone means its next coming. In UTC, the date may be a day behind ours, or ahead.
+        let (earliest, latest) = match parts {
+            Parts { day: Some(_), .. } | Parts { time: None, .. } => (0, 0),
+            Parts { is_utc: true, months: 0, days: 0, seconds: 0, .. } => (-1, 2),
+            Parts { is_utc, .. } => (0, 1 + i64::from(*is_utc)),
+        };
+        let coming = (earliest..latest).find(|&days| on(days).is_ok_and(|time| time > now));
+        match on(coming.unwrap_or(latest))? {
             time if time < this_minute => Err(Miss::Past(time)),
             time => Ok(time),
         }

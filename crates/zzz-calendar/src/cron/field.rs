@@ -2,7 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use super::Mistake;
 use crate::{MONTHS, WEEKDAYS, named};
+
+/// Longer than `wednesday-saturday/2`.
+const MAX_ITEM_CHARS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -59,7 +63,7 @@ pub(super) struct Field {
 }
 
 impl Field {
-    pub fn parse(text: &str, unit: Unit) -> Result<Self, String> {
+    pub fn parse(text: &str, unit: Unit) -> Result<Self, Mistake> {
         let mut bits = 0_u64;
         for item in text.split(',') {
             item_values(item, unit)?
@@ -77,7 +81,33 @@ impl Field {
     }
 }
 
-fn item_values(item: &str, unit: Unit) -> Result<impl Iterator<Item = i8>, String> {
+fn item_values(item: &str, unit: Unit) -> Result<impl Iterator<Item = i8>, Mistake> {
+    let mistake = |cause, is_misread| Mistake { unit: Some(unit), cause, is_misread };
+    let (first, last, step) = bounds(item, unit).map_err(|cause| {
+        // Cron stops reading at a mark that it does not expect.
+        let mut marks =
+            item.char_indices().take(MAX_ITEM_CHARS).filter(|(_, c)| !c.is_ascii_alphanumeric() && *c != '*');
+        let taken = marks.find(|&(at, mark)| {
+            bounds(&item[..at], unit).is_ok() && (!"-/".contains(mark) || item[..at].contains([mark, '/']))
+        });
+        match taken {
+            Some((at, _)) => mistake(format!("cron takes {item} for {}, and drops the rest", &item[..at]), true),
+            None => mistake(cause, false),
+        }
+    })?;
+    if first > last {
+        let (low, high) = unit.range().into_inner();
+        let wrapped = if last == 0 && unit == Unit::Weekday { String::new() } else { format!(",{low}-{last}") };
+        return Err(mistake(
+            format!("{item} runs backwards, and cron never matches it; write {first}-{high}{wrapped}"),
+            true,
+        ));
+    }
+    Ok((first..=last).step_by(step))
+}
+
+/// With its step.
+fn bounds(item: &str, unit: Unit) -> Result<(i8, i8, usize), String> {
     let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
     let (low, high) = unit.range().into_inner();
     let (first, last) = match (range.split_once('-'), step) {
@@ -89,14 +119,10 @@ fn item_values(item: &str, unit: Unit) -> Result<impl Iterator<Item = i8>, Strin
             return Err(format!("a step needs a range before it, as in {}-{high}/{step}", unit.value(range)?));
         }
     };
-    if first > last {
-        let wrapped = if last == 0 && unit == Unit::Weekday { String::new() } else { format!(",{low}-{last}") };
-        return Err(format!("{range} runs backwards, and cron never matches it; write {first}-{high}{wrapped}"));
-    }
     let step = step.map_or(Ok(1), |text| {
         number(text).filter(|&step| step > 0).ok_or_else(|| format!("the step {text:?} is not a number above 0"))
     })?;
-    Ok((first..=last).step_by(step))
+    Ok((first, last, step))
 }
 
 fn number(text: &str) -> Option<usize> {

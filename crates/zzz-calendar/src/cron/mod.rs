@@ -40,6 +40,8 @@ pub struct Mistake {
     /// The field that it is in, or the first that is missing. None for a macro, or for too many.
     pub unit: Option<Unit>,
     pub cause: String,
+    /// Debian's cron would take it, and do something else than it says.
+    pub is_misread: bool,
 }
 
 impl Mistake {
@@ -51,14 +53,14 @@ impl Mistake {
 
 impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "bad {}: {}", self.part(), self.cause)
+        write!(f, "{} {}: {}", if self.is_misread { "misleading" } else { "bad" }, self.part(), self.cause)
     }
 }
 
 impl Cron {
     /// A macro other than `@reboot`, five fields, or six that start with the second.
     pub fn parse(fields: &[&str]) -> Result<Self, Mistake> {
-        let mistake = |unit, cause: &str| Mistake { unit, cause: cause.into() };
+        let mistake = |unit, cause: &str| Mistake { unit, cause: cause.into(), is_misread: false };
         let (second, rest) = match fields {
             [name, rest @ ..] if name.starts_with('@') => {
                 let found = MACROS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name) && rest.is_empty());
@@ -66,12 +68,12 @@ impl Cron {
                 return Self::parse(&found.ok_or_else(|| mistake(None, known))?.1.split(' ').collect::<Vec<_>>());
             }
             _ if fields.len() > 6 => return Err(mistake(None, "there are five fields, or six with the second first")),
-            [second, rest @ ..] if fields.len() == 6 => (*second, rest),
+            [second, rest @ ..] if fields.len() == 6 && !fields.iter().any(|it| it.ends_with(',')) => (*second, rest),
             _ => ("0", fields),
         };
         let mut texts = std::iter::once(second).chain(rest.iter().copied());
         let mut field = |unit| match texts.next() {
-            Some(text) => Field::parse(text, unit).map_err(|cause| mistake(Some(unit), &cause)),
+            Some(text) => Field::parse(text, unit),
             None => Err(mistake(Some(unit), "it is missing; the fields are minute, hour, day, month and weekday")),
         };
         Ok(Self {

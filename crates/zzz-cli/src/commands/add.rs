@@ -20,6 +20,7 @@ use zzz_core::selection::Selection;
 use zzz_core::surroundings::Surroundings;
 
 use crate::job_flags::{JobFlags, read_input, set_command};
+use crate::machine::unknown_zone;
 use crate::terminal::{Out, remark};
 use crate::{Usage, connect, hints};
 
@@ -67,6 +68,7 @@ impl Args {
         let (client, is_timed) = (connect::client()?, submission.jobs.iter().any(|job| job.0.contains_key("at")));
         let ids = submit(&client, submission)?;
         print_ids(&ids, self.json)?;
+        is_timed.then(unknown_zone).flatten().into_iter().for_each(|why| remark(format_args!("warning: {why}")));
         if is_timed && io::stderr().is_terminal() {
             let select = Selection::of(&ids.iter().copied().take(1).collect());
             let page = client.list(&List { select, explain: true, limit: Some(1), ..List::default() });

@@ -89,7 +89,7 @@ impl Args {
         let mut files = Vec::new();
         for path in &self.files {
             match path.is_dir() {
-                true => files.extend(folder::files(path)?.into_iter().map(|file| (file, true))),
+                true => files.extend(folder::files(path)?.0.into_iter().map(|file| (file, true))),
                 false => files.push((path.clone(), false)),
             }
         }

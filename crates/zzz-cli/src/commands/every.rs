@@ -6,19 +6,22 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 use zzz_api::ScheduleSpec;
 use zzz_api::request::NewSchedule;
+use zzz_calendar::When;
 use zzz_core::declaration::Declared;
-use zzz_core::language::{self, NOT_FOR_SCHEDULES};
+use zzz_core::language::{self, NOT_FOR_SCHEDULES, SCHEDULE_OPTIONS};
 use zzz_core::name::Name;
+use zzz_core::schedule::NOT_RUN_YET;
 use zzz_service::Verb;
 
 use super::add::{self, NewJob};
 use super::next::in_zone;
 use crate::job_flags::handler;
-use crate::machine::never_fires;
+use crate::machine::{never_fires, unknown_zone};
 use crate::terminal::{Out, remark};
 use crate::{Usage, connect, hints};
 
 #[derive(clap::Args)]
+#[command(mut_args = hide_unfit)]
 pub struct Args {
     /// Its name, and that of each of its runs
     #[arg(id = "schedule", value_name = "NAME")]
@@ -60,13 +63,18 @@ pub struct Args {
 }
 
 /// For clap: hides the flags of a job that a schedule refuses.
-pub fn hide_unfit(flag: clap::Arg) -> clap::Arg {
+fn hide_unfit(flag: clap::Arg) -> clap::Arg {
     let is_unfit = NOT_FOR_SCHEDULES.contains(&flag.get_id().as_str());
     if is_unfit { flag.hide(true) } else { flag }
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
+        if self.name.parse::<When>().is_ok() && self.when.parse::<When>().is_err() {
+            return Err(
+                Usage(format!("a name comes first, as in: zzz every nightly '{}' -- COMMAND", self.name)).into()
+            );
+        }
         let (mut submission, job) = self.job.into_submission()?;
         let given = [
             ("tz", self.tz),
@@ -88,7 +96,13 @@ impl Args {
         let declared =
             language::declare(&spec.to_sexp().map_err(Usage)?, &add::current_directory()?).map_err(add::bad_flags)?;
         let Declared::Schedule(declared) = declared else { return Ok(ExitCode::FAILURE) };
-        let warnings = [never_fires(&spec.when), hints::shell_operator(&job), hints::missing(&job, None)];
+        let warnings = [
+            never_fires(&spec.when),
+            hints::shell_operator(&job),
+            hints::missing(&job, None),
+            hints::late_among(&SCHEDULE_OPTIONS, &job),
+            unknown_zone().filter(|_| declared.zone.is_none()),
+        ];
         warnings.into_iter().flatten().for_each(|warning| remark(format_args!("warning: {warning}")));
 
         let (client, surroundings) = (connect::client()?, Some(add::surroundings()));
@@ -108,7 +122,7 @@ impl Args {
                 false => remark(format_args!(
                     "{done} schedule {}, {meaning}{zone}: {}",
                     schedule.name,
-                    schedule.why.split(';').next().unwrap_or_default()
+                    schedule.why.trim_end_matches(NOT_RUN_YET).trim_end_matches("; ")
                 )),
             }
         }

@@ -37,7 +37,7 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (here, mut out, mut all_good) = (current_directory()?, Out::new(), true);
         let is_folder = self.file.is_dir();
-        for file in if is_folder { folder::files(&self.file)? } else { vec![self.file.clone()] } {
+        for file in if is_folder { folder::files(&self.file)?.0 } else { vec![self.file.clone()] } {
             match self.translate(&file, Purpose::Import(&here)) {
                 Ok(text) if is_folder && !text.is_empty() => out.bytes(&text).and_then(|()| out.line(""))?,
                 Ok(text) => out.bytes(&text)?,

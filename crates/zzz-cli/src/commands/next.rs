@@ -13,7 +13,7 @@ use zzz_core::definition::At;
 use zzz_core::units::About;
 
 use crate::Usage;
-use crate::machine::never_fires;
+use crate::machine::{never_fires, unknown_zone};
 use crate::terminal::{self, Out, between, remark};
 
 #[derive(clap::Args)]
@@ -46,6 +46,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let zone = self.tz.clone().unwrap_or_else(TimeZone::system);
+        unknown_zone().filter(|_| self.tz.is_none()).into_iter().for_each(|why| remark(format_args!("warning: {why}")));
         let from = match &self.from {
             None => zzz_daemon::wall().into(),
             Some(text) => {

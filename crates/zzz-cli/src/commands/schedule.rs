@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use zzz_api::reply::Schedule;
 use zzz_api::request::ScheduleVerb;
+use zzz_calendar::When;
 use zzz_core::definition::Command as JobCommand;
 use zzz_core::id::Ids;
 use zzz_core::name::Name;
@@ -143,10 +144,15 @@ fn command(schedule: &Schedule) -> JobCommand {
 
 fn row(schedule: &Schedule, now: Timestamp) -> [String; 8] {
     let (last, next) = (schedule.last, schedule.next);
+    let is_by_zone = matches!(schedule.when.parse(), Ok(When::Cron(_)));
+    let is_foreign = |name: &&str| {
+        zzz_calendar::zone(name).is_ok_and(|zone| zone.to_offset(now) != TimeZone::system().to_offset(now))
+    };
+    let foreign = schedule.tz.as_deref().filter(|_| is_by_zone).filter(is_foreign);
     [
         schedule.name.to_string(),
         styled_standing(schedule),
-        schedule.when.clone(),
+        format!("{}{}", schedule.when, foreign.map(|zone| format!(" ({zone})")).unwrap_or_default()),
         last.map(|last| state_style(last.state).apply_to(last.state).to_string()).unwrap_or_default(),
         last.map(|last| About(between(last.ended, now)).to_string()).unwrap_or_default(),
         next.map(|next| local(next, "%F %T")).unwrap_or_default(),

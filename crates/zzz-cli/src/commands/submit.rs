@@ -10,6 +10,7 @@ use zzz_core::state::State;
 use super::check::JobFile;
 use super::log::{Printer, follow};
 use super::{add, exit_code, run};
+use crate::format::{Format, Hint};
 use crate::{connect, hints};
 
 #[derive(clap::Args)]
@@ -30,6 +31,12 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let file = JobFile::read(&self.file)?;
         match file.jobs() {
+            Err(_) if Hint::None.format(&self.file, &file.source).ok() != Some(Format::Sexp) => {
+                bail!(
+                    "{} is not in the job language; `zzz apply` takes crontabs, supervisord files and Procfiles",
+                    file.name
+                );
+            }
             Err(problems) => {
                 file.report(&problems);
                 bail!("nothing was added");

@@ -39,7 +39,7 @@ const NOT_KEPT: [&str; 9] =
 /// Run the shell commands on stdin at a later time
 #[derive(Default, clap::Parser)]
 #[command(after_help = "Example:\n  echo ./remind | zzz at teatime tomorrow")]
-#[command(version, allow_negative_numbers = true, group = clap::ArgGroup::new("action").args(["list", "remove", "cat", "batch"]))]
+#[command(name = "zzz", version, allow_negative_numbers = true, group = clap::ArgGroup::new("action").args(["list", "remove", "cat", "batch"]))]
 pub struct At {
     /// A time such as: noon tomorrow, now + 3 days, 10am Jul 31; or with -l, -r and -c, jobs
     #[arg(value_name = "TIME")]
@@ -96,7 +96,7 @@ pub struct At {
 
 /// List the jobs that wait for a time
 #[derive(clap::Parser)]
-#[command(version, after_help = "Example:\n  zzz atq")]
+#[command(name = "zzz", version, after_help = "Example:\n  zzz atq")]
 pub struct Atq {
     /// Only these
     jobs: Vec<String>,
@@ -112,7 +112,7 @@ pub struct Atq {
 
 /// Remove jobs that wait for a time
 #[derive(clap::Parser)]
-#[command(version, after_help = "Example:\n  zzz atrm 42")]
+#[command(name = "zzz", version, after_help = "Example:\n  zzz atrm 42")]
 pub struct Atrm {
     #[arg(required = true)]
     jobs: Vec<String>,
@@ -124,7 +124,7 @@ fn letter(text: &str) -> Result<char, &'static str> {
 
 /// Run the shell commands on stdin once the load average is low
 #[derive(clap::Parser)]
-#[command(version, after_help = "Example:\n  echo make | zzz batch")]
+#[command(name = "zzz", version, after_help = "Example:\n  echo make | zzz batch")]
 pub struct Batch {
     #[arg(hide = true, allow_hyphen_values = true)]
     refused: Vec<OsString>,

@@ -30,7 +30,7 @@ const TEMPLATE: &str = "\
 /// Install, list, edit or remove a user's crontab, which zzz then runs
 #[derive(clap::Parser)]
 #[command(after_help = "Examples:\n  zzz crontab -e\n  zzz crontab -u www-data jobs.txt")]
-#[command(version, group = clap::ArgGroup::new("action").args(["file", "list", "edit", "remove"]))]
+#[command(name = "zzz", version, group = clap::ArgGroup::new("action").args(["file", "list", "edit", "remove"]))]
 pub struct Args {
     /// The new crontab; - or none is stdin
     file: Option<PathBuf>,

@@ -60,8 +60,8 @@ fn steps_of_years_move_no_timeout_or_backoff_and_catch_up_is_bounded() {
     until("it to follow", || s.schedule("s")["next"] == "2029-06-01T12:01:00Z");
     assert_has(s.zzz("trace s").ok(), "the clock has been set back");
     s.pass_to("2054-06-01T12:00:00Z", "s", "2054-06-01T12:01:00Z");
-    assert_eq!(s.run_times("s").len(), 1000);
-    assert_has(s.zzz("why s").ok(), "it skipped over 1,000 runs from 2029-06-01");
+    assert_eq!((s.run_times("s").len(), &s.schedule("s")["held"]), (100, &900.into()));
+    assert_has(s.zzz("why s").ok(), "it skipped over 1,000 runs from 2030-06-01");
     assert_eq!(s.job(limited)["state"], "running");
     assert!(s.why(backing_off).starts_with("retrying in 59m") || s.why(backing_off).starts_with("retrying in 1h"));
     assert_has(s.zzz("doctor").ok(), "every checksum holds");
@@ -207,4 +207,24 @@ fn zzz_up_catches_up_on_what_fell_between_its_runs() {
         s.zzz("daemon stop").ok();
         s.set_clock("2030-06-03T12:00:00Z");
     }
+}
+
+#[test]
+fn nothing_fires_while_everything_is_being_stopped() {
+    let s = at("2030-06-01T12:10:00Z", r#"(every "s" "@hourly" (run "sleep" "600") :tz "UTC" :overlap queue)"#);
+    s.pass_to("2030-06-01T13:00:00Z", "s", "2030-06-01T14:00:00Z");
+    s.pass_to("2030-06-01T14:00:00Z", "s", "2030-06-01T15:00:00Z");
+    s.zzz("daemon stop --all").ok();
+    assert_has(s.zzz("doctor").ok(), "1 job, and every checksum holds");
+    assert_eq!(s.run_times("s").len(), 2);
+}
+
+#[test]
+fn another_zone_starts_from_now() {
+    let s = Sandbox::new();
+    s.set_clock("2030-05-31T12:00:00Z");
+    s.shell("TZ=Asia/Tokyo $Z every s '0 9 * * *' -- true").ok();
+    s.pass_to("2030-06-01T12:00:00Z", "s", "2030-06-02T00:00:00Z");
+    s.shell("TZ=UTC $Z every s '0 9 * * *' -- true").ok();
+    assert_eq!((s.run_times("s").len(), &s.schedule("s")["next"]), (1, &"2030-06-02T09:00:00Z".into()));
 }

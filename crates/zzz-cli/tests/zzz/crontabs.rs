@@ -211,11 +211,33 @@ fn in_a_folder_a_bad_file_stops_no_other_and_keeps_what_it_had() {
 }
 
 #[test]
+fn a_file_that_is_skipped_or_that_others_can_write_keeps_what_it_had() {
+    let s = Sandbox::new();
+    s.write("d/w.conf", "[program:w]\ncommand=sleep 600\n");
+    s.zzz("apply d").ok();
+    s.write("d/w.conf", "program:w]\ncommand=sleep 600\n");
+    assert_has(s.zzz("apply d").stderr, "w.conf: skipped: it does not start with a [section]");
+    assert_eq!(s.json("tree").len(), 1);
+    if crate::sandbox::is_root() {
+        s.shell("echo '@daily root true' >d/open; chmod 666 d/open; $Z apply d")
+            .fails(1, "others than root can write it");
+    }
+}
+
+#[test]
 fn a_format_that_cannot_be_told_is_asked_for() {
     let s = Sandbox::new();
     s.write("jobs", "@daily root true\n");
     s.zzz("check jobs").fails(1, "root may be a user or a command");
     assert_has(s.zzz("check jobs --format system-crontab --json").ok(), r#""kind":"schedule""#);
+    for (text, said) in [("@daily munin x", "munin may be a user"), ("61 * * * * x", "jobs:1: error: bad minute")] {
+        s.write("jobs", text);
+        s.zzz("check jobs").fails(1, said);
+    }
+    for (text, said) in [("@daily cd /; x", "1 schedule"), ("# off\n", "nothing to run")] {
+        s.write("jobs", text);
+        assert_has(s.zzz("check jobs").ok(), said);
+    }
     s.write("anacrontab", "7 10 weekly true\n");
     assert_eq!(s.zzz("check anacrontab").ok(), "anacrontab: 1 schedule, no errors\n");
 }

@@ -93,6 +93,7 @@ fn crontab_gives_back_the_very_bytes_also_after_a_salvage() {
     std::fs::remove_file(s.home.join("ledger.mark")).unwrap();
     assert_has(s.zzz("doctor --salvage").ok(), "and 1 schedule");
     assert_eq!((s.zzz("crontab -l").bytes.as_slice(), s.json("schedule ls").len()), (&text[..], 1));
+    s.shell("echo '0 9 * * mon-sun x' | crontab -").fails(1, "write 1-7");
     s.shell("crontab -r").ok();
     assert!(s.json("schedule ls").is_empty());
     assert_has(s.shell("$Z daemon stop; mkdir hard; cp $Z hard/crontab; hard/crontab -l").stderr, "no crontab for");

@@ -39,7 +39,7 @@ fn every_makes_changes_runs_pauses_and_removes() {
     );
     assert!(s.schedule("nightly")["next"].as_str().unwrap().ends_with("-12-31T17:30:00Z"));
     s.zzz("log nightly").fails(1, "has no run on record");
-    assert_has(s.zzz("why nightly").ok(), "it has not run yet");
+    assert_has(s.zzz("why nightly").ok(), "it has not run");
 
     s.zzz("schedule pause nightly").ok();
     assert_eq!(s.shell("$Z log -f $($Z schedule run nightly)").ok(), "hunter2\n");
@@ -53,6 +53,9 @@ fn every_makes_changes_runs_pauses_and_removes() {
 
     assert_has(every("never '0 0 30 2 *' -- true").stderr, "never fires");
     every("a '61 * * * *' -- true").fails(2, "bad minute");
+    every("5m -- true").fails(2, "a name comes first");
+    assert_has(every("a 90d echo --tz utc").stderr, "--tz comes after the command");
+    assert!(!every("--help").ok().contains("--after"));
     every("a 1h --tz Mars/Olympus -- true").fails(2, "not a time zone");
     every("a 1h --on-overdue true -- true").fails(2, "expect-success");
     every("a 1h --at noon -- true").fails(2, "takes no `:at`");
@@ -131,7 +134,8 @@ fn next_previews_without_a_daemon() {
     assert_eq!(next("--at 'noon + 3 days' --json").ok(), "{\"time\":\"2025-04-01T12:00:00+02:00\"}\n");
     assert_eq!(next("20h").ok().lines().nth(4), Some("2025-04-02T17:00:00+02:00"));
     assert_has(next("'0 0 30 2 *'").stderr, "never fires");
-    next("'0 0 * * 1#2'").fails(1, "bad day-of-week");
+    next("'0 0 * * 1#2'").fails(1, "misleading day-of-week");
+    assert_has(s.shell("TZ=Europe/Berln $Z next @daily").stderr, "is no time zone");
     assert_has(s.shell("script -qec \"$Z next @daily --tz utc\" /dev/null").ok(), "at 00:00, every day (UTC)");
     // As in a container that has no zone data.
     assert_has(s.shell("mkdir none; TZDIR=none $Z next @daily --tz Asia/Kathmandu").ok(), "+05:45");

@@ -2,74 +2,18 @@
 //!
 //! The daemon stores the progress in the same commit as the jobs that it decides on, so no crash comes between the two.
 
-use std::collections::VecDeque;
 use std::iter::successors;
-use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use serde::{Deserialize, Serialize};
 use zzz_calendar::{Timetable, When};
 
-use super::fired::Fired;
-use super::{CatchUp, MAX_BACKLOG, ON_TIME, Overlap, Schedule};
+use super::{CatchUp, Ending, Lapse, MAX_BACKLOG, MAX_OVERLAP, ON_TIME, Overlap, Progress, Reason, Schedule};
 use crate::id::JobId;
 use crate::state::State;
 use crate::time::Time;
 
 /// How many of its latest lapses a schedule remembers.
 const HISTORY: usize = 20;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Progress {
-    /// Where in its jitter it fires.
-    seed: u64,
-    /// When it was given its present expression.
-    origin: Time,
-    /// Every time up to this one has been dealt with.
-    cursor: Time,
-    fired: Fired,
-    /// The last boot that an `@reboot` has dealt with.
-    boot: Option<String>,
-    /// When its next time comes, with jitter.
-    pub next: Option<Time>,
-    pub is_paused: bool,
-    /// Times that wait for an earlier run to end.
-    pub owed: VecDeque<Time>,
-    pub lapses: Vec<Lapse>,
-    pub last: Option<Ending>,
-    pub last_success: Option<Time>,
-    /// What `expect-success` is counted from.
-    pub(super) watched_since: Time,
-    overdue_at: Option<Time>,
-    pub is_overdue: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub job: JobId,
-    pub state: State,
-    pub at: Time,
-}
-
-/// Times that were not run.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lapse {
-    pub first: Time,
-    pub last: Time,
-    pub count: u64,
-    /// There were too many to count.
-    pub is_more: bool,
-    pub reason: Reason,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Reason {
-    Missed(CatchUp),
-    Overlap(JobId),
-    Replaced,
-    Backlog,
-    Paused,
-}
 
 /// What the fold must be told.
 #[derive(Clone, Copy)]
@@ -83,6 +27,8 @@ pub struct Facts<'a> {
     pub live: &'a [JobId],
     /// They all ended while no daemon was there, and that is about to be recorded.
     pub are_over: bool,
+    /// Otherwise no job could be run, and its times are left for later.
+    pub may_fire: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -117,62 +63,6 @@ pub enum Decision {
 }
 
 impl Progress {
-    /// With `spares_this_boot`, an `@reboot` waits for the next.
-    pub fn new(facts: &Facts<'_>, seed: u64, spares_this_boot: bool) -> Self {
-        Self {
-            seed,
-            origin: facts.now,
-            cursor: facts.now,
-            fired: Fired::default(),
-            boot: (spares_this_boot && facts.schedule.when == When::Boot).then(|| facts.boot.into()),
-            next: None,
-            is_paused: false,
-            owed: VecDeque::new(),
-            lapses: Vec::new(),
-            last: None,
-            last_success: None,
-            watched_since: facts.now,
-            overdue_at: None,
-            is_overdue: false,
-        }
-    }
-
-    /// For a record that may be out of date: any time up to now may have been run.
-    pub fn pass_over(&mut self, now: Time) {
-        self.cursor = self.cursor.max(now);
-        self.owed.clear();
-    }
-
-    pub fn wake(&self) -> Option<Time> {
-        self.next.into_iter().chain(self.overdue_at).min()
-    }
-
-    /// Whether it needs a tick that its [`wake`](Self::wake) does not ask for.
-    pub fn is_unsettled(&self, now: Time, boot: &str) -> bool {
-        let is_new_boot = self.boot.as_ref().is_some_and(|known| known != boot);
-        self.cursor.max(self.watched_since) > now || is_new_boot || !self.owed.is_empty()
-    }
-
-    /// How long after each of its times it fires.
-    pub fn delay(&self, schedule: &Schedule) -> Duration {
-        Duration::from_millis(
-            schedule.jitter.and_then(|most| self.seed.checked_rem(most.as_millis() as u64)).unwrap_or(0),
-        )
-    }
-
-    /// The times that it has yet to deal with, without jitter.
-    pub fn coming<'a>(&'a self, schedule: &'a Schedule, zone: &'a TimeZone) -> impl Iterator<Item = Time> {
-        let timetable = Timetable { when: &schedule.when, zone, origin: self.origin.into() };
-        let fresh = move |&(mut after): &Time| loop {
-            let time = timetable.next(after.into())?.into();
-            match self.fired.through(time) {
-                Some(end) => after = end,
-                None => return Some(time),
-            }
-        };
-        successors(fresh(&self.cursor), fresh)
-    }
-
     pub fn step(&mut self, facts: &Facts<'_>, event: Event) -> Vec<Decision> {
         let mut step = Step { progress: self, facts, decisions: Vec::new() };
         step.hear(event);
@@ -198,7 +88,9 @@ impl Step<'_> {
             }
             Event::Changed { has_new_times, is_newly_watched } => {
                 if has_new_times {
-                    (progress.origin, progress.cursor) = (now, now);
+                    // A time that is still waiting out its jitter is not lost.
+                    (progress.origin, progress.cursor) =
+                        (now, progress.cursor.max(now.minus(progress.delay(schedule))));
                     progress.boot = (schedule.when == When::Boot).then(|| boot.into());
                 }
                 progress.watched_since = if is_newly_watched { now } else { progress.watched_since };
@@ -206,9 +98,11 @@ impl Step<'_> {
             Event::Tick | Event::Run | Event::Pause | Event::Resume => {}
         }
         self.follow_clock();
-        let due = self.take_due();
-        self.fire(due);
-        self.release();
+        if self.facts.may_fire || self.progress.is_paused {
+            let due = self.take_due();
+            self.fire(due);
+            self.release();
+        }
         match (event, self.progress.is_paused) {
             // A run whose time has come in this very step is as good.
             (Event::Run, _) if !self.decisions.iter().any(|decision| matches!(decision, Decision::Start(_))) => {
@@ -234,7 +128,14 @@ impl Step<'_> {
     fn follow_clock(&mut self) {
         let (progress, now) = (&mut *self.progress, self.facts.now);
         progress.watched_since = progress.watched_since.min(now);
+        // If the clock has been put right, nothing in between was missed.
+        if let Some(mark) = progress.high_water.take_if(|mark| *mark <= now) {
+            progress.cursor = progress.cursor.max(mark);
+            progress.watched_since =
+                if progress.is_overdue { progress.watched_since } else { progress.watched_since.max(mark) };
+        }
         if progress.cursor > now {
+            progress.high_water = progress.high_water.into_iter().chain([progress.cursor]).min();
             progress.fired.set_back(now);
             progress.cursor = now.minus(progress.delay(self.facts.schedule));
             self.decisions.push(Decision::SetBack);
@@ -277,9 +178,11 @@ impl Step<'_> {
                 None => lapse,
             });
         let previous = std::mem::replace(&mut self.progress.cursor, newest);
-        due.first()
-            .into_iter()
-            .for_each(|&first| self.progress.fired.add(lapse.is_none().then_some(previous), first, newest));
+        // A missed time is not among them: it may have been missed only by a clock that was fast.
+        let skipped = lapse.filter(|lapse| lapse.reason == Reason::Paused).map(|lapse| lapse.first);
+        if let Some(first) = skipped.or(due.first().copied()) {
+            self.progress.fired.add((lapse.is_none() || skipped.is_some()).then_some(previous), first, newest);
+        }
         lapse.into_iter().for_each(|lapse| self.record(lapse));
         due
     }
@@ -287,7 +190,10 @@ impl Step<'_> {
     fn fire(&mut self, due: Vec<Time>) {
         let (Facts { schedule, live, are_over, .. }, owed) = (*self.facts, self.progress.owed.len());
         let Some((&newest, older)) = due.split_last() else { return };
-        let room = MAX_BACKLOG.saturating_sub(if schedule.overlap == Overlap::Allow { live.len() } else { owed });
+        let room = match (schedule.overlap, schedule.catch_up) {
+            (Overlap::Allow, CatchUp::None | CatchUp::Latest) => MAX_OVERLAP.saturating_sub(live.len() + owed),
+            _ => MAX_BACKLOG.saturating_sub(owed),
+        };
         let taken = match (schedule.overlap, live.last()) {
             (Overlap::Skip, Some(&job)) if !are_over || owed > 0 => return self.skip(&due, Reason::Overlap(job)),
             (Overlap::Replace, _) => {
@@ -303,13 +209,13 @@ impl Step<'_> {
             }
         };
         self.progress.owed.extend(taken);
-        let is_held = schedule.overlap != Overlap::Allow && !live.is_empty();
+        let is_held = live.len() >= schedule.most_live();
         self.decisions.extend(taken.last().filter(|_| is_held).copied().map(Decision::Hold));
     }
 
     fn release(&mut self) {
         let (Facts { schedule, live, .. }, owed) = (*self.facts, &mut self.progress.owed);
-        let free = if schedule.overlap == Overlap::Allow { owed.len() } else { usize::from(live.is_empty()) };
+        let free = schedule.most_live().saturating_sub(live.len());
         self.decisions.extend(owed.drain(..free.min(owed.len())).map(Decision::Start));
     }
 
@@ -346,11 +252,5 @@ impl Step<'_> {
         }
         lapses.drain(..lapses.len().saturating_sub(HISTORY));
         self.decisions.push(Decision::Skip(lapse));
-    }
-}
-
-impl Lapse {
-    fn of(times: &[Time], reason: Reason) -> Option<Self> {
-        Some(Self { first: *times.first()?, last: *times.last()?, count: times.len() as u64, is_more: false, reason })
     }
 }

@@ -2,6 +2,7 @@
 
 mod fired;
 mod fold;
+mod progress;
 mod words;
 
 use std::time::Duration;
@@ -10,8 +11,9 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use zzz_calendar::When;
 
-pub use fold::{Decision, Ending, Event, Facts, Lapse, Progress, Reason};
-pub use words::why;
+pub use fold::{Decision, Event, Facts};
+pub use progress::{Ending, Lapse, Progress, Reason};
+pub use words::{NOT_RUN_YET, why};
 
 use crate::declaration::Source;
 use crate::definition::Definition;
@@ -21,8 +23,10 @@ use crate::time::Time;
 use crate::words::spelt;
 
 pub const MAX_SCHEDULES: usize = 20_000;
-/// The most that `catch-up all` runs late, that wait their turn, and that overlap. Missed times are counted this far.
+/// The most that `catch-up all` runs late, and that wait their turn. Missed times are counted this far.
 pub const MAX_BACKLOG: usize = 1000;
+/// Far fewer than the queue `timed` has slots, so that a job which hangs each time holds up no other.
+pub const MAX_OVERLAP: usize = 100;
 /// A time that is noticed this soon has not been missed, so that a restart of the daemon costs no run.
 pub const ON_TIME: Duration = Duration::from_secs(60);
 
@@ -67,6 +71,10 @@ pub enum Overlap {
 spelt!(Overlap { Skip => "skip", Queue => "queue", Replace => "replace", Allow => "allow" });
 
 impl Schedule {
+    fn most_live(&self) -> usize {
+        if self.overlap == Overlap::Allow { MAX_OVERLAP } else { 1 }
+    }
+
     /// Its own, its `on-overdue`, and their handlers.
     pub fn jobs(&self) -> Vec<&Definition> {
         std::iter::once(&self.job).chain(&self.on_overdue).flat_map(Definition::with_handlers).collect()

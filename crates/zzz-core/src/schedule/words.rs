@@ -5,11 +5,13 @@ use std::fmt;
 use jiff::tz::TimeZone;
 use zzz_calendar::When;
 
-use super::{Decision, Event, Facts, Lapse, MAX_BACKLOG, Progress, Reason};
+use super::{Decision, Event, Facts, Lapse, Progress, Reason};
 use crate::state::State;
 use crate::trace::Note;
 use crate::units::{About, Exactly};
-use crate::words::{counted, grouped};
+use crate::words::counted;
+
+pub const NOT_RUN_YET: &str = "it has not run since it was declared";
 
 impl Reason {
     /// For programs.
@@ -32,7 +34,7 @@ impl fmt::Display for Reason {
             }
             Self::Overlap(job) => write!(f, "job {job} had not ended"),
             Self::Replaced => f.write_str("a later run took its place"),
-            Self::Backlog => write!(f, "{} earlier runs had not ended", grouped(MAX_BACKLOG as u64)),
+            Self::Backlog => f.write_str("too many earlier runs had not ended"),
             Self::Paused => f.write_str("the schedule was paused"),
         }
     }
@@ -57,7 +59,7 @@ impl Event {
             Self::Tick if decisions == [Decision::Alert] => Note::new("deadline", "a success was expected by now"),
             Self::Tick => Note::new("due", "its time has come"),
             Self::Ended(ending) => Note::new("run-ended", format!("job {} {}", ending.job, ended(ending.state))),
-            Self::Changed { .. } => Note::new("schedule", "its declaration has changed"),
+            Self::Changed { .. } => Note::new("schedule", "has been declared"),
             Self::Run => Note::new("run", "asked to run now"),
             Self::Pause => Note::new("pause", "asked to pause"),
             Self::Resume => Note::new("resume", "asked to resume"),
@@ -71,7 +73,7 @@ impl Decision {
         match self {
             Self::Start(time) => Note::new("fire", format!("add the run of {}", time.shown(zone))),
             Self::Hold(time) => {
-                Note::new("hold", format!("hold the run of {} until the last has ended", time.shown(zone)))
+                Note::new("hold", format!("hold the run of {} until an earlier one has ended", time.shown(zone)))
             }
             Self::Cancel(job) => Note::new("replace", format!("cancel job {job}")),
             Self::Skip(lapse) => Note::new("skip", format!("skip {}", lapse.describe(zone))),
@@ -107,13 +109,16 @@ pub fn why(progress: &Progress, facts: &Facts<'_>) -> String {
         None if schedule.when == When::Boot => "next due after a reboot".into(),
         None => "never due, since no calendar has its days".into(),
     });
+    if progress.high_water.is_some_and(|mark| mark > now) {
+        parts.push("the clock has been set back, and times that have run do not run again".into());
+    }
     parts.extend(live.last().map(|job| match progress.owed.len() as u64 {
         0 => format!("job {job} has not ended"),
         owed => format!("job {job} has not ended, with {} behind it", counted(owed, "run")),
     }));
     parts.extend(match progress.last {
         Some(last) => Some(format!("job {} {} {} ago", last.job, ended(last.state), About(now.since(last.at)))),
-        None => live.is_empty().then(|| "it has not run yet".into()),
+        None => live.is_empty().then(|| NOT_RUN_YET.into()),
     });
     let is_news = |lapse: &&Lapse| match (lapse.reason, progress.last) {
         (Reason::Overlap(job), Some(last)) => last.job <= job,

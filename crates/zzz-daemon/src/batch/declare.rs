@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::tz::TimeZone;
 use zzz_api::FaultKind;
+use zzz_calendar::When;
 use zzz_core::declaration::Source;
 use zzz_core::name::Name;
 use zzz_core::schedule::{CatchUp, Event, Facts, MAX_SCHEDULES, Progress, Record};
@@ -12,7 +13,7 @@ use zzz_service::{Difference, File, Kind, Verb};
 use zzz_store::ledger::{self, Receipt};
 
 use super::Batch;
-use crate::application::{Application, Wanted};
+use crate::application::{Application, Folder, Wanted};
 use crate::error::Result;
 use crate::view;
 
@@ -23,20 +24,23 @@ impl Batch<'_> {
     pub(super) fn declare(&mut self, mut application: Application) -> Result<Receipt> {
         let stored = self.ledger.schedules()?;
         self.empty_the_vanished(&mut application, &stored)?;
-        let Application { files, queues, schedules, objects, text, is_dry_run, .. } = application;
+        let Application { files, folders, queues, schedules, objects, text, is_dry_run, .. } = application;
         let sources: BTreeSet<_> = files.iter().map(|file| &file.source).collect();
         let refuse = |why| FaultKind::Refused.with(format_args!("nothing was changed: {why}"));
 
         let of_queues = self.plan_queues(&queues, |source| sources.contains(source))?.map_err(refuse)?;
         let known = self.ledger.queues()?;
-        let jobs = schedules.iter().flat_map(|wanted| wanted.schedule.jobs());
-        for name in jobs.filter_map(|job| job.queue.as_ref()) {
+        let jobs = schedules.iter().flat_map(|wanted| wanted.schedule.jobs().into_iter().map(move |job| (wanted, job)));
+        for (wanted, name) in jobs.filter_map(|(wanted, job)| Some((wanted, job.queue.as_ref()?))) {
             let is_there = known.iter().any(|queue| queue.name == *name);
             if !of_queues.iter().find_map(|step| step.leaves(name)).unwrap_or(is_there) {
-                return Err(view::no_such_queue(name, &known).into());
+                let file = wanted.source.as_ref().map(|source| format!("{}: ", source.name)).unwrap_or_default();
+                return Err(
+                    refuse(format!("{file}{}: {}", wanted.schedule.name, view::no_such_queue(name, &known))).into()
+                );
             }
         }
-        let of_schedules = plan_schedules(stored, schedules, &sources).map_err(refuse)?;
+        let of_schedules = plan_schedules(stored, schedules, &sources, &folders).map_err(refuse)?;
         let of_services = self.draft().services.differences(&files).map_err(refuse)?;
         let differences = of_queues.iter().filter_map(|step| step.difference()).chain(of_services);
         let differences = differences.chain(of_schedules.iter().filter_map(difference)).collect();
@@ -70,7 +74,14 @@ impl Batch<'_> {
     fn change_schedule(&mut self, step: Step) -> ledger::Result<()> {
         if let Some(Difference { action, name, .. }) = difference(&step) {
             let decision = Note::new(action.word(), format!("{action} it"));
-            self.trace_schedule(&name, Note::new("schedule", "its declaration has changed"), vec![decision])?;
+            self.trace_schedule(
+                &name,
+                Note::new(
+                    "schedule",
+                    if action == Verb::Remove { "is no longer declared" } else { "has been declared" },
+                ),
+                vec![decision],
+            )?;
         }
         let (mut stored, wanted) = step;
         // A time that has just come belongs to the declaration that it came under.
@@ -85,7 +96,12 @@ impl Batch<'_> {
         let (progress, event) = match stored.as_ref().filter(|record| !record.is_dormant || is_of_session) {
             Some(record) => {
                 let old = self.ledger.declaration(record)?;
-                let has_new_times = (&old.when, &old.zone) != (&schedule.when, &schedule.zone);
+                // A dormant one has given up its surroundings, and is taken to have had the same.
+                let old_zone =
+                    self.own_zone(&old, if record.is_dormant { surroundings } else { record.surroundings })?;
+                let is_moved =
+                    matches!(schedule.when, When::Cron(_)) && old_zone != self.own_zone(&schedule, surroundings)?;
+                let has_new_times = old.when != schedule.when || is_moved;
                 (
                     record.progress.clone(),
                     Event::Changed { has_new_times, is_newly_watched: old.expect_success.is_none() },
@@ -93,7 +109,7 @@ impl Batch<'_> {
             }
             None => {
                 let (boot, zone, now) = (self.almanac.boot_for(is_from_up), &TimeZone::UTC, self.now.wall);
-                let facts = Facts { schedule: &schedule, zone, now, boot, live: &[], are_over: true };
+                let facts = Facts { schedule: &schedule, zone, now, boot, live: &[], are_over: true, may_fire: true };
                 let spares_this_boot = schedule.catch_up == CatchUp::None && !is_from_up;
                 (Progress::new(&facts, seed(&schedule.name), spares_this_boot), Event::Tick)
             }
@@ -120,7 +136,12 @@ impl Batch<'_> {
 }
 
 /// What it takes for the `replaced` sources to have just the `wanted` schedules, or why they cannot.
-fn plan_schedules(stored: Vec<Record>, wanted: Vec<Wanted>, replaced: &BTreeSet<&Source>) -> Result<Vec<Step>, String> {
+fn plan_schedules(
+    stored: Vec<Record>,
+    wanted: Vec<Wanted>,
+    replaced: &BTreeSet<&Source>,
+    folders: &[Folder],
+) -> Result<Vec<Step>, String> {
     let is_new_up = replaced.iter().any(|source| source.is_from_up);
     let is_replaced = |record: &Record| record.source.as_ref().is_some_and(|source| replaced.contains(source));
     let mut left: BTreeMap<_, _> = stored.into_iter().map(|record| (record.name.clone(), record)).collect();
@@ -143,7 +164,9 @@ fn plan_schedules(stored: Vec<Record>, wanted: Vec<Wanted>, replaced: &BTreeSet<
             steps.push((was, Some(wanted)));
         }
     }
-    let is_unwanted = |record: &Record| if record.is_dormant { is_new_up } else { is_replaced(record) };
+    let is_spared = |record: &Record| record.source.iter().any(|source| folders.iter().any(|it| it.spares(source)));
+    let is_unwanted =
+        |record: &Record| if record.is_dormant { is_new_up && !is_spared(record) } else { is_replaced(record) };
     let (removed, kept): (Vec<_>, Vec<_>) = left.into_values().partition(is_unwanted);
     if owners.len() + kept.len() > MAX_SCHEDULES {
         return Err(format!("that would be over the limit of {MAX_SCHEDULES} schedules in one home"));

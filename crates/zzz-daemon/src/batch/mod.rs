@@ -78,6 +78,8 @@ pub struct Batch<'a> {
     pub now: Now,
     /// As they were committed, until they have been settled.
     pub services: Arc<Services>,
+    /// Whether schedules may add their runs.
+    pub may_fire: bool,
     draft: Option<Draft>,
     home: &'a Home,
     clock: &'a Clock,
@@ -100,7 +102,20 @@ impl<'a> Batch<'a> {
     ) -> Self {
         let (now, endings, effects) = (clock.now(), VecDeque::new(), Effects::default());
         almanac.watch_clock(now);
-        Self { ledger, now, services, draft: None, home, clock, objects, almanac, machine_zone: None, endings, effects }
+        Self {
+            ledger,
+            now,
+            services,
+            may_fire: true,
+            draft: None,
+            home,
+            clock,
+            objects,
+            almanac,
+            machine_zone: None,
+            endings,
+            effects,
+        }
     }
 
     pub fn commit(self) -> ledger::Result<Effects> {

@@ -9,6 +9,7 @@ use zzz_core::definition::Definition;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::life;
 use zzz_core::name::Name;
+use zzz_core::object::Hash;
 use zzz_core::queue::Queue;
 use zzz_core::schedule::{Decision, Ending, Event, Facts, Origin, Overlap, Record, Role, Schedule};
 use zzz_core::state::Stage;
@@ -22,11 +23,11 @@ use crate::error::Result;
 use crate::{almanac, login, view};
 
 impl Batch<'_> {
-    /// Once in each batch, after its requests. With `fires`, it goes through a chunk of the schedules that are due.
-    pub fn settle_schedules(&mut self, fires: bool) -> ledger::Result<()> {
+    /// Once in each batch, after its requests. It goes through a chunk of the schedules that are due.
+    pub fn settle_schedules(&mut self) -> ledger::Result<()> {
         self.hear_endings()?;
         let mut fired = 0;
-        while fires
+        while self.may_fire
             && fired < CHUNK
             && let Some(record) = self.due_schedule()?
         {
@@ -34,7 +35,7 @@ impl Batch<'_> {
             self.hear_endings()?;
             fired += 1;
         }
-        if fires && self.almanac.is_review_due {
+        if self.may_fire && self.almanac.is_review_due {
             self.review()?;
             self.hear_endings()?;
         }
@@ -136,13 +137,20 @@ impl Batch<'_> {
         schedule: &Schedule,
         event: Event,
     ) -> ledger::Result<Ids> {
-        let inheritance = record.surroundings.map(|hash| self.objects.inheritance(&*self.ledger, hash)).transpose()?;
-        let own_zone = almanac::own_zone(schedule, inheritance.as_deref());
+        let own_zone = self.own_zone(schedule, record.surroundings)?;
         let zone = own_zone.clone().unwrap_or_else(|| self.machine_zone());
         record.machine_zone = own_zone.is_none().then(|| almanac::zone_name(&zone));
         let (live, boot) = (self.ledger.live_runs(&record.name)?, self.almanac.boot_of(&record).to_owned());
         let are_over = live.iter().all(|id| self.almanac.over.contains(id));
-        let facts = Facts { schedule, zone: &zone, now: self.now.wall, boot: &boot, live: &live, are_over };
+        let facts = Facts {
+            schedule,
+            zone: &zone,
+            now: self.now.wall,
+            boot: &boot,
+            live: &live,
+            are_over,
+            may_fire: self.may_fire,
+        };
 
         let decisions = record.progress.step(&facts, event);
         self.ledger.set_schedule(stored, Some(&record))?;
@@ -178,6 +186,15 @@ impl Batch<'_> {
         let origin = Some(Origin { schedule: record.name.clone(), time, role });
         let part = format!("{} of schedule {}", if role == Role::Run { "a run" } else { "on-overdue" }, record.name);
         self.add_follower(Follower { definition, surroundings, cause: None, origin }, &part)
+    }
+
+    pub(super) fn own_zone(
+        &mut self,
+        schedule: &Schedule,
+        surroundings: Option<Hash>,
+    ) -> ledger::Result<Option<TimeZone>> {
+        let inheritance = surroundings.map(|hash| self.objects.inheritance(&*self.ledger, hash)).transpose()?;
+        Ok(almanac::own_zone(schedule, inheritance.as_deref()))
     }
 
     /// Read once in a batch.

@@ -38,7 +38,8 @@ pub fn show(ledger: &dyn Snapshot, names: &[Name], now: Time) -> Result<Vec<repl
         let (schedule, live) = (ledger.declaration(&record)?, ledger.live_runs(&record.name)?);
         let inheritance = record.surroundings.map(|hash| objects.inheritance(ledger, hash)).transpose()?;
         let zone = almanac::own_zone(&schedule, inheritance.as_deref()).unwrap_or_else(|| machine_zone.clone());
-        let facts = Facts { schedule: &schedule, zone: &zone, now, boot: "", live: &live, are_over: false };
+        let facts =
+            Facts { schedule: &schedule, zone: &zone, now, boot: "", live: &live, are_over: false, may_fire: true };
         let Record { name, source, progress, .. } = record;
         let skipped = |lapse: &Lapse| SkippedRuns {
             first: lapse.first.into(),

@@ -189,6 +189,9 @@ impl Writer {
         let mut batch =
             Batch::new(self.ledger.write()?, services, &self.home, &self.clock, &mut self.objects, &mut self.almanac);
         let now = batch.now;
+        // While jobs could not be taken or run, a schedule's times pass as if no daemon were there.
+        let is_full = batch.next_firing()?.is_some_and(|time| time <= now.wall) && self.home.has_room(0).is_err();
+        batch.may_fire = !is_full && !matches!(self.gate, Gate::Closed);
         if let Some(lost) = self.lost.clone() {
             batch.hear(ServiceEvent::TakeOver { lost, session })?;
         }
@@ -212,11 +215,7 @@ impl Writer {
             failure?;
         }
         batch.settle_services()?;
-        // While jobs could not be taken or run, a schedule's times pass as if no daemon were there.
-        let is_due = batch.next_firing()?.is_some_and(|time| time <= now.wall);
-        let is_full = is_due && self.home.has_room(0).is_err();
-        let fires = !is_full && !matches!(self.gate, Gate::Closed);
-        batch.settle_schedules(fires)?;
+        batch.settle_schedules()?;
         let mut queues = batch.ledger.queues()?;
         let mut backoff_over = None;
         if queues.iter().any(|queue| queue.tally.of(&[Stage::Delayed]) > 0) {
@@ -260,7 +259,7 @@ impl Writer {
         trap::reach("before-commit");
         let wake = Deadlines {
             steady: [backoff_over, start_more, batch.services.deadline()].into_iter().flatten().min(),
-            wall: [next_time, sweep_more, batch.next_firing()?.filter(|_| fires)].into_iter().flatten().min(),
+            wall: [next_time, sweep_more, batch.next_firing()?.filter(|_| batch.may_fire)].into_iter().flatten().min(),
         };
         Ok(Outcome { effects: batch.commit()?, busy: queues.iter().any(Queue::is_busy), hold, wake })
     }

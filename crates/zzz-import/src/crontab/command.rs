@@ -52,12 +52,12 @@ pub fn word_for(command: &[u8]) -> String {
         };
         let name = words.find_map(|word| word.rsplit('/').next().filter(|name| !is_wrapper(name)))?;
         let is_plain = !PRELUDES.contains(&name) && !name.starts_with(['\'', '"', '$', '>']);
-        Some(plain(name.split('.').next()?)).filter(|word| is_plain && word.starts_with(char::is_alphabetic))
+        Some(plain(name.split('.').next()?, MAX_WORD)).filter(|word| is_plain && word.starts_with(char::is_alphabetic))
     };
     String::from_utf8_lossy(command).split(['&', '|', ';']).find_map(program).unwrap_or("job".into())
 }
 
 /// As a part of a name.
-pub fn plain(text: &str) -> String {
-    text.chars().filter(|&c| c.is_alphanumeric() || "-_".contains(c)).take(MAX_WORD).collect()
+pub fn plain(text: &str, most: usize) -> String {
+    text.chars().filter(|&c| c.is_alphanumeric() || "-_".contains(c)).take(most).collect()
 }

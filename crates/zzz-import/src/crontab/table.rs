@@ -17,6 +17,7 @@ const SHELL: &str = "/bin/sh";
 const PATH: &str = "/usr/bin:/bin";
 /// Debian's cron reads these through PAM, under the crontab's own variables.
 const SYSTEM_VARIABLES: [&str; 2] = ["/etc/environment", "/etc/default/locale"];
+const MAX_STEM: usize = 100;
 /// About as many as a schedule has besides its variables.
 const VALUES_IN_FORM: usize = 32;
 
@@ -34,7 +35,6 @@ pub struct Table<'a> {
     pub translation: Translation,
     /// With no value, it is unset.
     variables: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
-    env_files: Vec<Sexp>,
     comments: Vec<String>,
     /// How often each has been given.
     names: HashMap<String, usize>,
@@ -45,18 +45,15 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn new(input: &'a Input<'a>, host: &'a dyn Host) -> Self {
         let mut variables = BTreeMap::from([("SHELL".into(), Some(SHELL.into()))]);
-        let mut env_files = Vec::new();
         // In a container, jobs are to see its variables.
         if input.purpose != Purpose::Up {
             variables.extend([("PATH".into(), Some(PATH.into())), ("USER".into(), None), ("LANG".into(), None)]);
-            for file in SYSTEM_VARIABLES {
-                let set = host.env_file(file.as_ref()).ok().flatten().unwrap_or_default();
-                env_files.extend((!set.is_empty()).then(|| Sexp::string(file)));
-                variables.retain(|name, _| name != b"LANG" || set.iter().all(|(name, _)| name != "LANG"));
+            for text in SYSTEM_VARIABLES.into_iter().filter_map(|file| host.read(file.as_ref()).ok()) {
+                variables.extend(split(&text).filter_map(system_variable));
             }
         }
         let (translation, comments, names) = Default::default();
-        Self { input, host, translation, variables, env_files, comments, names, bytes: 0, values: 0 }
+        Self { input, host, translation, variables, comments, names, bytes: 0, values: 0 }
     }
 
     /// Cron takes any bytes, so a comment in Latin-1 is no mistake.
@@ -144,7 +141,6 @@ impl<'a> Table<'a> {
             "env",
             Sexp::list(self.variables.iter().map(|(name, it)| Sexp::list([Sexp::string(name), value(it)]))),
         );
-        every.set_several("env-file", self.env_files.clone());
         every.set("leftovers", Sexp::word("wait"));
         // `zzz up` prints the output, so there it is mailed only on request.
         let owner = user.or(account.map(|(name, _)| name)).filter(|_| self.input.purpose != Purpose::Up);
@@ -181,16 +177,19 @@ impl<'a> Table<'a> {
 
     /// It stays the same whatever is done to the other lines, so that a pause and a history stay with their job.
     fn name(&mut self, entry: &Entry) -> String {
-        let file = plain(Path::new(self.input.name).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default());
+        let file =
+            plain(Path::new(self.input.name).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default(), MAX_STEM);
         let word = word_for(&entry.command);
         // The files of a folder are imported together, so there too a name says which it is from.
         let is_stdin = self.input.name.starts_with('<');
-        let short = if file == word || file.is_empty() || is_stdin { word } else { format!("{file}-{word}") };
+        let short = if word.starts_with(&file) || is_stdin { word } else { format!("{file}-{word}") };
         let name = match (&entry.name, self.input.purpose) {
             (Some(name), _) => name.clone(),
             (None, Purpose::Import(_)) => short,
             (None, Purpose::Apply | Purpose::Up) => {
                 let identity = [
+                    self.input.folder.as_os_str().as_encoded_bytes(),
+                    Path::new(self.input.name).file_name().unwrap_or_default().as_encoded_bytes(),
                     entry.user.as_deref().unwrap_or_default().as_bytes(),
                     entry.command.trim_ascii(),
                     entry.when.as_bytes(),
@@ -220,6 +219,14 @@ pub fn assignment(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let bare = || line.split_at(line.iter().position(|&byte| byte == b'=' || byte.is_ascii_whitespace()).unwrap_or(0));
     let (name, rest) = quoted(line).unwrap_or_else(bare);
     Some((name, rest.trim_ascii_start().strip_prefix(b"=")?.trim_ascii_start())).filter(|_| !name.is_empty())
+}
+
+/// As PAM reads a line, where one that is bad costs no other.
+fn system_variable(line: &[u8]) -> Option<(Vec<u8>, Option<Vec<u8>>)> {
+    let line = Some(line.trim_ascii_start()).filter(|line| !is_remark(line) && !line.contains(&0))?;
+    let (name, value) = assignment(line.strip_prefix(b"export ").unwrap_or(line))?;
+    let is_crons_own = ["SHELL", "PATH", "HOME", "LOGNAME"].iter().any(|own| own.as_bytes() == name);
+    (!is_crons_own).then(|| (name.into(), Some(quoted(value).map_or(value, |(inside, _)| inside).into())))
 }
 
 /// If it starts with a quote that is closed: what is inside, and what is after.

@@ -382,7 +382,7 @@ pub fn schedules_wake_in_order_and_keep_their_objects(fixture: &impl Fixture) ->
     commit(&mut *ledger, |ledger| {
         for declared in read(source, "/".as_ref(), Wanted::Declarations).expect("it reads").declarations {
             let (schedule, zone) = (declared.schedule().expect("it is one"), &jiff::tz::TimeZone::UTC);
-            let facts = Facts { schedule, zone, now: Time(0), boot: "", live: &[], are_over: false };
+            let facts = Facts { schedule, zone, now: Time(0), boot: "", live: &[], are_over: false, may_fire: true };
             let (mut progress, declaration) =
                 (Progress::new(&facts, 0, true), ledger.keep(&declared.to_object("/".as_ref()))?);
             progress.step(&facts, zzz_core::schedule::Event::Tick);
