@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 use zzz_api::request::Verb;
 
 use crate::commands::{
-    act, add, apply, check, daemon, doctor, edit, every, import, log, ls, mail_output, next, notify, queue, run,
-    schedule, service, show, submit, trace, up, wait, why,
+    act, add, apply, check, checkpoint, daemon, doctor, edit, every, import, log, ls, mail_output, next, notify, queue,
+    run, schedule, service, show, step, submit, trace, up, wait, why,
 };
 use crate::drop_ins::DropIn;
 use crate::hints;
@@ -224,6 +224,21 @@ Examples:
   zzz import supervisord supervisord.conf > services.sexp")]
     Import(import::Args),
 
+    /// Inside a job: run a command once, and in later attempts replay its stdout
+    #[command(after_help = "Examples:
+  zzz step build -- make
+  version=$(zzz step version -- git describe)")]
+    Step(step::Args),
+
+    /// Inside a job: keep state for its later attempts, and get it back
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  zzz checkpoint save \"$page\"
+  page=$(zzz checkpoint load)"
+    )]
+    Checkpoint(checkpoint::Command),
+
     /// Inside a service with `:ready notify`: say that it is ready
     #[command(after_help = "Example:
   ./warm-up && zzz ready")]
@@ -299,6 +314,8 @@ impl Command {
             Self::Service(command) => command.run(),
             Self::Tree(args) => args.tree(),
             Self::Import(args) => args.run(),
+            Self::Step(args) => args.run(),
+            Self::Checkpoint(command) => command.run(),
             Self::Ready(args) => args.run("READY=1"),
             Self::Alive(args) => args.run("WATCHDOG=1"),
             Self::Trace(args) => args.run(),

@@ -29,10 +29,14 @@ pub struct JobFlags {
 impl clap::Args for JobFlags {
     fn augment_args(command: clap::Command) -> clap::Command {
         let flag = |option: &JobOption| {
-            let action =
-                if matches!(option.shape, Shape::One | Shape::Job) { ArgAction::Set } else { ArgAction::Append };
-            let flag = Arg::new(option.name).long(option.name).value_name(option.placeholder).help(option.help);
-            flag.action(action).value_parser(value_parser!(OsString)).allow_negative_numbers(true).help_heading(HEADING)
+            let flag = Arg::new(option.name).long(option.name).help(option.help).help_heading(HEADING);
+            let flag = flag.value_parser(value_parser!(OsString));
+            let action = match option.shape {
+                Shape::Flag => return flag.action(ArgAction::Set).num_args(0).default_missing_value("#t"),
+                Shape::One | Shape::Job => ArgAction::Set,
+                Shape::Texts | Shape::Words | Shape::Variables => ArgAction::Append,
+            };
+            flag.action(action).value_name(option.placeholder).allow_negative_numbers(true)
         };
         let stdin_file = Arg::new("stdin-file").long("stdin-file").value_name("FILE").conflicts_with("stdin");
         let stdin_file = stdin_file.help("Its stdin is what this file holds now").value_parser(value_parser!(PathBuf));
@@ -76,6 +80,7 @@ impl JobFlags {
         let stdin_file = if self.reads_stdin() { Some("-".into()) } else { self.stdin_file.take() };
         for (option, values) in &self.given {
             let value = match (option.shape, &values[..]) {
+                (Shape::Flag, _) => json!(true),
                 (Shape::One, [value]) => json!(value),
                 (Shape::Job, [command]) => handler(command),
                 // An empty `--after "$id"` comes from an add that failed, and must not let this job go ahead.

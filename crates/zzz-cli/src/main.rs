@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use cli::{Cli, Command};
 use drop_ins::DropIn;
 
-/// What `zzz run` exits with when the trouble is zzz's and not the job's.
+/// What `zzz run` and `zzz step` exit with when the trouble is zzz's and not the command's.
 const OWN_ERROR: u8 = 125;
 const BROKEN_PIPE: u8 = 141;
 
@@ -37,7 +37,7 @@ fn main() -> ExitCode {
         return drop_in.run(arguments);
     }
     let command = Cli::read().command;
-    let stands_for_job = matches!(command, Command::Run(_));
+    let stands_for_job = matches!(command, Command::Run(_) | Command::Step(_));
     // For these, 0 would say that jobs had succeeded.
     let is_verdict = stands_for_job || matches!(command, Command::Submit(_) | Command::Wait(_));
     command.run().unwrap_or_else(|error| {

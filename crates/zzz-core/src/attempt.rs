@@ -25,6 +25,22 @@ pub struct Report {
     pub leftovers: u32,
     /// Bytes of output that the disk would not take.
     pub output_lost: u64,
+    #[serde(default)]
+    pub saved: Saved,
+}
+
+impl Report {
+    pub fn of(ended: Time, outcome: Outcome) -> Self {
+        Self { ended, outcome, leftovers: 0, output_lost: 0, saved: Saved::default() }
+    }
+}
+
+/// What a job had in its directory to go on from, when an attempt ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Saved {
+    /// Changes with each checkpoint.
+    pub checkpoint: Option<u64>,
+    pub has_steps: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

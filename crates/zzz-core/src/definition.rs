@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -52,8 +53,11 @@ pub struct Definition {
     pub leftovers: Option<Leftovers>,
 
     pub policy: Policy,
-    pub on_failure: Option<Box<Definition>>,
-    pub on_success: Option<Box<Definition>>,
+    /// Places in the table of `handlers`.
+    pub on_failure: Option<usize>,
+    pub on_success: Option<usize>,
+    /// All that a whole job leads to, which may lead to each other. They have no tables of their own.
+    pub handlers: Arc<[Definition]>,
 
     /// Who is sent its output.
     pub mail_to: Option<String>,
@@ -62,17 +66,24 @@ pub struct Definition {
 }
 
 impl Definition {
-    pub fn handler(&self, handler: Handler) -> Option<&Self> {
-        match handler {
-            Handler::OnFailure => self.on_failure.as_deref(),
-            Handler::OnSuccess => self.on_success.as_deref(),
-        }
+    /// As a whole job.
+    pub fn handler(&self, handler: Handler) -> Option<Self> {
+        let place = match handler {
+            Handler::OnFailure => self.on_failure,
+            Handler::OnSuccess => self.on_success,
+        };
+        Some(Self { handlers: Arc::clone(&self.handlers), ..self.handlers.get(place?)?.clone() })
     }
 
-    /// This definition, its handlers, and theirs.
+    /// This definition, and each handler that it leads to, once.
     pub fn with_handlers(&self) -> Vec<&Self> {
-        let handlers = Handler::ALL.iter().filter_map(|&handler| self.handler(handler));
-        std::iter::once(self).chain(handlers.flat_map(Self::with_handlers)).collect()
+        let (mut all, mut seen, mut next) = (vec![self], vec![false; self.handlers.len()], 0);
+        while let Some(places) = all.get(next).map(|job| job.on_failure.into_iter().chain(job.on_success)) {
+            let unseen = places.filter(|&place| seen.get_mut(place).is_some_and(|seen| !std::mem::replace(seen, true)));
+            all.extend(unseen.map(|place| &self.handlers[place]));
+            next += 1;
+        }
+        all
     }
 
     /// A handler runs where its cause did, and with no more rights, unless it says otherwise.

@@ -326,8 +326,14 @@ impl Life {
         let is_interruption = |outcome: &Outcome| matches!(outcome, Outcome::Interrupted(_) | Outcome::Stopped(_));
         let round = *self.round.get_or_insert(Round { began: now.steady, retries: 0 });
         let interruptions = self.history.iter().rev().take_while(|past| is_interruption(&past.report.outcome)).count();
-        let spent =
-            Spent { retries: round.retries, time: now.steady.since(round.began), interruptions: interruptions as u32 };
+        let (saved, before) = (report.saved, self.history.last().and_then(|past| past.report.saved.checkpoint));
+        let spent = Spent {
+            retries: round.retries,
+            time: now.steady.since(round.began),
+            interruptions: interruptions as u32,
+            can_resume: saved.has_steps || saved.checkpoint.is_some(),
+            has_progressed: saved.checkpoint.is_some() && saved.checkpoint != before,
+        };
 
         self.history.push(Attempt { number: self.attempts, started: start.at, report: report.clone() });
         self.history.drain(..self.history.len().saturating_sub(HISTORY));

@@ -18,6 +18,8 @@ pub struct Policy {
     pub retry_on: Vec<Failure>,
     pub give_up_after: Option<Duration>,
     pub on_interrupt: Option<OnInterrupt>,
+    /// An attempt that has written a checkpoint spends no retry.
+    pub retry_progress: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,6 +92,9 @@ pub struct Spent {
     pub time: Duration,
     /// How many attempts in a row were interrupted just before this one.
     pub interruptions: u32,
+    /// It has checkpoints or steps to go on from, and this attempt has added to its checkpoints.
+    pub can_resume: bool,
+    pub has_progressed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +118,13 @@ impl Policy {
             Outcome::TimedOut(..) | Outcome::Halted(..) => Failure::Timeout,
             Outcome::Stopped(_) | Outcome::Interrupted(_) => return self.judge_interruption(spent),
         };
-        match self.retry_after(self.backoff.unwrap_or_default().delay(spent.retries), spent) {
+        let backoff = self.backoff.unwrap_or_default();
+        let verdict =
+            match self.retry_progress == Some(true) && spent.has_progressed && !self.too_late(backoff.base, spent) {
+                true => Verdict::Again { after: backoff.base, spends_retry: false },
+                false => self.retry_after(backoff.delay(spent.retries), spent),
+            };
+        match verdict {
             Verdict::Again { .. } if !self.retry_on.is_empty() && !self.retry_on.contains(&failure) => {
                 Verdict::GiveUp(GiveUp::NotRetryable)
             }
@@ -125,7 +136,7 @@ impl Policy {
         // It is rarely the job's fault, so go on at once; but a job that kills its keeper must not spin.
         let backoff = self.backoff.unwrap_or_default();
         let after = spent.interruptions.checked_sub(1).map_or(Duration::ZERO, |earlier| backoff.delay(earlier));
-        match self.on_interrupt {
+        match self.on_interrupt.or(spent.can_resume.then_some(OnInterrupt::Rerun)) {
             Some(OnInterrupt::Stop) => Verdict::GiveUp(GiveUp::ToldToStop),
             Some(OnInterrupt::Rerun) if self.too_late(after, spent) => Verdict::GiveUp(GiveUp::OutOfTime),
             Some(OnInterrupt::Rerun) => Verdict::Again { after, spends_retry: false },

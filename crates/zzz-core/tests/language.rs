@@ -17,7 +17,11 @@ use zzz_core::words::joined;
 fn outcome(source: &str) -> String {
     match parse(source.as_bytes(), Path::new("/srv")) {
         Ok(jobs) => {
-            jobs.iter().for_each(|job| assert_eq!(Definition::from_object(&job.to_object()).as_ref(), Some(job)));
+            for job in &jobs {
+                let stored = Definition::from_object(&job.to_object()).expect("it reads back");
+                // Handlers that are alike come back as one.
+                assert!(stored == *job || job.to_sexp().has_labels() && stored.to_object() == job.to_object());
+            }
             joined(jobs.iter().map(Definition::to_sexp), "\n")
         }
         Err(problems) => problems.located("f", source.as_bytes()),
@@ -66,7 +70,7 @@ fn limits_hold_from_both_sides() {
     check(&|n| format!("(sh \"{}\")", "x".repeat(n)), MAX_ARGUMENT_BYTES, "128 KiB");
     check(&|n| format!("(sh \"x\" :name \"{}\")", "x".repeat(n)), 255, "at most 255 bytes");
     check(&|n| format!("(sh \"x\" :after \"1-{n}\")"), 10_000, "at most 10000 others");
-    check(&|n| "(sh \"x\" :on-failure ".repeat(n) + "(sh \"x\")" + &")".repeat(n), 16, "limit of 16 levels");
+    check(&|n| "(sh \"x\" :on-failure ".repeat(n) + "(sh \"x\")" + &")".repeat(n), 32, "limit of 32 levels");
     // Bytes that print four times as long must still read back.
     check(
         &|n| format!("(sh \"x\" :stdin \"{}\")", r"\x00".repeat(n * 1024)),

@@ -28,7 +28,7 @@ fn job(options: &str) -> Definition {
 }
 
 fn ended(generation: Generation, outcome: Outcome) -> Event {
-    Event::AttemptEnded(generation, Report { ended: Time(0), outcome, leftovers: 0, output_lost: 0 })
+    Event::AttemptEnded(generation, Report::of(Time(0), outcome))
 }
 
 #[derive(Clone, Debug)]

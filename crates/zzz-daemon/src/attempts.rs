@@ -5,19 +5,21 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use zzz_core::attempt::{Outcome, Report};
+use zzz_core::attempt::{Outcome, Report, Saved};
 use zzz_core::id::JobId;
 use zzz_core::life::{Event, Generation};
 use zzz_core::name::Name;
 use zzz_process::watch::Intent;
 use zzz_process::{Ending, Keepers, Reins, Status, trap};
 use zzz_service::News;
+use zzz_store::{checkpoint, step};
 use zzz_supervisor::{Address, Mailbox, Ready, Reply};
 
 use crate::batch::ServiceEvent;
@@ -201,7 +203,11 @@ impl Crew {
         drop(reins);
         is_over.send_replace(true);
         trap::reach("before-report");
-        self.tell(|reply| ending_report(&subject, generation, finished.ending.clone(), is_new, reply)).await;
+        let saved = match subject {
+            Subject::Job(_) => saved_in(folder()).await,
+            Subject::Service(_) => Saved::default(),
+        };
+        self.tell(|reply| ending_report(&subject, generation, finished.ending.clone(), is_new, saved, reply)).await;
         self.keepers.release(finished).await;
         (subject, generation)
     }
@@ -239,12 +245,28 @@ impl Crew {
     }
 }
 
+/// Most jobs save nothing, and are spared the thread that a walk through many steps needs.
+async fn saved_in(folder: PathBuf) -> Saved {
+    match step::any_in(&folder) {
+        true => tokio::task::spawn_blocking(move || step::saved_in(&folder)).await.unwrap_or_default(),
+        false => Saved { checkpoint: checkpoint::stamp(&folder), has_steps: false },
+    }
+}
+
 /// A new attempt that is void has met an obstacle. That holds back every job, and is a failed start for a service.
-fn ending_report(subject: &Subject, generation: Generation, ending: Ending, is_new: bool, reply: Answer) -> Request {
+fn ending_report(
+    subject: &Subject,
+    generation: Generation,
+    ending: Ending,
+    is_new: bool,
+    saved: Saved,
+    reply: Answer,
+) -> Request {
     let was_ready = ending.was_ready;
     let (name, news) = match (subject, report(ending)) {
         (&Subject::Job(job), Ok(report)) => {
-            return Request::Report { job, event: Event::AttemptEnded(generation, report), obstacle: None, reply };
+            let event = Event::AttemptEnded(generation, Report { saved, ..report });
+            return Request::Report { job, event, obstacle: None, reply };
         }
         (&Subject::Job(job), Err(reason)) => {
             let obstacle = is_new.then(|| reason.clone());
@@ -253,7 +275,7 @@ fn ending_report(subject: &Subject, generation: Generation, ending: Ending, is_n
         (Subject::Service(name), Ok(report)) => (name, News::Ended { report, was_ready }),
         (Subject::Service(name), Err(reason)) if is_new => {
             let outcome = Outcome::NotRun { code: CANNOT_RUN, reason };
-            (name, News::Ended { report: Report { ended: wall(), outcome, leftovers: 0, output_lost: 0 }, was_ready })
+            (name, News::Ended { report: Report::of(wall(), outcome), was_ready })
         }
         (Subject::Service(name), Err(_)) => (name, News::Void),
     };

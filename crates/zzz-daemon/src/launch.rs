@@ -231,5 +231,5 @@ pub fn report(ending: process::Ending) -> Result<Report, String> {
             process::Interruption::RecordDamaged => Interruption::RecordDamaged,
         }),
     };
-    Ok(Report { ended: Time(ending.at), outcome, leftovers: ending.leftovers, output_lost: ending.output_lost })
+    Ok(Report { leftovers: ending.leftovers, output_lost: ending.output_lost, ..Report::of(Time(ending.at), outcome) })
 }

@@ -156,7 +156,7 @@ impl World {
     }
 
     fn end(&mut self, name: &Name, outcome: Outcome) {
-        let report = Report { ended: self.now.wall, outcome, leftovers: 0, output_lost: 0 };
+        let report = Report::of(self.now.wall, outcome);
         self.tell(name, News::Ended { report, was_ready: self.processes[name].is_ready });
     }
 

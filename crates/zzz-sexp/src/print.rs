@@ -20,14 +20,18 @@ fn print(sexp: &Sexp, indent: Option<usize>, f: &mut Formatter<'_>) -> fmt::Resu
         Value::Bool(false) => f.write_str("#f"),
         Value::Number(word) | Value::Symbol(word) => f.write_str(word),
         Value::Keyword(word) => write!(f, ":{}", &**word),
+        Value::Label(label, inner) => write!(f, "#{label}=").and_then(|()| print(inner, indent, f)),
+        Value::Reference(label) => write!(f, "#{label}#"),
         Value::String(bytes) => print_string(bytes, f),
         Value::List(items) => {
             let inner = indent.filter(|indent| indent + width(sexp) > LINE_WIDTH).map(|indent| indent + 2);
+            let is_group = items.first().and_then(Sexp::as_symbol).is_some_and(|name| matches!(name, "seq" | "par"));
+            let is_step = |position: usize| is_group && items[position - 1].as_keyword().is_none();
             f.write_char('(')?;
             for (position, item) in items.iter().enumerate() {
                 match inner {
                     _ if position == 0 => {}
-                    Some(inner) if item.as_keyword().is_some() || items[0].as_list().is_some() => {
+                    Some(inner) if item.as_keyword().is_some() || items[0].as_list().is_some() || is_step(position) => {
                         write!(f, "\n{:inner$}", "")?;
                     }
                     _ => f.write_char(' ')?,
@@ -42,7 +46,8 @@ fn print(sexp: &Sexp, indent: Option<usize>, f: &mut Formatter<'_>) -> fmt::Resu
 /// Roughly: escapes are not counted.
 fn width(sexp: &Sexp) -> usize {
     match &sexp.value {
-        Value::Bool(_) => 2,
+        Value::Bool(_) | Value::Reference(_) => 2,
+        Value::Label(_, inner) => width(inner) + 3,
         Value::Number(word) | Value::Symbol(word) => word.len(),
         Value::Keyword(word) => word.len() + 1,
         Value::String(bytes) => bytes.len() + 2,

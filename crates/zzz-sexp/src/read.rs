@@ -1,5 +1,6 @@
 //! The reader. It goes on after a mistake wherever the rest still has a meaning, so that one run shows them all.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::value::{Sexp, Span, Value, ends_word, is_wrong_quote};
@@ -28,8 +29,12 @@ pub enum ErrorKind {
     UnknownEscape,
     #[error("strings are written in plain double quotes: \"like this\"")]
     WrongQuote,
-    #[error("`#` begins only #t and #f; comments begin with `;`")]
+    #[error("`#` begins only #t, #f and labels such as #1=; comments begin with `;`")]
     UnknownHash,
+    #[error("a label is used once in a form, and goes before a value that is no other label or reference")]
+    BadLabel,
+    #[error("no earlier value in this form has this label")]
+    UnknownLabel,
     #[error("this is not a name, a number or an option")]
     BadWord,
     #[error(r"this is not UTF-8; save the file as UTF-8, and spell other bytes \xNN in a string")]
@@ -63,26 +68,45 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn read_all(mut self) -> (Vec<Sexp>, Vec<Error>) {
         let mut forms = Vec::new();
-        let mut open: Vec<(usize, Vec<Sexp>)> = Vec::new();
-        let mut values = 0;
+        let mut open: Vec<(usize, Option<usize>, Vec<Sexp>)> = Vec::new();
+        // The label that the next value is to have, and all those of this top-level form.
+        let (mut values, mut label, mut labels) = (0, None, HashSet::new());
         while let Some(next) = self.skip_blanks() {
             let mut start = self.at;
             let value = match next {
                 '(' if open.len() == MAX_DEPTH => return self.give_up(forms, ErrorKind::TooDeep),
                 '(' => {
                     self.at += 1;
-                    open.push((start, Vec::new()));
+                    open.push((start, label.take(), Vec::new()));
                     continue;
                 }
                 ')' => {
                     self.at += 1;
-                    let Some((opened, items)) = open.pop() else {
+                    let Some((opened, own, items)) = open.pop() else {
                         self.complain(ErrorKind::StrayClose, start..self.at);
                         continue;
                     };
+                    if std::mem::replace(&mut label, own).is_some() {
+                        self.complain(ErrorKind::BadLabel, start..self.at);
+                    }
                     start = opened;
                     Value::List(items)
                 }
+                '#' if let Some((number, mark)) = self.label() => match (mark, label.take()) {
+                    (b'=', None) if labels.insert(number) => {
+                        label = Some(number);
+                        continue;
+                    }
+                    (b'#', None) if labels.contains(&number) => Value::Reference(number),
+                    (mark, earlier) => {
+                        let is_unknown = mark == b'#' && earlier.is_none();
+                        self.complain(
+                            if is_unknown { ErrorKind::UnknownLabel } else { ErrorKind::BadLabel },
+                            start..self.at,
+                        );
+                        Value::Bool(false)
+                    }
+                },
                 '"' => match self.string() {
                     Some(bytes) => Value::String(bytes),
                     None => return (forms, self.errors),
@@ -96,10 +120,20 @@ impl<'a> Reader<'a> {
             if values > MAX_VALUES {
                 return self.give_up(Vec::new(), ErrorKind::TooManyValues);
             }
-            let siblings = open.last_mut().map_or(&mut forms, |(_, items)| items);
-            siblings.push(Sexp { value, span: Span::new(start..self.at) });
+            let (span, is_top) = (Span::new(start..self.at), open.is_empty());
+            let value = match label.take() {
+                Some(label) => Value::Label(label, Box::new(Sexp { value, span })),
+                None => value,
+            };
+            open.last_mut().map_or(&mut forms, |(.., items)| items).push(Sexp { value, span });
+            if is_top && !labels.is_empty() {
+                labels = HashSet::new();
+            }
         }
-        if let Some(&(opened, _)) = open.last() {
+        if label.is_some() {
+            self.complain(ErrorKind::BadLabel, self.at..self.at);
+        }
+        if let Some(&(opened, ..)) = open.last() {
             self.complain(ErrorKind::UnclosedList, opened..opened + 1);
         }
         (forms, self.errors)
@@ -132,6 +166,15 @@ impl<'a> Reader<'a> {
                 other => return Some(other),
             }
         }
+    }
+
+    /// Takes `#1=` or `#1#`, and gives the number and that last mark.
+    fn label(&mut self) -> Option<(usize, u8)> {
+        let rest = &self.rest()[1..];
+        let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
+        let found = (rest[..digits].parse().ok()?, *rest.as_bytes().get(digits).filter(|mark| b"=#".contains(mark))?);
+        self.at += digits + 2;
+        Some(found)
     }
 
     fn word(&mut self) -> Option<Value> {

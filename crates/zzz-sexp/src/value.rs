@@ -43,6 +43,10 @@ pub enum Value {
     /// Without its colon.
     Keyword(Word),
     Bool(bool),
+    /// `#1=`, before a value that is no label or reference.
+    Label(usize, Box<Sexp>),
+    /// `#1#`: the value with that label, earlier in the same top-level form.
+    Reference(usize),
 }
 
 /// Text that needs no quotes.
@@ -109,8 +113,10 @@ impl Sexp {
         Value::bare(&text).unwrap_or_else(|| Value::String(text.into_bytes())).into()
     }
 
+    /// Labelled or not.
     pub fn as_list(&self) -> Option<&[Sexp]> {
         match &self.value {
+            Value::Label(_, inner) => inner.as_list(),
             Value::List(items) => Some(items),
             _ => None,
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::sandbox::{GATE, Output, Sandbox, assert_has, has_private_mounts, until};
+use crate::steps::attempt;
 
 /// A sandbox whose home is on the image. What its jobs write elsewhere outlasts a power cut, and is the judge.
 struct Disk(Sandbox);
@@ -182,4 +183,60 @@ fn a_change_too_large_for_the_disk_gives_its_space_back() {
         s.kill_daemon();
         s.shell("rm disk/fill; $Z doctor").ok();
     }
+}
+
+/// strace kills each command as it enters each call that writes, in turn. The last round of each is not killed.
+#[test]
+fn steps_and_checkpoints_survive_a_kill_and_a_power_cut_at_every_write() {
+    if !has_private_mounts() {
+        return;
+    }
+    let disk = Disk::new();
+    let Disk(s) = &disk;
+    let (first, second) = ("$Z step one -- sh -c 'echo $ZZZ_ATTEMPT'", "$Z step two -- sh -c 'echo $ZZZ_ATTEMPT'");
+    let cases = [
+        (first, second, format!("{first}; {second}"), ["1\n2\n", "1\n1\n"]),
+        ("$Z checkpoint append a", "$Z checkpoint save b", "$Z checkpoint load".into(), ["a\n", "b\n"]),
+        ("$Z checkpoint save a", "$Z checkpoint append b", "$Z checkpoint load".into(), ["a\n", "a\nb\n"]),
+    ];
+    let (mut round, mut outcomes) = (0, BTreeSet::new());
+    for (case, (before, victim, after, [without, with])) in cases.iter().enumerate() {
+        for call in ["/^mkdir", "pwrite64", "write", "fdatasync", "fsync", "/^rename"] {
+            for nth in 1.. {
+                round += 1;
+                let folder = format!("disk/jobs/{round}/1");
+                let kill = format!("strace -o /dev/null -e inject={call}:signal=KILL:when={nth}");
+                let code = attempt(s, &folder, 1, &format!("{before} && {kill} {victim}; exit $?")).code;
+                disk.cut_power();
+                let state = attempt(s, &folder, 2, after).ok();
+                assert!(
+                    state == *with || code == 137 && state == *without,
+                    "{victim} at {call} {nth}: {code} {state:?}"
+                );
+                outcomes.insert((case, state));
+                if code != 137 {
+                    break;
+                }
+            }
+        }
+    }
+    println!("{round} power cuts");
+    assert_eq!(outcomes.len(), 2 * cases.len());
+}
+
+#[test]
+fn on_a_full_disk_steps_and_checkpoints_fail_and_keep_their_last_state() {
+    if !has_private_mounts() {
+        return;
+    }
+    let disk = Disk::new();
+    let run = |number, script: &str| attempt(&disk.0, "disk/job", number, script);
+    run(1, "$Z checkpoint save good && $Z step one -- echo kept").ok();
+    disk.0.shell("cat /dev/zero >disk/a; sync -f disk; cat /dev/zero >disk/b");
+    for command in ["checkpoint save", "checkpoint append"] {
+        run(2, &format!("seq 200000 | $Z {command}")).fails(1, "No space left");
+    }
+    run(2, "$Z step two -- seq 200000 >/dev/null").fails(125, "No space left");
+    assert_eq!(run(2, "$Z checkpoint load && $Z step one -- echo kept").ok(), "good\nkept\n");
+    assert_eq!(run(3, "rm disk/a; $Z step two -- seq 200000 | wc -l").ok(), "200000\n");
 }

@@ -25,6 +25,7 @@ mod schedules;
 mod servers;
 mod service_logs;
 mod services;
+mod steps;
 mod storm;
 mod terminal;
 mod up;

@@ -77,7 +77,8 @@ pub enum Place {
 }
 
 pub fn declaration(sexp: &Sexp, reader: &mut JobReader<'_>) -> Option<Declared> {
-    let form = Form::with_children(sexp, "a declaration", reader.problems)?;
+    let sexp = reader.enter(sexp);
+    let form = Form::with_children(&sexp, "a declaration", reader.problems)?;
     let mut options = Options::of(&form);
     if form.name.eq_ignore_ascii_case("queue") {
         return queue(&form, options, reader);

@@ -34,8 +34,9 @@ pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_
     let expect_success = options.take("expect-success", reader, |value, _| Ok(positive_duration(value)));
     let on_overdue = options.take("on-overdue", reader, |value, reader| match expect_success {
         None => Err(Problem::at(value, "it needs `:expect-success`, to say when that is")),
-        Some(_) => reader.handler(value).inspect(|job| check_size(value, job, reader.problems)),
+        Some(_) => Ok(reader.lone_handler(value).inspect(|job| check_size(value, job, reader.problems))),
     });
+    let on_overdue = on_overdue.flatten();
     let expect_success: Option<Duration> = expect_success
         .and_then(|read| reader.problems.note(read.map_err(|problem| problem.of_option("expect-success"))));
 

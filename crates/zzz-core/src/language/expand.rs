@@ -1,15 +1,16 @@
 //! `define`: replaces whole values within one file, and never text inside a string.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use zzz_sexp::{MAX_BYTES, MAX_DEPTH, MAX_VALUES, Sexp, Value};
+use zzz_sexp::{Graph, MAX_BYTES, MAX_DEPTH, MAX_VALUES, Sexp, Value};
 
 use super::declare::STANDING_FORMS;
 use super::form::split_at_options;
 use super::job::JOB_FORMS;
 use super::service::PARTS;
 use super::{Problem, Problems, head, options};
-use crate::words::{counted, probably_meant};
+use crate::definition::Handler;
+use crate::words::{counted, joined, probably_meant};
 
 /// Names that no file may define, so that zzz can give them a meaning without breaking it.
 const RESERVED: [&str; 19] = [
@@ -34,6 +35,8 @@ const RESERVED: [&str; 19] = [
     "use",
 ];
 
+const ONLY_HANDLERS: &str = "only `:on-success` and `:on-failure` may lead back";
+
 struct Define {
     parameters: Vec<String>,
     body: Sexp,
@@ -42,7 +45,8 @@ struct Define {
 /// The forms that are not `define`s, with every use of one replaced.
 pub fn expand(forms: Vec<Sexp>, problems: &mut Problems) -> Vec<Sexp> {
     let (headed_by_define, uses): (Vec<_>, Vec<_>) = forms.into_iter().partition(|form| head(form) == "define");
-    let mut defines = HashMap::new();
+    let (mut defines, mut labelled) = (HashMap::new(), Vec::new());
+    let headed_by_define: Vec<_> = headed_by_define.into_iter().map(|form| unlabel(form, &mut labelled).0).collect();
     for form in &headed_by_define {
         let Some((place, name, define)) = problems.note(read_define(form)) else { continue };
         check_option_names(&define.body, problems);
@@ -50,19 +54,32 @@ pub fn expand(forms: Vec<Sexp>, problems: &mut Problems) -> Vec<Sexp> {
             problems.add(Problem::at(place, format!("`{name}` is defined twice")));
         }
     }
-    if defines.is_empty() {
+    if defines.is_empty() && !uses.iter().any(Sexp::has_labels) {
         return uses;
     }
-    let mut expander = Expander { defines: &defines, calls: Vec::new(), values: 0, bytes: 0 };
+    let uses: Vec<_> = uses.into_iter().map(|form| unlabel(form, &mut labelled)).collect();
+    let (calls, handlers, known) = Default::default();
+    let mut expander = Expander { defines: &defines, labelled: &labelled, calls, handlers, known, values: 0, bytes: 0 };
     let mut expanded = Vec::new();
-    for form in &uses {
-        let result = expander.value(form, &Scope::new(), 0).and_then(|form| expander.with_known_head(form));
+    for (form, place) in &uses {
+        let form = place.map_or(form, |place| &labelled[place]);
+        let result = expander.top(form).and_then(|form| expander.with_known_head(form));
         expanded.extend(problems.note(result));
         if expander.is_exhausted() || problems.is_full() {
             break;
         }
     }
     expanded
+}
+
+/// Moves a form's labelled values to the end of `labelled`, leaving references. The form goes there too, if it has any.
+fn unlabel(form: Sexp, labelled: &mut Vec<Sexp>) -> (Sexp, Option<usize>) {
+    if !form.has_labels() {
+        return (form, None);
+    }
+    let first = labelled.len();
+    labelled.extend(Graph::of(&form).0.iter().map(|node| node.renumbered(&mut |place| first + place)));
+    (labelled[first].clone(), Some(first))
 }
 
 fn is_form(name: &str) -> bool {
@@ -103,11 +120,17 @@ fn check_option_names(sexp: &Sexp, problems: &mut Problems) {
     }
 }
 
-type Scope<'a> = HashMap<&'a str, Sexp>;
+type Scope<'a> = BTreeMap<&'a str, Sexp>;
 
 struct Expander<'a> {
     defines: &'a HashMap<String, Define>,
-    calls: Vec<&'a str>,
+    labelled: &'a [Sexp],
+    /// What is being expanded, since the last handler: the names of definitions, and the places of labelled values.
+    calls: Vec<Result<&'a str, usize>>,
+    /// The present top-level form and its handlers, which references in the result stand for.
+    handlers: Vec<Sexp>,
+    /// Which of them each handler has come to, by where it is written and what its parameters are.
+    known: HashMap<(*const Sexp, String), usize>,
     /// Everything made so far. An expanded file has the same limits as a written one.
     values: usize,
     bytes: usize,
@@ -123,7 +146,7 @@ impl<'a> Expander<'a> {
         self.bytes += match &sexp.value {
             Value::String(bytes) => bytes.len(),
             Value::Number(word) | Value::Symbol(word) | Value::Keyword(word) => word.len(),
-            Value::List(_) | Value::Bool(_) => 0,
+            Value::List(_) | Value::Bool(_) | Value::Label(..) | Value::Reference(_) => 0,
         };
         if self.is_exhausted() {
             let limits = format!("{MAX_VALUES} values or {} MiB", MAX_BYTES >> 20);
@@ -142,8 +165,49 @@ impl<'a> Expander<'a> {
         Ok(Sexp { value: Value::List(items), span: sexp.span })
     }
 
+    fn top(&mut self, form: &Sexp) -> Result<Sexp, Problem> {
+        (self.handlers, self.known) = Default::default();
+        self.handler(form, &Scope::new(), 0)?;
+        let too_deep = || Problem::at(form, format!("definitions expand past the limit of {MAX_DEPTH} levels"));
+        match std::mem::take(&mut self.handlers) {
+            mut alone if alone.len() == 1 && alone[0].references().is_empty() => Ok(alone.remove(0)),
+            handlers => Graph(handlers).to_sexp().ok_or_else(too_deep),
+        }
+    }
+
+    /// Each is expanded once, however often it is come to, which is what lets definitions lead back to themselves.
+    fn handler(&mut self, sexp: &Sexp, scope: &Scope<'_>, depth: usize) -> Result<Sexp, Problem> {
+        let written = if let Value::Reference(place) = sexp.value { &self.labelled[place] } else { sexp };
+        let key = (std::ptr::from_ref(written), joined(scope.values(), " "));
+        self.bytes += key.1.len();
+        let reference = |place| Sexp { value: Value::Reference(place), span: sexp.span };
+        if let Some(&place) = self.known.get(&key) {
+            return self.charge(sexp, depth).map(|()| reference(place));
+        }
+        let (place, calls) = (self.handlers.len(), std::mem::take(&mut self.calls));
+        self.known.insert(key.clone(), place);
+        self.handlers.push(Sexp::list([]));
+        let expanded = self.value(written, scope, depth);
+        self.calls = calls;
+        match expanded? {
+            // Such as the #f that takes a handler away.
+            plain if plain.as_list().is_none() && place > 0 => return Ok((self.known.remove(&key), plain).1),
+            job => self.handlers[place] = job,
+        }
+        Ok(reference(place))
+    }
+
     fn value(&mut self, sexp: &Sexp, scope: &Scope<'_>, depth: usize) -> Result<Sexp, Problem> {
         self.charge(sexp, depth)?;
+        if let Value::Reference(place) = sexp.value {
+            if self.calls.contains(&Err(place)) {
+                return Err(Problem::at(sexp, "this value holds itself, and would expand for ever").help(ONLY_HANDLERS));
+            }
+            self.calls.push(Err(place));
+            let expanded = self.value(&self.labelled[place], scope, depth);
+            self.calls.pop();
+            return expanded;
+        }
         if let Some(name) = sexp.as_symbol().map(str::to_ascii_lowercase) {
             return match (scope.get(name.as_str()), self.defines.get_key_value(&name)) {
                 (Some(argument), _) => self.copy(argument, depth),
@@ -158,8 +222,13 @@ impl<'a> Expander<'a> {
         let callee = self.defines.get_key_value(&name).filter(|(_, define)| is_callable(define));
         let callee = callee.filter(|_| !scope.contains_key(name.as_str()));
         let kept = usize::from(callee.is_some() || is_form(&name) || PARTS.contains(&name.as_str()));
-        let rest: Vec<_> =
-            items[kept..].iter().map(|item| self.value(item, scope, depth + 1)).collect::<Result<_, _>>()?;
+        let is_handler =
+            |at: usize| at > 0 && items[at - 1].as_keyword().is_some_and(|it| it.parse::<Handler>().is_ok());
+        let one = |at: usize| match is_handler(at) {
+            true => self.handler(&items[at], scope, depth + 1),
+            false => self.value(&items[at], scope, depth + 1),
+        };
+        let rest: Vec<_> = (kept..items.len()).map(one).collect::<Result<_, _>>()?;
         match callee {
             Some((name, define)) => self.call(sexp, name, define, rest, depth),
             None => {
@@ -181,14 +250,15 @@ impl<'a> Expander<'a> {
             let wanted = counted(define.parameters.len() as u64, "argument");
             return Err(Problem::at(site, format!("`{name}` takes {wanted}, but is given {}", arguments.len())));
         }
-        if self.calls.contains(&name) {
+        if self.calls.contains(&Ok(name)) {
             return Err(Problem::at(
                 site,
                 format!("`{name}` is defined in terms of itself, and would expand for ever"),
-            ));
+            )
+            .help(ONLY_HANDLERS));
         }
         let scope = define.parameters.iter().map(String::as_str).zip(arguments).collect();
-        self.calls.push(name);
+        self.calls.push(Ok(name));
         let body = self.value(&define.body, &scope, depth + 1);
         self.calls.pop();
         match body? {

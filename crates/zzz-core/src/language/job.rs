@@ -1,10 +1,14 @@
 //! The job forms, `run` and `sh`: from a form to a definition, and back.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
-use zzz_sexp::{Sexp, Value};
+use zzz_sexp::{Graph, Sexp, Value};
 
 use super::form::{Form, c_string};
+use super::handlers::{MAX_NESTING, is_printable};
 use super::options::{OPTIONS, find};
 use super::{Problem, Problems};
 use crate::bytes::Bytes;
@@ -15,48 +19,123 @@ pub const JOB_FORMS: [&str; 2] = ["run", "sh"];
 pub const MAX_JOB_BYTES: usize = 4 << 20;
 /// The kernel's own limit on one argument or variable.
 pub const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
-const MAX_HANDLER_DEPTH: usize = 16;
 
 pub struct JobReader<'a> {
     folder: &'a Path,
     pub problems: &'a mut Problems,
-    depth: usize,
+    /// What the references in the present top-level form stand for.
+    nodes: Arc<[Sexp]>,
+    /// The handlers of the job that is being read, and which of them each node has become.
+    table: Vec<Definition>,
+    places: HashMap<usize, usize>,
+    unread: Vec<usize>,
 }
 
 impl<'a> JobReader<'a> {
     pub fn new(folder: &'a Path, problems: &'a mut Problems) -> Self {
-        Self { folder, problems, depth: 0 }
+        let (nodes, table, places, unread) = Default::default();
+        Self { folder, problems, nodes, table, places, unread }
+    }
+
+    /// A top-level form, with its labels taken out.
+    pub fn enter<'s>(&mut self, form: &'s Sexp) -> Cow<'s, Sexp> {
+        if !form.has_labels() {
+            return Cow::Borrowed(form);
+        }
+        self.nodes = Graph::of(form).minimal().0.into();
+        Cow::Owned(self.nodes[0].clone())
     }
 
     pub fn job(&mut self, sexp: &Sexp) -> Option<Definition> {
-        let form = self.form(sexp)?;
-        if !JOB_FORMS.iter().any(|known| known.eq_ignore_ascii_case(form.name)) {
-            self.problems.add(Problem::unknown("form", form.head, form.name, "", JOB_FORMS));
-            return None;
-        }
-        let command = self.command(&form).unwrap_or_default();
-        Some(self.with_options(Definition { command, ..Definition::default() }, &form.options))
+        self.whole(sexp, &[], |reader| reader.part(sexp))
+    }
+
+    /// For options that stand on the declaration around a job.
+    pub fn with_options(&mut self, job: Definition, options: &[(&Sexp, &str, &Sexp)]) -> Definition {
+        let Some(&(place, ..)) = options.first() else { return job };
+        self.whole(place, &Arc::clone(&job.handlers), |reader| Some(reader.set_options(job, options)))
+            .unwrap_or_default()
     }
 
     pub fn amend(&mut self, mut definition: Definition, sexp: &Sexp) -> Definition {
-        let Some(form) = self.form(sexp) else { return definition };
+        let sexp = self.enter(sexp);
+        let Some(form) = self.form(&sexp) else { return definition };
         if !form.arguments.is_empty() {
             definition.command = self.command(&form).unwrap_or_default();
         }
         self.with_options(definition, &form.options)
     }
 
-    pub fn handler(&mut self, sexp: &Sexp) -> Result<Definition, Problem> {
-        if self.depth == MAX_HANDLER_DEPTH {
-            return Err(Problem::at(sexp, format!("handlers are nested past the limit of {MAX_HANDLER_DEPTH} levels")));
+    /// One that belongs to no job.
+    pub fn lone_handler(&mut self, sexp: &Sexp) -> Option<Definition> {
+        self.whole(sexp, &[], |reader| {
+            let place = reader.handler(sexp);
+            reader.read_referred();
+            Some(reader.table[place].clone())
+        })
+    }
+
+    /// Gives a job the table of all the handlers that it leads to.
+    fn whole(
+        &mut self,
+        place: &Sexp,
+        known: &[Definition],
+        read: impl FnOnce(&mut Self) -> Option<Definition>,
+    ) -> Option<Definition> {
+        (self.table, self.places) = (known.to_vec(), HashMap::new());
+        let job = read(self);
+        self.read_referred();
+        let job = Definition { handlers: std::mem::take(&mut self.table).into(), ..job? };
+        if !is_printable(&job) {
+            self.problems
+                .add(Problem::at(place, format!("handlers are nested past the limit of {MAX_NESTING} levels")));
+            return None;
         }
-        self.depth += 1;
-        let handler = self.job(sexp).unwrap_or_default();
-        self.depth -= 1;
+        Some(job)
+    }
+
+    /// Gives its place in the table.
+    pub fn handler(&mut self, sexp: &Sexp) -> usize {
+        let place = self.table.len();
+        match sexp.value {
+            Value::Reference(node) if let Some(&known) = self.places.get(&node) => return known,
+            Value::Reference(node) => {
+                self.places.insert(node, place);
+                self.unread.push(node);
+                self.table.push(Definition::default());
+            }
+            _ => {
+                self.table.push(Definition::default());
+                self.read_handler(sexp, place);
+            }
+        }
+        place
+    }
+
+    fn read_referred(&mut self) {
+        while let Some(node) = self.unread.pop() {
+            self.read_handler(&Arc::clone(&self.nodes)[node], self.places[&node]);
+        }
+    }
+
+    fn read_handler(&mut self, sexp: &Sexp, place: usize) {
+        let handler = self.part(sexp).unwrap_or_default();
         if !handler.after.is_empty() || handler.key.is_some() || handler.at.is_some() {
-            return Err(Problem::at(sexp, "a handler takes no `:at`, `:after` or `:key`: it runs when its job ends"));
+            self.problems
+                .add(Problem::at(sexp, "a handler takes no `:at`, `:after` or `:key`: it runs when its job ends"));
         }
-        Ok(handler)
+        self.table[place] = handler;
+    }
+
+    /// A job without its table.
+    fn part(&mut self, sexp: &Sexp) -> Option<Definition> {
+        let form = self.form(sexp)?;
+        if !JOB_FORMS.iter().any(|known| known.eq_ignore_ascii_case(form.name)) {
+            self.problems.add(Problem::unknown("form", form.head, form.name, "", JOB_FORMS));
+            return None;
+        }
+        let command = self.command(&form).unwrap_or_default();
+        Some(self.set_options(Definition { command, ..Definition::default() }, &form.options))
     }
 
     pub fn folder(&self) -> Bytes {
@@ -95,7 +174,7 @@ impl<'a> JobReader<'a> {
         self.problems.note(command)
     }
 
-    pub fn with_options(&mut self, mut definition: Definition, options: &[(&Sexp, &str, &Sexp)]) -> Definition {
+    fn set_options(&mut self, mut definition: Definition, options: &[(&Sexp, &str, &Sexp)]) -> Definition {
         let mut given = Vec::new();
         for &(keyword, name, value) in options {
             let Some(option) = self.problems.note(find(keyword, name)) else { continue };
@@ -148,6 +227,7 @@ fn weight(definition: &Definition) -> usize {
     definition.with_handlers().into_iter().map(own).sum()
 }
 
+/// Each handler is a reference to its place in the table.
 pub fn write(definition: &Definition) -> Sexp {
     let mut items = match &definition.command {
         Command::Run(argv) => std::iter::once(Sexp::word("run")).chain(argv.iter().map(Sexp::string)).collect(),

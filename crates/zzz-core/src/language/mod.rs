@@ -7,6 +7,7 @@ mod declare;
 mod every;
 mod expand;
 pub(crate) mod form;
+mod handlers;
 mod job;
 pub mod lines;
 mod neighbours;
@@ -116,7 +117,11 @@ fn head(sexp: &Sexp) -> String {
 
 fn define_all(forms: &[Sexp], folder: &Path, mut problems: Problems) -> Result<Vec<Definition>, Problems> {
     let mut reader = JobReader::new(folder, &mut problems);
-    let mut jobs: Vec<_> = forms.iter().filter_map(|form| Some((form, reader.job(form)?))).collect();
+    let read = |form| {
+        let entered = reader.enter(form);
+        Some((form, reader.job(&entered)?))
+    };
+    let mut jobs: Vec<_> = forms.iter().filter_map(read).collect();
     order::check(&jobs, &mut problems);
     for (form, job) in &mut jobs {
         job.cwd.get_or_insert_with(|| folder.to_path_buf().into());
@@ -161,7 +166,7 @@ pub(crate) fn read_forms(source: &[u8], problems: &mut Problems) -> Vec<Sexp> {
 
 impl Definition {
     pub fn to_sexp(&self) -> Sexp {
-        job::write(self)
+        handlers::canonical(self)
     }
 
     /// Its canonical text.
@@ -172,7 +177,9 @@ impl Definition {
     pub fn from_object(object: &Object) -> Option<Self> {
         let mut problems = Problems::default();
         let forms = read_forms(object.bytes(), &mut problems);
-        let definition = JobReader::new(Path::new("/"), &mut problems).job(forms.first()?)?;
+        let mut reader = JobReader::new(Path::new("/"), &mut problems);
+        let form = reader.enter(forms.first()?);
+        let definition = reader.job(&form)?;
         problems.or(definition).ok()
     }
 }

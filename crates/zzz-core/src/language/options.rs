@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use zzz_sexp::Sexp;
+use zzz_sexp::{Sexp, Value};
 
 use super::form::{duration, flag, integer, limit, parsed, parsed_by, several, string, word};
 use super::job::{JobReader, MAX_ARGUMENT_BYTES, argument};
@@ -37,6 +37,8 @@ pub struct JobOption {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     One,
+    /// On the command line it takes no value.
+    Flag,
     /// A list of free texts.
     Texts,
     /// A list of items that hold no comma or space.
@@ -128,14 +130,16 @@ pub const OPTIONS: &[JobOption] = &[
         policy.backoff: |value, _| backoff(value), write_backoff),
     option!("retry-on" "CAUSES" Words, "Retry only for these: exit codes, timeout, signal",
         policy.retry_on: |value, _| failure(value), |failure| Sexp::word(failure)),
+    option!("retry-progress" "" Flag, "An attempt that has written a checkpoint spends no retry",
+        policy.retry_progress: |value, _| flag(value), |_| Sexp::word("#t")),
     option!("give-up-after" "DURATION" One, "Schedule no retry later than this after the first start",
         policy.give_up_after: |value, _| positive_duration(value), write_duration),
     option!("on-interrupt" "stop|rerun" One, "After a power cut or a killed keeper [default: rerun if it has retries left]",
         policy.on_interrupt: |value, _| parsed(value), |choice| Sexp::word(choice)),
     option!("on-failure" "COMMAND" Job, "A shell command or a job form to run when it fails for good, or is interrupted",
-        on_failure: |value, reader| reader.handler(value).map(Box::new), |job| job.to_sexp()),
+        on_failure: |value, reader| Ok(reader.handler(value)), |&place| Value::Reference(place).into()),
     option!("on-success" "COMMAND" Job, "A shell command or a job form to run when it succeeds",
-        on_success: |value, reader| reader.handler(value).map(Box::new), |job| job.to_sexp()),
+        on_success: |value, reader| Ok(reader.handler(value)), |&place| Value::Reference(place).into()),
 
     option!("mail-to" "ADDRESSES" One, "Mail its output there when it ends, by the system's sendmail",
         mail_to: |value, _| address(value), |to| Sexp::string(to)),

@@ -10,7 +10,7 @@ use super::job::{JOB_FORMS, JobReader, check_size};
 use super::options::{OPTIONS, output_size, positive_duration};
 use super::{Problem, Problems, head};
 use crate::declaration::{Health, LogTo, MAX_SERVICES_IN_UNIT, Probe, Ready, Role, Run, Service, Streams};
-use crate::definition::Definition;
+use crate::definition::{Definition, Handler};
 
 pub const SERVICE_OPTIONS: [&str; 6] = ["ready", "health", "instances", "start-retries", "log-to", "pid-file"];
 /// The heads of the small forms that those take.
@@ -25,7 +25,7 @@ const NOT_FOR_SERVICES: [(&[&str], &str); 7] = [
     (&["after"], "use `:start-after`"),
     (&["at"], "it starts when it is applied"),
     (&["mail-to", "mail-from", "mail-when"], "use `:log-to`, or `:on-failure`"),
-    (&["retry", "retry-on", "give-up-after", "on-interrupt"], "use `:restart`"),
+    (&["retry", "retry-on", "retry-progress", "give-up-after", "on-interrupt"], "use `:restart`"),
     (&["on-success"], "make it a set-up step, with `:ready exit`, and have another start after it"),
 ];
 
@@ -70,7 +70,8 @@ pub fn read(
     check_size(job_form, &job, reader.problems);
 
     let (backoff, labels) = (job.policy.backoff.take(), std::mem::take(&mut job.labels));
-    let on_failure = job.on_failure.take().map(|handler| *handler);
+    let on_failure = job.handler(Handler::OnFailure);
+    (job.on_failure, job.handlers) = Default::default();
     Some(Service {
         run: Run { job, ready, health, pid_file, log_to },
         instances,

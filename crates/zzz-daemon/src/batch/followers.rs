@@ -31,7 +31,7 @@ impl Follower {
 impl Batch<'_> {
     /// In the commit that ends its cause, which is what makes it run once.
     pub(super) fn add_handler(&mut self, cause: &Job, definition: &Definition, handler: Handler) -> ledger::Result<()> {
-        let Some(job) = definition.handler(handler).cloned() else { return Ok(()) };
+        let Some(job) = definition.handler(handler) else { return Ok(()) };
         let follower = Follower::of(cause, job.following(definition), cause.surroundings);
         self.add_follower(follower, &format!("{handler} of job {}", cause.id)).map(drop)
     }

@@ -1,0 +1,87 @@
+//! `zzz step`. It works in the job's directory, so it needs no daemon.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{ChildStdout, Command, ExitCode, Stdio};
+
+use anyhow::{Context, Result};
+use zzz_sexp::Sexp;
+use zzz_store::step::{self, Recording, Step};
+use zzz_store::workspace::{VARIABLE, Workspace};
+
+use crate::Usage;
+use crate::terminal::remark;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Any text that no other step of this job has
+    name: OsString,
+    /// The program and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        if self.name.is_empty() {
+            return Err(Usage("the step's name is empty".into()).into());
+        }
+        let Some(parent) = Workspace::own() else { return Ok(self.not_run(&self.program().exec())) };
+        let workspace = step::workspace(&parent, self.name.as_bytes());
+        self.run_once(&workspace).with_context(|| format!("step {:?}, in {}", self.name, workspace.folder().display()))
+    }
+
+    fn run_once(&self, workspace: &Workspace) -> Result<ExitCode> {
+        let attempt =
+            std::env::var("ZZZ_ATTEMPT").ok().and_then(|it| it.parse().ok()).context("ZZZ_ATTEMPT holds no number")?;
+        let words = self.command.iter().map(|word| Sexp::string(word.as_bytes()));
+        let form = Sexp::list(std::iter::once(Sexp::word("run")).chain(words));
+        let mut recording = match step::enter(workspace, attempt, &form.to_string())? {
+            Step::ToRun(recording) => recording,
+            Step::Done(mut stdout) => {
+                unless_unread(io::copy(&mut stdout, &mut io::stdout()).and_then(|_| io::stdout().flush()))?;
+                return Ok(ExitCode::SUCCESS);
+            }
+        };
+        let mut child = match self.program().env(VARIABLE, workspace.folder()).stdout(Stdio::piped()).spawn() {
+            Ok(child) => child,
+            Err(error) => return Ok(self.not_run(&error)),
+        };
+        let recorded = child.stdout.take().map_or(Ok(()), |stdout| record(stdout, &mut recording));
+        let status = child.wait()?;
+        recorded.context("its result cannot be kept")?;
+        if status.success() {
+            recording.commit().context("it has run, but its result cannot be kept")?;
+        }
+        Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+    }
+
+    fn program(&self) -> Command {
+        let mut program = Command::new(&self.command[0]);
+        program.args(&self.command[1..]);
+        program
+    }
+
+    /// With a shell's statuses.
+    fn not_run(&self, error: &io::Error) -> ExitCode {
+        remark(format_args!("cannot run {}: {error}", self.command[0].display()));
+        ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+    }
+}
+
+/// Passes it on as it comes.
+fn record(mut from: ChildStdout, recording: &mut Recording) -> Result<()> {
+    let (mut buffer, mut stdout) = (vec![0; 64 << 10], io::stdout().lock());
+    while let length @ 1.. = from.read(&mut buffer)? {
+        recording.add(&buffer[..length])?;
+        unless_unread(stdout.write_all(&buffer[..length]).and_then(|()| stdout.flush()))?;
+    }
+    Ok(())
+}
+
+/// A reader that has had enough, as `head` does, is no reason to leave a step half done.
+fn unless_unread(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}

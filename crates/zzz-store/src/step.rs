@@ -1,0 +1,163 @@
+//! What `zzz step` keeps in `steps/NAME/`, which is in turn the workspace of the step's own command.
+//!
+//! `seen` has the last attempt that came to the step, and `stdout` what it printed. The rename of `done`, which has
+//! the checksum of that and the command, is what commits it.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use zzz_core::attempt::Saved;
+
+use crate::workspace::{STEPS, Workspace};
+use crate::{checkpoint, durable};
+
+pub const MAX_RESULT_BYTES: u64 = 64 << 20;
+const MAX_FOLDER_NAME: usize = 128;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("this attempt has come to it already; give each step a name of its own")]
+    Twice,
+    #[error("it has succeeded with another command, {0}; give the new one a new name")]
+    OtherCommand(String),
+    #[error("its result is damaged; to have it run again, delete its directory")]
+    Damaged,
+    #[error("its stdout is over the limit of {} MiB; have it write to a file", MAX_RESULT_BYTES >> 20)]
+    TooLarge,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub enum Step {
+    /// Its stdout, which has been checked.
+    Done(File),
+    ToRun(Box<Recording>),
+}
+
+/// Unless it is committed, the step runs again in the next attempt.
+pub struct Recording {
+    workspace: Workspace,
+    command: String,
+    stdout: File,
+    checksum: Checksum,
+    length: u64,
+}
+
+pub fn workspace(parent: &Workspace, name: &[u8]) -> Workspace {
+    Workspace::at(parent.folder().join(STEPS).join(folder_name(name)))
+}
+
+/// `command` is one line, and the same for the same command.
+pub fn enter(workspace: &Workspace, attempt: u32, command: &str) -> Result<Step, Error> {
+    let folder = workspace.folder();
+    // Not its whole path: the directory of a job that has been removed must not come back.
+    for made in folder.parent().into_iter().chain([folder]).map(fs::create_dir) {
+        made.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })?;
+    }
+    note_arrival(workspace, attempt)?;
+    let done = match fs::read(folder.join("done")) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let (workspace, command, stdout) =
+                (workspace.clone(), command.into(), File::create(folder.join("stdout"))?);
+            return Ok(Step::ToRun(Box::new(Recording {
+                workspace,
+                command,
+                stdout,
+                checksum: Checksum::default(),
+                length: 0,
+            })));
+        }
+        done => done?,
+    };
+    let (kept, earlier) =
+        str::from_utf8(&done).ok().and_then(|done| done.trim_end().split_once(' ')).ok_or(Error::Damaged)?;
+    let (mut stdout, mut checksum) = (File::open(folder.join("stdout"))?, Checksum::default());
+    io::copy(&mut stdout, &mut checksum)?;
+    if checksum.with(earlier) != kept {
+        return Err(Error::Damaged);
+    } else if earlier != command {
+        return Err(Error::OtherCommand(earlier.into()));
+    }
+    // Its writer may have been killed just after the rename.
+    workspace.sync().and_then(|()| stdout.rewind())?;
+    Ok(Step::Done(stdout))
+}
+
+/// In place and of one width, so that a full disk does not stop a replay. No attempt outlives a power cut, so no sync.
+fn note_arrival(workspace: &Workspace, attempt: u32) -> Result<(), Error> {
+    let (_lock, path, mark) = (workspace.lock()?, workspace.folder().join("seen"), format!("{attempt:010}\n"));
+    let seen = File::options().write(true).create(true).truncate(false).open(&path)?;
+    if fs::read(path)? == mark.as_bytes() { Err(Error::Twice) } else { Ok(seen.write_all_at(mark.as_bytes(), 0)?) }
+}
+
+impl Recording {
+    pub fn add(&mut self, output: &[u8]) -> Result<(), Error> {
+        self.length += output.len() as u64;
+        if self.length > MAX_RESULT_BYTES {
+            return Err(Error::TooLarge);
+        }
+        Ok(self.checksum.write_all(output).and_then(|()| self.stdout.write_all(output))?)
+    }
+
+    pub fn commit(self) -> Result<(), Error> {
+        let (folder, done) =
+            (self.workspace.folder(), format!("{} {}\n", self.checksum.with(&self.command), self.command));
+        self.stdout.sync_data().and_then(|()| durable::sync_folder(folder))?;
+        durable::replace(&folder.join("done"), done.as_bytes(), folder)?;
+        Ok(self.workspace.sync()?)
+    }
+}
+
+#[derive(Default)]
+struct Checksum(Xxh3);
+
+impl Checksum {
+    fn with(mut self, command: &str) -> String {
+        self.0.update(command.as_bytes());
+        format!("{:016x}", self.0.digest())
+    }
+}
+
+impl Write for Checksum {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Any name will do for a step, such as the path of the file that it works on.
+fn folder_name(name: &[u8]) -> String {
+    let spell = |(place, &byte): (usize, &u8)| match byte.is_ascii_alphanumeric()
+        || b"-_".contains(&byte)
+        || byte == b'.' && place > 0
+    {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    match name.iter().enumerate().map(spell).collect::<String>() {
+        long if long.len() > MAX_FOLDER_NAME => format!("{}~{:032x}", &long[..MAX_FOLDER_NAME], xxh3_128(name)),
+        short => short,
+    }
+}
+
+pub fn any_in(folder: &Path) -> bool {
+    fs::symlink_metadata(folder.join(STEPS)).is_ok_and(|steps| steps.is_dir())
+}
+
+/// The checkpoints of its steps count as its own.
+pub fn saved_in(folder: &Path) -> Saved {
+    let (mut stamp, mut unseen) = (None, vec![folder.to_path_buf()]);
+    while let Some(next) = unseen.pop() {
+        stamp = stamp.into_iter().chain(checkpoint::stamp(&next)).reduce(u64::wrapping_add);
+        let steps = any_in(&next).then(|| fs::read_dir(next.join(STEPS))).into_iter().flatten().flatten().flatten();
+        unseen.extend(steps.filter(|step| step.file_type().is_ok_and(|it| it.is_dir())).map(|step| step.path()));
+    }
+    Saved { checkpoint: stamp, has_steps: any_in(folder) }
+}
