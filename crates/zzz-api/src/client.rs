@@ -18,11 +18,11 @@ use zzz_core::selection::Selection;
 use zzz_service::{Hand, Verdict};
 
 use crate::reply::{
-    Applied, Changed, Daemon, JobSource, Overview, Page, Progress, Queue, Schedule, Service, TraceEntry,
+    Applied, Changed, Daemon, JobSource, Overview, Page, Progress, Queue, Reworked, Schedule, Service, TraceEntry,
 };
 use crate::request::{
-    Apply, Crontab, Edit, List, NewSchedule, QueueChange, ScheduleNames, ScheduleVerb, ServiceNames, ServiceQuery,
-    ServiceSignal, Stop, Submission, Trace, Verb, Wait,
+    Apply, Crontab, Edit, FromDirectory, List, NewSchedule, QueueChange, RetryWith, ScheduleNames, ScheduleVerb,
+    ServiceNames, ServiceQuery, ServiceSignal, Stop, Submission, Trace, Verb, Wait,
 };
 use crate::{Fault, FaultKind, TOKEN_HEADER};
 
@@ -73,6 +73,14 @@ impl Client {
 
     pub fn submit(&self, submission: &Submission) -> Result<Changed, Error> {
         self.ask(Manner::Change, "POST", "/v1/jobs", Some(submission))
+    }
+
+    pub fn submit_directory(&self, request: &FromDirectory) -> Result<Changed, Error> {
+        self.ask(Manner::Change, "POST", "/v1/jobs/from-directory", Some(request))
+    }
+
+    pub fn retry_with(&self, request: &RetryWith) -> Result<Reworked, Error> {
+        self.ask(Manner::Change, "POST", "/v1/jobs/retry-with", Some(request))
     }
 
     pub fn act(&self, verb: Verb, selection: &Selection) -> Result<Changed, Error> {

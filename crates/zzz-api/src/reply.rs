@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
+use zzz_core::definition::{Definition, Order};
 use zzz_core::id::JobId;
 use zzz_core::name::{Name, Tag};
 use zzz_core::queue::Load;
@@ -24,7 +25,13 @@ pub struct Job {
     pub state: State,
     /// What a waiting or paused job is waiting for.
     pub waiting_for: Option<WaitingFor>,
+    /// Empty for a group.
     pub argv: Vec<Bytes>,
+    pub group: Option<Group>,
+    /// The path of the step that it is at or has ended at, or of the rollback that is under way or has failed.
+    pub step: Option<String>,
+    /// How its rollback went, unless it has been started again since.
+    pub rollback: Option<Rollback>,
     pub cwd: Bytes,
     pub priority: i32,
     pub labels: Vec<Tag>,
@@ -51,6 +58,53 @@ pub struct Job {
     /// Only when asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why: Option<String>,
+    /// Likewise.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+}
+
+/// A `seq` or a `par`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Group {
+    pub order: Order,
+    pub steps: u64,
+}
+
+impl Group {
+    pub fn of(definition: &Definition) -> Option<Self> {
+        definition.steps.as_ref().map(|it| Self { order: it.order, steps: it.children.len() as u64 })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rollback {
+    Running,
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// Within its job, as in `build/migrate`.
+    pub path: String,
+    /// None until its turn has come.
+    pub state: Option<State>,
+    pub is_rollback: bool,
+    /// It has succeeded, but is to run again if its job is retried.
+    pub undone: bool,
+    pub group: Option<Group>,
+    pub argv: Vec<Bytes>,
+    pub attempts: u32,
+    pub exit_code: Option<u8>,
+    pub signal: Option<i32>,
+    pub pid: Option<i32>,
+    pub dir: Bytes,
+    /// Of its latest attempt.
+    pub started: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    /// How that attempt ended, in words.
+    pub detail: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,6 +177,16 @@ pub struct Changed {
     pub skipped_count: u64,
 }
 
+/// `POST /v1/jobs/retry-with`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reworked {
+    #[serde(flatten)]
+    pub changed: Changed,
+    /// The paths of the finished steps that stay finished, and of those that do not.
+    pub kept: Vec<String>,
+    pub dropped: Vec<String>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Skipped {
     pub id: JobId,
@@ -149,6 +213,7 @@ pub struct Counts {
     pub waiting: u64,
     pub running: u64,
     pub paused: u64,
+    pub rolling_back: u64,
     pub succeeded: u64,
     pub failed: u64,
     pub cancelled: u64,
@@ -161,6 +226,7 @@ impl Counts {
             waiting: count(State::Waiting),
             running: count(State::Running),
             paused: count(State::Paused),
+            rolling_back: count(State::RollingBack),
             succeeded: count(State::Succeeded),
             failed: count(State::Failed),
             cancelled: count(State::Cancelled),
@@ -169,7 +235,7 @@ impl Counts {
     }
 
     pub fn unended(self) -> u64 {
-        self.waiting + self.running + self.paused
+        self.waiting + self.running + self.paused + self.rolling_back
     }
 
     pub fn unsuccessful(self) -> u64 {
@@ -200,6 +266,8 @@ pub struct TraceEntry {
     pub job: Option<JobId>,
     /// When the entry is about a run of jobs, from `job` to this one.
     pub last_job: Option<JobId>,
+    /// The path of the job's step that it is about.
+    pub step: Option<String>,
     /// The service or supervisor that it is about.
     pub service: Option<Name>,
     /// The schedule that it is about, or that its job has come of.
@@ -291,6 +359,7 @@ pub struct Schedule {
     pub overlap: Overlap,
     pub queue: Name,
     pub argv: Vec<Bytes>,
+    pub group: Option<Group>,
     pub cwd: Bytes,
     /// Its other options and its job's, as they are written in the job language.
     pub options: BTreeMap<String, String>,

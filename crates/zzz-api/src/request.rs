@@ -5,7 +5,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
 use zzz_core::name::{Name, Tag};
 use zzz_core::queue::Load;
-use zzz_core::selection::Selection;
+use zzz_core::selection::{Selection, Target};
 use zzz_core::surroundings::Surroundings;
 
 use crate::JobSpec;
@@ -32,23 +32,62 @@ pub struct Submission {
 pub enum Verb {
     Cancel,
     Retry,
+    /// With none of its steps or checkpoints.
+    RetryFresh,
     Pause,
     Resume,
     Remove,
+    Rollback,
+    /// Stop rolling back.
+    Abandon,
 }
 
 impl Verb {
-    pub const ALL: [Self; 5] = [Self::Cancel, Self::Retry, Self::Pause, Self::Resume, Self::Remove];
+    pub const ALL: [Self; 8] = [
+        Self::Cancel,
+        Self::Retry,
+        Self::RetryFresh,
+        Self::Pause,
+        Self::Resume,
+        Self::Remove,
+        Self::Rollback,
+        Self::Abandon,
+    ];
 
     pub fn path(self) -> &'static str {
         match self {
             Self::Cancel => "/v1/jobs/cancel",
             Self::Retry => "/v1/jobs/retry",
+            Self::RetryFresh => "/v1/jobs/retry-fresh",
+            Self::Rollback => "/v1/jobs/rollback",
+            Self::Abandon => "/v1/jobs/abandon",
             Self::Pause => "/v1/jobs/pause",
             Self::Resume => "/v1/jobs/resume",
             Self::Remove => "/v1/jobs/remove",
         }
     }
+}
+
+/// `POST /v1/jobs/from-directory`: a new job that goes on from where the one in this directory had got.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FromDirectory {
+    pub directory: Bytes,
+    /// For a directory that has none of its own.
+    #[serde(default)]
+    pub surroundings: Option<Surroundings>,
+}
+
+/// `POST /v1/jobs/retry-with`: retry one job under the definition in `source`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RetryWith {
+    pub job: Target,
+    pub source: Bytes,
+    #[serde(default)]
+    pub directory: Option<Bytes>,
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
 /// `POST /v1/jobs/edit`.
@@ -71,6 +110,8 @@ pub struct List {
     pub limit: Option<u64>,
     /// Give each job its `why`.
     pub explain: bool,
+    /// Give each job its `steps`.
+    pub steps: bool,
 }
 
 /// `POST /v1/jobs/wait`: answers when the jobs have ended or, with none selected, when nothing runs or is due.

@@ -6,13 +6,24 @@ use zzz_core::bytes::Bytes;
 use zzz_core::language::options::{OPTIONS, Shape};
 use zzz_sexp::Sexp;
 
-/// `argv` or `sh`, and any options by name, with `_` for `-`: `{"argv": ["make"], "retry": 3, "on_failure": {…}}`.
+const KINDS: [&str; 4] = ["argv", "sh", "seq", "par"];
+
+/// One of those, and any options by name, with `_` for `-`: `{"argv": ["make"], "retry": 3, "on_failure": {…}}`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JobSpec(pub Map<String, Value>);
 
 impl JobSpec {
     pub fn set(&mut self, field: &str, value: impl Serialize) {
         self.0.insert(field.into(), serde_json::to_value(value).unwrap_or_default());
+    }
+
+    /// Whether it is one command with no other job or file in it.
+    pub fn is_plain(&self) -> bool {
+        let is_job =
+            |field: &str| OPTIONS.iter().any(|it| it.shape == Shape::Job && it.name == field.replace('_', "-"));
+        !self.0.keys().any(|field| {
+            ["seq", "par"].contains(&field.as_str()) || field.eq_ignore_ascii_case("attach") || is_job(field)
+        })
     }
 
     pub fn to_sexp(&self) -> Result<Sexp, String> {
@@ -38,16 +49,19 @@ impl ScheduleSpec {
 }
 
 fn form(fields: &Map<String, Value>) -> Result<Sexp, String> {
-    let items = match (fields.get("argv"), fields.get("sh")) {
-        (Some(_), Some(_)) => return Err("a job has `argv` or `sh`, not both".into()),
-        (Some(Value::Array(argv)), None) => {
-            [Ok(Sexp::word("run"))].into_iter().chain(argv.iter().map(plain)).collect::<Result<_, _>>()?
-        }
-        (Some(_), None) => return Err("`argv` is a list of strings".into()),
-        (None, Some(script)) => vec![Sexp::word("sh"), plain(script)?],
-        (None, None) => vec![Sexp::word("run")],
+    let mut kinds = KINDS.into_iter().filter_map(|kind| Some((kind, fields.get(kind)?)));
+    let step = |step: &Value| step.as_object().map_or_else(|| Err("a step is an object".into()), form);
+    let (head, arguments) = match (kinds.next(), kinds.next()) {
+        (Some((first, _)), Some((second, _))) => return Err(format!("a job has `{first}` or `{second}`, not both")),
+        (None, _) => ("run", Vec::new()),
+        (Some(("sh", script)), _) => ("sh", vec![plain(script)?]),
+        (Some(("argv", Value::Array(argv))), _) => ("run", argv.iter().map(plain).collect::<Result<_, _>>()?),
+        (Some(("argv", _)), _) => return Err("`argv` is a list of strings".into()),
+        (Some((order, Value::Array(steps))), _) => (order, steps.iter().map(step).collect::<Result<_, _>>()?),
+        (Some((order, _)), _) => return Err(format!("`{order}` is a list of jobs")),
     };
-    with_options(items, fields.iter().filter(|(field, _)| !matches!(field.as_str(), "argv" | "sh")))
+    let items = std::iter::once(Sexp::word(head)).chain(arguments).collect();
+    with_options(items, fields.iter().filter(|(field, _)| !KINDS.contains(&field.as_str())))
 }
 
 fn with_options<'a>(

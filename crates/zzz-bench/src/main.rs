@@ -8,6 +8,7 @@ mod peers;
 mod queue;
 mod report;
 mod services;
+mod steps;
 mod time;
 
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 9] = [
+const GROUPS: [(&str, Group); 10] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
@@ -28,6 +29,7 @@ const GROUPS: [(&str, Group); 9] = [
     ("million", queue::million),
     ("services", services::supervise),
     ("time", time::firing),
+    ("steps", steps::steps),
     ("library", library::supervision),
 ];
 

@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 use zzz_api::request::Verb;
 
 use crate::commands::{
-    act, add, apply, check, checkpoint, daemon, doctor, edit, every, import, log, ls, mail_output, next, notify, queue,
-    run, schedule, service, show, step, submit, trace, up, wait, why,
+    act, add, apply, check, checkpoint, daemon, doctor, edit, every, import, log, ls, mail_output, next, notify,
+    output, queue, run, schedule, service, show, step, submit, trace, undo_steps, up, wait, why,
 };
 use crate::drop_ins::DropIn;
 use crate::hints;
@@ -71,6 +71,7 @@ Example:
     /// Queue the jobs in a file, all or none, and print their ids
     #[command(after_help = "Examples:
   zzz submit deploy.sexp --follow
+  zzz submit copy-of-a-jobs-directory/
   echo '(run \"make\" :retry 2)' | zzz submit -")]
     Submit(submit::Args),
 
@@ -94,6 +95,7 @@ Example:
     /// Print a job's or a service's output
     #[command(after_help = "Examples:
   zzz log 42 -f
+  zzz log 42/migrate
   zzz log web -n 50 -f
   zzz log 42 --stderr --attempt 2 --timestamps")]
     Log(log::Args),
@@ -112,7 +114,7 @@ Examples:
   zzz wait --label sweep")]
     Wait(wait::Args),
 
-    /// Cancel jobs, and return once their processes are gone
+    /// Cancel jobs, and return once their processes are gone and their rollbacks are over
     #[command(after_help = "Examples:
   zzz cancel 42
   zzz cancel --queue gpu --state waiting")]
@@ -121,12 +123,20 @@ Examples:
     /// Run ended jobs again, with the same id and fresh retries
     #[command(
         after_help = "Jobs that were cancelled because of them come back too. A job that is backing off goes on at once.
+Steps that have finished are not run again, unless they have been undone.
 
 Examples:
   zzz retry 42
-  zzz retry --failed"
+  zzz retry --failed
+  zzz retry 42 --with release.sexp --dry-run"
     )]
     Retry(act::RetryArgs),
+
+    /// Run the rollbacks of ended jobs, or go on with one that has failed; returns once they are over
+    #[command(after_help = "Examples:
+  zzz rollback 42
+  zzz rollback 42 --abandon")]
+    Rollback(act::RollbackArgs),
 
     /// Change jobs that are not running
     #[command(
@@ -139,7 +149,7 @@ Examples:
     )]
     Edit(edit::Args),
 
-    /// Remove jobs and their logs, cancelling them first if need be
+    /// Remove jobs and their logs, cancelling them and rolling them back first if need be
     #[command(after_help = "Examples:
   zzz rm 40-60
   zzz rm --state succeeded")]
@@ -227,8 +237,14 @@ Examples:
     /// Inside a job: run a command once, and in later attempts replay its stdout
     #[command(after_help = "Examples:
   zzz step build -- make
+  zzz step migrate --rollback './migrate down' -- ./migrate up
   version=$(zzz step version -- git describe)")]
     Step(step::Args),
+
+    /// Inside a job: print the stdout of an earlier step
+    #[command(after_help = "Example:
+  ./deploy \"$(zzz output build)\"")]
+    Output(output::Args),
 
     /// Inside a job: keep state for its later attempts, and get it back
     #[command(
@@ -288,6 +304,9 @@ Examples:
 
     #[command(hide = true)]
     MailOutput(mail_output::Args),
+
+    #[command(hide = true)]
+    UndoSteps,
 }
 
 impl Command {
@@ -304,6 +323,7 @@ impl Command {
             Self::Wait(args) => args.run(),
             Self::Cancel(args) => args.run(Verb::Cancel),
             Self::Retry(args) => args.run(),
+            Self::Rollback(args) => args.run(),
             Self::Edit(args) => args.run(),
             Self::Rm(args) => args.run(Verb::Remove),
             Self::Pause(args) => args.run(Verb::Pause),
@@ -315,6 +335,8 @@ impl Command {
             Self::Tree(args) => args.tree(),
             Self::Import(args) => args.run(),
             Self::Step(args) => args.run(),
+            Self::Output(args) => args.run(),
+            Self::UndoSteps => undo_steps::run(),
             Self::Checkpoint(command) => command.run(),
             Self::Ready(args) => args.run("READY=1"),
             Self::Alive(args) => args.run("WATCHDOG=1"),

@@ -46,7 +46,8 @@ impl Reading {
         if format != Format::Sexp {
             file.source = translation.text().as_str().into();
         }
-        let contents = language::read(&file.source, &file.folder, wanted);
+        let contents =
+            language::read_with(&file.source, &file.folder, wanted, Some(&mut crate::commands::check::look_at));
         let origins: Vec<_> = translation.items.iter().map(|item| item.place.clone()).collect();
         let (mut line, mut counted) = (1, 0);
         for (number, declaration) in contents.iter().flat_map(|contents| &contents.declarations).enumerate() {

@@ -37,8 +37,8 @@ fn can_find_on(path: Option<&OsStr>, program: &Bytes, job: &Definition) -> bool 
 
 fn argv(job: &Definition) -> &[Bytes] {
     match &job.command {
-        Command::Run(argv) => argv,
-        Command::Sh(_) => &[],
+        Command::Run(argv) if job.file_arguments.first().is_none_or(|&(place, _)| place > 0) => argv,
+        Command::Run(_) | Command::Sh(_) => &[],
     }
 }
 
@@ -95,6 +95,14 @@ pub fn idle_option(job: &Definition) -> Option<String> {
     let option = if policy.retry_on.is_empty() { policy.backoff.map(|_| "--backoff")? } else { "--retry-on" };
     (policy.retries() == Limit::Of(0) && policy.on_interrupt.is_none())
         .then(|| format!("{option} does nothing without --retry or --give-up-after"))
+}
+
+pub fn live_file(job: &Definition) -> Option<String> {
+    let Command::Sh(script) = &job.command else { return None };
+    let script = script.to_string();
+    let file =
+        job.attached.iter().find(|file| script.contains(&file.name.to_string()) && !script.contains("ZZZ_FILES"))?;
+    Some(format!("the shell will use {} as it is then; the attached copy is \"$ZZZ_FILES/{0}\"", file.name))
 }
 
 pub fn shell_operator(job: &Definition) -> Option<String> {

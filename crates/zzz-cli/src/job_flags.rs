@@ -132,6 +132,7 @@ pub fn handler(command: &Bytes) -> Value {
     let mut words = text.trim_start().strip_prefix('(').unwrap_or_default().split_whitespace();
     match (words.next(), words.next()) {
         (Some("run"), _) => json!(text),
+        (Some("seq" | "par"), Some(first)) if first.starts_with(['(', ':']) => json!(text),
         (Some("sh"), Some(script)) if script.starts_with('"') => json!(text),
         _ => json!({ "sh": command }),
     }

@@ -30,7 +30,7 @@ pub struct Select {
     #[arg(long, value_name = "NAME")]
     schedule: Option<Name>,
 
-    /// Only jobs in these states: waiting, running, paused, succeeded, failed, cancelled, interrupted
+    /// Only jobs in these states: waiting, running, paused, rolling-back, succeeded, failed, cancelled, interrupted
     #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
     states: Vec<State>,
 }
@@ -112,9 +112,12 @@ pub fn each_page(
     client: &Client,
     select: Selection,
     explain: bool,
-    mut visit: impl FnMut(Vec<Job>) -> Result<()>,
+    visit: impl FnMut(Vec<Job>) -> Result<()>,
 ) -> Result<()> {
-    let mut list = List { select, explain, ..List::default() };
+    each_page_of(client, List { select, explain, ..List::default() }, visit)
+}
+
+pub fn each_page_of(client: &Client, mut list: List, mut visit: impl FnMut(Vec<Job>) -> Result<()>) -> Result<()> {
     loop {
         let page = client.list(&list)?;
         visit(page.jobs)?;

@@ -49,7 +49,7 @@ pub fn state_style(state: State) -> Style {
     match state {
         State::Waiting => Style::new(),
         State::Running => Style::new().cyan(),
-        State::Paused => Style::new().yellow(),
+        State::Paused | State::RollingBack => Style::new().yellow(),
         State::Succeeded => Style::new().green(),
         State::Failed | State::Interrupted => Style::new().red(),
         State::Cancelled => Style::new().dim(),

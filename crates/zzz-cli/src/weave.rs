@@ -41,8 +41,10 @@ impl Line {
     }
 }
 
+/// A job, and the path of one of its steps or none.
+pub type Run = (JobId, String);
 /// A service, or one run of a schedule.
-type Key = (Name, Option<JobId>);
+type Key = (Name, Option<Run>);
 
 #[derive(Default)]
 pub struct Weave {
@@ -71,7 +73,7 @@ impl Weave {
         self.add_strand((name, None), reader);
     }
 
-    pub fn add_run(&mut self, schedule: Name, job: JobId, reader: Reader) {
+    pub fn add_run(&mut self, schedule: Name, job: Run, reader: Reader) {
         self.add_strand((schedule, Some(job)), reader);
     }
 
@@ -86,7 +88,7 @@ impl Weave {
         });
     }
 
-    pub fn end_run(&mut self, schedule: Name, job: JobId) {
+    pub fn end_run(&mut self, schedule: Name, job: Run) {
         self.strands
             .get_mut(&(schedule, Some(job)))
             .into_iter()

@@ -25,22 +25,23 @@ pub struct Report {
     pub leftovers: u32,
     /// Bytes of output that the disk would not take.
     pub output_lost: u64,
-    #[serde(default)]
+    /// For a group: the path of the step that this is about.
+    pub step: Option<String>,
     pub saved: Saved,
 }
 
-impl Report {
-    pub fn of(ended: Time, outcome: Outcome) -> Self {
-        Self { ended, outcome, leftovers: 0, output_lost: 0, saved: Saved::default() }
-    }
-}
-
-/// What a job had in its directory to go on from, when an attempt ended.
+/// What a command had in its directory to go on from, when an attempt did not succeed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Saved {
     /// Changes with each checkpoint.
     pub checkpoint: Option<u64>,
     pub has_steps: bool,
+}
+
+impl Report {
+    pub fn of(ended: Time, outcome: Outcome) -> Self {
+        Self { ended, outcome, leftovers: 0, output_lost: 0, step: None, saved: Saved::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,6 +123,7 @@ impl fmt::Display for Exit {
 /// Completes "attempt 2 …".
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.step.iter().try_for_each(|step| write!(f, "ended at step {step}, which "))?;
         match &self.outcome {
             Outcome::Exited(exit) => exit.fmt(f)?,
             Outcome::TimedOut(limit, exit) => write!(f, "reached its timeout of {} and {exit}", Exactly(*limit))?,

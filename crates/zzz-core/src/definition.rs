@@ -10,20 +10,27 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use zzz_calendar::at::{Miss, Spec};
 
+use crate::attachment::Attachment;
 use crate::bytes::Bytes;
 use crate::id::JobId;
 use crate::name::{Name, Tag};
 use crate::policy::Policy;
 use crate::signal::Signal;
 use crate::time::Time;
-use crate::words::{joined, spelt};
+use crate::words::{counted, joined, spelt};
 
 pub const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+const DEFAULT_LIMIT: u32 = 16;
 pub const DEFAULT_MAX_OUTPUT: u64 = 64 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Definition {
     pub command: Command,
+    /// In place of a command.
+    pub steps: Option<Steps>,
+    /// The arguments that stand for attachments, each with its place.
+    pub file_arguments: Vec<(usize, Attachment)>,
+    pub attached: Vec<Attachment>,
 
     pub name: Option<Name>,
     pub queue: Option<Name>,
@@ -56,8 +63,10 @@ pub struct Definition {
     /// Places in the table of `handlers`.
     pub on_failure: Option<usize>,
     pub on_success: Option<usize>,
-    /// All that a whole job leads to, which may lead to each other. They have no tables of their own.
+    /// All that a whole job leads to, which may lead to each other. Its steps and handlers have none of their own.
     pub handlers: Arc<[Definition]>,
+    pub rollback: Option<Arc<Definition>>,
+    pub rollback_on: Option<RollbackOn>,
 
     /// Who is sent its output.
     pub mail_to: Option<String>,
@@ -66,24 +75,80 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// As a whole job.
-    pub fn handler(&self, handler: Handler) -> Option<Self> {
-        let place = match handler {
+    pub fn place_of(&self, handler: Handler) -> Option<usize> {
+        match handler {
             Handler::OnFailure => self.on_failure,
             Handler::OnSuccess => self.on_success,
-        };
-        Some(Self { handlers: Arc::clone(&self.handlers), ..self.handlers.get(place?)?.clone() })
+        }
     }
 
-    /// This definition, and each handler that it leads to, once.
+    /// As a whole job.
+    pub fn handler(&self, handler: Handler) -> Option<Self> {
+        Some(Self { handlers: Arc::clone(&self.handlers), ..self.handlers.get(self.place_of(handler)?)?.clone() })
+    }
+
+    pub fn children(&self) -> &[Self] {
+        self.steps.as_ref().map_or(&[], |steps| &steps.children)
+    }
+
+    /// This definition, its steps and its rollbacks, and theirs.
+    pub fn tree(&self) -> Vec<&Self> {
+        std::iter::once(self)
+            .chain(self.children().iter().chain(self.rollback.as_deref()).flat_map(Self::tree))
+            .collect()
+    }
+
+    /// Its tree, and that of each handler that it leads to, once.
     pub fn with_handlers(&self) -> Vec<&Self> {
-        let (mut all, mut seen, mut next) = (vec![self], vec![false; self.handlers.len()], 0);
-        while let Some(places) = all.get(next).map(|job| job.on_failure.into_iter().chain(job.on_success)) {
-            let unseen = places.filter(|&place| seen.get_mut(place).is_some_and(|seen| !std::mem::replace(seen, true)));
-            all.extend(unseen.map(|place| &self.handlers[place]));
+        let (mut all, mut seen, mut next) = (self.tree(), vec![false; self.handlers.len()], 0);
+        while let Some(job) = all.get(next) {
+            for place in job.on_failure.into_iter().chain(job.on_success) {
+                if seen.get_mut(place).is_some_and(|seen| !std::mem::replace(seen, true)) {
+                    all.extend(self.handlers[place].tree());
+                }
+            }
             next += 1;
         }
         all
+    }
+
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        self.file_arguments.iter().map(|(_, file)| file).chain(&self.attached)
+    }
+
+    /// Empty for a group.
+    pub fn argv(&self) -> Vec<Bytes> {
+        if self.steps.is_some() { Vec::new() } else { self.command.argv() }
+    }
+
+    /// Whether it would do the same thing, however that is watched, retried or undone.
+    pub fn does_the_same_as(&self, other: &Self) -> bool {
+        let (Self { command, file_arguments, attached, cwd, env, env_files, stdin, user, .. }, o) = (self, other);
+        (command, file_arguments, attached, stdin) == (&o.command, &o.file_arguments, &o.attached, &o.stdin)
+            && (cwd, env, env_files, user) == (&o.cwd, &o.env, &o.env_files, &o.user)
+    }
+
+    /// For people: its command, or how many steps it has.
+    pub fn summary(&self) -> String {
+        match &self.steps {
+            Some(steps) => format!("{} of {}", steps.order, counted(steps.children.len() as u64, "step")),
+            None => self.command.to_string(),
+        }
+    }
+
+    /// What a step takes from its group, and a rollback from its step.
+    pub fn within(self, outer: &Self) -> Self {
+        let inherits_files = self.env_files.is_empty() && (self.user.is_none() || self.user == outer.user);
+        let env: std::collections::BTreeMap<_, _> = outer.env.iter().chain(&self.env).cloned().collect();
+        Self {
+            env: env.into_iter().collect(),
+            env_files: if inherits_files { outer.env_files.clone() } else { self.env_files.clone() },
+            umask: self.umask.or(outer.umask),
+            nice: self.nice.or(outer.nice),
+            stop_signal: self.stop_signal.or(outer.stop_signal),
+            grace: self.grace.or(outer.grace),
+            ..self.following(outer)
+        }
     }
 
     /// A handler runs where its cause did, and with no more rights, unless it says otherwise.
@@ -119,6 +184,38 @@ impl Definition {
         })
     }
 }
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Steps {
+    pub order: Order,
+    pub children: Arc<[Definition]>,
+    pub limit: Option<u32>,
+    pub keeps_going: bool,
+}
+
+impl Steps {
+    /// How many run at once.
+    pub fn width(&self) -> usize {
+        if self.order == Order::Seq { 1 } else { self.limit.unwrap_or(DEFAULT_LIMIT) as usize }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Order {
+    Seq,
+    Par,
+}
+
+spelt!(Order { Seq => "seq", Par => "par" });
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RollbackOn {
+    Failure,
+    Manual,
+}
+
+spelt!(RollbackOn { Failure => "failure", Manual => "manual" });
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {

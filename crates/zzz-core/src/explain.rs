@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use crate::definition::{Definition, Limit};
 use crate::id::{Ids, JobId};
 use crate::job::Job;
-use crate::life::{End, Intent, Phase, Wait};
+use crate::life::{End, Intent, Life, Phase, Rollback, Wait};
 use crate::policy::GiveUp;
 use crate::queue::{Load, Queue};
 use crate::state::{Stage, State};
@@ -28,11 +28,31 @@ pub struct Facts<'a> {
     /// Why nothing at all can start just now.
     pub hold: Option<&'a str>,
     pub load: Load,
+    /// The step that is under way, or the rollback that is or has failed, and how it stands.
+    pub step: Option<String>,
     pub now: Now,
     pub zone: &'a TimeZone,
 }
 
 pub fn why(facts: &Facts<'_>) -> String {
+    let (id, own, step) = (facts.job.id, why_itself(facts), facts.step.as_deref());
+    match (&facts.job.life.phase, facts.job.life.rollback) {
+        (Phase::RollingBack { .. }, _) => {
+            format!("rolling back: {}; before that, {own}", step.unwrap_or("about to begin"))
+        }
+        (Phase::Ended { .. }, Some(Rollback::Failed)) => {
+            format!(
+                "ITS ROLLBACK FAILED: {}; `zzz rollback {id}` tries again; before that, {own}",
+                step.unwrap_or("it was stopped")
+            )
+        }
+        (Phase::Ended { .. }, Some(Rollback::Succeeded)) => format!("{own}; it has been rolled back"),
+        (Phase::Running { .. }, _) if let Some(step) = step => format!("{own}; {step}"),
+        _ => own,
+    }
+}
+
+fn why_itself(facts: &Facts<'_>) -> String {
     let &Facts { job, definition, now, .. } = facts;
     let (id, life) = (job.id, &job.life);
     let last = life.history.last().map(|attempt| format!("attempt {} {}", attempt.number, attempt.report));
@@ -66,12 +86,14 @@ pub fn why(facts: &Facts<'_>) -> String {
             format!("paused: its processes are frozen and it keeps its slot; `zzz resume {id}` lets it go on")
         }
         Phase::Running { .. } => "cancelled, and waiting for its processes to be gone".into(),
-        Phase::Ended { end, .. } => match end {
+        Phase::Ended { end, .. } | Phase::RollingBack { end, .. } => match end {
             End::Succeeded => format!("succeeded: {last}"),
             End::Failed(GiveUp::NoRetries) => format!("failed: {last}"),
             End::Failed(why) => format!("failed: {last}, and {why}"),
             End::Interrupted(why) => {
-                format!("{last}, so nobody knows how far it got; {why}, but `zzz retry {id}` runs it again")
+                let can_undo = life.rollback.is_none() && definition.tree().iter().any(|it| it.rollback.is_some());
+                let undo = if can_undo { format!(", and `zzz rollback {id}` undoes it") } else { String::new() };
+                format!("{last}, so nobody knows how far it got; {why}, but `zzz retry {id}` runs it again{undo}")
             }
             End::Cancelled => format!("cancelled on request: {last}"),
             End::Stranded(_) => format!("cancelled: it needed {}", dependency()),
@@ -113,9 +135,18 @@ fn why_no_slot(facts: &Facts<'_>) -> String {
 
 /// Completes "job 41, which …".
 pub fn briefly(job: &Job, now: Now) -> String {
-    match (&job.life.phase, job.life.stage().state()) {
+    match job.life.phase {
+        Phase::Waiting { wait: Wait::Slot, paused: false } => format!("is waiting in queue {}", job.place.queue),
+        _ => standing(&job.life, now),
+    }
+}
+
+/// Completes "step migrate …".
+pub fn standing(life: &Life, now: Now) -> String {
+    match (&life.phase, life.stage().state()) {
+        (_, State::RollingBack) => "is rolling back".into(),
         (_, State::Paused) => "is paused".into(),
-        (Phase::Waiting { wait: Wait::Slot, .. }, _) => format!("is waiting in queue {}", job.place.queue),
+        (Phase::Waiting { wait: Wait::Slot, .. }, _) => "is about to start".into(),
         (Phase::Waiting { wait: Wait::Job(id), .. }, _) => format!("is waiting for job {id}"),
         (Phase::Waiting { wait: Wait::Backoff(due), .. }, _) => {
             format!("is retrying in {}", About(due.since(now.steady)))

@@ -56,6 +56,7 @@ impl Job {
             Command::Run(argv) => argv.iter().map(|word| word.len() + 1).sum::<usize>() <= MAX_OWN_COMMAND,
             Command::Sh(script) => script.len() <= MAX_OWN_COMMAND,
         };
+        let is_short = is_short && definition.file_arguments.is_empty();
         let command = is_short.then(|| std::mem::take(&mut definition.command));
         let shared = definition.to_object();
         (

@@ -2,12 +2,14 @@
 //!
 //! This crate is internal to zzz. It does no I/O and reads no clock: callers bring the files and the time.
 
+pub mod attachment;
 pub mod attempt;
 pub mod bytes;
 pub mod config;
 pub mod declaration;
 pub mod definition;
 pub mod explain;
+pub mod flow;
 pub mod id;
 pub mod job;
 pub mod language;

@@ -20,6 +20,24 @@ pub const HISTORY: usize = 20;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Generation(pub u64);
 
+/// A job's generation, as the high half of its parts' own. It orders their starts by their run records alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Era(pub u32);
+
+impl Era {
+    pub fn of_job(Generation(number): Generation) -> Self {
+        Self(number as u32)
+    }
+
+    pub fn of_part(Generation(number): Generation) -> Self {
+        Self((number >> 32) as u32)
+    }
+
+    pub fn first_generation(self) -> Generation {
+        Generation(u64::from(self.0) << 32)
+    }
+}
+
 /// A stretch of time in which nothing written to the home can have been lost: one mount, in one boot.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Epoch(pub String);
@@ -41,6 +59,27 @@ pub struct Life {
     pub round: Option<Round>,
     /// Whether it may have a directory, which even a void start can leave.
     pub was_ever_claimed: bool,
+    /// How its latest rollback went. It stays through a retry, since its folder may still have to be cleared.
+    pub rollback: Option<Rollback>,
+    /// When some of its progress was last thrown away on request.
+    pub afresh: Era,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rollback {
+    Succeeded,
+    Failed,
+    /// It has been started again since.
+    Past,
+}
+
+/// What is put off until a rollback is over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Afterwards {
+    handler: bool,
+    mail: bool,
+    pub forget: bool,
+    retry: bool,
 }
 
 /// What a job's retries are counted from.
@@ -54,6 +93,7 @@ pub struct Round {
 pub enum Phase {
     Waiting { wait: Wait, paused: bool },
     Running { start: Start, intent: Intent },
+    RollingBack { end: End, then: Afterwards },
     Ended { at: Time, end: End },
 }
 
@@ -124,6 +164,15 @@ pub enum Event {
     Edit,
     /// Its `at` has been edited.
     Retime,
+    /// By hand. With `then_retry`, it is the rest of one that has failed, before the job is run again.
+    RollBack {
+        then_retry: bool,
+    },
+    RolledBack {
+        is_whole: bool,
+    },
+    /// Stop rolling back.
+    Abandon,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,6 +191,8 @@ pub enum Decision {
     Run(Handler),
     /// Its output, if its `mail-when` is met.
     Mail,
+    RollBack,
+    StopRollback,
     Forget,
     /// The event is about a time that has passed. Nothing changes.
     Stale,
@@ -178,6 +229,8 @@ impl Life {
             history: Vec::new(),
             round: None,
             was_ever_claimed: false,
+            rollback: None,
+            afresh: Era(0),
         }
     }
 
@@ -190,6 +243,7 @@ impl Life {
             Phase::Waiting { wait: Wait::Time(_), .. } => Stage::Timed,
             Phase::Running { intent: Intent::Freeze, .. } => Stage::Frozen,
             Phase::Running { .. } => Stage::Running,
+            Phase::RollingBack { .. } => Stage::RollingBack,
             Phase::Ended { end, .. } => end.stage(),
         }
     }
@@ -227,7 +281,7 @@ impl Life {
 
     fn decide(&mut self, definition: &Definition, event: &Event, now: Now) -> Vec<Decision> {
         use Event as E;
-        use Phase::{Ended, Running, Waiting};
+        use Phase::{Ended, RollingBack, Running, Waiting};
         match (self.phase.clone(), event) {
             (Waiting { wait: Wait::Slot, paused: false }, E::Claimed(epoch)) => self.start(epoch, now),
             (Waiting { wait: Wait::Backoff(due), paused }, E::Due) if due <= now.steady => {
@@ -265,6 +319,24 @@ impl Life {
             },
             (Running { .. }, E::Edit | E::Retry { .. }) => vec![Decision::Refuse(State::Running)],
 
+            (RollingBack { end, then }, &E::RolledBack { is_whole }) => {
+                self.after_rollback(definition, end, then, is_whole, now)
+            }
+            (RollingBack { end, then }, E::Remove) if !then.forget => {
+                self.phase = RollingBack { end, then: Afterwards { forget: true, retry: false, ..then } };
+                vec![Decision::Amend]
+            }
+            (RollingBack { end, then }, E::Cancel) if then.retry => {
+                self.phase = RollingBack { end, then: Afterwards { retry: false, ..then } };
+                vec![Decision::Amend]
+            }
+            (RollingBack { .. }, E::Remove | E::Cancel | E::RollBack { .. }) => vec![Decision::Already],
+            (RollingBack { .. }, E::Abandon) => vec![Decision::StopRollback],
+            (Ended { end, .. }, &E::RollBack { then_retry }) => {
+                self.phase = RollingBack { end, then: Afterwards { retry: then_retry, ..Afterwards::default() } };
+                vec![Decision::RollBack]
+            }
+
             (Ended { .. }, &E::Retry { needs }) => {
                 self.round = None;
                 self.wait(Wait::first(definition, needs, now.wall), false)
@@ -273,9 +345,66 @@ impl Life {
             (Ended { .. }, E::Cancel) => vec![Decision::Already],
 
             (Waiting { .. } | Ended { .. }, E::Edit) => vec![Decision::Amend],
-            (_, E::Pause | E::Resume | E::Retry { .. }) => vec![Decision::Refuse(self.stage().state())],
-            (_, E::Claimed(_) | E::AttemptEnded(..) | E::AttemptVoid(..)) => vec![Decision::Stale],
+            (_, E::Pause | E::Resume | E::Retry { .. } | E::Edit | E::RollBack { .. } | E::Abandon) => {
+                vec![Decision::Refuse(self.stage().state())]
+            }
+            (_, E::Claimed(_) | E::AttemptEnded(..) | E::AttemptVoid(..) | E::RolledBack { .. }) => {
+                vec![Decision::Stale]
+            }
             (_, E::Due | E::Retime | E::Needs(_) | E::DependencyLost(_)) => vec![Decision::Stale],
+        }
+    }
+
+    /// Whether these decisions end it in a way that calls for any rollbacks that it has. Nothing is undone for a job that
+    /// has not started since it was retried.
+    pub fn calls_for_rollback(&self, event: &Event, decisions: &[Decision]) -> bool {
+        let is_bad = |it: &Decision| matches!(it, Decision::End(End::Failed(_) | End::Cancelled | End::Stranded(_)));
+        self.round.is_some() && !matches!(event, Event::RolledBack { .. }) && decisions.iter().any(is_bad)
+    }
+
+    /// Puts off the end that [`step`](Self::step) has just decided on, with all that follows from it.
+    pub fn roll_back_first(&mut self, decisions: &mut Vec<Decision>) {
+        let Phase::Ended { end, .. } = self.phase else { return };
+        let handler = decisions.iter().any(|decision| matches!(decision, Decision::Run(_)));
+        let (mail, forget) = (decisions.contains(&Decision::Mail), decisions.contains(&Decision::Forget));
+        self.phase = Phase::RollingBack { end, then: Afterwards { handler, mail, forget, retry: false } };
+        *decisions = vec![Decision::RollBack];
+    }
+
+    /// A job whose rollback has failed is not removed, or run again over it.
+    fn after_rollback(
+        &mut self,
+        job: &Definition,
+        end: End,
+        then: Afterwards,
+        is_whole: bool,
+        now: Now,
+    ) -> Vec<Decision> {
+        self.rollback = Some(if is_whole { Rollback::Succeeded } else { Rollback::Failed });
+        if then.retry && is_whole {
+            self.round = None;
+            return self.wait(Wait::first(job, None, now.wall), false);
+        }
+        let follows = [
+            (then.handler, Decision::Run(Handler::OnFailure)),
+            (then.mail, Decision::Mail),
+            (then.forget && is_whole, Decision::Forget),
+        ];
+        self.end(end, now.wall)
+            .into_iter()
+            .chain(follows.into_iter().filter_map(|(is_due, it)| is_due.then_some(it)))
+            .collect()
+    }
+
+    /// From its next change on, what is in its directory counts only for the parts that it still has.
+    pub fn begin_afresh(&mut self) {
+        self.afresh = Era::of_job(Generation(self.generation.0 + 1));
+    }
+
+    /// For a part that is to wait for its turn: as if cancelled, unless it has ended some other bad way.
+    pub(crate) fn shelve(&mut self) {
+        if !self.stage().is_dead_end() {
+            self.phase = Phase::Ended { at: Time(0), end: End::Cancelled };
         }
     }
 
@@ -289,6 +418,7 @@ impl Life {
         self.phase = Phase::Running { start, intent: Intent::Run };
         self.attempts += 1;
         self.was_ever_claimed = true;
+        self.rollback = self.rollback.map(|_| Rollback::Past);
         self.round.get_or_insert(Round { began: now.steady, retries: 0 });
         vec![Decision::Start { attempt: self.attempts }]
     }
@@ -327,12 +457,14 @@ impl Life {
         let round = *self.round.get_or_insert(Round { began: now.steady, retries: 0 });
         let interruptions = self.history.iter().rev().take_while(|past| is_interruption(&past.report.outcome)).count();
         let (saved, before) = (report.saved, self.history.last().and_then(|past| past.report.saved.checkpoint));
+        let (can_resume, has_progressed) =
+            (saved.has_steps || saved.checkpoint.is_some(), saved.checkpoint.is_some() && saved.checkpoint != before);
         let spent = Spent {
             retries: round.retries,
             time: now.steady.since(round.began),
             interruptions: interruptions as u32,
-            can_resume: saved.has_steps || saved.checkpoint.is_some(),
-            has_progressed: saved.checkpoint.is_some() && saved.checkpoint != before,
+            can_resume,
+            has_progressed,
         };
 
         self.history.push(Attempt { number: self.attempts, started: start.at, report: report.clone() });
@@ -354,7 +486,7 @@ impl Life {
             }
         };
         let mut decisions = self.end(end, report.ended);
-        decisions.extend(handler.filter(|&handler| job.handler(handler).is_some()).map(Decision::Run));
+        decisions.extend(handler.filter(|&handler| job.place_of(handler).is_some()).map(Decision::Run));
         let is_mailed = job.mail_to.is_some() && handler.is_some() && intent != Intent::Remove;
         decisions.extend(is_mailed.then_some(Decision::Mail));
         decisions.extend((intent == Intent::Remove).then_some(Decision::Forget));

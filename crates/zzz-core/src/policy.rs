@@ -110,9 +110,13 @@ impl Policy {
         self.retry.unwrap_or(if self.give_up_after.is_some() { Limit::Infinity } else { Limit::Of(0) })
     }
 
+    pub fn accepts(&self, outcome: &Outcome) -> bool {
+        matches!(outcome, Outcome::Exited(Exit::Code(code)) if *code == 0 || self.ok_exit.contains(code))
+    }
+
     pub fn judge(&self, outcome: &Outcome, spent: Spent) -> Verdict {
         let failure = match *outcome {
-            Outcome::Exited(Exit::Code(code)) if code == 0 || self.ok_exit.contains(&code) => return Verdict::Succeed,
+            _ if self.accepts(outcome) => return Verdict::Succeed,
             Outcome::Exited(Exit::Code(code)) | Outcome::NotRun { code, .. } => Failure::Code(code),
             Outcome::Exited(Exit::Signal(_)) => Failure::Signal,
             Outcome::TimedOut(..) | Outcome::Halted(..) => Failure::Timeout,

@@ -10,6 +10,7 @@ pub enum State {
     Waiting,
     Running,
     Paused,
+    RollingBack,
     Succeeded,
     Failed,
     Cancelled,
@@ -20,6 +21,7 @@ spelt!(State {
     Waiting => "waiting",
     Running => "running",
     Paused => "paused",
+    RollingBack => "rolling-back",
     Succeeded => "succeeded",
     Failed => "failed",
     Cancelled => "cancelled",
@@ -28,7 +30,7 @@ spelt!(State {
 
 impl State {
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Waiting | Self::Running | Self::Paused)
+        !matches!(self, Self::Waiting | Self::Running | Self::Paused | Self::RollingBack)
     }
 }
 
@@ -46,6 +48,8 @@ pub enum Stage {
     Frozen = 5,
     /// Waits for a time on the wall clock.
     Timed = 6,
+    /// It holds a slot.
+    RollingBack = 7,
     Succeeded = 16,
     Failed = 17,
     Cancelled = 18,
@@ -53,13 +57,34 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 11] = {
+    pub const ALL: [Self; 12] = {
         use Stage::*;
-        [Ready, Blocked, Delayed, Parked, Running, Frozen, Timed, Succeeded, Failed, Cancelled, Interrupted]
+        [
+            Ready,
+            Blocked,
+            Delayed,
+            Parked,
+            Running,
+            Frozen,
+            Timed,
+            RollingBack,
+            Succeeded,
+            Failed,
+            Cancelled,
+            Interrupted,
+        ]
     };
-    pub const WITH_PROCESSES: [Self; 2] = [Self::Running, Self::Frozen];
-    pub const UNENDED: [Self; 7] =
-        [Self::Ready, Self::Blocked, Self::Delayed, Self::Parked, Self::Running, Self::Frozen, Self::Timed];
+    pub const WITH_PROCESSES: [Self; 3] = [Self::Running, Self::Frozen, Self::RollingBack];
+    pub const UNENDED: [Self; 8] = [
+        Self::Ready,
+        Self::Blocked,
+        Self::Delayed,
+        Self::Parked,
+        Self::Running,
+        Self::Frozen,
+        Self::Timed,
+        Self::RollingBack,
+    ];
     pub const ENDED: [Self; 4] = [Self::Succeeded, Self::Failed, Self::Cancelled, Self::Interrupted];
 
     pub fn state(self) -> State {
@@ -67,6 +92,7 @@ impl Stage {
             Self::Ready | Self::Blocked | Self::Delayed | Self::Timed => State::Waiting,
             Self::Parked | Self::Frozen => State::Paused,
             Self::Running => State::Running,
+            Self::RollingBack => State::RollingBack,
             Self::Succeeded => State::Succeeded,
             Self::Failed => State::Failed,
             Self::Cancelled => State::Cancelled,

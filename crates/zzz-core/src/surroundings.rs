@@ -6,9 +6,12 @@ use crate::bytes::Bytes;
 use crate::object::Object;
 
 /// A job that is added from inside another does not inherit these.
-const OF_ONE_JOB: [&str; 13] = [
+const OF_ONE_JOB: [&str; 16] = [
     "ZZZ_JOB=",
     "ZZZ_JOB_DIR=",
+    "ZZZ_STEP=",
+    "ZZZ_FILES=",
+    "ZZZ_ROLLBACK_DIR=",
     "ZZZ_ATTEMPT=",
     "ZZZ_CAUSE=",
     "ZZZ_CAUSE_STATE=",

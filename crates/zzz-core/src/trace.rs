@@ -21,12 +21,14 @@ pub struct Entry {
     pub service: Option<Name>,
     /// The schedule that it is about, or that its job has come of.
     pub schedule: Option<Name>,
+    /// The path of the job's step that it is about.
+    pub step: Option<String>,
 }
 
 impl Entry {
     /// About nothing in particular.
     pub fn new(at: Time, event: Note, decisions: Vec<Note>) -> Self {
-        Self { at, jobs: None, event, decisions, service: None, schedule: None }
+        Self { at, jobs: None, event, decisions, service: None, schedule: None, step: None }
     }
 }
 
@@ -59,6 +61,11 @@ impl From<&Event> for Note {
             Event::Resume => Self::new("resume", "asked to resume"),
             Event::Retry { .. } => Self::new("retry", "asked to retry"),
             Event::Retime => Self::new("retime", "its time has been changed"),
+            Event::RollBack { then_retry: false } => Self::new("rollback", "asked to roll back"),
+            Event::RollBack { then_retry: true } => Self::new("retry", "asked to retry, with its rollback unfinished"),
+            Event::RolledBack { is_whole: true } => Self::new("rolled-back", "its rollbacks have succeeded"),
+            Event::RolledBack { is_whole: false } => Self::new("rollback-failed", "a rollback has failed"),
+            Event::Abandon => Self::new("abandon", "asked to stop rolling back"),
             Event::Edit => Self::new("edit", "asked to edit"),
         }
     }
@@ -78,13 +85,15 @@ impl From<Decision> for Note {
             Decision::Again { after } if after.is_zero() => Self::new("retry", "retry at once"),
             Decision::Again { after } => Self::new("retry", format!("retry in {}", Exactly(after))),
             Decision::Park => Self::new("pause", "hold it until it is resumed"),
-            Decision::Amend => Self::new("amend", "change its definition"),
+            Decision::Amend => Self::new("amend", "change it as asked"),
             Decision::End(End::Succeeded) => Self::new("succeeded", "succeeded"),
             Decision::End(End::Failed(why)) => Self::new("failed", format!("failed: {why}")),
             Decision::End(End::Interrupted(why)) => Self::new("interrupted", format!("interrupted: {why}")),
             Decision::End(End::Cancelled | End::Stranded(_)) => Self::new("cancelled", "cancelled"),
             Decision::Run(handler) => Self::new("handler", format!("add its {handler} job")),
             Decision::Mail => Self::new("mail", "see to its mail"),
+            Decision::RollBack => Self::new("rollback", "roll it back"),
+            Decision::StopRollback => Self::new("stop", "stop its rollback"),
             Decision::Forget => Self::new("remove", "remove it"),
             Decision::Stale => Self::new("stale", "stale, so ignored"),
             Decision::Already => Self::new("already", "already so"),

@@ -71,10 +71,14 @@ fn limits_hold_from_both_sides() {
     check(&|n| format!("(sh \"x\" :name \"{}\")", "x".repeat(n)), 255, "at most 255 bytes");
     check(&|n| format!("(sh \"x\" :after \"1-{n}\")"), 10_000, "at most 10000 others");
     check(&|n| "(sh \"x\" :on-failure ".repeat(n) + "(sh \"x\")" + &")".repeat(n), 32, "limit of 32 levels");
+    check(&|n| "(seq ".repeat(n) + "(sh \"x\")" + &")".repeat(n), 16, "limit of 16 levels");
+    check(&|n| format!("(par {})", "(sh \"x\")".repeat(n)), 50_000, "limit of 50000 steps");
+    let in_groups = |n| "(seq (sh \"x\" :on-failure ".repeat(n) + "(sh \"x\")" + &"))".repeat(n);
+    check(&in_groups, 16, "limit of 32 levels");
     // Bytes that print four times as long must still read back.
     check(
         &|n| format!("(sh \"x\" :stdin \"{}\")", r"\x00".repeat(n * 1024)),
-        MAX_JOB_BYTES / 1024 - 2,
+        MAX_JOB_BYTES / 1024 - 1,
         "limit of 4 MiB",
     );
 }

@@ -15,6 +15,7 @@ use zzz_core::schedule::Schedule;
 use zzz_core::surroundings::Surroundings;
 use zzz_service::{File, Plan};
 
+use crate::attaching::Pins;
 use crate::submission::{self, invalid};
 
 const MAX_SOURCE_NAME_BYTES: usize = 4096;
@@ -57,7 +58,11 @@ impl Folder {
 }
 
 /// `own_session` is the run of `zzz up` that this daemon belongs to.
-pub fn check(Apply { files, folders, dry_run, up }: Apply, own_session: Option<&Tag>) -> Result<Application, Fault> {
+pub fn check(
+    Apply { files, folders, dry_run, up }: Apply,
+    own_session: Option<&Tag>,
+    pins: &mut Pins,
+) -> Result<Application, Fault> {
     let mut application = Application { is_dry_run: dry_run, ..Application::default() };
     let (session, surroundings) = up.map(|up| (up.session, up.surroundings)).unzip();
     if session.is_some() && session.as_ref() != own_session {
@@ -72,16 +77,20 @@ pub fn check(Apply { files, folders, dry_run, up }: Apply, own_session: Option<&
         } else if !names.insert(name.clone()) {
             return Err(invalid(format_args!("{name} is given twice")));
         }
-        application.add_file(source(name), &text, directory, surroundings)?;
+        application.add_file(source(name), &text, directory, surroundings, pins)?;
     }
     let folders =
         folders.into_iter().map(|it| Folder { source: source(it.name), spared: it.spared.into_iter().collect() });
     Ok(Application { folders: folders.collect(), ..application })
 }
 
-pub fn by_hand(NewSchedule { schedule, directory, surroundings }: NewSchedule) -> Result<Application, Fault> {
+pub fn by_hand(
+    NewSchedule { schedule, directory, surroundings }: NewSchedule,
+    pins: &mut Pins,
+) -> Result<Application, Fault> {
     let (mut application, folder) = (Application::default(), submission::absolute(directory)?);
-    let (surroundings, form) = (application.capture(surroundings)?, schedule.to_sexp().map_err(invalid)?);
+    let (surroundings, form) =
+        (application.capture(surroundings)?, submission::pinned(schedule.to_sexp(), &folder, pins)?);
     let declaration = Declaration { of: language::declare(&form, &folder).map_err(invalid)?, form };
     let object = declaration.to_object(&folder);
     if let Declared::Schedule(schedule) = declaration.of {
@@ -96,14 +105,14 @@ pub fn crontab_of(user: &str) -> Bytes {
 }
 
 /// It outlasts any run of `zzz up`, as a crontab in cron's spool does a container.
-pub fn crontab(user: &str, crontab: Option<Crontab>) -> Result<Application, Fault> {
+pub fn crontab(user: &str, crontab: Option<Crontab>, pins: &mut Pins) -> Result<Application, Fault> {
     let (text, translation) = crontab.map(|crontab| (crontab.text, crontab.source)).unzip();
     if text.as_ref().is_some_and(|text| text.len() > zzz_sexp::MAX_BYTES) {
         return Err(invalid(format_args!("the crontab is over the limit of {} MiB", zzz_sexp::MAX_BYTES >> 20)));
     }
     let mut application = Application { text, ..Application::default() };
     let source = Source { name: crontab_of(user), session: None, is_from_up: false };
-    application.add_file(source, &translation.unwrap_or_default(), Some("/".into()), None).map(|()| application)
+    application.add_file(source, &translation.unwrap_or_default(), Some("/".into()), None, pins).map(|()| application)
 }
 
 impl Application {
@@ -120,9 +129,15 @@ impl Application {
         text: &[u8],
         directory: Option<Bytes>,
         surroundings: Option<Hash>,
+        pins: &mut Pins,
     ) -> Result<(), Fault> {
         let folder = submission::absolute(directory)?;
-        let contents = language::read(text, &folder, language::Wanted::Declarations);
+        let contents = language::read_with(
+            text,
+            &folder,
+            language::Wanted::Declarations,
+            Some(&mut |it| pins.attach(it, &folder)),
+        );
         let contents = contents.map_err(|problems| invalid(problems.located(&source.name.to_string(), text)))?;
         let mut plans = Vec::new();
         for declaration in contents.declarations {

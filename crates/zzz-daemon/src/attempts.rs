@@ -5,20 +5,24 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use rustix::io::Errno;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use zzz_core::attempt::{Outcome, Report, Saved};
+use zzz_core::flow::Number;
 use zzz_core::id::JobId;
 use zzz_core::life::{Event, Generation};
 use zzz_core::name::Name;
 use zzz_process::watch::Intent;
-use zzz_process::{Ending, Keepers, Reins, Status, trap};
+use zzz_process::{Ending, Exit, Keepers, Reins, Status, trap};
 use zzz_service::News;
+use zzz_store::workspace::Workspace;
 use zzz_store::{checkpoint, step};
 use zzz_supervisor::{Address, Mailbox, Ready, Reply};
 
@@ -33,7 +37,8 @@ const CANNOT_RUN: u8 = 126;
 /// Whose attempt it is. Each has at most one at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
-    Job(JobId),
+    /// With the number of its step, or 0 for a job that is one command.
+    Job(JobId, Number),
     Service(Name),
 }
 
@@ -43,6 +48,7 @@ pub enum Message {
     /// Take over a start that an earlier writer committed.
     Adopt {
         subject: Subject,
+        folder: PathBuf,
         generation: Generation,
         intent: Intent,
         same_epoch: bool,
@@ -126,13 +132,13 @@ impl Attempts {
             let (subject, generation, intent, origin) = tokio::select! {
                 message = inbox.receive() => match message {
                     None => return Ok(()),
-                    Some(Message::Start(it)) => (Subject::Job(it.job), it.generation, Intent::Run, Origin::Job(it)),
+                    Some(Message::Start(it)) => (it.subject.clone(), it.generation, Intent::Run, Origin::Job(it)),
                     Some(Message::StartService(it)) => {
                         let subject = Subject::Service(it.start.member.name.clone());
                         (subject, it.start.generation, Intent::Run, Origin::Service(it))
                     }
-                    Some(Message::Adopt { subject, generation, intent, same_epoch }) => {
-                        (subject, generation, intent, Origin::Adopted { same_epoch })
+                    Some(Message::Adopt { subject, folder, generation, intent, same_epoch }) => {
+                        (subject, generation, intent, Origin::Adopted { folder, same_epoch })
                     }
                     Some(Message::Steer(subject, intent)) => {
                         live.borrow().get(&subject).into_iter().for_each(|handle| _ = handle.intent.send(intent));
@@ -164,7 +170,7 @@ impl Attempts {
 enum Origin {
     Job(Box<Launch>),
     Service(Box<ServiceLaunch>),
-    Adopted { same_epoch: bool },
+    Adopted { folder: PathBuf, same_epoch: bool },
 }
 
 impl Crew {
@@ -177,18 +183,27 @@ impl Crew {
         is_over: watch::Sender<bool>,
     ) -> (Subject, Generation) {
         let (is_new, status) = (!matches!(origin, Origin::Adopted { .. }), reins.status.subscribe());
-        let folder = || match &subject {
-            Subject::Job(job) => self.site.home.job(*job),
-            Subject::Service(name) => self.site.home.service(name),
+        let folder = match &origin {
+            Origin::Job(launch) => launch.folder(&self.site.home),
+            Origin::Service(launch) => self.site.home.service(&launch.start.member.name),
+            Origin::Adopted { folder, .. } => folder.clone(),
         };
         let follow = async {
             let order = match origin {
-                Origin::Adopted { same_epoch } => {
-                    return self.keepers.adopt(&folder(), generation.0, same_epoch, &mut reins).await;
+                Origin::Adopted { same_epoch, .. } => {
+                    return self.keepers.adopt(&folder, generation.0, same_epoch, &mut reins).await;
                 }
-                Origin::Job(launch) => launch.into_order(&self.site),
+                Origin::Job(launch) => {
+                    if let Some((underway, begin)) = &launch.part {
+                        self.keepers.evict(&folder).await;
+                        if let Err(error) = underway.prepare(&self.site.home, *begin).await {
+                            return unprepared(&error).into();
+                        }
+                    }
+                    launch.into_order(&self.site)
+                }
                 Origin::Service(launch) => {
-                    self.keepers.vacate(&folder()).await;
+                    self.keepers.vacate(&folder).await;
                     launch.into_order(&self.site)
                 }
             };
@@ -203,9 +218,9 @@ impl Crew {
         drop(reins);
         is_over.send_replace(true);
         trap::reach("before-report");
-        let saved = match subject {
-            Subject::Job(_) => saved_in(folder()).await,
-            Subject::Service(_) => Saved::default(),
+        let saved = match (&subject, &finished.ending.outcome) {
+            (Subject::Service(_), _) | (_, zzz_process::Outcome::Exited(Exit::Code(0))) => Saved::default(),
+            (Subject::Job(..), _) => saved_in(&folder).await,
         };
         self.tell(|reply| ending_report(&subject, generation, finished.ending.clone(), is_new, saved, reply)).await;
         self.keepers.release(finished).await;
@@ -246,10 +261,22 @@ impl Crew {
 }
 
 /// Most jobs save nothing, and are spared the thread that a walk through many steps needs.
-async fn saved_in(folder: PathBuf) -> Saved {
+async fn saved_in(folder: &Path) -> Saved {
+    let folder = Workspace::of_command(folder).folder().to_owned();
     match step::any_in(&folder) {
         true => tokio::task::spawn_blocking(move || step::saved_in(&folder)).await.unwrap_or_default(),
         false => Saved { checkpoint: checkpoint::stamp(&folder), has_steps: false },
+    }
+}
+
+/// Want of room holds every job back until it passes. Any other fault is this job's own.
+fn unprepared(error: &io::Error) -> zzz_process::Outcome {
+    let reason = format!("cannot prepare its directory: {error}");
+    match Errno::from_io_error(error) {
+        Some(Errno::NOSPC | Errno::DQUOT | Errno::NOMEM | Errno::MFILE | Errno::NFILE) => {
+            zzz_process::Outcome::Void(reason)
+        }
+        _ => zzz_process::Outcome::NotRun { code: CANNOT_RUN, reason },
     }
 }
 
@@ -264,13 +291,13 @@ fn ending_report(
 ) -> Request {
     let was_ready = ending.was_ready;
     let (name, news) = match (subject, report(ending)) {
-        (&Subject::Job(job), Ok(report)) => {
+        (&Subject::Job(job, part), Ok(report)) => {
             let event = Event::AttemptEnded(generation, Report { saved, ..report });
-            return Request::Report { job, event, obstacle: None, reply };
+            return Request::Report { job, part, event, obstacle: None, reply };
         }
-        (&Subject::Job(job), Err(reason)) => {
+        (&Subject::Job(job, part), Err(reason)) => {
             let obstacle = is_new.then(|| reason.clone());
-            return Request::Report { job, event: Event::AttemptVoid(generation, reason), obstacle, reply };
+            return Request::Report { job, part, event: Event::AttemptVoid(generation, reason), obstacle, reply };
         }
         (Subject::Service(name), Ok(report)) => (name, News::Ended { report, was_ready }),
         (Subject::Service(name), Err(reason)) if is_new => {

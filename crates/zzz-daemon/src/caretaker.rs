@@ -9,12 +9,14 @@ use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_process::record::unfinished;
 use zzz_process::trap;
-use zzz_store::durable;
-use zzz_store::home::{self, Home};
+use zzz_store::home::Home;
 use zzz_store::ledger::{History, Ledger, Order, Snapshot};
+use zzz_store::{delete, durable};
 use zzz_supervisor::{Address, Mailbox, Reply};
 
+use crate::attaching::Vault;
 use crate::batch::CHUNK;
+use crate::underway::Underway;
 use crate::writer::Request;
 
 /// Longer than Linux leaves written data unsynced.
@@ -23,7 +25,7 @@ const UNSYNCED_FOR: Duration = Duration::from_secs(120);
 pub enum Chore {
     /// Delete the directories of removed jobs. Answered once they are out of `jobs/`.
     Purge(Option<Reply<()>>),
-    /// Write these jobs' main files again from the ledger.
+    /// Furnish these jobs' directories again from the ledger.
     Rewrite(Ids, Reply<()>),
 }
 
@@ -31,6 +33,7 @@ pub struct Caretaker {
     pub inbox: Mailbox<Chore>,
     pub ledger: Box<dyn Ledger>,
     pub home: Home,
+    pub vault: Vault,
     pub writer: Address<Request>,
     /// A power cut may have torn the main files of the latest jobs.
     pub must_mend: bool,
@@ -40,6 +43,7 @@ impl Caretaker {
     pub fn run(&mut self) {
         // Whatever fails here is still to do at the next purge or start.
         let complain = |error| crate::complain(format_args!("cannot tidy the job directories: {error}"));
+        self.vault.loosen(self.home.attachments().unwrap_or_default());
         self.perform(Chore::Purge(None)).unwrap_or_else(complain);
         if self.must_mend {
             self.mend().unwrap_or_else(complain);
@@ -66,9 +70,13 @@ impl Caretaker {
                     let _ = self.writer.blocking_send(Request::Purged(ids));
                 }
                 reply.into_iter().for_each(|reply| reply.send(()));
-                Ok(home::empty(&self.home.purge())?)
+                self.vault.collect(&mut *self.ledger)?;
+                Ok(delete::empty(&self.home.purge())?)
             }
-            Chore::Rewrite(ids, reply) => self.rewrite(ids.iter()).map(|()| reply.send(())),
+            Chore::Rewrite(ids, reply) => {
+                self.rewrite(ids.iter()).map(|()| reply.send(()))?;
+                Ok(delete::empty(&self.home.purge())?)
+            }
         }
     }
 
@@ -78,13 +86,17 @@ impl Caretaker {
     }
 
     fn rewrite(&mut self, ids: impl Iterator<Item = JobId>) -> anyhow::Result<()> {
+        let mut result = Ok(());
         for id in ids.filter(|&id| self.home.job(id).exists()) {
             let ledger = self.ledger.read()?;
             if let Some(job) = ledger.job(id)? {
-                self.home.rewrite_main_file(id, &job.whole(&ledger.definition(job.definition)?))?;
+                let (shared, inheritance) = (ledger.definition(job.definition)?, ledger.inheritance(job.surroundings)?);
+                let underway = Underway::new(&*ledger, &job, &shared, inheritance.into())?;
+                drop(ledger);
+                result = underway.furnish(&self.home).and(result);
             }
         }
-        Ok(())
+        Ok(result?)
     }
 }
 

@@ -24,6 +24,7 @@ use zzz_store::durable;
 use zzz_store::home::Home;
 use zzz_supervisor::{Address, Ready};
 
+use crate::attaching::Vault;
 use crate::batch::Change;
 use crate::error::Error;
 use crate::submission;
@@ -39,6 +40,7 @@ const ARRIVALS: WatchFlags = WatchFlags::MOVED_TO.union(WatchFlags::CLOSE_WRITE)
 #[derive(Clone)]
 pub struct Incoming {
     pub home: Home,
+    pub vault: Vault,
     pub writer: Address<Request>,
     pub runtime: Handle,
 }
@@ -140,14 +142,22 @@ impl Incoming {
 
     fn commit(&self, path: &Path, name: &str, token: &str) -> Result<(), Fault> {
         let source = read(path).map_err(|error| FaultKind::Invalid.with(format_args!("{name}: {error}")))?;
-        let size = source.len();
-        let addition =
-            submission::check(Submission { source: Some(Bytes(source)), ..Submission::default() }, name, size)?;
+        let (size, mut pins) = (source.len(), self.vault.pins());
+        let addition = submission::check(
+            Submission { source: Some(Bytes(source)), ..Submission::default() },
+            name,
+            size,
+            &mut pins,
+        )?;
         if addition.jobs.is_empty() {
             return Err(FaultKind::Invalid.with(format_args!("{name}: there is no job in it")));
         }
-        let request =
-            |reply| Request::Change { change: Change::Add(Box::new(addition)), token: Some(token.into()), reply };
+        let request = |reply| Request::Change {
+            change: Change::Add(Box::new(addition)),
+            token: Some(token.into()),
+            pins: Some(pins),
+            reply,
+        };
         self.runtime.block_on(self.writer.call(request, Duration::MAX)).map_err(Error::from)??;
         Ok(())
     }

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use zzz_core::attempt::{Exit, Halt, Interruption, Outcome, Report};
+use zzz_core::bytes::Bytes;
 use zzz_core::declaration::{DEFAULT_PROBE_TIMEOUT, LogTo, Probe, Ready, Run, Streams};
-use zzz_core::definition::{DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit, StopFirst};
-use zzz_core::id::JobId;
+use zzz_core::definition::{Command, DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit, StopFirst};
+use zzz_core::flow::{Begin, Role, layout};
 use zzz_core::job::Job;
 use zzz_core::life::{Generation, Intent};
 use zzz_core::schedule::Origin;
 use zzz_core::signal::Signal;
-use zzz_core::state::State;
 use zzz_core::surroundings::Inheritance;
 use zzz_core::time::Time;
 use zzz_process as process;
@@ -22,54 +22,133 @@ use zzz_process::output::Stream;
 use zzz_process::service::{self, Readiness, Target};
 use zzz_process::watch::{self, Rules};
 use zzz_service::Start;
-use zzz_store::home::{Home, MAIN_FILE, main_file};
+use zzz_store::home::Home;
+use zzz_store::job_folder::{ENVIRONMENT, Identity, MAIN_FILE, main_file};
+use zzz_store::workspace;
+
+use crate::attempts::Subject;
+use crate::underway::Underway;
 
 /// A start that has been decided.
 pub struct Launch {
-    pub job: JobId,
+    pub subject: Subject,
     pub generation: Generation,
     attempt: u32,
-    cause: Option<(JobId, State)>,
-    origin: Option<Origin>,
+    identity: Identity,
+    told: Vec<(&'static str, String)>,
     definition: Definition,
     inheritance: Arc<Inheritance>,
+    pub part: Option<(Arc<Underway>, Begin)>,
 }
 
 impl Launch {
+    /// Of a job that is one command and no more.
     pub fn of(job: &Job, shared: &Definition, inheritance: Arc<Inheritance>) -> Self {
-        let (generation, attempt) = (job.life.generation, job.life.attempts);
-        let definition = job.whole(shared);
-        Self { job: job.id, generation, attempt, cause: job.cause, origin: job.origin.clone(), definition, inheritance }
+        Self::new(job, job.whole(shared), inheritance)
+    }
+
+    pub fn of_part(job: &Job, underway: Arc<Underway>, begin: Begin) -> Self {
+        let definition = Definition { timeout: begin.timeout, ..underway.plan.definition(begin.number) };
+        let launch = Self::new(job, definition, Arc::clone(&underway.inheritance));
+        let Begin { number, generation, attempt, .. } = begin;
+        Self { subject: Subject::Job(job.id, number), generation, attempt, part: Some((underway, begin)), ..launch }
+    }
+
+    fn new(job: &Job, definition: Definition, inheritance: Arc<Inheritance>) -> Self {
+        let mut told = vec![("ZZZ_JOB", job.id.to_string())];
+        job.cause.into_iter().for_each(|(id, state)| {
+            told.extend([("ZZZ_CAUSE", id.to_string()), ("ZZZ_CAUSE_STATE", state.word().into())]);
+        });
+        job.origin.iter().for_each(|Origin { schedule, time, .. }| {
+            told.extend([
+                ("ZZZ_SCHEDULE", schedule.to_string()),
+                ("ZZZ_SCHEDULED_AT", Timestamp::from(*time).to_string()),
+            ]);
+        });
+        Self {
+            subject: Subject::Job(job.id, 0),
+            generation: job.life.generation,
+            attempt: job.life.attempts,
+            identity: Identity { id: job.id, added: job.added },
+            told,
+            definition,
+            inheritance,
+            part: None,
+        }
+    }
+
+    pub fn folder(&self, home: &Home) -> PathBuf {
+        let mut folder = home.job(self.identity.id);
+        folder.extend(
+            &self.part.as_ref().map(|(underway, begin)| underway.plan.folder(begin.number)).unwrap_or_default(),
+        );
+        folder
     }
 
     pub fn into_order(self, site: &Site) -> process::Order {
-        let Self { job, generation, attempt, cause, origin, definition, inheritance } = self;
-        let (folder, description) = (site.home.job(job), main_file(&definition));
-        let mut told = vec![("ZZZ_JOB", job.to_string()), ("ZZZ_ATTEMPT", attempt.to_string())];
-        cause.into_iter().for_each(|(id, state)| {
-            told.extend([("ZZZ_CAUSE", id.to_string()), ("ZZZ_CAUSE_STATE", state.word().into())]);
-        });
-        origin.into_iter().for_each(|Origin { schedule, time, .. }| {
-            told.extend([
-                ("ZZZ_SCHEDULE", schedule.to_string()),
-                ("ZZZ_SCHEDULED_AT", Timestamp::from(time).to_string()),
-            ]);
-        });
+        let (job, folder) = (site.home.job(self.identity.id), self.folder(&site.home));
+        let Self { generation, attempt, identity, mut told, mut definition, inheritance, part, .. } = self;
+        let own = workspace(folder.clone(), &definition);
+        let (mut paths, mut owned) = (vec![(workspace::VARIABLE, own.clone())], vec![own.clone()]);
+        // Its rollback may read its output.
+        let (mut description, mut depth) = (Vec::new(), definition.rollback.as_ref().map(|_| 0));
+        let is_shared = part.as_ref().map_or(definition.user.is_some(), |(underway, _)| underway.has_users);
+        told.push(("ZZZ_ATTEMPT", attempt.to_string()));
+        match &part {
+            None => {
+                let environment = inheritance.to_object().bytes().to_vec();
+                description = vec![(ENVIRONMENT, environment), (MAIN_FILE, main_file(&definition, Some(identity)))];
+            }
+            Some((underway, Begin { number, .. })) => {
+                let plan = &underway.plan;
+                if *number > 0 {
+                    description.push((MAIN_FILE, main_file(&plan.definition(*number), None)));
+                    depth = Some(folder.iter().count() - job.iter().count());
+                    told.push(("ZZZ_STEP", plan.path(*number)));
+                }
+                if let Some(step) = plan.rollback_around(*number).map(|it| plan.nodes[it].parent) {
+                    paths.push((workspace::ROLLBACK_VARIABLE, own));
+                    if !plan.is_group(step) {
+                        let undone = plan.definition(step);
+                        paths[0].1 = workspace(job.join(plan.folder(step)), &undone);
+                        owned.extend((undone.user == definition.user).then(|| paths[0].1.clone()));
+                    }
+                }
+                paths.extend(underway.has_files.then(|| ("ZZZ_FILES", job.join(layout::FILES))));
+                if let Command::Run(argv) = &mut definition.command {
+                    definition
+                        .file_arguments
+                        .iter()
+                        .for_each(|(at, file)| argv[*at] = job.join(plan.place_of(file)).into());
+                    if plan.nodes[*number].role == Role::StepsRollback {
+                        argv[0] = site.program.clone().into();
+                    }
+                }
+            }
+        }
         let (rules, max_output) = (rules(&definition), definition.max_output.unwrap_or(DEFAULT_MAX_OUTPUT));
         let mut program = site.program(definition, &inheritance, &told);
-        set(&mut program.env, b"ZZZ_JOB_DIR", folder.as_os_str().as_bytes());
-        let description = (MAIN_FILE.into(), description.into());
+        paths.iter().for_each(|(name, path)| set(&mut program.env, name.as_bytes(), path.as_os_str().as_bytes()));
+        let bytes = |path: PathBuf| Bytes::from(path).0.into();
+        program.door = Some(bytes(job)).filter(|_| is_shared);
         process::Order {
             folder,
             generation: generation.0,
             attempt,
-            description,
+            description: description.into_iter().map(|(name, text)| (name.into(), text.into())).collect(),
+            depth,
+            sharing: is_shared.then(|| process::Sharing { own: owned.into_iter().map(bytes).collect() }),
             program,
             rules,
             max_output,
             service: None,
         }
     }
+}
+
+/// Where a command keeps its steps and checkpoints. With a `:user`, that is apart from all that the daemon trusts.
+fn workspace(folder: PathBuf, command: &Definition) -> PathBuf {
+    if command.user.is_some() { folder.join(layout::OWN) } else { folder }
 }
 
 pub struct ServiceLaunch {
@@ -129,7 +208,9 @@ impl ServiceLaunch {
             folder: site.home.service(&member.name),
             generation: generation.0,
             attempt,
-            description: (MAIN_FILE.into(), main_file(&job).into()),
+            description: vec![(MAIN_FILE.into(), main_file(&job, None).into())],
+            depth: None,
+            sharing: None,
             rules: Rules { start_timeout: member.child.start_timeout, ..rules(&job) },
             program: site.program(job, &inheritance, &told),
             max_output,
@@ -168,6 +249,7 @@ impl Site {
             open_files: inheritance.open_files,
             nice: definition.nice,
             user: definition.user.as_deref().map(String::from),
+            door: None,
         }
     }
 }

@@ -13,6 +13,7 @@
 mod alarm;
 mod almanac;
 mod application;
+mod attaching;
 mod attempts;
 mod batch;
 mod caretaker;
@@ -24,18 +25,21 @@ mod login;
 mod mail;
 mod objects;
 mod reader;
+mod resumption;
 mod retention;
 mod routes;
 mod shutdown;
 mod startup;
 mod submission;
 mod tree;
+mod underway;
 mod view;
 mod writer;
 
 pub use almanac::machine_zone;
 pub use clock::wall;
 pub use login::PATH as LOGIN_PATH;
+pub use resumption::last_start;
 pub use shutdown::Up;
 pub use startup::{Daemon, has_work_of_its_own, read_config};
 

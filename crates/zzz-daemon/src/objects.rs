@@ -1,11 +1,15 @@
 //! Reads each object once, however many jobs share it. Objects never change, so this is never stale.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use zzz_core::definition::Definition;
+use zzz_core::id::JobId;
 use zzz_core::object::Hash;
 use zzz_core::surroundings::Inheritance;
 use zzz_store::ledger::{Result, Snapshot};
+
+use crate::underway::Underway;
 
 const MOST_KEPT: usize = 4;
 
@@ -13,6 +17,8 @@ const MOST_KEPT: usize = 4;
 pub struct Objects {
     definitions: Recent<Definition>,
     inheritances: Recent<Inheritance>,
+    /// Only while they run or roll back, when they cannot be edited.
+    pub underway: HashMap<JobId, Arc<Underway>>,
 }
 
 impl Objects {

@@ -77,7 +77,7 @@ impl Controls {
     /// Jobs go first, since they may be using the services.
     async fn stop_all(&self, ends_session: bool) {
         self.tell(ServiceEvent::Halt(Halt::BootNothing)).await;
-        self.interrupt(|subject| matches!(subject, Subject::Job(_))).await;
+        self.interrupt(|subject| matches!(subject, Subject::Job(..))).await;
         let mut services = self.services.clone();
         // Without the ledger there is no stopping them in order, and what is left is stopped all together.
         while self.tell(ServiceEvent::Halt(Halt::InOrder)).await && !services.borrow_and_update().is_down() {
@@ -93,7 +93,7 @@ impl Controls {
         let is_recorded = self.tell(ServiceEvent::Halt(Halt::AtOnce)).await;
         let live = self.live.borrow().clone();
         live.iter()
-            .filter(|(subject, _)| matches!(subject, Subject::Job(_)) || !is_recorded)
+            .filter(|(subject, _)| matches!(subject, Subject::Job(..)) || !is_recorded)
             .for_each(|(_, handle)| handle.kill());
         std::future::pending::<()>().await;
     }

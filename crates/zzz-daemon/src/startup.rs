@@ -14,18 +14,20 @@ use tokio::runtime;
 use tokio::sync::{broadcast, watch};
 use zzz_api::reply;
 use zzz_core::config::Config;
+use zzz_core::flow::Plan;
 use zzz_core::life::Epoch;
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_process::{record, sys};
 use zzz_service::{Halt, Services};
-use zzz_store::home::{self, ConfigFile, Home, Lock};
-use zzz_store::ledger::{self, Ledger, Order};
+use zzz_store::home::{ConfigFile, Home, Lock};
+use zzz_store::ledger::{self, Activity, Ledger, Order};
 use zzz_store::sqlite::Sqlite;
 use zzz_supervisor::mailbox;
 
 use crate::alarm::{Alarm, Deadlines};
 use crate::almanac::Almanac;
+use crate::attaching::Vault;
 use crate::attempts::{Attempts, Live};
 use crate::caretaker::{Caretaker, condemn_old_logs};
 use crate::clock::{Clock, wall};
@@ -65,7 +67,13 @@ pub fn has_work_of_its_own(home: &Home, lock: &Lock) -> bool {
         for source in ledger.schedules()?.into_iter().filter_map(|it| it.source).filter(|it| it.session.is_none()) {
             has_applied = has_applied || ledger.text(&source.name)?.is_none();
         }
-        Ok(has_applied || units.is_empty() && jobs.iter().any(|id| record::unfinished(&home.job(id)).is_some()))
+        let mut is_running = jobs.iter().any(|id| record::unfinished(&home.job(id)).is_some());
+        for (id, number) in ledger.active_parts(Activity::WithProcesses, u64::MAX)? {
+            let folder =
+                || ledger.definition(ledger.listed_job(id)?.definition).map(|job| Plan::new(&job).folder(number));
+            is_running = is_running || record::unfinished(&home.job(id).join(folder()?)).is_some();
+        }
+        Ok(has_applied || units.is_empty() && is_running)
     };
     // A daemon will say what is wrong with a ledger that does not read.
     home.has_ledger() && look() == Ok(true)
@@ -96,7 +104,7 @@ impl Daemon {
                 None => bail!("another process holds the lock on {}, and does not answer", home.root().display()),
             }
         };
-        let _ = home::empty(&home.scratch());
+        let _ = zzz_store::delete::empty(&home.scratch());
         let ledger = Sqlite::open(&home, &lock).with_context(|| home.root().display().to_string())?;
         Ok(Some(Self { home, config, ledger, lock }))
     }
@@ -136,6 +144,7 @@ impl Daemon {
         let (writer, writer_inbox) = mailbox(1024);
         let (attempts, attempts_inbox) = mailbox(1024);
         let (caretaker, caretaker_inbox) = mailbox(16);
+        let vault = Vault::new(home.clone(), caretaker.clone());
         let (stop, stop_requests) = mailbox(1);
         let (reader, answerer) = Reader::new(ledger.reader()?);
         let condition = watch::Sender::new(Condition { busy: true, ..Condition::default() });
@@ -164,6 +173,7 @@ impl Daemon {
             services: services.subscribe(),
             session: session.clone(),
             caretaker: caretaker.clone(),
+            vault: vault.clone(),
             condition: condition.subscribe(),
             commits: commits.clone(),
             stop,
@@ -182,12 +192,18 @@ impl Daemon {
         };
         let parts = Parts {
             http: Server::new(listener, context)?,
-            incoming: Incoming { home: home.clone(), writer: writer.clone(), runtime: runtime::Handle::current() },
+            incoming: Incoming {
+                home: home.clone(),
+                vault: vault.clone(),
+                writer: writer.clone(),
+                runtime: runtime::Handle::current(),
+            },
             caretaker: Caretaker {
                 inbox: caretaker_inbox,
                 ledger: ledger.reader()?,
                 home: home.clone(),
                 writer: writer.clone(),
+                vault: vault.clone(),
                 must_mend: is_new_epoch,
             },
             reader: answerer,
@@ -209,6 +225,7 @@ impl Daemon {
                 most_running: raise_file_limit(),
                 attempts,
                 caretaker,
+                vault,
                 condition,
                 commits,
                 alarm,

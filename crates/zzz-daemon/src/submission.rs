@@ -1,21 +1,23 @@
 //! From a request to jobs that are checked and ready for the ledger. Every way in comes through here.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use zzz_api::request::{Edit, Submission};
-use zzz_api::{Fault, FaultKind, JobSpec};
+use zzz_api::{Fault, FaultKind};
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::Definition;
 use zzz_core::language::lines::Lines;
-use zzz_core::language::{self, Amendment};
+use zzz_core::language::{self, Amendment, Wanted};
 use zzz_core::object::Object;
 use zzz_core::surroundings::Surroundings;
+use zzz_sexp::Sexp;
 
+use crate::attaching::Pins;
 use crate::login;
 
 /// Linux passes no more than this to a program, by default.
-const MAX_ENVIRONMENT_BYTES: usize = 2 << 20;
+pub const MAX_ENVIRONMENT_BYTES: usize = 2 << 20;
 
 pub struct Addition {
     pub jobs: Vec<Definition>,
@@ -31,7 +33,7 @@ pub fn invalid(message: impl ToString) -> Fault {
 }
 
 /// `file` names the source in messages.
-pub fn check(submission: Submission, file: &str, request_bytes: usize) -> Result<Addition, Fault> {
+pub fn check(submission: Submission, file: &str, request_bytes: usize, pins: &mut Pins) -> Result<Addition, Fault> {
     let Submission { mut jobs, source, lines, directory, surroundings } = submission;
     let directory = absolute(directory)?;
     let lines = lines.map(Lines::new).transpose().map_err(invalid)?;
@@ -45,28 +47,42 @@ pub fn check(submission: Submission, file: &str, request_bytes: usize) -> Result
     }
     let jobs = match source {
         Some(_) if !jobs.is_empty() => return Err(invalid("give `jobs` or `source`, not both")),
-        Some(source) => {
-            language::parse(&source, &directory).map_err(|problems| invalid(problems.located(file, &source)))?
-        }
+        Some(source) => read(&source, file, &directory, pins)?,
         None => {
-            let forms: Vec<_> = jobs.iter().map(JobSpec::to_sexp).collect::<Result<_, _>>().map_err(invalid)?;
+            let forms: Vec<_> =
+                jobs.iter().map(|job| pinned(job.to_sexp(), &directory, pins)).collect::<Result<_, _>>()?;
             language::define(&forms, &directory).map_err(invalid)?
         }
     };
     if lines.is_some() && jobs.iter().any(|pattern| pattern.key.is_some()) {
         return Err(invalid("a list of lines takes no key, since a key belongs to one job"));
     }
-    let surroundings = surroundings.as_ref().map_or_else(|| Ok(login::object().clone()), environment)?;
+    let surroundings = environment_or_login(surroundings.as_ref())?;
     // A row and its indexes, first in the log and then in the main file.
     let count = lines.as_ref().map_or(jobs.len() as u64, Lines::count);
     Ok(Addition { jobs, lines, surroundings, bytes: 2 * (request_bytes as u64 + 200 * count) })
 }
 
-pub fn check_edit(edit: &Edit) -> Result<Amendment, Fault> {
+pub fn read(source: &[u8], file: &str, folder: &Path, pins: &mut Pins) -> Result<Vec<Definition>, Fault> {
+    let contents = language::read_with(source, folder, Wanted::Jobs, Some(&mut |it| pins.attach(it, folder)));
+    contents.map(|contents| contents.jobs).map_err(|problems| invalid(problems.located(file, source)))
+}
+
+/// For a form that has come as JSON.
+pub fn pinned(form: Result<Sexp, String>, folder: &Path, pins: &mut Pins) -> Result<Sexp, Fault> {
+    language::pin(form.map_err(invalid)?, folder, &mut |it| pins.attach(it, folder)).map_err(invalid)
+}
+
+pub fn environment_or_login(surroundings: Option<&Surroundings>) -> Result<Object, Fault> {
+    surroundings.map_or_else(|| Ok(login::object().clone()), environment)
+}
+
+pub fn check_edit(edit: &Edit, pins: &mut Pins) -> Result<Amendment, Fault> {
     if edit.changes.0.is_empty() {
         return Err(invalid("there is nothing to change; give an option or a command"));
     }
-    Amendment::new(edit.changes.to_sexp().map_err(invalid)?, &absolute(edit.directory.clone())?).map_err(invalid)
+    let folder = absolute(edit.directory.clone())?;
+    Amendment::new(pinned(edit.changes.to_sexp(), &folder, pins)?, &folder).map_err(invalid)
 }
 
 pub fn environment(surroundings: &Surroundings) -> Result<Object, Fault> {

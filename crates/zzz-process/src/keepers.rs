@@ -116,14 +116,18 @@ impl Keepers {
         }
     }
 
-    /// Readies a folder that sees starts without end for its next. Whatever still runs there is stopped first, though
-    /// only a ledger that has lost its memory leaves anything.
+    /// Readies a folder that sees starts without end for its next.
     pub async fn vacate(&self, folder: &Path) {
+        self.evict(folder).await;
+        record::clear(folder);
+    }
+
+    /// Stops whatever still runs there. Only a ledger that has lost its memory leaves anything.
+    pub async fn evict(&self, folder: &Path) {
         if let Some(generation) = record::unfinished(folder) {
             let mut reins = Reins { intent: watch::channel(Intent::Stop).1, status: watch::Sender::new(None) };
             self.release(self.adopt(folder, generation, true, &mut reins).await).await;
         }
-        record::clear(folder);
     }
 
     /// Takes over a start that was committed earlier. `same_epoch` says that no write can have been lost since.

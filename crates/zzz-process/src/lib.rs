@@ -61,6 +61,6 @@ pub use {
     hiring::Reins,
     identity::{Process, boot, epoch},
     keepers::{Finished, Keepers},
-    protocol::{Ending, Exit, Halt, Interruption, Order, Outcome, Program, Status, wall_micros},
+    protocol::{Ending, Exit, Halt, Interruption, Order, Outcome, Program, Sharing, Status, wall_micros},
     tree::signal_descendants,
 };

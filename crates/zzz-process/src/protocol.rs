@@ -26,12 +26,22 @@ pub struct Order {
     /// Names this start. Each later one in the same folder has a higher number.
     pub generation: u64,
     pub attempt: u32,
-    /// The name and content of a file that describes the work, to be left in the folder.
-    pub description: (String, ByteBuf),
+    /// The names and contents of files that describe the work, to be left in the folder.
+    pub description: Vec<(String, ByteBuf)>,
+    /// If it is a part of something larger, how many folders deep it lies in that. Its end is then synced before it is told.
+    pub depth: Option<usize>,
+    pub sharing: Option<Sharing>,
     pub program: Program,
     pub rules: Rules,
     pub max_output: u64,
     pub service: Option<Box<Service>>,
+}
+
+/// For work that another user may take part in. All of them can read its logs.
+#[derive(Serialize, Deserialize)]
+pub struct Sharing {
+    /// Folders that are to be the program's user's.
+    pub own: Vec<ByteBuf>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -48,6 +58,9 @@ pub struct Program {
     pub nice: Option<i32>,
     /// A name or a number, and perhaps a colon and a group.
     pub user: Option<String>,
+    /// A folder that another user could not reach by its path. Arguments and values of `env` that start with that
+    /// path are given one that works.
+    pub door: Option<ByteBuf>,
 }
 
 #[derive(Serialize, Deserialize)]

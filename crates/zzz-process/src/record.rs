@@ -15,7 +15,7 @@ use crate::identity::Process;
 use crate::protocol::{Ending, Interruption, Outcome};
 use crate::sys;
 
-const FILE: &str = "run";
+pub(crate) const FILE: &str = "run";
 /// Only the latest start is ever in question, and its lines are the last.
 const TAIL: u64 = 64 << 10;
 
@@ -78,13 +78,22 @@ impl Record {
 
     /// Writes the claim again if someone has deleted or emptied the file, and says whether they had.
     pub fn restore(&mut self) -> io::Result<bool> {
-        let is_there = self.file.metadata()?.nlink() > 0
+        let is_there = self.is_linked()
             && tail(&self.file).is_ok_and(|text| {
                 matches!(standing_in(&text, self.generation), Standing::Claimed(_) | Standing::Ended(_))
             });
         let Some(claim) = self.claim.clone().filter(|_| !is_there) else { return Ok(false) };
         self.file = Self::create(&self.folder, self.generation)?.file;
         self.append(Fact::Claimed(claim)).map(|()| true)
+    }
+
+    pub fn is_linked(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.nlink() > 0)
+    }
+
+    /// Whether its folder has gone.
+    pub fn is_homeless(&self) -> bool {
+        !self.folder.exists()
     }
 
     /// Races to make sure that the start never happens, and says how it stands after that.
@@ -110,9 +119,9 @@ impl Record {
     }
 
     /// With the folders that a start may have made on the way to it.
-    pub fn sync(&self) -> io::Result<()> {
+    pub fn sync(&self, depth: usize) -> io::Result<()> {
         self.file.sync_all()?;
-        self.folder.ancestors().take(3).try_for_each(|folder| File::open(folder)?.sync_all())
+        self.folder.ancestors().take(depth + 3).try_for_each(|folder| File::open(folder)?.sync_all())
     }
 }
 
@@ -137,6 +146,11 @@ pub fn last_start(folder: &Path) -> Option<(u64, u32)> {
         _ => None,
     });
     claims.max()
+}
+
+/// How that start ended, if that is on record.
+pub fn ending(folder: &Path, generation: u64) -> Option<Ending> {
+    if let Ok(Standing::Ended(ending)) = standing(folder, generation) { Some(ending) } else { None }
 }
 
 /// The last start in `folder`, if its keeper is still at it.

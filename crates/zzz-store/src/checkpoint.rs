@@ -18,7 +18,7 @@ use zzz_sexp::{Sexp, Value};
 use crate::durable;
 use crate::workspace::Workspace;
 
-const LOG: &str = "state.log";
+pub(crate) const LOG: &str = "state.log";
 pub const MAX_RECORD_BYTES: usize = 4 << 20;
 /// A byte takes up to four to spell.
 const MAX_LINE_BYTES: u64 = 4 * MAX_RECORD_BYTES as u64 + 64;
@@ -41,7 +41,7 @@ pub fn save(workspace: &Workspace, state: &[u8]) -> Result<(), Error> {
 
 pub fn append(workspace: &Workspace, more: &[u8]) -> Result<(), Error> {
     let (line, _lock) = (encode("append", more)?, workspace.lock()?);
-    let log = File::options().read(true).append(true).create(true).open(workspace.folder().join(LOG))?;
+    let log = workspace.open(LOG, File::options().read(true).append(true).create(true))?;
     let end = committed_length(&log)?;
     if end != log.metadata()?.len() {
         log.set_len(end).and_then(|()| log.sync_data())?;
@@ -53,7 +53,7 @@ pub fn append(workspace: &Workspace, more: &[u8]) -> Result<(), Error> {
 /// Writes nothing unless all of it reads.
 pub fn load(workspace: &Workspace, to: &mut impl Write) -> Result<(), Error> {
     let lock = workspace.lock()?;
-    let log = match File::open(workspace.folder().join(LOG)) {
+    let log = match workspace.open(LOG, File::options().read(true)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         log => log?,
     };

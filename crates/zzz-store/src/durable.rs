@@ -6,9 +6,17 @@ use std::path::Path;
 
 /// Writes `content` in `scratch`, which is on the same file system, and moves it into place.
 pub fn replace(path: &Path, content: &[u8], scratch: &Path) -> io::Result<()> {
+    replace_with(path, scratch, |mut draft| draft.write_all(content))
+}
+
+pub fn replace_with(path: &Path, scratch: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
     let draft = scratch.join(unique_name()?);
-    let written = File::create_new(&draft).and_then(|mut file| file.write_all(content).and_then(|()| file.sync_all()));
+    let written = File::create_new(&draft).and_then(|file| write(&file).and_then(|()| file.sync_all()));
     written.and_then(|()| rename(&draft, path)).inspect_err(|_| _ = fs::remove_file(&draft))
+}
+
+pub fn unless_missing<T: Default>(result: io::Result<T>) -> io::Result<T> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(T::default()) } else { Err(error) })
 }
 
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {

@@ -5,7 +5,6 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use zzz_core::definition::Definition;
 use zzz_core::id::JobId;
 use zzz_core::name::Name;
 
@@ -15,7 +14,6 @@ use crate::durable;
 pub const FORMAT: u32 = 1;
 /// An empty file whose name ends in the format, so that no crash can leave it half written.
 const FORMAT_FILE: &str = "zzz-format-";
-pub const MAIN_FILE: &str = "job.sexp";
 const UP_LOCK: &str = "up";
 const MAX_SOCKET_PATH: usize = 107;
 const JOBS_PER_FOLDER: u64 = 1000;
@@ -155,6 +153,10 @@ impl Home {
         self.root.join("purge")
     }
 
+    pub fn objects(&self) -> PathBuf {
+        self.root.join("objects")
+    }
+
     pub fn damaged(&self) -> PathBuf {
         self.root.join("damaged")
     }
@@ -195,8 +197,8 @@ impl Home {
         Error::Io { path: self.root.clone(), cause }
     }
 
-    fn own_folders(&self) -> [PathBuf; 5] {
-        [self.scratch(), self.purge(), self.keepers(), self.taken(), self.services()]
+    fn own_folders(&self) -> [PathBuf; 6] {
+        [self.scratch(), self.purge(), self.keepers(), self.taken(), self.services(), self.objects()]
     }
 
     /// Checks that it is ours to use, and says whether it has been made. Changes nothing.
@@ -285,41 +287,19 @@ impl Home {
         Err(Error::Full { path: self.root.clone(), lacking })
     }
 
-    /// Puts the main file right, if the job has a directory.
-    pub fn rewrite_main_file(&self, id: JobId, definition: &Definition) -> io::Result<()> {
-        let (folder, text) = (self.job(id), main_file(definition));
-        let path = folder.join(MAIN_FILE);
-        if !folder.exists() || fs::read(&path).is_ok_and(|found| found == text) {
-            return Ok(());
-        }
-        durable::replace(&path, &text, &self.scratch())
+    /// Moves anything of the home's into `purge/`, if it is there.
+    pub fn discard(&self, path: &Path) -> io::Result<()> {
+        durable::unless_missing(fs::rename(path, self.purge().join(durable::unique_name()?)))
     }
 
     /// Moves a job's directory into `purge/`, from where nothing comes back.
     pub fn condemn(&self, id: JobId) -> io::Result<()> {
         let folder = self.job(id);
-        match fs::rename(&folder, self.purge().join(id.to_string())) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => {}
-        }
+        durable::unless_missing(fs::rename(&folder, self.purge().join(id.to_string())))?;
         // Jobs mostly go oldest first, so the last of a group usually leaves it empty.
         if (id.0 + 1).is_multiple_of(JOBS_PER_FOLDER) {
             let _ = folder.parent().map(fs::remove_dir);
         }
         Ok(())
     }
-}
-
-/// The text of `job.sexp`.
-pub fn main_file(definition: &Definition) -> Vec<u8> {
-    format!(";; zzz job directory, format {FORMAT}\n{:#}\n", definition.to_sexp()).into_bytes()
-}
-
-/// Deletes all that is in `folder`, following no link. Goes on past what it cannot delete, and reports the last such.
-pub fn empty(folder: &Path) -> io::Result<()> {
-    let delete = |entry: io::Result<fs::DirEntry>| {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) }
-    };
-    fs::read_dir(folder)?.filter_map(|entry| delete(entry).err()).last().map_or(Ok(()), Err)
 }

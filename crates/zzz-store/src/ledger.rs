@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::declaration::{Declared, Source};
 use zzz_core::definition::Definition;
+use zzz_core::flow::{Number, Part};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{Epoch, Generation};
@@ -70,6 +71,19 @@ pub enum History {
     Scheduled,
 }
 
+/// Of a part that is a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Ready = 0,
+    WithProcesses = 1,
+}
+
+impl Activity {
+    pub fn of(part: &Part) -> Option<Self> {
+        part.is_ready().then_some(Self::Ready).or(part.has_processes().then_some(Self::WithProcesses))
+    }
+}
+
 pub trait Snapshot {
     fn job(&self, id: JobId) -> Result<Option<Job>>;
 
@@ -121,6 +135,22 @@ pub trait Snapshot {
 
     /// The jobs that still need this one.
     fn dependants(&self, id: JobId) -> Result<Ids>;
+
+    fn part(&self, job: JobId, number: Number) -> Result<Option<Part>>;
+
+    /// By number.
+    fn parts(&self, job: JobId) -> Result<Vec<Part>>;
+
+    /// Of any job, the oldest job's first.
+    fn active_parts(&self, activity: Activity, limit: u64) -> Result<Vec<(JobId, Number)>>;
+
+    fn count_parts(&self, activity: Activity) -> Result<u64>;
+
+    /// The part that is [due](Part::due) first.
+    fn next_part(&self) -> Result<Option<(JobId, Part)>>;
+
+    /// Whether a stored object has this among its [`files`](Object::files).
+    fn is_attached(&self, file: Hash) -> Result<bool>;
 
     /// Only what a job refers to is asked for, so one that is missing is damage.
     fn object(&self, hash: Hash) -> Result<Object>;
@@ -201,12 +231,17 @@ pub trait Transaction: Snapshot {
     /// Stores a change to anything about a job but its id and its needs.
     fn replace(&mut self, old: &Job, new: &Job) -> Result<()>;
 
-    /// Also forgets what it needs, and lists it in [`purges`](Snapshot::purges) if it may have a directory.
+    /// Also forgets its parts and what it needs, and lists it in [`purges`](Snapshot::purges) if it may have a directory.
     fn remove(&mut self, job: &Job) -> Result<()>;
 
     /// Up to `limit` jobs that should start now, given their queues' slots and the `load`. No other transaction gets the same
     /// ones, and this one must update them.
     fn claim(&mut self, limit: u64, load: Load) -> Result<Vec<Job>>;
+
+    /// Adds or replaces it.
+    fn put_part(&mut self, job: JobId, part: &Part) -> Result<()>;
+
+    fn clear_parts(&mut self, job: JobId) -> Result<()>;
 
     fn set_needs(&mut self, id: JobId, needs: &[JobId]) -> Result<()>;
 
@@ -246,8 +281,8 @@ pub trait Transaction: Snapshot {
 
     fn set_clock(&mut self, reading: ClockReading) -> Result<()>;
 
-    /// Once this returns, a power cut cannot undo it.
-    fn commit(self: Box<Self>) -> Result<()>;
+    /// Once this returns, a power cut cannot undo it. Gives the files of the objects that have gone.
+    fn commit(self: Box<Self>) -> Result<Vec<Hash>>;
 }
 
 /// What a change expects to find.
@@ -270,6 +305,11 @@ pub struct Receipt {
     /// The first few jobs that were left as they were, and how many there were in all.
     pub skipped: Vec<Skipped>,
     pub skipped_count: u64,
+    /// Those of them that it has left being stopped or rolled back.
+    pub stopping: Ids,
+    /// The finished steps that an edited definition keeps, and those that it does not.
+    pub kept: Vec<String>,
+    pub dropped: Vec<String>,
     /// What applying declarations has changed.
     pub differences: Vec<Difference>,
 }

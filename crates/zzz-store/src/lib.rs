@@ -2,11 +2,16 @@
 //!
 //! This crate is internal to zzz. It stores what it is told and decides nothing about jobs.
 
+pub mod attachments;
 pub mod checkpoint;
+pub mod delete;
 pub mod durable;
+pub mod foreign;
 pub mod home;
+pub mod job_folder;
 pub mod ledger;
 mod mark;
 pub mod sqlite;
 pub mod step;
+pub mod undo;
 pub mod workspace;

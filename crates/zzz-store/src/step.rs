@@ -8,14 +8,17 @@ use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::Xxh3;
 use zzz_core::attempt::Saved;
+use zzz_core::flow::layout::{self, STEPS};
 
-use crate::workspace::{STEPS, Workspace};
-use crate::{checkpoint, durable};
+use crate::workspace::Workspace;
+use crate::{checkpoint, durable, undo};
 
 pub const MAX_RESULT_BYTES: u64 = 64 << 20;
-const MAX_FOLDER_NAME: usize = 128;
+pub(crate) const SEEN: &str = "seen";
+pub(crate) const DONE: &str = "done";
+const STDOUT: &str = "stdout";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -47,7 +50,7 @@ pub struct Recording {
 }
 
 pub fn workspace(parent: &Workspace, name: &[u8]) -> Workspace {
-    Workspace::at(parent.folder().join(STEPS).join(folder_name(name)))
+    Workspace::at(parent.folder().join(layout::step(name)))
 }
 
 /// `command` is one line, and the same for the same command.
@@ -58,37 +61,52 @@ pub fn enter(workspace: &Workspace, attempt: u32, command: &str) -> Result<Step,
         made.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })?;
     }
     note_arrival(workspace, attempt)?;
-    let done = match fs::read(folder.join("done")) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let (workspace, command, stdout) =
-                (workspace.clone(), command.into(), File::create(folder.join("stdout"))?);
-            return Ok(Step::ToRun(Box::new(Recording {
+    match result(workspace)? {
+        Some((earlier, _)) if earlier != command => Err(Error::OtherCommand(earlier)),
+        // Its writer may have been killed just after the rename.
+        Some((_, stdout)) => Ok(workspace.sync().map(|()| Step::Done(stdout))?),
+        None => {
+            undo::wipe_if_undone(workspace)?;
+            let (workspace, command, stdout) = (workspace.clone(), command.into(), File::create(folder.join(STDOUT))?);
+            Ok(Step::ToRun(Box::new(Recording {
                 workspace,
                 command,
                 stdout,
                 checksum: Checksum::default(),
                 length: 0,
-            })));
+            })))
         }
-        done => done?,
+    }
+}
+
+/// Whether `zzz step` has made this directory.
+pub fn is_one(workspace: &Workspace) -> bool {
+    workspace.folder().join(SEEN).exists()
+}
+
+/// What it has printed, whether or not it has succeeded.
+pub fn printed(workspace: &Workspace) -> io::Result<File> {
+    File::open(workspace.folder().join(STDOUT))
+}
+
+/// Its command and its checked stdout, if it has succeeded.
+pub fn result(workspace: &Workspace) -> Result<Option<(String, File)>, Error> {
+    let Some(done) = durable::unless_missing(fs::read(workspace.folder().join(DONE)).map(Some))? else {
+        return Ok(None);
     };
     let (kept, earlier) =
         str::from_utf8(&done).ok().and_then(|done| done.trim_end().split_once(' ')).ok_or(Error::Damaged)?;
-    let (mut stdout, mut checksum) = (File::open(folder.join("stdout"))?, Checksum::default());
+    let (mut stdout, mut checksum) = (printed(workspace)?, Checksum::default());
     io::copy(&mut stdout, &mut checksum)?;
     if checksum.with(earlier) != kept {
         return Err(Error::Damaged);
-    } else if earlier != command {
-        return Err(Error::OtherCommand(earlier.into()));
     }
-    // Its writer may have been killed just after the rename.
-    workspace.sync().and_then(|()| stdout.rewind())?;
-    Ok(Step::Done(stdout))
+    Ok(stdout.rewind().map(|()| Some((earlier.into(), stdout)))?)
 }
 
 /// In place and of one width, so that a full disk does not stop a replay. No attempt outlives a power cut, so no sync.
 fn note_arrival(workspace: &Workspace, attempt: u32) -> Result<(), Error> {
-    let (_lock, path, mark) = (workspace.lock()?, workspace.folder().join("seen"), format!("{attempt:010}\n"));
+    let (_lock, path, mark) = (workspace.lock()?, workspace.folder().join(SEEN), format!("{attempt:010}\n"));
     let seen = File::options().write(true).create(true).truncate(false).open(&path)?;
     if fs::read(path)? == mark.as_bytes() { Err(Error::Twice) } else { Ok(seen.write_all_at(mark.as_bytes(), 0)?) }
 }
@@ -106,7 +124,8 @@ impl Recording {
         let (folder, done) =
             (self.workspace.folder(), format!("{} {}\n", self.checksum.with(&self.command), self.command));
         self.stdout.sync_data().and_then(|()| durable::sync_folder(folder))?;
-        durable::replace(&folder.join("done"), done.as_bytes(), folder)?;
+        undo::note(&self.workspace)?;
+        durable::replace(&folder.join(DONE), done.as_bytes(), folder)?;
         Ok(self.workspace.sync()?)
     }
 }
@@ -129,21 +148,6 @@ impl Write for Checksum {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// Any name will do for a step, such as the path of the file that it works on.
-fn folder_name(name: &[u8]) -> String {
-    let spell = |(place, &byte): (usize, &u8)| match byte.is_ascii_alphanumeric()
-        || b"-_".contains(&byte)
-        || byte == b'.' && place > 0
-    {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    match name.iter().enumerate().map(spell).collect::<String>() {
-        long if long.len() > MAX_FOLDER_NAME => format!("{}~{:032x}", &long[..MAX_FOLDER_NAME], xxh3_128(name)),
-        short => short,
     }
 }
 

@@ -1,14 +1,19 @@
 //! A job's directory, or a step's, as the job's own processes use it. No daemon takes part.
 
-use std::fs::File;
+use std::fs::{self, File, OpenOptions};
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
+use zzz_core::flow::layout::{self, OWN};
 
 use crate::durable;
 
-/// The variable that tells a process which is its own.
+/// The variable that tells a process which is its own. In a rollback, that is the one of the step that it undoes.
 pub const VARIABLE: &str = "ZZZ_JOB_DIR";
-pub(crate) const STEPS: &str = "steps";
+/// Where a rollback keeps its own `zzz step`s.
+pub const ROLLBACK_VARIABLE: &str = "ZZZ_ROLLBACK_DIR";
 
 #[derive(Clone, Debug)]
 pub struct Workspace(PathBuf);
@@ -18,13 +23,32 @@ impl Workspace {
         Self(folder.into())
     }
 
+    /// Of the command that has run in this directory, as whichever user.
+    pub fn of_command(folder: &Path) -> Self {
+        Self(
+            Some(folder.join(OWN))
+                .filter(|own| fs::symlink_metadata(own).is_ok_and(|it| it.is_dir()))
+                .unwrap_or_else(|| folder.into()),
+        )
+    }
+
     /// None outside a job.
-    pub fn own() -> Option<Self> {
-        std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(Self::at)
+    pub fn named_by(variable: &str) -> Option<Self> {
+        std::env::var_os(variable).filter(|path| !path.is_empty()).map(Self::at)
     }
 
     pub fn folder(&self) -> &Path {
         &self.0
+    }
+
+    /// Itself, and each directory that it is a part of, up to the job's.
+    pub fn lineage(&self) -> impl Iterator<Item = &Path> {
+        std::iter::successors(Some(self.folder()), |folder| layout::around(folder))
+    }
+
+    /// Root's rollback may be working among the files of another user's step, so it follows no link.
+    pub(crate) fn open(&self, name: &str, options: &mut OpenOptions) -> io::Result<File> {
+        options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32).open(self.0.join(name))
     }
 
     /// Keeps the job's other processes out until it is dropped.
@@ -33,11 +57,11 @@ impl Workspace {
         folder.lock().map(|()| folder)
     }
 
-    /// With the directories that lead to it: those of the steps around it, the job's, its group's, and `jobs`.
+    /// With the directories that lead to it, up to `jobs`. Another user reaches its job's through `/proc`, and no higher.
     pub(crate) fn sync(&self) -> io::Result<()> {
-        let is_step = |folder: &&Path| folder.parent().is_some_and(|parent| parent.ends_with(STEPS));
-        let depth = self.0.ancestors().step_by(2).take_while(is_step).count();
-        let named = self.0.ancestors().take(2 * depth + 3).filter(|folder| !folder.as_os_str().is_empty());
-        named.into_iter().try_for_each(durable::sync_folder)
+        let job = self.lineage().last().unwrap_or(&self.0);
+        let above = job.ancestors().skip(1).take(if job.starts_with("/proc") { 0 } else { 2 });
+        let folders = self.0.ancestors().take_while(|folder| folder.starts_with(job)).chain(above);
+        folders.filter(|folder| !folder.as_os_str().is_empty()).try_for_each(durable::sync_folder)
     }
 }

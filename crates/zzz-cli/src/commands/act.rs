@@ -1,19 +1,22 @@
-//! `zzz cancel`, `retry`, `rm`, `pause` and `resume`.
+//! `zzz cancel`, `retry`, `rollback`, `rm`, `pause` and `resume`.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use zzz_api::reply::Changed;
-use zzz_api::request::{QueueChange, Verb};
+use serde_json::json;
+use zzz_api::reply::{Changed, Reworked};
+use zzz_api::request::{QueueChange, RetryWith, Verb};
 use zzz_core::id::Ids;
 use zzz_core::selection::Selection;
 use zzz_core::state::State;
 use zzz_core::words::counted;
 
+use super::check::JobFile;
 use super::exit_code;
-use crate::connect;
-use crate::select::{Select, required};
+use crate::select::{Select, is_single, required};
 use crate::terminal::{Out, remark};
+use crate::{Usage, connect};
 
 const MOST_REMARKS: usize = 5;
 
@@ -35,6 +38,34 @@ pub struct RetryArgs {
     /// The failed and the interrupted
     #[arg(long, conflicts_with = "states")]
     failed: bool,
+
+    /// Start from nothing: forget their finished steps and their checkpoints
+    #[arg(long)]
+    fresh: bool,
+
+    /// Go on under the definition in FILE, and say which finished steps that keeps
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["failed", "fresh"])]
+    with: Option<PathBuf>,
+
+    /// Only say which it would keep
+    #[arg(long, requires = "with")]
+    dry_run: bool,
+}
+
+#[derive(clap::Args)]
+pub struct RollbackArgs {
+    #[command(flatten)]
+    args: Args,
+
+    /// Stop the rollback that is under way; it has then failed
+    #[arg(long)]
+    abandon: bool,
+}
+
+impl RollbackArgs {
+    pub fn run(self) -> Result<ExitCode> {
+        self.args.run(if self.abandon { Verb::Abandon } else { Verb::Rollback })
+    }
 }
 
 impl RetryArgs {
@@ -43,8 +74,29 @@ impl RetryArgs {
         if self.failed {
             select.states = vec![State::Failed, State::Interrupted];
         }
-        act(Verb::Retry, select, self.args.json)
+        match self.with {
+            None => act(if self.fresh { Verb::RetryFresh } else { Verb::Retry }, select, self.args.json),
+            Some(file) => retry_with(select, &file, self.dry_run, self.args.json),
+        }
     }
+}
+
+fn retry_with(mut select: Selection, path: &Path, dry_run: bool, json: bool) -> Result<ExitCode> {
+    let job = is_single(&select).then(|| select.jobs.pop()).flatten().filter(|_| select.is_empty());
+    let job = job.ok_or_else(|| Usage("--with is for one job, given by its id or its name".into()))?;
+    let JobFile { source, folder, .. } = super::submit::checked(path)?;
+    let request = RetryWith { job, source, directory: Some(folder.into()), dry_run };
+    let Reworked { changed, kept, dropped } = connect::client()?.retry_with(&request)?;
+    let mut out = Out::new();
+    for (steps, is_kept) in [(kept, true), (dropped, false)] {
+        steps.iter().try_for_each(|step| match (json, is_kept) {
+            (true, _) => out.json(&json!({ "step": step, "kept": is_kept })),
+            (false, true) => out.line(format_args!("keep     {step}")),
+            (false, false) => out.line(format_args!("discard  {step}")),
+        })?;
+    }
+    out.flush()?;
+    if dry_run && changed.skipped_count == 0 { Ok(ExitCode::SUCCESS) } else { report(&changed, "retrying", json) }
 }
 
 impl Args {
@@ -57,7 +109,9 @@ fn act(verb: Verb, select: Selection, json: bool) -> Result<ExitCode> {
     let (select, client) = (required(select)?, connect::client()?);
     let done = match verb {
         Verb::Cancel => "cancelled",
-        Verb::Retry => "retrying",
+        Verb::Retry | Verb::RetryFresh => "retrying",
+        Verb::Rollback => "rolled back",
+        Verb::Abandon => "stopped the rollback of",
         Verb::Pause => "paused",
         Verb::Resume => "resumed",
         Verb::Remove => "removed",

@@ -87,7 +87,10 @@ impl NewJob {
         let directory = current_directory()?;
         let definition = define(&spec, &directory)?;
         hints::refuse_slip(&definition)?;
-        [hints::late_option, hints::idle_option].iter().filter_map(|hint| hint(&definition)).for_each(remark);
+        [hints::late_option, hints::idle_option, hints::live_file]
+            .iter()
+            .filter_map(|hint| hint(&definition))
+            .for_each(remark);
         Ok((Submission { jobs: vec![spec], directory: Some(directory.into()), ..Submission::default() }, definition))
     }
 }
@@ -115,7 +118,9 @@ fn lines(file: &Path, flags: JobFlags) -> Result<Submission> {
 
 /// The daemon checks this again; doing so here makes a bad flag wrong usage, and starts no daemon for it.
 fn define(spec: &JobSpec, directory: &Path) -> Result<Definition> {
-    let mut jobs = language::define(&[spec.to_sexp().map_err(Usage)?], directory).map_err(bad_flags)?;
+    let form =
+        language::pin(spec.to_sexp().map_err(Usage)?, directory, &mut super::check::look_at).map_err(bad_flags)?;
+    let mut jobs = language::define(&[form], directory).map_err(bad_flags)?;
     hints::refuse_users(&jobs)?;
     Ok(jobs.pop().unwrap_or_default())
 }

@@ -5,14 +5,17 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
+use zzz_core::attachment::{Attachment, Content};
 use zzz_core::bytes::Bytes;
 use zzz_core::config::Config;
 use zzz_core::declaration::Declared;
 use zzz_core::definition::Definition;
 use zzz_core::language::{self, Contents, Position, Problems, Wanted};
 use zzz_core::name::Name;
+use zzz_core::object::Hash;
 use zzz_core::words::{counted, joined};
 use zzz_import::{Purpose, Severity};
+use zzz_store::foreign::open_plain;
 use zzz_store::home::ConfigFile;
 
 use super::add::current_directory;
@@ -64,7 +67,7 @@ impl JobFile {
     }
 
     pub fn jobs(&self) -> Result<Vec<Definition>, Problems> {
-        language::parse(&self.source, &self.folder)
+        language::read_with(&self.source, &self.folder, Wanted::Jobs, Some(&mut look_at)).map(|contents| contents.jobs)
     }
 
     pub fn remark_on(&self, jobs: &[Definition]) {
@@ -75,6 +78,12 @@ impl JobFile {
     pub fn report(&self, problems: &Problems) {
         diagnostics::report(&self.name, &self.source, problems);
     }
+}
+
+/// In place of storing it, so that a file which is missing is shown with its line.
+pub fn look_at(file: &Attachment) -> Result<Content, String> {
+    let opened = || open_plain(file.name.as_path()).map(|_| Content { hash: Hash([0; 32]), is_executable: false });
+    file.content.map_or_else(opened, Ok).map_err(|error| format!("cannot attach {}: {error}", file.name))
 }
 
 fn is_config(path: &Path) -> bool {
@@ -114,7 +123,10 @@ impl Args {
                         .into_iter()
                         .try_for_each(|(kind, name)| out.json(&json!({ "kind": kind, "name": name })))?;
                 }
-                (0, Ok(Contents { jobs, declarations })) if self.expand => {
+                (0, Ok(_)) if self.expand && !is_config => {
+                    // Again, since its attachments have only been looked at.
+                    let Contents { jobs, declarations } =
+                        language::read(&file.source, &file.folder, Wanted::Either).unwrap_or_default();
                     let forms =
                         jobs.iter().map(Definition::to_sexp).chain(declarations.iter().map(|it| it.form.clone()));
                     forms.into_iter().try_for_each(|form| out.line(format_args!("{form:#}")))?;

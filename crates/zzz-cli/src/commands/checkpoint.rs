@@ -39,8 +39,8 @@ impl State {
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
-        let workspace =
-            Workspace::own().with_context(|| format!("checkpoints are a job's, and {VARIABLE} is not set here"))?;
+        let workspace = Workspace::named_by(VARIABLE)
+            .with_context(|| format!("checkpoints are a job's, and {VARIABLE} is not set here"))?;
         let (verb, done) = match self {
             Self::Save(state) => ("keep", checkpoint::save(&workspace, &state.read()?)),
             Self::Append(more) => ("keep", checkpoint::append(&workspace, &more.read()?)),

@@ -122,6 +122,13 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
     );
 
     let (census, daemon) = (census.unwrap_or_default(), client_of(home).running_daemon());
+    if !census.with_damaged_files.is_empty() {
+        let jobs = census.with_damaged_files.iter().copied().collect::<Ids>().to_string();
+        let message = format!(
+            "a stored file of job {jobs:.500} is damaged or gone; attaching the same content again restores it"
+        );
+        findings.add("files", Status::Error, message);
+    }
     let is_timed = census.schedules + census.timed > 0;
     if is_timed && !home.is_held_by_up() {
         examine_boot(home, daemon.as_ref().ok().and_then(|daemon| Some(daemon.as_ref()?.pid)), findings);
@@ -203,7 +210,7 @@ fn salvage(home: &Home) -> Result<Salvaged> {
     super::daemon::stop(home, false)?;
     home.prepare()?;
     let lock = home.try_lock()?.context("another process holds the home's lock; try again")?;
-    Ok(sqlite::salvage(home, &lock, zzz_daemon::wall(), zzz_process::record::last_start)?)
+    Ok(sqlite::salvage(home, &lock, zzz_daemon::wall(), zzz_daemon::last_start)?)
 }
 
 fn report_salvage(salvaged: &Salvaged, findings: &mut Findings) {

@@ -3,15 +3,16 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use console::style;
 use jiff::Timestamp;
-use zzz_api::reply::{Job, Outcome, WaitingFor};
+use zzz_api::reply::{Group, Job, Outcome, Rollback, WaitingFor};
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::Command;
 use zzz_core::selection::Selection;
 use zzz_core::signal::Signal;
 use zzz_core::state::State;
 use zzz_core::units::About;
-use zzz_core::words::grouped;
+use zzz_core::words::{counted, grouped};
 
 use crate::connect;
 use crate::select::{Select, each_page};
@@ -77,7 +78,9 @@ impl Args {
 fn row(job: &Job, now: Timestamp) -> [String; 8] {
     let times = job.times;
     let ran = match job.history.last() {
-        _ if job.waiting_for.is_none() && !job.state.has_ended() => times.started.map(|started| between(started, now)),
+        _ if job.waiting_for.is_none() && matches!(job.state, State::Running | State::Paused) => {
+            times.started.map(|started| between(started, now))
+        }
         last => last.map(|attempt| between(attempt.started, attempt.ended)),
     };
     let since = between(times.ended.or(times.started).unwrap_or(times.added), now);
@@ -89,13 +92,16 @@ fn row(job: &Job, now: Timestamp) -> [String; 8] {
         ran.map(|ran| About(ran).to_string()).unwrap_or_default(),
         if since.as_secs() < 10 { format!("{}s", since.as_secs()) } else { About(since).to_string() },
         job.name.as_deref().unwrap_or_default().into(),
-        command(&job.argv).to_string(),
+        command(&job.argv, job.group),
     ]
 }
 
 fn detail(job: &Job, now: Timestamp) -> String {
     let outcome = job.history.last().map(|attempt| attempt.outcome);
     match (job.state, job.waiting_for, job.exit_code, job.signal) {
+        _ if job.rollback == Some(Rollback::Failed) => style("ROLLBACK FAILED").red().bold().to_string(),
+        (_, None, ..) if job.rollback == Some(Rollback::Succeeded) => "rolled back".into(),
+        (_, None, ..) if let Some(step) = &job.step => format!("at {step:.24}"),
         (_, Some(WaitingFor::Time), ..) if let Some(due) = job.times.due => format!("in {}", About(between(now, due))),
         _ if let Some(due) = job.times.due => format!("retry in {}", About(between(now, due))),
         (_, Some(WaitingFor::Dependency), ..) if let [only] = job.after[..] => format!("after {only}"),
@@ -111,9 +117,10 @@ fn detail(job: &Job, now: Timestamp) -> String {
 }
 
 /// A shell job is shown as its script.
-pub fn command(argv: &[Bytes]) -> Command {
-    match argv {
-        [.., script] if Command::Sh(script.clone()).argv() == argv => Command::Sh(script.clone()),
-        argv => Command::Run(argv.to_vec()),
+pub fn command(argv: &[Bytes], group: Option<Group>) -> String {
+    match (group, argv) {
+        (Some(Group { order, steps }), _) => format!("{order} of {}", counted(steps, "step")),
+        (None, [.., script]) if Command::Sh(script.clone()).argv() == argv => script.to_string(),
+        (None, argv) => Command::Run(argv.to_vec()).to_string(),
     }
 }

@@ -50,7 +50,7 @@ pub fn explain(job: &Job) {
 /// Whether its output and its status say all that there is to say.
 fn speaks_for_itself(job: &Job) -> bool {
     let outcome = job.history.last().map(|attempt| attempt.outcome);
-    let is_plain = job.state != State::Cancelled && job.signal.is_none() && job.attempts == 1;
+    let is_plain = job.state != State::Cancelled && job.signal.is_none() && job.attempts == 1 && job.rollback.is_none();
     job.state == State::Succeeded || is_plain && matches!(outcome, Some(Outcome::Exited | Outcome::NotRun))
 }
 

@@ -10,7 +10,6 @@ use jiff::tz::TimeZone;
 use zzz_api::reply::Schedule;
 use zzz_api::request::ScheduleVerb;
 use zzz_calendar::When;
-use zzz_core::definition::Command as JobCommand;
 use zzz_core::id::Ids;
 use zzz_core::name::Name;
 use zzz_core::state::State;
@@ -138,10 +137,6 @@ fn styled_standing(schedule: &Schedule) -> String {
     state_style(like).apply_to(word).to_string()
 }
 
-fn command(schedule: &Schedule) -> JobCommand {
-    ls::command(&schedule.argv)
-}
-
 fn row(schedule: &Schedule, now: Timestamp) -> [String; 8] {
     let (last, next) = (schedule.last, schedule.next);
     let is_by_zone = matches!(schedule.when.parse(), Ok(When::Cron(_)));
@@ -157,7 +152,7 @@ fn row(schedule: &Schedule, now: Timestamp) -> [String; 8] {
         last.map(|last| About(between(last.ended, now)).to_string()).unwrap_or_default(),
         next.map(|next| local(next, "%F %T")).unwrap_or_default(),
         next.map(|next| About(between(now, next)).to_string()).unwrap_or_default(),
-        command(schedule).to_string(),
+        ls::command(&schedule.argv, schedule.group),
     ]
 }
 
@@ -169,7 +164,7 @@ fn describe(out: &mut Out, schedule: &Schedule) -> io::Result<()> {
     field("why", Some(schedule.why.clone()))?;
     field("when", Some(format!("{} ({})", schedule.when, schedule.meaning)))?;
     field("tz", schedule.tz.clone())?;
-    field("command", Some(command(schedule).to_string()))?;
+    field("command", Some(ls::command(&schedule.argv, schedule.group)))?;
     field("cwd", Some(schedule.cwd.to_string()))?;
     field("queue", Some(schedule.queue.to_string()))?;
     field("catch-up", Some(schedule.catch_up.to_string()))?;

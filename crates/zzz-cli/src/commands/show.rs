@@ -4,15 +4,17 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use console::style;
+use console::{style, truncate_str};
 use jiff::Timestamp;
-use zzz_api::reply::Job;
+use zzz_api::reply::{Job, Rollback, Step};
+use zzz_api::request::List;
 use zzz_core::id::Ids;
+use zzz_core::state::State;
 use zzz_core::units::About;
 use zzz_core::words::joined;
 
 use crate::connect;
-use crate::select::{Select, each_page, required};
+use crate::select::{Select, each_page_of, required};
 use crate::terminal::{Out, between, local, state_style};
 
 #[derive(clap::Args)]
@@ -29,15 +31,19 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let select = required(self.select)?;
         let (mut out, mut is_first) = (Out::new(), true);
-        each_page(&connect::client()?, select, !self.json, |jobs| {
-            for job in &jobs {
-                if !self.json && !std::mem::take(&mut is_first) {
-                    out.line("")?;
+        each_page_of(
+            &connect::client()?,
+            List { select, explain: !self.json, steps: true, ..List::default() },
+            |jobs| {
+                for job in &jobs {
+                    if !self.json && !std::mem::take(&mut is_first) {
+                        out.line("")?;
+                    }
+                    if self.json { out.json(job) } else { describe(&mut out, job) }?;
                 }
-                if self.json { out.json(job) } else { describe(&mut out, job) }?;
-            }
-            Ok(out.flush()?)
-        })?;
+                Ok(out.flush()?)
+            },
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -52,15 +58,20 @@ pub fn field(out: &mut Out, label: &str, value: Option<String>) -> io::Result<()
 
 fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
     let name = job.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    let rollback = match job.rollback {
+        Some(Rollback::Failed) => format!(", {}", style("ROLLBACK FAILED").red().bold()),
+        Some(Rollback::Succeeded) => ", and rolled back".into(),
+        Some(Rollback::Running) | None => String::new(),
+    };
     out.line(format_args!(
-        "{}: {}",
+        "{}: {}{rollback}",
         style(format!("job {}{name}", job.id)).bold(),
         state_style(job.state).apply_to(job.state)
     ))?;
     let mut field = |label: &str, value| field(out, label, value);
     let time = |time: Timestamp| local(time, "%F %T %Z");
     field("why", job.why.clone())?;
-    field("command", Some(super::ls::command(&job.argv).to_string()))?;
+    field("command", Some(super::ls::command(&job.argv, job.group)))?;
     field("cwd", Some(job.cwd.to_string()))?;
     field("queue", Some(job.queue.to_string()))?;
     field("priority", (job.priority != 0).then(|| job.priority.to_string()))?;
@@ -83,7 +94,7 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
             Some(format!("{}, {took}: {}", time(attempt.started), attempt.detail)),
         )?;
     }
-    if !job.state.has_ended() && job.waiting_for.is_none() {
+    if matches!(job.state, State::Running | State::Paused) && job.waiting_for.is_none() {
         let pid = job.pid.map(|pid| format!(", as process {pid}")).unwrap_or_default();
         field(
             &format!("attempt {}", job.attempts),
@@ -91,5 +102,41 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
         )?;
     }
     field("ended", job.times.ended.map(time))?;
-    field("dir", (job.attempts > 0).then(|| job.dir.to_string()))
+    field("dir", (job.attempts > 0).then(|| job.dir.to_string()))?;
+    draw(out, &job.steps)
+}
+
+/// Each step on a line: its place in the tree, its state, when it started, how long it ran, and what it is.
+fn draw(out: &mut Out, steps: &[Step]) -> io::Result<()> {
+    let depth = |step: &Step| step.path.matches('/').count();
+    // From the last up, so that it is known at each depth whether another comes after.
+    let (mut has_later, mut labels) = (Vec::new(), Vec::new());
+    for step in steps.iter().rev() {
+        has_later.resize(depth(step) + 1, false);
+        let lines: String = has_later[..depth(step)].iter().map(|&more| if more { "│  " } else { "   " }).collect();
+        let branch = if std::mem::replace(&mut has_later[depth(step)], true) { "├─" } else { "└─" };
+        labels.push(format!("{lines}{branch} {}", step.path.rsplit('/').next().unwrap_or_default()));
+    }
+    let (width, now) = (labels.iter().map(|label| label.chars().count()).max().unwrap_or(0), Timestamp::now());
+    for (step, label) in steps.iter().zip(labels.iter().rev()) {
+        let state = match step.state {
+            None => style("not begun".into()).dim(),
+            Some(_) if step.undone => style("undone".into()).yellow(),
+            Some(state) => state_style(state).apply_to(state.to_string()),
+        };
+        let until = step.ended.or(step.detail.is_none().then_some(now));
+        let ran =
+            step.started.zip(until).map(|(start, end)| About(between(start, end)).to_string()).unwrap_or_default();
+        let started = step.started.map(|time| local(time, "%T")).unwrap_or_default();
+        let trouble = step.detail.clone().filter(|_| step.group.is_none() && step.state != Some(State::Succeeded));
+        let notes: Vec<_> =
+            (step.attempts > 1).then(|| format!("attempt {}", step.attempts)).into_iter().chain(trouble).collect();
+        let notes = if notes.is_empty() { String::new() } else { format!("  ({})", joined(notes, " ")) };
+        let command = super::ls::command(&step.argv, step.group);
+        out.line(format_args!(
+            "  {label:width$}  {state:11} {started:8} {ran:>6}  {}{notes}",
+            truncate_str(&command, 60, "…")
+        ))?;
+    }
+    Ok(())
 }

@@ -4,13 +4,15 @@ use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{ChildStdout, Command, ExitCode, Stdio};
+use std::process::{ChildStdout, Command, ExitCode, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use zzz_sexp::Sexp;
 use zzz_store::step::{self, Recording, Step};
-use zzz_store::workspace::{VARIABLE, Workspace};
+use zzz_store::undo;
+use zzz_store::workspace::{ROLLBACK_VARIABLE, VARIABLE, Workspace};
 
+use super::add::current_directory;
 use crate::Usage;
 use crate::terminal::remark;
 
@@ -18,6 +20,9 @@ use crate::terminal::remark;
 pub struct Args {
     /// Any text that no other step of this job has
     name: OsString,
+    /// A shell command that undoes it, if the job fails for good or is cancelled
+    #[arg(long, value_name = "COMMAND")]
+    rollback: Option<OsString>,
     /// The program and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -28,7 +33,8 @@ impl Args {
         if self.name.is_empty() {
             return Err(Usage("the step's name is empty".into()).into());
         }
-        let Some(parent) = Workspace::own() else { return Ok(self.not_run(&self.program().exec())) };
+        let parent = Workspace::named_by(ROLLBACK_VARIABLE).or_else(|| Workspace::named_by(VARIABLE));
+        let Some(parent) = parent else { return Ok(self.not_run(&self.program().exec())) };
         let workspace = step::workspace(&parent, self.name.as_bytes());
         self.run_once(&workspace).with_context(|| format!("step {:?}, in {}", self.name, workspace.folder().display()))
     }
@@ -45,7 +51,18 @@ impl Args {
                 return Ok(ExitCode::SUCCESS);
             }
         };
-        let mut child = match self.program().env(VARIABLE, workspace.folder()).stdout(Stdio::piped()).spawn() {
+        if let Some(rollback) = &self.rollback {
+            let (script, cwd) =
+                (Sexp::string(rollback.as_bytes()), Sexp::string(current_directory()?.as_os_str().as_bytes()));
+            undo::promise(workspace, &format!("(sh {script} :cwd {cwd})")).context("its rollback cannot be kept")?;
+        }
+        let mut child = match self
+            .program()
+            .env(VARIABLE, workspace.folder())
+            .env_remove(ROLLBACK_VARIABLE)
+            .stdout(Stdio::piped())
+            .spawn()
+        {
             Ok(child) => child,
             Err(error) => return Ok(self.not_run(&error)),
         };
@@ -55,7 +72,7 @@ impl Args {
         if status.success() {
             recording.commit().context("it has run, but its result cannot be kept")?;
         }
-        Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+        Ok(exit_code_of(status))
     }
 
     fn program(&self) -> Command {
@@ -69,6 +86,11 @@ impl Args {
         remark(format_args!("cannot run {}: {error}", self.command[0].display()));
         ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
     }
+}
+
+/// As a shell has it.
+pub fn exit_code_of(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
 
 /// Passes it on as it comes.

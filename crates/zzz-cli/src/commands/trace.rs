@@ -99,7 +99,8 @@ pub fn story(entry: &TraceEntry, stressed: impl Fn(String) -> String) -> String 
     let about = match (entry.job, entry.last_job, &entry.service) {
         (Some(first), Some(last), _) => format!("jobs {first}-{last}: "),
         (Some(job), None, _) => {
-            format!("job {job}{}: ", entry.schedule.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())
+            let step = entry.step.as_ref().map(|path| format!("/{path}")).unwrap_or_default();
+            format!("job {job}{step}{}: ", entry.schedule.as_ref().map(|it| format!(" ({it})")).unwrap_or_default())
         }
         (None, _, Some(service)) => format!("{service}: "),
         (None, _, None) => entry.schedule.as_ref().map(|name| format!("schedule {name}: ")).unwrap_or_default(),

@@ -37,7 +37,7 @@ impl DropIn {
         let (program, first) = (words.next()?, words.next());
         let named = |name: &OsString| Path::new(name).file_name()?.to_str()?.parse().ok();
         // Under a hard link, this is also the path by which zzz calls itself.
-        let is_own_call = first.as_ref().is_some_and(|first| first == "mail-output")
+        let is_own_call = first.as_ref().is_some_and(|first| first == "mail-output" || first == "undo-steps")
             || first.as_ref().is_some_and(|first| first == "daemon")
                 && std::env::args_os().nth(2).is_some_and(|it| it == "run");
         match named(&program).filter(|_| !is_own_call) {

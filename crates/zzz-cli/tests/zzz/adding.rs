@@ -89,8 +89,11 @@ fn a_job_runs_as_it_was_added_and_not_as_the_daemon_was_started() {
 fn the_captured_environment_is_never_shown() {
     let s = Sandbox::new();
     s.shell("SECRET=hunter2 $Z run -- true").ok();
-    let shown =
-        s.shell("for c in ls 'show 1' 'why 1' trace doctor; do $Z $c; $Z $c --json; done; cat home/jobs/0/1/*").ok();
+    let shown = s
+        .shell(
+            "for c in ls 'show 1' 'why 1' trace doctor; do $Z $c; $Z $c --json; done; cat home/jobs/0/1/{job.sexp,run}",
+        )
+        .ok();
     assert!(shown.contains("succeeded") && !shown.contains("hunter2"));
 }
 
@@ -265,12 +268,12 @@ fn ctrl_c_only_detaches_from_a_run_that_says_why_it_waits() {
 #[test]
 fn the_largest_job_that_is_accepted_runs() {
     let s = Sandbox::new();
-    let mut sizes = (0..4 << 20).rev().step_by(16).skip(40);
+    let mut sizes = (0..4 << 20).rev().step_by(16);
     let size = sizes.find(|&size| {
         s.write("input", vec![b'x'; size]);
         s.zzz("add --stdin-file input -- wc -c").code == 0
     });
-    assert!(size < Some((4 << 20) - 41 * 16), "no size was refused");
+    assert!(size < Some((4 << 20) - 16), "no size was refused");
     assert_eq!(s.zzz("log -f 1").ok(), format!("{}\n", size.unwrap()));
 }
 

@@ -7,10 +7,10 @@ use crate::sandbox::{GATE, Output, Sandbox, assert_has, has_private_mounts, unti
 use crate::steps::attempt;
 
 /// A sandbox whose home is on the image. What its jobs write elsewhere outlasts a power cut, and is the judge.
-struct Disk(Sandbox);
+pub struct Disk(pub Sandbox);
 
 impl Disk {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let mut s = Sandbox::new();
         s.shell("truncate -s 64M image && mkfs.ext4 -q -b 4096 -m 0 -N 2000 image && mkdir disk").ok();
         s.home = s.path("disk/home");
@@ -30,7 +30,7 @@ impl Disk {
     }
 
     /// The copy has just what had reached the device. It then takes the place of the image, page cache and all.
-    fn cut_power(&self) {
+    pub fn cut_power(&self) {
         self.0.kill_everything();
         self.0.shell("cp --sparse=always image survivor").ok();
         self.unmount();

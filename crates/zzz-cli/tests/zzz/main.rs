@@ -4,6 +4,7 @@
 
 mod adding;
 mod adoption;
+mod attachments;
 mod clock;
 mod crash_windows;
 mod crontabs;
@@ -11,7 +12,9 @@ mod daemon;
 mod damage;
 mod disks;
 mod drop_ins;
+mod every_write;
 mod foreign;
+mod groups;
 mod history;
 mod install;
 mod logs;
@@ -19,7 +22,9 @@ mod ordering;
 mod otp;
 mod panics;
 mod readiness;
+mod resuming;
 mod robustifier;
+mod rollbacks;
 mod sandbox;
 mod schedules;
 mod servers;

@@ -21,6 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// A piece of shell that returns once the test has made the file `go`.
 pub const GATE: &str = "until [ -e go ]; do sleep 0.01; done";
 
+/// It fails while there is a file `no-NAME`.
+pub const SAY: &str = r#"(define (say what) (sh "echo $WHAT >>said; [ ! -e no-$WHAT ]" :env (("WHAT" what))))"#;
+
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
@@ -232,6 +235,33 @@ impl Sandbox {
     #[track_caller]
     pub fn add(&self, flags: &str, script: &str) -> u64 {
         Output::of(self.spawn(&format!("add {flags} --sh"), &[script])).ok().trim_end().parse().unwrap()
+    }
+
+    /// Submits one job. `(say "x")` is a command that notes its name in the file `said`.
+    #[track_caller]
+    pub fn submit(&self, source: &str) -> u64 {
+        self.write("job.sexp", format!("{SAY}\n{source}"));
+        self.zzz("submit job.sexp").ok().trim_end().parse().unwrap()
+    }
+
+    /// With spaces between. It is then forgotten.
+    pub fn said(&self) -> String {
+        let said = self.read("said").split_whitespace().collect::<Vec<_>>().join(" ");
+        self.write("said", "");
+        said
+    }
+
+    /// Each as `PATH:STATE`, with spaces between.
+    pub fn steps(&self, id: u64) -> String {
+        let state = |step: &Value| {
+            if step["undone"] == true { "undone".into() } else { step["state"].as_str().unwrap_or("-").to_owned() }
+        };
+        let steps = self.job(id)["steps"].as_array().cloned().unwrap_or_default();
+        steps
+            .iter()
+            .map(|step| format!("{}:{}", step["path"].as_str().unwrap(), state(step)))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub fn run(&self, flags: &str, script: &str) -> Output {

@@ -39,6 +39,27 @@ fn a_job_or_a_service_gets_its_users_identity_and_nothing_of_the_home() {
 }
 
 #[test]
+fn another_user_has_steps_checkpoints_and_attachments_and_no_other_jobs_files() {
+    let Some(s) = shared() else { return };
+    s.write(
+        "tool.py",
+        r#"import os, subprocess
+subprocess.run("""$ZZZ step x --rollback 'echo undone $(id -u) $($ZZZ output)' -- $ZZZ output first; $ZZZ checkpoint append $ZZZ_ATTEMPT
+    cd $ZZZ_FILES/..; cat job.sexp environment ../1/output.log; ls ..; touch new files/tool.py""", shell=True, stderr=subprocess.DEVNULL)
+exit(1)"#,
+    );
+    s.write("job.sexp", r#"(seq (sh "id -u" :name "first") (run "python3" (file "tool.py") :user "ann" :retry 1 :backoff 0 :rollback (sh "$ZZZ checkpoint load")))"#);
+    s.shell("./zzz run --user 7777 -- echo private; ./zzz submit job.sexp; ./zzz wait").ok();
+    assert_eq!(
+        (s.zzz("log 2 --stdout").ok(), s.path("home/jobs/0/2/new").exists()),
+        ("0\n0\n0\n1\n2\nundone 4001 0\n".into(), false)
+    );
+
+    s.shell("./zzz run --user ann --sh '$ZZZ checkpoint append $ZZZ_ATTEMPT; $ZZZ checkpoint load'").ok();
+    assert_eq!(s.shell("./zzz submit home/jobs/0/3 --follow").ok(), "4\n1\n1\n2\n");
+}
+
+#[test]
 fn root_follows_no_link_that_the_user_could_have_made() {
     let Some(s) = shared() else { return };
     s.shell(

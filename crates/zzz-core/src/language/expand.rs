@@ -111,7 +111,7 @@ fn read_define(form: &Sexp) -> Result<(&Sexp, String, Define), Problem> {
 
 /// Finds misspelt options even in a `define` that nothing uses yet.
 fn check_option_names(sexp: &Sexp, problems: &mut Problems) {
-    let is_job = JOB_FORMS.contains(&head(sexp).as_str());
+    let is_job = matches!(head(sexp).as_str(), "run" | "sh");
     for item in sexp.as_list().unwrap_or_default() {
         match item.as_keyword() {
             Some(name) if is_job && !problems.is_full() => _ = problems.note(options::find(item, name)),

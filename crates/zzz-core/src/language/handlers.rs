@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use zzz_sexp::{Graph, MAX_DEPTH, Sexp};
+use zzz_sexp::{Graph, MAX_DEPTH, Sexp, Value};
 
 use super::job::write;
 use crate::definition::Definition;
 
-/// Of handlers within each other. The rest of the reader's limit is for options, and for a declaration around it all.
+/// Of handlers within each other. The rest of the reader's limit is for the last one's steps and options.
 pub const MAX_NESTING: usize = MAX_DEPTH / 2;
 
 /// The same for any two definitions that unfold alike.
@@ -22,19 +22,29 @@ pub fn canonical(root: &Definition) -> Sexp {
 /// Whether it, and each handler as a job of its own, prints within the reader's limit. Which way round a cycle is
 /// entered decides how deep it prints, so all that can reach one are counted as if they stood in a row.
 pub fn is_printable(root: &Definition) -> bool {
-    if root.handlers.len() <= MAX_NESTING {
+    if root.handlers.is_empty() {
         return true;
     }
-    let edges: Vec<_> = graph(root).0.iter().map(Sexp::references).collect();
-    let handlers: BTreeSet<_> = edges.iter().flatten().copied().collect();
-    let mut heights: Vec<Option<usize>> = vec![None; edges.len()];
-    for _ in 0..MAX_NESTING {
+    let nodes: Vec<_> = graph(root).0.iter().map(|node| (levels(node).unwrap_or(1), node.references())).collect();
+    let handlers: BTreeSet<_> = nodes.iter().flat_map(|(_, edges)| edges).copied().collect();
+    let mut heights: Vec<Option<usize>> = vec![None; nodes.len()];
+    for _ in 0..MAX_NESTING.min(nodes.len()) {
         for &node in handlers.iter().rev() {
-            heights[node] = edges[node].iter().try_fold(1, |most, &to| Some(most.max(heights[to]? + 1)));
+            let (own, edges) = &nodes[node];
+            heights[node] = edges.iter().try_fold(*own, |most, &to| Some(most.max(heights[to]? + own)));
         }
     }
-    let cyclic = handlers.iter().filter(|&&node| heights[node].is_none()).count();
-    cyclic + heights.into_iter().flatten().max().unwrap_or(0) <= MAX_NESTING
+    let cyclic: usize = handlers.iter().filter(|&&node| heights[node].is_none()).map(|&node| nodes[node].0).sum();
+    nodes[0].0 - 1 + cyclic + heights.into_iter().flatten().max().unwrap_or(0) <= MAX_NESTING
+}
+
+/// How deep among its steps the deepest handler stands, if it has any.
+fn levels(sexp: &Sexp) -> Option<usize> {
+    match &sexp.value {
+        Value::Reference(_) => Some(0),
+        Value::List(items) => items.iter().filter_map(levels).max().map(|inner| inner + 1),
+        _ => None,
+    }
 }
 
 fn graph(root: &Definition) -> Graph {

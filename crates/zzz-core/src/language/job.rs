@@ -1,4 +1,4 @@
-//! The job forms, `run` and `sh`: from a form to a definition, and back.
+//! The job forms, `run`, `sh`, `seq` and `par`: from a form to a definition, and back.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -7,22 +7,44 @@ use std::sync::Arc;
 
 use zzz_sexp::{Graph, Sexp, Value};
 
-use super::form::{Form, c_string};
+use super::declare::Options;
+use super::form::{Form, c_string, flag, integer};
 use super::handlers::{MAX_NESTING, is_printable};
 use super::options::{OPTIONS, find};
-use super::{Problem, Problems};
+use super::{Problem, Problems, attach, head};
 use crate::bytes::Bytes;
-use crate::definition::{Command, Definition};
+use crate::definition::{Command, Definition, Order, Steps};
 
-pub const JOB_FORMS: [&str; 2] = ["run", "sh"];
-/// All the text in one job, with its stdin and its handlers.
+pub const JOB_FORMS: [&str; 4] = ["run", "sh", "seq", "par"];
+pub const GROUP_OPTIONS: [&str; 2] = ["limit", "keep-going"];
+/// All the text in one job, with its stdin, its steps and its handlers.
 pub const MAX_JOB_BYTES: usize = 4 << 20;
 /// The kernel's own limit on one argument or variable.
 pub const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
+pub const MAX_STEP_DEPTH: usize = 16;
+pub const MAX_STEPS: usize = 50_000;
+const MAX_LIMIT: u32 = 1000;
+
+/// The options that are about a job as a whole, and those that are about one process.
+const NOT_FOR_STEPS: [&str; 9] =
+    ["queue", "priority", "label", "at", "after", "key", "mail-to", "mail-from", "mail-when"];
+const NOT_FOR_GROUPS: [&str; 10] = [
+    "stdin",
+    "keep-alive",
+    "leftovers",
+    "ok-exit",
+    "max-output",
+    "retry-progress",
+    "stop-first",
+    "mail-to",
+    "mail-from",
+    "mail-when",
+];
 
 pub struct JobReader<'a> {
     folder: &'a Path,
     pub problems: &'a mut Problems,
+    depth: Depth,
     /// What the references in the present top-level form stand for.
     nodes: Arc<[Sexp]>,
     /// The handlers of the job that is being read, and which of them each node has become.
@@ -31,10 +53,16 @@ pub struct JobReader<'a> {
     unread: Vec<usize>,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Depth {
+    steps: usize,
+    is_in_rollback: bool,
+}
+
 impl<'a> JobReader<'a> {
     pub fn new(folder: &'a Path, problems: &'a mut Problems) -> Self {
-        let (nodes, table, places, unread) = Default::default();
-        Self { folder, problems, nodes, table, places, unread }
+        let (depth, nodes, table, places, unread) = Default::default();
+        Self { folder, problems, depth, nodes, table, places, unread }
     }
 
     /// A top-level form, with its labels taken out.
@@ -57,13 +85,16 @@ impl<'a> JobReader<'a> {
             .unwrap_or_default()
     }
 
-    pub fn amend(&mut self, mut definition: Definition, sexp: &Sexp) -> Definition {
+    pub fn amend(&mut self, mut job: Definition, sexp: &Sexp) -> Definition {
         let sexp = self.enter(sexp);
-        let Some(form) = self.form(&sexp) else { return definition };
-        if !form.arguments.is_empty() {
-            definition.command = self.command(&form).unwrap_or_default();
+        let Some(form) = self.form(&sexp) else { return job };
+        if !form.arguments.is_empty() && job.steps.is_some() {
+            self.problems
+                .add(Problem::at(form.head, "it has steps and no command; `zzz retry --with FILE` changes those"));
+        } else if !form.arguments.is_empty() {
+            self.set_command(&mut job, &form);
         }
-        self.with_options(definition, &form.options)
+        self.with_options(job, &form.options)
     }
 
     /// One that belongs to no job.
@@ -119,7 +150,7 @@ impl<'a> JobReader<'a> {
     }
 
     fn read_handler(&mut self, sexp: &Sexp, place: usize) {
-        let handler = self.part(sexp).unwrap_or_default();
+        let handler = self.at_depth(Depth::default(), sexp).unwrap_or_default();
         if !handler.after.is_empty() || handler.key.is_some() || handler.at.is_some() {
             self.problems
                 .add(Problem::at(sexp, "a handler takes no `:at`, `:after` or `:key`: it runs when its job ends"));
@@ -127,15 +158,57 @@ impl<'a> JobReader<'a> {
         self.table[place] = handler;
     }
 
-    /// A job without its table.
-    fn part(&mut self, sexp: &Sexp) -> Option<Definition> {
-        let form = self.form(sexp)?;
-        if !JOB_FORMS.iter().any(|known| known.eq_ignore_ascii_case(form.name)) {
-            self.problems.add(Problem::unknown("form", form.head, form.name, "", JOB_FORMS));
+    pub fn rollback(&mut self, sexp: &Sexp) -> Result<Definition, Problem> {
+        match self.depth.is_in_rollback {
+            true => Err(Problem::at(sexp, "a rollback is never undone, so it has none of its own")),
+            false => Ok(self.step(sexp, true).unwrap_or_default()),
+        }
+    }
+
+    fn step(&mut self, sexp: &Sexp, is_in_rollback: bool) -> Option<Definition> {
+        if self.depth.steps == MAX_STEP_DEPTH {
+            self.problems.add(Problem::at(sexp, format!("steps are nested past the limit of {MAX_STEP_DEPTH} levels")));
             return None;
         }
-        let command = self.command(&form).unwrap_or_default();
-        Some(self.set_options(Definition { command, ..Definition::default() }, &form.options))
+        let step = self.at_depth(Depth { steps: self.depth.steps + 1, is_in_rollback }, sexp)?;
+        if step.name.as_ref().is_some_and(|name| name.contains('/')) {
+            self.problems.add(Problem::at(sexp, "a step's name is part of its path, so it cannot hold a slash"));
+        }
+        Some(step)
+    }
+
+    fn at_depth(&mut self, depth: Depth, sexp: &Sexp) -> Option<Definition> {
+        let outer = std::mem::replace(&mut self.depth, depth);
+        let job = self.part(sexp);
+        self.depth = outer;
+        job
+    }
+
+    /// A job without its table.
+    fn part(&mut self, sexp: &Sexp) -> Option<Definition> {
+        let mut form = self.form(sexp)?;
+        let mut job = Definition::default();
+        match (form.name.parse(), JOB_FORMS.iter().any(|known| known.eq_ignore_ascii_case(form.name))) {
+            (Ok(order), _) => job.steps = Some(self.steps(order, &mut form)),
+            (Err(_), true) => self.set_command(&mut job, &form),
+            (Err(_), false) => {
+                self.problems.add(Problem::unknown("form", form.head, form.name, "", JOB_FORMS));
+                return None;
+            }
+        }
+        Some(self.set_options(job, &form.options))
+    }
+
+    fn steps(&mut self, order: Order, form: &mut Form<'_>) -> Steps {
+        let mut options = Options::of(form);
+        if order == Order::Seq {
+            options.refuse("limit", self, "is for a `par`; a `seq` runs one step at a time");
+        }
+        let limit = options.take("limit", self, |value, _| integer(value, 1..=MAX_LIMIT));
+        let keeps_going = options.take("keep-going", self, |value, _| flag(value)).is_some();
+        form.options = options.into_rest();
+        let children = form.arguments.iter().filter_map(|child| self.step(child, self.depth.is_in_rollback)).collect();
+        Steps { order, children, limit, keeps_going }
     }
 
     pub fn folder(&self) -> Bytes {
@@ -156,13 +229,26 @@ impl<'a> JobReader<'a> {
         if self.problems.is_full() {
             return None;
         }
-        Form::of(sexp, r#"a job, such as (run "make" "test") or (sh "make && make test")"#, self.problems)
+        let read = if head(sexp).parse::<Order>().is_ok() { Form::with_children } else { Form::of };
+        read(sexp, r#"a job, such as (run "make" "test") or (sh "make && make test")"#, self.problems)
     }
 
-    fn command(&mut self, form: &Form<'_>) -> Option<Command> {
-        let words: Vec<_> = form.arguments.iter().map(|word| self.problems.note(argument(word))).collect();
-        let mut words = words.into_iter().collect::<Option<Vec<_>>>()?;
-        let command = match (form.name.eq_ignore_ascii_case("sh"), &form.arguments[..]) {
+    fn set_command(&mut self, job: &mut Definition, form: &Form<'_>) {
+        let is_sh = form.name.eq_ignore_ascii_case("sh");
+        job.file_arguments.clear();
+        let mut word = |(place, sexp): (usize, &&Sexp)| {
+            let word = match head(sexp).as_str() {
+                "file" if is_sh => Err(Problem::at(sexp, "`sh` takes a string").help(r#"write (run "sh" (file "…"))"#)),
+                "file" => {
+                    attach::read(sexp, self).map(|file| (file.name.clone(), job.file_arguments.push((place, file))).0)
+                }
+                _ => argument(sexp),
+            };
+            self.problems.note(word)
+        };
+        let words: Vec<_> = form.arguments.iter().enumerate().map(&mut word).collect();
+        let Some(mut words) = words.into_iter().collect::<Option<Vec<_>>>() else { return };
+        let command = match (is_sh, &form.arguments[..]) {
             (true, [_]) => Ok(Command::Sh(words.remove(0))),
             (true, [_, extra, ..]) => Err(Problem::at(extra, "`sh` takes one string")
                 .help("pass values to it with :env, or use `run` for a program and its arguments")),
@@ -171,24 +257,32 @@ impl<'a> JobReader<'a> {
             (false, [program, ..]) if words[0].is_empty() => Err(Problem::at(program, "the program's name is empty")),
             (false, _) => Ok(Command::Run(words)),
         };
-        self.problems.note(command)
+        job.command = self.problems.note(command).unwrap_or_default();
     }
 
-    fn set_options(&mut self, mut definition: Definition, options: &[(&Sexp, &str, &Sexp)]) -> Definition {
+    fn set_options(&mut self, mut job: Definition, options: &[(&Sexp, &str, &Sexp)]) -> Definition {
         let mut given = Vec::new();
         for &(keyword, name, value) in options {
             let Some(option) = self.problems.note(find(keyword, name)) else { continue };
-            if given.contains(&option.name) {
-                self.problems.add(Problem::at(keyword, format!("`:{}` is given twice", option.name)));
-                continue;
-            }
-            given.push(option.name);
-            let value = (value.value != Value::Bool(false)).then_some(value);
-            if let Err(problem) = (option.read)(&mut definition, value, self) {
-                self.problems.add(problem.of_option(option.name));
-            }
+            let (name, value) = (option.name, (value.value != Value::Bool(false)).then_some(value));
+            let refusal = match () {
+                () if given.contains(&name) => format!("`:{name}` is given twice"),
+                () if value.is_some() && self.depth.steps > 0 && NOT_FOR_STEPS.contains(&name) => {
+                    format!("`:{name}` is for a whole job, and not for a step or a rollback")
+                }
+                () if value.is_some() && job.steps.is_some() && NOT_FOR_GROUPS.contains(&name) => {
+                    format!("`:{name}` is for one command, and a `seq` or a `par` has none")
+                }
+                () => {
+                    given.push(name);
+                    let read = (option.read)(&mut job, value, self);
+                    self.problems.note(read.map_err(|problem| problem.of_option(name)));
+                    continue;
+                }
+            };
+            self.problems.add(Problem::at(keyword, refusal));
         }
-        definition
+        job
     }
 }
 
@@ -203,39 +297,38 @@ pub fn argument(sexp: &Sexp) -> Result<Bytes, Problem> {
 
 /// For what comes in, and not for what is stored: zzz adds a little to a job that it has accepted.
 pub fn check_size(sexp: &Sexp, definition: &Definition, problems: &mut Problems) {
-    if weight(definition) > MAX_JOB_BYTES {
+    // Each value counts for a few bytes more than its text, so that a job within this limit is within the reader's too.
+    const PIECE: usize = 8;
+    let mut weight = 0;
+    for job in std::iter::once(definition).chain(&*definition.handlers) {
+        write(job)
+            .walk(&mut |sexp| weight += PIECE + if let Value::String(text) = &sexp.value { text.len() } else { 0 });
+    }
+    if definition.with_handlers().len() > MAX_STEPS + 1 {
+        problems.add(Problem::at(
+            sexp,
+            format!("this job is over the limit of {MAX_STEPS} steps, with its rollbacks and handlers"),
+        ));
+    } else if weight > MAX_JOB_BYTES {
         let problem = Problem::at(sexp, format!("this job is over the limit of {} MiB", MAX_JOB_BYTES >> 20));
-        problems.add(problem.help("keep large input in a file, and have the job read it"));
+        problems.add(problem.help("keep large input in a file, and attach that"));
     }
 }
 
-/// Each piece counts for a few bytes more than its text, so that a job within this limit is within the reader's too.
-fn weight(definition: &Definition) -> usize {
-    const PIECE: usize = 8;
-    let own = |job: &Definition| {
-        let words = match &job.command {
-            Command::Run(argv) => argv.as_slice(),
-            Command::Sh(script) => std::slice::from_ref(script),
-        };
-        let variables = job.env.iter().flat_map(|(name, value)| std::iter::once(name).chain(value));
-        let texts = words.iter().chain(variables).chain(&job.env_files).chain(&job.cwd).chain(&job.stdin);
-        let lengths = texts.map(|text| text.len()).chain(job.labels.iter().map(|label| label.len()));
-        let lengths = lengths.chain(job.mail_to.iter().chain(&job.mail_from).map(String::len));
-        let codes = job.policy.ok_exit.len() + job.policy.retry_on.len();
-        lengths.map(|length| length + PIECE).sum::<usize>() + PIECE * (OPTIONS.len() * 4 + codes)
-    };
-    definition.with_handlers().into_iter().map(own).sum()
-}
-
 /// Each handler is a reference to its place in the table.
-pub fn write(definition: &Definition) -> Sexp {
-    let mut items = match &definition.command {
-        Command::Run(argv) => std::iter::once(Sexp::word("run")).chain(argv.iter().map(Sexp::string)).collect(),
-        Command::Sh(script) => vec![Sexp::word("sh"), Sexp::string(script)],
+pub fn write(job: &Definition) -> Sexp {
+    let mut items = match (&job.steps, &job.command) {
+        (Some(steps), _) => std::iter::once(Sexp::word(steps.order)).chain(steps.children.iter().map(write)).collect(),
+        (None, Command::Run(argv)) => std::iter::once(Sexp::word("run")).chain(argv.iter().map(Sexp::string)).collect(),
+        (None, Command::Sh(script)) => vec![Sexp::word("sh"), Sexp::string(script)],
     };
-    for option in OPTIONS {
-        if let Some(value) = (option.write)(definition) {
-            items.extend([Sexp::word(format_args!(":{}", option.name)), value]);
+    job.file_arguments.iter().for_each(|(place, file)| items[place + 1] = file.to_sexp());
+    let of_group = job.steps.iter().flat_map(|it| [it.limit.map(Sexp::word), it.keeps_going.then(|| Sexp::word("#t"))]);
+    for (name, value) in
+        GROUP_OPTIONS.into_iter().zip(of_group).chain(OPTIONS.iter().map(|it| (it.name, (it.write)(job))))
+    {
+        if let Some(value) = value {
+            items.extend([Sexp::word(format_args!(":{name}")), value]);
         }
     }
     Sexp::list(items)

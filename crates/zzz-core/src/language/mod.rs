@@ -3,6 +3,7 @@
 //!
 //! Nothing here runs anything or opens a file, and every stage goes on after a mistake to find the others.
 
+mod attach;
 mod declare;
 mod every;
 mod expand;
@@ -22,10 +23,11 @@ use zzz_sexp::Sexp;
 
 pub use declare::{CHILD_OPTIONS, SUPERVISOR_OPTIONS, TOP_OPTIONS};
 pub use every::{NOT_FOR_SCHEDULES, SCHEDULE_OPTIONS};
-pub use job::{MAX_ARGUMENT_BYTES, MAX_JOB_BYTES};
+pub use job::{MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, MAX_STEP_DEPTH};
 pub use problem::{Position, Problem, Problems};
 pub use service::SERVICE_OPTIONS;
 
+use crate::attachment::Attach;
 use crate::bytes::Bytes;
 use crate::declaration::{Declaration, Declared};
 use crate::definition::Definition;
@@ -50,10 +52,21 @@ pub enum Wanted {
 
 /// Relative paths start from `folder`, which is absolute.
 pub fn read(source: &[u8], folder: &Path, wanted: Wanted) -> Result<Contents, Problems> {
+    read_with(source, folder, wanted, None)
+}
+
+/// With `attach`, each `(file …)` is pinned to the content that this gives.
+pub fn read_with(
+    source: &[u8],
+    folder: &Path,
+    wanted: Wanted,
+    mut attach: Option<&mut Attach<'_>>,
+) -> Result<Contents, Problems> {
     let mut problems = Problems::default();
     let forms = read_forms(source, &mut problems);
     let (mut jobs, mut declarations) = (Vec::new(), Vec::new());
-    for form in expand::expand(forms, &mut problems) {
+    for mut form in expand::expand(forms, &mut problems) {
+        attach.iter_mut().for_each(|attach| attach::pin(&mut form, folder, attach, &mut problems));
         let name = head(&form);
         let place = form.as_list().and_then(<[_]>::first).unwrap_or(&form);
         match (STANDING_FORMS.contains(&name.as_str()), JOB_FORMS.contains(&name.as_str()), wanted) {
@@ -91,6 +104,13 @@ pub fn read(source: &[u8], folder: &Path, wanted: Wanted) -> Result<Contents, Pr
     Ok(Contents { jobs: define_all(&jobs, folder, problems)?, declarations })
 }
 
+/// The same for a form that was built rather than read.
+pub fn pin(mut form: Sexp, folder: &Path, attach: &mut Attach<'_>) -> Result<Sexp, Problems> {
+    let mut problems = Problems::default();
+    attach::pin(&mut form, folder, attach, &mut problems);
+    problems.or(form)
+}
+
 /// The jobs of a file that holds nothing else.
 pub fn parse(source: &[u8], folder: &Path) -> Result<Vec<Definition>, Problems> {
     read(source, folder, Wanted::Jobs).map(|contents| contents.jobs)
@@ -117,11 +137,11 @@ fn head(sexp: &Sexp) -> String {
 
 fn define_all(forms: &[Sexp], folder: &Path, mut problems: Problems) -> Result<Vec<Definition>, Problems> {
     let mut reader = JobReader::new(folder, &mut problems);
-    let read = |form| {
+    let mut read = |form| {
         let entered = reader.enter(form);
         Some((form, reader.job(&entered)?))
     };
-    let mut jobs: Vec<_> = forms.iter().filter_map(read).collect();
+    let mut jobs: Vec<_> = forms.iter().filter_map(&mut read).collect();
     order::check(&jobs, &mut problems);
     for (form, job) in &mut jobs {
         job.cwd.get_or_insert_with(|| folder.to_path_buf().into());
@@ -164,6 +184,13 @@ pub(crate) fn read_forms(source: &[u8], problems: &mut Problems) -> Vec<Sexp> {
     forms
 }
 
+/// For one that has been read back from a ledger, and may be a definition or a declaration.
+pub fn with_its_files(mut object: Object) -> Object {
+    let text = object.bytes().rsplit(|&byte| byte == 0).next().unwrap_or_default();
+    object.files = zzz_sexp::read(text).0.first().map(attach::hashes).unwrap_or_default();
+    object
+}
+
 impl Definition {
     pub fn to_sexp(&self) -> Sexp {
         handlers::canonical(self)
@@ -171,7 +198,10 @@ impl Definition {
 
     /// Its canonical text.
     pub fn to_object(&self) -> Object {
-        Object::new(self.to_sexp().to_string().into_bytes())
+        let form = self.to_sexp();
+        let mut object = Object::new(form.to_string().into_bytes());
+        object.files = attach::hashes(&form);
+        object
     }
 
     pub fn from_object(object: &Object) -> Option<Self> {
@@ -187,7 +217,10 @@ impl Definition {
 impl Declaration {
     /// The folder that its paths start from, a NUL, and its form.
     pub fn to_object(&self, folder: &Path) -> Object {
-        Object::new([&Bytes::from(folder.to_path_buf()), &b"\0"[..], self.form.to_string().as_bytes()].concat())
+        let mut object =
+            Object::new([&Bytes::from(folder.to_path_buf()), &b"\0"[..], self.form.to_string().as_bytes()].concat());
+        object.files = attach::hashes(&self.form);
+        object
     }
 }
 

@@ -1,19 +1,22 @@
 //! The options that any job takes. Each is described once, here; files, flags, JSON and help all follow this table.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use zzz_sexp::{Sexp, Value};
 
 use super::form::{duration, flag, integer, limit, parsed, parsed_by, several, string, word};
-use super::job::{JobReader, MAX_ARGUMENT_BYTES, argument};
-use super::{CHILD_OPTIONS, Problem, SCHEDULE_OPTIONS, SERVICE_OPTIONS};
+use super::job::{GROUP_OPTIONS, JobReader, MAX_ARGUMENT_BYTES, argument, write};
+use super::{CHILD_OPTIONS, Problem, SCHEDULE_OPTIONS, SERVICE_OPTIONS, attach};
+use crate::attachment::Attachment;
 use crate::bytes::Bytes;
 use crate::definition::{Definition, Dependency, Limit};
 use crate::name::Tag;
 use crate::policy::{Backoff, Failure};
 use crate::selection::Target;
 use crate::units::{Exactly, parse_size};
+use crate::words::joined;
 
 pub const MAX_DEPENDENCIES: usize = 10_000;
 /// For labels, env files and exit codes.
@@ -99,6 +102,12 @@ pub const OPTIONS: &[JobOption] = &[
         env_files: |value, reader| reader.path(value), |path| Sexp::string(path)),
     option!("stdin" "TEXT" One, "The text that it reads on its stdin; - takes it from this command's",
         stdin: |value, _| string(value).map(Bytes::from), |text| Sexp::string(text)),
+    JobOption {
+        name: "attach", placeholder: "FILE", shape: Shape::Texts,
+        help: "Keep what this file holds now, for $ZZZ_FILES and for any argument spelt the same; may be repeated",
+        read: |job, value, reader| value.map_or(Ok(Vec::new()), |it| attach::read_all(it, reader)).map(|it| job.attached = it),
+        write: |job| Field::write(&job.attached, Attachment::to_sexp),
+    },
     option!("user" "USER[:GROUP]" One, "The user that it runs as, if the daemon is root's",
         user: |value, _| user(value), |user| Sexp::string(&**user)),
     option!("umask" "OCTAL" One, "Its umask, such as 027",
@@ -140,6 +149,10 @@ pub const OPTIONS: &[JobOption] = &[
         on_failure: |value, reader| Ok(reader.handler(value)), |&place| Value::Reference(place).into()),
     option!("on-success" "COMMAND" Job, "A shell command or a job form to run when it succeeds",
         on_success: |value, reader| Ok(reader.handler(value)), |&place| Value::Reference(place).into()),
+    option!("rollback" "COMMAND" Job, "A shell command or a job form that undoes it, if it fails for good or is cancelled",
+        rollback: |value, reader| reader.rollback(value).map(Arc::new), |job| write(job)),
+    option!("rollback-on" "failure|manual" One, "With manual, only `zzz rollback` undoes it [default: failure]",
+        rollback_on: |value, _| parsed(value), |choice| Sexp::word(choice)),
 
     option!("mail-to" "ADDRESSES" One, "Mail its output there when it ends, by the system's sendmail",
         mail_to: |value, _| address(value), |to| Sexp::string(to)),
@@ -155,7 +168,11 @@ impl Definition {
         const OTHERS: [&str; 9] = ["name", "queue", "priority", "label", "after", "key", "cwd", "env", "stdin"];
         OPTIONS.iter().filter(|option| !OTHERS.contains(&option.name)).filter_map(|option| {
             let text = match option.name.parse() {
-                Ok(handler) => self.handler(handler)?.command.to_string(),
+                Ok(handler) => self.handler(handler)?.summary(),
+                Err(_) if option.name == "rollback" => self.rollback.as_ref()?.summary(),
+                Err(_) if option.name == "attach" => {
+                    Some(joined(self.attachments().map(|it| &it.name), ", ")).filter(|it| !it.is_empty())?
+                }
                 Err(_) => {
                     (option.write)(self).map(|value| word(&value).map_or_else(|_| value.to_string(), String::from))?
                 }
@@ -171,7 +188,10 @@ pub(super) fn find(keyword: &Sexp, name: &str) -> Result<&'static JobOption, Pro
         let help = "it belongs to the service around the job; is there a `)` missing before it?";
         return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
     }
-    if SCHEDULE_OPTIONS.iter().any(is_it) {
+    if GROUP_OPTIONS.iter().any(is_it) {
+        let help = "it belongs to a `par` or a `seq`; is there a `)` missing before it?";
+        return Err(Problem::at(keyword, format!("a command takes no `:{name}`")).help(help));
+    } else if SCHEDULE_OPTIONS.iter().any(is_it) {
         let help = "it belongs to the schedule around the job; is there a `)` missing before it?";
         return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
     }

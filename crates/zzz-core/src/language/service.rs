@@ -19,10 +19,11 @@ const READY: &str = r#"expected notify, exit, (port N), (probe JOB), (line "REGE
 const MAX_LOGS: usize = 8;
 
 /// The options of a job that mean nothing for a service, and what to do instead.
-const NOT_FOR_SERVICES: [(&[&str], &str); 7] = [
+const NOT_FOR_SERVICES: [(&[&str], &str); 8] = [
     (&["name", "key"], "its name comes first in its form"),
     (&["queue", "priority"], "it waits in no queue"),
     (&["after"], "use `:start-after`"),
+    (&["rollback", "rollback-on"], "it is never finished, so there is nothing to undo"),
     (&["at"], "it starts when it is applied"),
     (&["mail-to", "mail-from", "mail-when"], "use `:log-to`, or `:on-failure`"),
     (&["retry", "retry-on", "retry-progress", "give-up-after", "on-interrupt"], "use `:restart`"),
@@ -70,6 +71,9 @@ pub fn read(
     check_size(job_form, &job, reader.problems);
 
     let (backoff, labels) = (job.policy.backoff.take(), std::mem::take(&mut job.labels));
+    if job.steps.is_some() || job.with_handlers().iter().any(|it| it.attachments().next().is_some()) {
+        reader.problems.add(Problem::at(job_form, "a service is one `run` or `sh`, and has no attachments"));
+    }
     let on_failure = job.handler(Handler::OnFailure);
     (job.on_failure, job.handlers) = Default::default();
     Some(Service {

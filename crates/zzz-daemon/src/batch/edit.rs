@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use zzz_core::definition::Definition;
+use zzz_core::flow::Carried;
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::language::Amendment;
@@ -34,7 +35,15 @@ impl Batch<'_> {
                 Err(problems) => Err(format!("cannot be changed so: {problems}")),
             };
             match new {
-                Ok(new) => self.amend(&job, &old, &new).map(|()| receipt.jobs.push(id))?,
+                Ok(new) => {
+                    let carried = self.carried(&job, &old, &new, false)?;
+                    self.amend(&job, &old, &new, &carried).map(|()| receipt.jobs.push(id))?;
+                    if let kept @ 1.. = carried.kept.len() as u64 {
+                        skip(&mut receipt, id, false, || {
+                            format!("keeps all its finished steps ({kept}); `zzz retry --fresh` would not")
+                        });
+                    }
+                }
                 Err(reason) => skip(&mut receipt, id, true, || reason),
             }
         }
@@ -61,9 +70,22 @@ impl Batch<'_> {
         Ok(None)
     }
 
-    fn amend(&mut self, job: &Job, old: &Definition, new: &Definition) -> ledger::Result<()> {
+    pub(super) fn amend(
+        &mut self,
+        job: &Job,
+        old: &Definition,
+        new: &Definition,
+        carried: &Carried,
+    ) -> ledger::Result<()> {
         let (mut amended, shared) = Job::new(job.id, new.clone(), job.surroundings, job.added, job.life.clone());
         (amended.cause, amended.origin) = (job.cause, job.origin.clone());
+        if job.life.was_ever_claimed {
+            self.ledger.clear_parts(job.id)?;
+            carried.parts.iter().try_for_each(|part| self.ledger.put_part(job.id, part))?;
+        }
+        if carried.leaves_any {
+            amended.life.begin_afresh();
+        }
         self.ledger.keep(&shared)?;
         self.ledger.replace(job, &amended)?;
         self.apply(amended, &Event::Edit)?;

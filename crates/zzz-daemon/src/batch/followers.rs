@@ -3,7 +3,7 @@
 use zzz_core::definition::{Definition, Handler, MailWhen};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
-use zzz_core::life::{Decision, Life, Wait};
+use zzz_core::life::{Decision, End, Life, Wait};
 use zzz_core::object::Hash;
 use zzz_core::queue::Queue;
 use zzz_core::schedule::{Origin, Role};
@@ -30,10 +30,20 @@ impl Follower {
 
 impl Batch<'_> {
     /// In the commit that ends its cause, which is what makes it run once.
-    pub(super) fn add_handler(&mut self, cause: &Job, definition: &Definition, handler: Handler) -> ledger::Result<()> {
+    pub(super) fn add_handler(
+        &mut self,
+        cause: &Job,
+        definition: &Definition,
+        handler: Handler,
+        step: Option<(&str, End)>,
+    ) -> ledger::Result<()> {
         let Some(job) = definition.handler(handler) else { return Ok(()) };
-        let follower = Follower::of(cause, job.following(definition), cause.surroundings);
-        self.add_follower(follower, &format!("{handler} of job {}", cause.id)).map(drop)
+        let (mut follower, mut about) =
+            (Follower::of(cause, job.following(definition), cause.surroundings), cause.id.to_string());
+        if let Some((path, end)) = step {
+            (follower.cause, about) = (Some((cause.id, end.stage().state())), format!("{about}/{path}"));
+        }
+        self.add_follower(follower, &format!("{handler} of job {about}")).map(drop)
     }
 
     /// `shared` is what the job's `definition` names.

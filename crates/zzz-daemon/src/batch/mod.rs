@@ -7,7 +7,9 @@ mod add;
 mod declare;
 mod edit;
 mod followers;
+mod parts;
 mod queues;
+mod resume;
 mod schedules;
 mod services;
 mod verbs;
@@ -23,9 +25,11 @@ use zzz_core::job::Job;
 use zzz_core::language::Amendment;
 use zzz_core::life::{Decision, End, Event, Phase, Wait};
 use zzz_core::name::Name;
+use zzz_core::object::Hash;
 use zzz_core::queue::Load;
 use zzz_core::schedule::Ending;
 use zzz_core::selection::Selection;
+use zzz_core::state::Stage;
 use zzz_core::time::{Now, Steady, Time};
 use zzz_core::trace::{Entry, Note};
 use zzz_service::{Hand, Services};
@@ -34,13 +38,14 @@ use zzz_store::ledger::{self, Receipt, Skipped, Transaction, Version};
 
 use crate::almanac::Almanac;
 use crate::application::Application;
-use crate::attempts::{Message, Subject};
+use crate::attempts::Message;
 use crate::clock::Clock;
 use crate::error::Result;
-use crate::launch::{Launch, keeper_intent};
 use crate::objects::Objects;
+use crate::resumption::Resumption;
 use crate::submission::Addition;
 use followers::Follower;
+pub use resume::Rework;
 use schedules::ScheduledEnding;
 use services::Draft;
 pub use services::ServiceEvent;
@@ -51,6 +56,10 @@ const MOST_SKIPS_LISTED: usize = 100;
 
 pub enum Change {
     Add(Box<Addition>),
+    /// An id, for the `Resume` that follows.
+    Reserve,
+    Resume(JobId, Box<Resumption>),
+    Rework(Box<Rework>),
     Act(Verb, Selection),
     Edit(Selection, Box<Amendment>),
     SetQueue(Name, QueueChange),
@@ -70,7 +79,16 @@ pub struct Effects {
     pub changed: Ids,
     pub traced: u64,
     pub has_purges: bool,
+    /// Attachments that may have lost their last use.
+    pub freed: Vec<Hash>,
     pub has_reviewed: bool,
+}
+
+/// What one step of a job leaves to be done in the same transaction.
+enum Sequel {
+    Event(JobId, Event),
+    /// To be passed on to the jobs that wait for it.
+    End(JobId, End),
 }
 
 pub struct Batch<'a> {
@@ -88,6 +106,7 @@ pub struct Batch<'a> {
     machine_zone: Option<TimeZone>,
     /// That their schedules have yet to hear of.
     endings: VecDeque<ScheduledEnding>,
+    sequels: VecDeque<Sequel>,
     effects: Effects,
 }
 
@@ -114,12 +133,13 @@ impl<'a> Batch<'a> {
             almanac,
             machine_zone: None,
             endings,
+            sequels: VecDeque::new(),
             effects,
         }
     }
 
     pub fn commit(self) -> ledger::Result<Effects> {
-        self.ledger.commit().map(|()| self.effects)
+        self.ledger.commit().map(|freed| Effects { freed, ..self.effects })
     }
 
     pub fn traced(&self) -> u64 {
@@ -132,6 +152,9 @@ impl<'a> Batch<'a> {
             return Ok(receipt);
         }
         let receipt = match change {
+            Change::Reserve => Receipt { jobs: [self.ledger.allot(1)?].into_iter().collect(), ..Receipt::default() },
+            Change::Resume(id, resumption) => self.resume(id, *resumption)?,
+            Change::Rework(rework) => self.rework(*rework)?,
             Change::Add(addition) => self.add(*addition)?,
             Change::Act(verb, selection) => self.act(verb, &selection)?,
             Change::Edit(selection, amendment) => self.edit(&selection, &amendment)?,
@@ -189,8 +212,12 @@ impl<'a> Batch<'a> {
     }
 
     fn trace_job(&mut self, job: &Job, event: Note, decisions: Vec<Note>) -> ledger::Result<()> {
+        self.record(&self.entry_for(job, event, decisions))
+    }
+
+    fn entry_for(&self, job: &Job, event: Note, decisions: Vec<Note>) -> Entry {
         let schedule = job.origin.as_ref().map(|origin| origin.schedule.clone());
-        self.record(&Entry { jobs: Some(job.id.into()), schedule, ..Entry::new(self.now.wall, event, decisions) })
+        Entry { jobs: Some(job.id.into()), schedule, ..Entry::new(self.now.wall, event, decisions) }
     }
 
     pub fn record(&mut self, entry: &Entry) -> ledger::Result<()> {
@@ -214,54 +241,68 @@ impl<'a> Batch<'a> {
         Ok(job.life.clone().step(&definition, event, self.now))
     }
 
-    /// Folds the event, and then passes each end that it leads to on to the jobs that wait for it.
     fn apply(&mut self, job: Job, event: &Event) -> ledger::Result<()> {
-        let mut ended = VecDeque::from_iter(self.fold(job, event)?);
-        while let Some((id, end)) = ended.pop_front() {
-            let dependants = self.ledger.dependants(id)?;
-            if end == End::Succeeded && !dependants.is_empty() {
-                self.ledger.fulfil(id)?;
-            }
-            for dependant in dependants.iter() {
-                let dependant = self.ledger.listed_job(dependant)?;
-                let event = match (&dependant.life.phase, end) {
-                    (Phase::Waiting { wait, .. }, End::Succeeded) if *wait == Wait::Job(id) => {
-                        Event::Needs(self.ledger.first_need(dependant.id)?)
-                    }
-                    (_, End::Succeeded) | (Phase::Running { .. } | Phase::Ended { .. }, _) => continue,
-                    (Phase::Waiting { .. }, _) => Event::DependencyLost(id),
-                };
-                ended.extend(self.fold(dependant, &event)?);
+        self.fold(job, event).and_then(|()| self.follow_up())
+    }
+
+    fn follow_up(&mut self) -> ledger::Result<()> {
+        while let Some(sequel) = self.sequels.pop_front() {
+            match sequel {
+                Sequel::Event(id, event) => self.fold(self.ledger.listed_job(id)?, &event)?,
+                Sequel::End(id, end) => self.tell_dependants(id, end)?,
             }
         }
         Ok(())
     }
 
-    /// One step of one job. Says so if that has ended it.
-    fn fold(&mut self, mut job: Job, event: &Event) -> ledger::Result<Option<(JobId, End)>> {
+    fn tell_dependants(&mut self, id: JobId, end: End) -> ledger::Result<()> {
+        let dependants = self.ledger.dependants(id)?;
+        if end == End::Succeeded && !dependants.is_empty() {
+            self.ledger.fulfil(id)?;
+        }
+        for dependant in dependants.iter() {
+            let dependant = self.ledger.listed_job(dependant)?;
+            let event = match (&dependant.life.phase, end) {
+                (Phase::Waiting { wait, .. }, End::Succeeded) if *wait == Wait::Job(id) => {
+                    Event::Needs(self.ledger.first_need(dependant.id)?)
+                }
+                (Phase::Waiting { .. }, end) if end != End::Succeeded => Event::DependencyLost(id),
+                _ => continue,
+            };
+            self.fold(dependant, &event)?;
+        }
+        Ok(())
+    }
+
+    /// One step of one job.
+    fn fold(&mut self, mut job: Job, event: &Event) -> ledger::Result<()> {
         let definition = self.definition(&job)?;
         let was = Version::of(&job);
-        let decisions = job.life.step(&definition, event, self.now);
+        let (mut decisions, mut owed) = (job.life.step(&definition, event, self.now), Vec::new());
+        if decisions.contains(&Decision::RollBack) || job.life.calls_for_rollback(event, &decisions) {
+            owed = self.owed(&job, &definition, *event == Event::RollBack { then_retry: false })?;
+        }
+        if !owed.is_empty() {
+            job.life.roll_back_first(&mut decisions);
+        }
         self.trace_job(&job, event.into(), decisions.iter().copied().map(Note::from).collect())?;
         if job.life.generation == was.generation {
-            return Ok(None);
+            return Ok(());
         }
         self.ledger.update(&job, was)?;
         self.almanac.over.remove(&job.id);
+        if !Stage::WITH_PROCESSES.contains(&job.life.stage()) {
+            self.objects.underway.remove(&job.id);
+        }
         if let (Event::AttemptEnded(..), Some(attempt)) = (event, job.life.history.last()) {
             self.ledger.pace(&job.place.queue)?.note(attempt.report.ended.since(attempt.started));
         }
-        let mut ended = None;
         for decision in decisions {
             match decision {
-                Decision::Start { .. } => {
-                    let launch =
-                        Launch::of(&job, &definition, self.objects.inheritance(&*self.ledger, job.surroundings)?);
-                    self.effects.attempts.push(Message::Start(Box::new(launch)));
-                }
-                Decision::Steer(intent) => {
-                    self.effects.attempts.push(Message::Steer(Subject::Job(job.id), keeper_intent(intent)));
-                }
+                Decision::Start { .. } => self.begin(&job, &definition)?,
+                Decision::Steer(intent) => self.steer(&job, &definition, intent)?,
+                Decision::RollBack => self.roll_back(&job, &owed)?,
+                Decision::StopRollback => self.abandon(&job)?,
                 Decision::Again { .. } => self.ledger.set_clock(self.clock.reading(self.now))?,
                 Decision::End(end) => {
                     let ending = Ending {
@@ -270,16 +311,16 @@ impl<'a> Batch<'a> {
                         at: job.life.ended().unwrap_or(self.now.wall),
                     };
                     self.endings.extend(job.origin.clone().map(|origin| (origin, end.stage(), ending)));
-                    ended = Some((job.id, end));
+                    self.sequels.push_back(Sequel::End(job.id, end));
                 }
                 Decision::Mail => self.add_mail(&job, &definition)?,
-                Decision::Run(handler) => self.add_handler(&job, &definition, handler)?,
+                Decision::Run(handler) => self.add_handler(&job, &definition, handler, None)?,
                 Decision::Forget => self.forget(&job)?,
                 Decision::Wait(_) | Decision::Park | Decision::Amend => {}
                 Decision::Stale | Decision::Already | Decision::Refuse(_) => {}
             }
         }
-        Ok(ended)
+        Ok(())
     }
 }
 

@@ -63,7 +63,7 @@ impl Batch<'_> {
         Ok(())
     }
 
-    fn hear_endings(&mut self) -> ledger::Result<()> {
+    pub fn hear_endings(&mut self) -> ledger::Result<()> {
         while let Some((Origin { schedule, role, .. }, stage, ending)) = self.endings.pop_front() {
             self.trim_runs(&schedule, role, stage)?;
             if let Some(record) = self.ledger.schedule(&schedule)?.filter(|it| role == Role::Run && !it.is_dormant) {

@@ -1,4 +1,4 @@
-//! Cancel, retry, pause, resume and remove, on a selection.
+//! Cancel, retry, pause, resume, roll back and remove, on a selection.
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 
@@ -7,7 +7,7 @@ use zzz_api::request::Verb;
 use zzz_core::explain::briefly;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::job::Job;
-use zzz_core::life::{Decision, End, Event, Phase};
+use zzz_core::life::{Decision, End, Event, Phase, Rollback};
 use zzz_core::selection::Selection;
 use zzz_core::state::{Stage, State};
 use zzz_store::ledger::{self, Order, Receipt};
@@ -20,7 +20,12 @@ impl Batch<'_> {
     pub(super) fn act(&mut self, verb: Verb, selection: &Selection) -> Result<Receipt> {
         let (ids, singled_out) = self.select(selection)?;
         let event = match verb {
-            Verb::Retry => return Ok(self.retry(&ids, &singled_out, selection.states.contains(&State::Succeeded))?),
+            Verb::Retry | Verb::RetryFresh => {
+                let with_succeeded = selection.states.contains(&State::Succeeded);
+                return Ok(self.retry(&ids, &singled_out, with_succeeded, verb == Verb::RetryFresh)?);
+            }
+            Verb::Rollback => Event::RollBack { then_retry: false },
+            Verb::Abandon => Event::Abandon,
             Verb::Cancel => Event::Cancel,
             Verb::Pause => Event::Pause,
             Verb::Resume => Event::Resume,
@@ -31,13 +36,29 @@ impl Batch<'_> {
         // Dependants first, so that each is cancelled for its own sake, and a retry of another does not revive it.
         for id in ids.iter().rev() {
             let job = self.ledger.listed_job(id)?;
-            if self.admits(&job, &event, singled_out.contains(&id), &mut receipt)? {
+            if verb == Verb::Rollback && self.has_nothing_to_undo(&job)? {
+                let is_undone = job.life.rollback == Some(Rollback::Succeeded);
+                let reason = if is_undone { "has been rolled back already" } else { "has no rollback to run" };
+                skip(&mut receipt, id, !is_undone && singled_out.contains(&id), || reason.into());
+            } else if self.admits(&job, &event, singled_out.contains(&id), &mut receipt)? {
+                let has_run = job.life.attempts > 0;
                 self.apply(job, &event)?;
                 done.push(id);
+                if has_run && self.ledger.job(id)?.is_some_and(|job| Stage::WITH_PROCESSES.contains(&job.life.stage()))
+                {
+                    receipt.stopping.push(id);
+                }
             }
         }
         receipt.jobs = done.into_iter().rev().collect();
         Ok(receipt)
+    }
+
+    fn has_nothing_to_undo(&mut self, job: &Job) -> ledger::Result<bool> {
+        let (definition, life) = (self.definition(job)?, &job.life);
+        Ok(life.ended().is_some()
+            && life.rollback != Some(Rollback::Failed)
+            && self.owed(job, &definition, true)?.is_empty())
     }
 
     /// The selected jobs, and those of them that were asked for by their own id or name.
@@ -68,7 +89,13 @@ impl Batch<'_> {
     }
 
     /// Also revives the jobs that these had stranded, each once all that it needs is alive again.
-    fn retry(&mut self, ids: &Ids, singled_out: &BTreeSet<JobId>, with_succeeded: bool) -> ledger::Result<Receipt> {
+    pub(super) fn retry(
+        &mut self,
+        ids: &Ids,
+        singled_out: &BTreeSet<JobId>,
+        with_succeeded: bool,
+        is_fresh: bool,
+    ) -> ledger::Result<Receipt> {
         let mut receipt = Receipt::default();
         let mut revived = BTreeSet::new();
         // Selected jobs that need a dead one. That may yet be revived by this same request.
@@ -77,8 +104,8 @@ impl Batch<'_> {
         let mut queued = HashSet::new();
         let mut selected = ids.iter();
         while let Some((id, is_selected)) = selected.next().map(|id| (id, true)).or_else(|| followers.pop_front()) {
-            let job = self.ledger.listed_job(id)?;
-            let event = Event::Retry { needs: self.ledger.first_need(id)? };
+            let mut job = self.ledger.listed_job(id)?;
+            let mut event = Event::Retry { needs: self.ledger.first_need(id)? };
             if is_selected {
                 // A range or a label must not run finished work again by surprise.
                 if job.life.stage() == Stage::Succeeded && !with_succeeded && !singled_out.contains(&id) {
@@ -96,6 +123,17 @@ impl Batch<'_> {
             if self.ledger.lost_need(id)?.is_some() {
                 held_back.extend(is_selected.then_some(id));
                 continue;
+            }
+            if is_fresh && (is_selected || held_back.contains(&id)) {
+                self.ledger.clear_parts(id)?;
+                job.life.begin_afresh();
+                job.life.rollback = None;
+            } else if job.life.rollback == Some(Rollback::Failed) {
+                event = Event::RollBack { then_retry: true };
+            } else if self.ledger.part(id, 0)?.is_some_and(|whole| whole.is_finished()) {
+                skip(&mut receipt, id, false, || {
+                    "has finished all its steps; `zzz retry --fresh` runs them again".into()
+                });
             }
             self.apply(job, &event)?;
             held_back.remove(&id);
@@ -124,6 +162,9 @@ fn consequence(event: &Event, decision: Decision) -> &'static str {
     match (event, decision) {
         (Event::Pause | Event::Remove, Decision::Already) => " already",
         (Event::Resume, Decision::Already) => ", and was not paused",
+        (Event::RollBack { .. }, Decision::Already) => " already",
+        (Event::RollBack { .. }, _) => ", so it cannot be rolled back; `zzz cancel` ends it first",
+        (Event::Abandon, _) => ", so there is no rollback to stop",
         (Event::Cancel, _) => ", so there is nothing to cancel",
         (Event::Pause, _) => ", so it cannot be paused",
         (Event::Resume, _) => ", so it cannot be resumed; `zzz retry` runs it again",

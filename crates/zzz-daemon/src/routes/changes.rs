@@ -4,15 +4,19 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
+use zzz_api::JobSpec;
 use zzz_api::reply::{self, Changed, Skipped};
-use zzz_api::request::{Edit, Verb};
+use zzz_api::request::{Edit, Submission, Verb};
+use zzz_core::id::{Ids, JobId};
+use zzz_core::life::Rollback;
 use zzz_core::name::Name;
 use zzz_core::selection::Selection;
 use zzz_core::state::Stage;
-use zzz_store::ledger::Receipt;
+use zzz_store::ledger::{self, Receipt};
 
-use super::http::{Body, Named, Token};
+use super::http::{Body, Named, Token, at_leisure};
 use super::{Context, Shared};
+use crate::attaching::Pins;
 use crate::attempts::{Message, Subject};
 use crate::batch::Change;
 use crate::caretaker::Chore;
@@ -24,8 +28,52 @@ use crate::writer::Request;
 const KEEPER_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Context {
-    pub(super) async fn change(&self, change: Change, Token(token): Token) -> Result<Receipt> {
-        self.writer.call(|reply| Request::Change { change, token, reply }, Duration::MAX).await?
+    pub(super) async fn change(&self, change: Change, token: Token) -> Result<Receipt> {
+        self.change_with(change, token, None).await
+    }
+
+    pub(super) async fn change_with(&self, change: Change, Token(token): Token, pins: Option<Pins>) -> Result<Receipt> {
+        self.writer.call(|reply| Request::Change { change, token, pins, reply }, Duration::MAX).await?
+    }
+
+    /// For a change that takes a while to make up, as one does that has files to attach.
+    pub(super) async fn digest<T: Send + 'static>(
+        &self,
+        make: impl FnOnce(&mut Pins) -> Result<T> + Send + 'static,
+    ) -> Result<(T, Option<Pins>)> {
+        let mut pins = self.vault.pins();
+        at_leisure(move || Ok((make(&mut pins)?, Some(pins)))).await
+    }
+
+    pub(super) async fn rewrite(&self, jobs: &Ids) {
+        let _ = self.caretaker.call(|reply| Chore::Rewrite(jobs.clone(), reply), Duration::MAX).await;
+    }
+
+    /// Takes the jobs whose rollbacks have failed out of those that were done as asked.
+    async fn check_rollbacks(&self, receipt: &mut Receipt, candidates: Vec<JobId>, verb: Verb) -> Result<()> {
+        let viewer = self.viewer(true);
+        let failed = self.reader.ask(move |ledger| {
+            let mut failed = Vec::new();
+            for id in candidates {
+                let job = ledger
+                    .job(id)?
+                    .filter(|job| job.life.ended().is_some() && job.life.rollback == Some(Rollback::Failed));
+                failed.extend(job.map(|job| job.id));
+            }
+            viewer.jobs(ledger, failed.into_iter())
+        });
+        for job in failed.await? {
+            let kept = if verb == Verb::Remove {
+                format!("; it is kept, and `zzz rm {}` now removes it", job.id)
+            } else {
+                String::new()
+            };
+            let reason = format!("has ended, but {}{kept}", job.why.unwrap_or_default());
+            receipt.jobs = receipt.jobs.iter().filter(|&id| id != job.id).collect();
+            receipt.skipped.insert(0, ledger::Skipped { job: job.id, reason, refused: true });
+            receipt.skipped_count += 1;
+        }
+        Ok(())
     }
 }
 
@@ -40,33 +88,43 @@ pub(super) fn changed(receipt: Receipt) -> Json<Changed> {
 }
 
 pub async fn submit(State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
-    let size = body.len();
-    let addition = body.digest(move |body| Ok(submission::check(body.parse()?, "source", size)?)).await?;
-    context.change(Change::Add(Box::new(addition)), token).await.map(changed)
+    let (size, is_short) = (body.len(), body.is_short());
+    let submission: Submission = if is_short { body.parse()? } else { at_leisure(|| body.parse()).await? };
+    let is_quick = is_short && submission.source.is_none() && submission.jobs.iter().all(JobSpec::is_plain);
+    let check = move |pins: &mut Pins| Ok(submission::check(submission, "source", size, pins)?);
+    let (addition, pins) =
+        if is_quick { (check(&mut context.vault.pins())?, None) } else { context.digest(check).await? };
+    context.change_with(Change::Add(Box::new(addition)), token, pins).await.map(changed)
 }
 
 pub async fn act(verb: Verb, State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
-    let receipt = context.change(Change::Act(verb, body.parse()?), token).await?;
+    let mut receipt = context.change(Change::Act(verb, body.parse()?), token).await?;
     // A job that was being stopped already is among the skipped.
     let skipped = receipt.skipped.iter().map(|skip| skip.job.into());
     let touched = Selection::of(&receipt.jobs.ranges().iter().copied().chain(skipped).collect());
     match verb {
         _ if touched.is_empty() => {}
-        Verb::Cancel | Verb::Remove => {
+        Verb::Cancel | Verb::Remove | Verb::Rollback | Verb::Abandon => {
             context.until_none(touched.ids_only().narrowed_to(&Stage::WITH_PROCESSES)).await?;
+            if verb != Verb::Abandon {
+                let stopped = std::mem::take(&mut receipt.stopping).iter().collect();
+                context.check_rollbacks(&mut receipt, stopped, verb).await?;
+            }
             if verb == Verb::Remove {
                 let _ = context.caretaker.call(|reply| Chore::Purge(Some(reply)), Duration::MAX).await;
             }
         }
         Verb::Pause | Verb::Resume => {
-            let mut live = context.attempts.call(Message::CatchUp, Duration::MAX).await?;
+            let live = context.attempts.call(Message::CatchUp, Duration::MAX).await?;
             let all_obeyed = async {
-                for handle in receipt.jobs.iter().filter_map(|id| live.remove(&Subject::Job(id))) {
+                let is_meant = |subject: &Subject| matches!(subject, Subject::Job(id, _) if receipt.jobs.contains(*id));
+                for (_, handle) in live.into_iter().filter(|(subject, _)| is_meant(subject)) {
                     handle.obeyed().await;
                 }
             };
             let _ = tokio::time::timeout(KEEPER_PATIENCE, all_obeyed).await;
         }
+        Verb::RetryFresh => context.rewrite(&receipt.jobs).await,
         Verb::Retry => {}
     }
     Ok(changed(receipt))
@@ -74,9 +132,14 @@ pub async fn act(verb: Verb, State(context): Shared, token: Token, body: Body) -
 
 pub async fn edit(State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
     let edit: Edit = body.parse()?;
-    let amendment = Box::new(submission::check_edit(&edit)?);
-    let receipt = context.change(Change::Edit(edit.select, amendment), token).await?;
-    let _ = context.caretaker.call(|reply| Chore::Rewrite(receipt.jobs.clone(), reply), Duration::MAX).await;
+    let (change, pins) = context
+        .digest(|pins| {
+            let amendment = Box::new(submission::check_edit(&edit, pins)?);
+            Ok(Change::Edit(edit.select, amendment))
+        })
+        .await?;
+    let receipt = context.change_with(change, token, pins).await?;
+    context.rewrite(&receipt.jobs).await;
     Ok(changed(receipt))
 }
 

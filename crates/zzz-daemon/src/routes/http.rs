@@ -22,7 +22,7 @@ use zzz_process::trap;
 use crate::error::{Error, Result, unanswered};
 
 const MAX_TOKEN_BYTES: usize = 255;
-/// A longer body is read on another thread, so that it holds up no other request.
+/// A longer body is read [at leisure](at_leisure).
 const MAX_QUICK_BYTES: usize = 256 << 10;
 
 /// Lets in the daemon's own user and root, going by what the kernel says of the peer.
@@ -92,12 +92,14 @@ impl Body {
         serde_json::from_slice(json).map_err(|error| invalid(format_args!("the request does not read: {error}")))
     }
 
-    pub async fn digest<R: Send + 'static>(self, digest: impl FnOnce(Self) -> Result<R> + Send + 'static) -> Result<R> {
-        match self.len() {
-            ..MAX_QUICK_BYTES => digest(self),
-            _ => tokio::task::spawn_blocking(|| digest(self)).await.map_err(|_| unanswered())?,
-        }
+    pub fn is_short(&self) -> bool {
+        self.len() < MAX_QUICK_BYTES
     }
+}
+
+/// On another thread, so that it holds up no other request.
+pub async fn at_leisure<R: Send + 'static>(work: impl FnOnce() -> Result<R> + Send + 'static) -> Result<R> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| unanswered())?
 }
 
 pub struct Token(pub Option<String>);

@@ -3,6 +3,7 @@
 mod changes;
 mod http;
 mod reads;
+mod resumes;
 mod schedules;
 mod services;
 mod waits;
@@ -24,6 +25,7 @@ use zzz_service::{Hand, Services};
 use zzz_store::home::Home;
 use zzz_supervisor::{Address, Stop};
 
+use crate::attaching::Vault;
 use crate::attempts;
 use crate::caretaker::Chore;
 use crate::clock::Clock;
@@ -47,6 +49,7 @@ pub struct Context {
     /// The run of `zzz up` that this daemon belongs to.
     pub session: Option<Tag>,
     pub caretaker: Address<Chore>,
+    pub vault: Vault,
     pub condition: watch::Receiver<Condition>,
     pub commits: broadcast::Sender<Arc<Ids>>,
     pub stop: Address<zzz_api::request::Stop>,
@@ -81,6 +84,8 @@ fn router(context: Context) -> Router {
         .route("/v1/jobs/list", post(reads::list))
         .route("/v1/jobs/wait", post(waits::wait))
         .route("/v1/jobs/edit", post(changes::edit))
+        .route("/v1/jobs/retry-with", post(resumes::retry_with))
+        .route("/v1/jobs/from-directory", post(resumes::from_directory))
         .route("/v1/queues", get(reads::queues))
         .route("/v1/queues/{name}", get(reads::queue).put(changes::set_queue).delete(changes::remove_queue))
         .route("/v1/declarations", post(services::apply))

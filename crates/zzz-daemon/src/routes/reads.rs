@@ -32,11 +32,13 @@ impl Context {
             now: self.clock.now(),
             hold: self.condition.borrow().hold.clone(),
             explain,
+            lists_steps: false,
         }
     }
 
-    async fn page(&self, List { select, after, limit, explain }: List) -> Result<Page> {
-        let (viewer, limit) = (self.viewer(explain), limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE));
+    async fn page(&self, List { select, after, limit, explain, steps }: List) -> Result<Page> {
+        let (viewer, limit) =
+            (Viewer { lists_steps: steps, ..self.viewer(explain) }, limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE));
         let page = self.reader.ask(move |ledger| {
             let filter = view::resolve(ledger, &select)?.filter.after(after.unwrap_or_default());
             let ids = ledger.find(&filter, Order::OldestFirst, limit + 1)?;

@@ -12,6 +12,7 @@ use super::changes::changed;
 use super::http::{Body, Named, Token};
 use super::{Context, Shared};
 use crate::application::{self, Application};
+use crate::attaching::Pins;
 use crate::batch::Change;
 use crate::error::Result;
 use crate::view;
@@ -22,8 +23,13 @@ impl Context {
         self.reader.ask(move |ledger| view::schedules::show(ledger, &names, now)).await.map(Json)
     }
 
-    async fn declare(&self, application: Application, token: Token) -> Result<Json<Applied>> {
-        let changes = self.change(Change::Declare(Box::new(application)), token).await?.differences;
+    async fn declare(
+        &self,
+        token: Token,
+        make: impl FnOnce(&mut Pins) -> Result<Application> + Send + 'static,
+    ) -> Result<Json<Applied>> {
+        let (application, pins) = self.digest(make).await?;
+        let changes = self.change_with(Change::Declare(Box::new(application)), token, pins).await?.differences;
         Ok(Json(Applied { changes, lasting: true }))
     }
 }
@@ -37,7 +43,7 @@ pub async fn list(State(context): Shared, body: Body) -> Result<Json<Vec<reply::
 }
 
 pub async fn add(State(context): Shared, token: Token, body: Body) -> Result<Json<Applied>> {
-    context.declare(body.digest(|body| Ok(application::by_hand(body.parse()?)?)).await?, token).await
+    context.declare(token, |pins| Ok(application::by_hand(body.parse()?, pins)?)).await
 }
 
 pub async fn ask(verb: ScheduleVerb, State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
@@ -57,9 +63,9 @@ pub async fn set_crontab(
     token: Token,
     body: Body,
 ) -> Result<Json<Applied>> {
-    context.declare(body.digest(move |body| Ok(application::crontab(&user, Some(body.parse()?))?)).await?, token).await
+    context.declare(token, move |pins| Ok(application::crontab(&user, Some(body.parse()?), pins)?)).await
 }
 
 pub async fn remove_crontab(State(context): Shared, Named(user): Named<Tag>, token: Token) -> Result<Json<Applied>> {
-    context.declare(application::crontab(&user, None)?, token).await
+    context.declare(token, move |pins| Ok(application::crontab(&user, None, pins)?)).await
 }

@@ -102,9 +102,10 @@ fn required(names: Vec<String>) -> Result<Vec<String>> {
 
 pub async fn apply(State(context): Shared, token: Token, body: Body) -> Result<Json<Applied>> {
     let session = context.session.clone();
-    let application = body.digest(move |body| Ok(application::check(body.parse()?, session.as_ref())?)).await?;
+    let (application, pins) =
+        context.digest(move |pins| Ok(application::check(body.parse()?, session.as_ref(), pins)?)).await?;
     let is_dry_run = application.is_dry_run;
-    let changes = context.change(Change::Declare(Box::new(application)), token).await?.differences;
+    let changes = context.change_with(Change::Declare(Box::new(application)), token, pins).await?.differences;
     let changed: HashSet<_> = changes.iter().map(|change| &change.name).collect();
     let is_stopping =
         |unit: &Unit| !is_dry_run && unit.record.runs().any(|(name, run)| run.is_unwanted && changed.contains(name));

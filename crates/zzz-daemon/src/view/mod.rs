@@ -1,6 +1,7 @@
 //! From what the ledger holds to what a client is shown.
 
 pub mod schedules;
+mod steps;
 
 use std::collections::BTreeSet;
 
@@ -12,9 +13,10 @@ use zzz_api::{Fault, FaultKind};
 use zzz_core::attempt::{Attempt, Exit, Outcome};
 use zzz_core::definition::Definition;
 use zzz_core::explain::{self, Facts, MAX_AHEAD};
+use zzz_core::flow::Plan;
 use zzz_core::id::{IdRange, JobId};
 use zzz_core::job::Job;
-use zzz_core::life::{End, Phase, Wait};
+use zzz_core::life::{End, Phase, Rollback, Wait};
 use zzz_core::name::Name;
 use zzz_core::queue::Queue;
 use zzz_core::schedule::Role;
@@ -105,6 +107,7 @@ pub fn show_entry((number, entry): (u64, Entry)) -> TraceEntry {
         time: entry.at.into(),
         job: entry.jobs.map(|jobs| jobs.first),
         last_job: entry.jobs.filter(|jobs| jobs.single().is_none()).map(|jobs| jobs.last),
+        step: entry.step,
         service: entry.service,
         schedule: entry.schedule,
         event: entry.event.kind.into(),
@@ -119,6 +122,7 @@ pub struct Viewer {
     pub now: Now,
     pub hold: Option<String>,
     pub explain: bool,
+    pub lists_steps: bool,
 }
 
 impl Viewer {
@@ -130,9 +134,15 @@ impl Viewer {
         for id in ids {
             let job = ledger.listed_job(id)?;
             let definition = objects.definition(ledger, job.definition)?;
-            let why = self.explain.then(|| self.why(ledger, &job, &definition)).transpose()?;
-            let job = self.job(job, &definition, why);
-            bytes += job.argv.iter().map(|word| word.len()).sum::<usize>();
+            let current = steps::current(ledger, &job, || Plan::new(&definition), self.now)?;
+            let (step, sentence) = current.map(|it| (it.path, it.sentence)).unzip();
+            let why = self.explain.then(|| self.why(ledger, &job, &definition, sentence)).transpose()?;
+            let has_steps = self.lists_steps && (definition.steps.is_some() || job.life.was_ever_claimed);
+            let steps =
+                has_steps.then(|| self.steps(ledger, &job, &Plan::new(&definition))).transpose()?.unwrap_or_default();
+            let job = reply::Job { why, steps, ..self.job(job, &definition, step) };
+            let words = job.steps.iter().flat_map(|step| step.argv.iter().chain([&step.dir])).chain(&job.argv);
+            bytes += words.map(|word| word.len()).sum::<usize>();
             shown.push(job);
             if bytes > PAGE_BYTES {
                 break;
@@ -141,8 +151,12 @@ impl Viewer {
         Ok(shown)
     }
 
-    fn job(&self, job: Job, shared: &Definition, why: Option<String>) -> reply::Job {
-        let argv = job.command(shared).argv();
+    fn pid(&self, job: JobId, step: usize) -> Option<i32> {
+        self.live.borrow().get(&Subject::Job(job, step)).and_then(Handle::status).map(|status| status.pid)
+    }
+
+    fn job(&self, job: Job, shared: &Definition, step: Option<String>) -> reply::Job {
+        let argv = if shared.steps.is_some() { Vec::new() } else { job.command(shared).argv() };
         let Job { id, place, life, origin, .. } = job;
         let run = origin.filter(|origin| origin.role == Role::Run);
         let is_running = matches!(life.phase, Phase::Running { .. });
@@ -157,7 +171,13 @@ impl Viewer {
             Phase::Waiting { wait: Wait::Job(_), .. } => Some(WaitingFor::Dependency),
             Phase::Waiting { wait: Wait::Backoff(_), .. } => Some(WaitingFor::Backoff),
             Phase::Waiting { wait: Wait::Time(_), .. } => Some(WaitingFor::Time),
-            Phase::Running { .. } | Phase::Ended { .. } => None,
+            Phase::Running { .. } | Phase::RollingBack { .. } | Phase::Ended { .. } => None,
+        };
+        let rollback = match (&life.phase, life.rollback) {
+            (Phase::RollingBack { .. }, _) => Some(reply::Rollback::Running),
+            (_, Some(Rollback::Succeeded)) => Some(reply::Rollback::Succeeded),
+            (_, Some(Rollback::Failed)) => Some(reply::Rollback::Failed),
+            (_, Some(Rollback::Past) | None) => None,
         };
         reply::Job {
             id,
@@ -166,6 +186,9 @@ impl Viewer {
             state: life.stage().state(),
             waiting_for,
             argv,
+            group: reply::Group::of(shared),
+            step: step.or_else(|| last?.report.step.clone()),
+            rollback,
             cwd: shared.cwd.clone().unwrap_or_default(),
             priority: place.priority,
             labels: place.labels,
@@ -177,13 +200,7 @@ impl Viewer {
             attempts: life.attempts,
             exit_code,
             signal,
-            pid: self
-                .live
-                .borrow()
-                .get(&Subject::Job(id))
-                .and_then(Handle::status)
-                .map(|status| status.pid)
-                .filter(|_| is_running),
+            pid: self.pid(id, 0).filter(|_| is_running),
             dir: self.home.job(id).into(),
             times: Times {
                 added: job.added.into(),
@@ -193,11 +210,12 @@ impl Viewer {
                 due: life.due().map(|due| self.now.wall_at(due)).or(life.time()).map(Timestamp::from),
             },
             history: life.history.iter().map(show_attempt).collect(),
-            why,
+            why: None,
+            steps: Vec::new(),
         }
     }
 
-    fn why(&self, ledger: &dyn Snapshot, job: &Job, definition: &Definition) -> Result<String> {
+    fn why(&self, ledger: &dyn Snapshot, job: &Job, definition: &Definition, step: Option<String>) -> Result<String> {
         let queue = queue(ledger, &job.place.queue)?;
         let (mut holders, mut ahead) = Default::default();
         if job.life.stage() == Stage::Ready {
@@ -219,7 +237,19 @@ impl Viewer {
             }
             None => TimeZone::UTC,
         };
-        Ok(explain::why(&Facts { job, definition, queue: &queue, holders, ahead, dependency, hold, load, now, zone }))
+        Ok(explain::why(&Facts {
+            job,
+            definition,
+            queue: &queue,
+            holders,
+            ahead,
+            dependency,
+            hold,
+            load,
+            step,
+            now,
+            zone,
+        }))
     }
 }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
+use zzz_core::flow::Number;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::life::Event;
 use zzz_core::name::Name;
@@ -20,12 +21,13 @@ use zzz_core::trace::{Entry, Note};
 use zzz_process::trap;
 use zzz_service::Services;
 use zzz_store::home::Home;
-use zzz_store::ledger::{self, Ledger, Receipt};
+use zzz_store::ledger::{self, Activity, Ledger, Receipt};
 use zzz_supervisor::{Address, Mailbox, Ready, Reply, Stop};
 
 use crate::alarm::Deadlines;
 use crate::almanac::{self, Almanac};
-use crate::attempts::{self};
+use crate::attaching::{Pins, Vault};
+use crate::attempts;
 use crate::batch::{Batch, CHUNK, Change, Effects, ServiceEvent};
 use crate::caretaker::Chore;
 use crate::clock::Clock;
@@ -46,11 +48,13 @@ pub enum Request {
     Change {
         change: Change,
         token: Option<String>,
+        pins: Option<Pins>,
         reply: Answer,
     },
     /// `obstacle` is what kept an attempt from starting, and would keep the next from it too.
     Report {
         job: JobId,
+        part: Number,
         event: Event,
         obstacle: Option<String>,
         reply: Answer,
@@ -93,6 +97,7 @@ pub struct Writer {
     pub most_running: u64,
     pub attempts: Address<attempts::Message>,
     pub caretaker: Address<Chore>,
+    pub vault: Vault,
     pub condition: watch::Sender<Condition>,
     /// The jobs that each commit was about.
     pub commits: broadcast::Sender<Arc<Ids>>,
@@ -195,13 +200,20 @@ impl Writer {
         if let Some(lost) = self.lost.clone() {
             batch.hear(ServiceEvent::TakeOver { lost, session })?;
         }
+        let mut pinned = Vec::new();
         for request in requests {
             let done = |result: ledger::Result<()>| result.map(|()| Receipt::default()).map_err(Error::from);
             let (reply, result) = match request {
-                Request::Change { change, token, reply } => (Some(reply), batch.change(change, token.as_deref())),
-                Request::Report { job, event, obstacle, reply } => {
+                Request::Change { change, token, pins, reply } => {
+                    pinned.extend(pins);
+                    (Some(reply), batch.change(change, token.as_deref()))
+                }
+                Request::Report { job, part, event, obstacle, reply } => {
                     obstacle.into_iter().for_each(|reason| self.gate.hold(reason, now.steady));
-                    (Some(reply), done(batch.report(job, &event)))
+                    (
+                        Some(reply),
+                        done(if part == 0 { batch.report(job, &event) } else { batch.report_part(job, part, event) }),
+                    )
                 }
                 Request::Service { event, reply } => (Some(reply), done(batch.hear(event))),
                 Request::Trace { service, event, decisions } => {
@@ -215,6 +227,7 @@ impl Writer {
             failure?;
         }
         batch.settle_services()?;
+        batch.wake_parts()?;
         batch.settle_schedules()?;
         let mut queues = batch.ledger.queues()?;
         let mut backoff_over = None;
@@ -228,7 +241,9 @@ impl Writer {
             queues = batch.ledger.queues()?;
         }
         let (mut hold, mut start_more) = (None, is_full.then(|| now.steady.plus(RETRY)));
-        if queues.iter().any(|queue| queue.startable() > 0) {
+        if queues.iter().any(|queue| queue.startable() > 0)
+            || !batch.ledger.active_parts(Activity::Ready, 1)?.is_empty()
+        {
             let running: u64 = queues.iter().map(|queue| queue.tally.of(&Stage::WITH_PROCESSES)).sum();
             if let Err(full) = self.home.has_room(0) {
                 self.gate.hold(full.to_string(), now.steady);
@@ -239,18 +254,26 @@ impl Writer {
                     (hold, start_more) = (Some(reason.clone()), Some(*until));
                 }
                 Gate::Open | Gate::Held { .. } => {
-                    let allowed = self.most_running.saturating_sub(running + batch.services.running());
+                    let steps = batch.ledger.count_parts(Activity::WithProcesses)?;
+                    let allowed = self.most_running.saturating_sub(running + steps + batch.services.running());
                     let minds_load = |queue: &Queue| queue.startable() > 0 && queue.settings.max_load.is_some();
                     let load = if queues.iter().any(minds_load) { almanac::load() } else { Load::default() };
                     if queues.iter().any(|queue| minds_load(queue) && queue.is_held_by(load)) {
                         start_more = start_more.or(Some(now.steady.plus(LOAD_INTERVAL)));
                     }
-                    match batch.fill_slots(allowed.min(CHUNK), load)? {
-                        started if started == allowed => hold = Some(too_few_files(self.most_running)),
-                        CHUNK => start_more = Some(now.steady),
-                        _ => {}
-                    }
+                    let jobs = batch.fill_slots(allowed.min(CHUNK), load)?;
+                    // A group counts as a job but holds no descriptor, so one step can always start.
+                    let for_steps = (allowed - jobs).max((steps == 0).into());
+                    let steps = batch.start_parts(for_steps.min(CHUNK))?;
+                    // An empty group has ended as it began, which may have let other jobs go.
+                    batch.hear_endings()?;
                     queues = batch.ledger.queues()?;
+                    let may_start = |queue: &Queue| queue.startable() > 0 && !queue.is_held_by(load);
+                    if jobs + steps >= allowed {
+                        hold = Some(too_few_files(self.most_running));
+                    } else if steps == CHUNK || jobs > 0 && queues.iter().any(may_start) {
+                        start_more = Some(now.steady);
+                    }
                 }
             }
         }
@@ -258,7 +281,10 @@ impl Writer {
 
         trap::reach("before-commit");
         let wake = Deadlines {
-            steady: [backoff_over, start_more, batch.services.deadline()].into_iter().flatten().min(),
+            steady: [backoff_over, start_more, batch.next_part_due()?, batch.services.deadline()]
+                .into_iter()
+                .flatten()
+                .min(),
             wall: [next_time, sweep_more, batch.next_firing()?.filter(|_| batch.may_fire)].into_iter().flatten().min(),
         };
         Ok(Outcome { effects: batch.commit()?, busy: queues.iter().any(Queue::is_busy), hold, wake })
@@ -288,6 +314,7 @@ impl Writer {
             // If its mailbox is full, it has a reason to look already.
             let _ = self.caretaker.try_send(Chore::Purge(None));
         }
+        self.vault.loosen(effects.freed);
         self.wake_at(wake);
         // The attempts share this thread. Let them pass all this on to their keepers before it blocks again.
         tokio::task::yield_now().await;

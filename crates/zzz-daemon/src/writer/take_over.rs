@@ -1,9 +1,10 @@
 //! A writer's first work: finding what the last one left running, and adopting it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use zzz_core::flow::Plan;
 use zzz_core::id::IdRange;
-use zzz_core::job::Job;
 use zzz_core::life::Phase;
 use zzz_core::name::Name;
 use zzz_core::selection::Filter;
@@ -12,7 +13,7 @@ use zzz_core::trace::Note;
 use zzz_core::words::counted;
 use zzz_process::record::{unfinished, was_lost};
 use zzz_service::{Run, Services, Unit};
-use zzz_store::ledger::{self, Order};
+use zzz_store::ledger::{self, Activity, Order};
 use zzz_supervisor::Ready;
 
 use super::{Request, Writer};
@@ -56,15 +57,34 @@ impl Writer {
         let mut adoptions = Vec::new();
         // A ring may have been lost with the last writer.
         (self.has_rung, self.almanac.is_review_due) = (true, true);
+        let mut steps: HashMap<_, Vec<_>> = HashMap::new();
+        for (job, number) in ledger.active_parts(Activity::WithProcesses, u64::MAX)? {
+            steps.entry(job).or_default().push(number);
+        }
         for job in ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter() {
-            let Job { life, origin, .. } = ledger.listed_job(job)?;
-            if let Phase::Running { start, intent } = life.phase {
-                if origin.is_some() && unfinished(&self.home.job(job)) != Some(start.generation.0) {
-                    self.almanac.over.insert(job);
+            let job = ledger.listed_job(job)?;
+            let (folder, mut lives) = (self.home.job(job.id), Vec::new());
+            let mut steps = steps.remove(&job.id).unwrap_or_default().into_iter().peekable();
+            if steps.peek().is_some() {
+                let plan = Plan::new(&ledger.definition(job.definition)?);
+                for number in steps {
+                    lives.extend(
+                        ledger.part(job.id, number)?.map(|it| (number, folder.join(plan.folder(number)), it.life)),
+                    );
                 }
+            } else if ledger.part(job.id, 0)?.is_none() {
+                if let (Some(_), Phase::Running { start, .. }) = (&job.origin, &job.life.phase)
+                    && unfinished(&folder) != Some(start.generation.0)
+                {
+                    self.almanac.over.insert(job.id);
+                }
+                lives.push((0, folder, job.life));
+            }
+            for (number, folder, life) in lives {
+                let Phase::Running { start, intent } = life.phase else { continue };
                 let (generation, same_epoch) = (start.generation, start.epoch == *self.clock.epoch());
-                let (subject, intent) = (Subject::Job(job), keeper_intent(intent));
-                adoptions.push(attempts::Message::Adopt { subject, generation, intent, same_epoch });
+                let (subject, intent) = (Subject::Job(job.id, number), keeper_intent(intent));
+                adoptions.push(attempts::Message::Adopt { subject, folder, generation, intent, same_epoch });
             }
         }
         Ok(adoptions)
@@ -83,6 +103,7 @@ impl Writer {
         self.lost = Some(units.iter().filter(is_lost).map(|unit| unit.record.name.clone()).collect());
         let adopt = |(name, run): (&Name, &Run)| attempts::Message::Adopt {
             subject: Subject::Service(name.clone()),
+            folder: self.home.service(name),
             generation: run.generation,
             intent: service_intent(run.intent),
             same_epoch: run.epoch == *epoch,

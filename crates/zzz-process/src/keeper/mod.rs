@@ -5,8 +5,10 @@
 
 mod attempt;
 mod copy;
+mod door;
 mod link;
 mod probe;
+mod sharing;
 mod spawn;
 mod vigil;
 
@@ -103,8 +105,9 @@ impl Keeper {
         };
         let writer = if order.service.is_some() { Writer::rolling } else { Writer::new };
         let mut log = writer(&order.folder, order.attempt, order.max_output);
-        let (name, description) = &order.description;
-        let ending = match fs::write(order.folder.join(name), description) {
+        let (depth, is_shared) = (order.depth, order.sharing.is_some());
+        let described = order.description.iter().try_for_each(|(name, text)| fs::write(order.folder.join(name), text));
+        let ending = match described.and_then(|()| sharing::prepare(&order)) {
             Err(error) => cannot_write(&order, &error),
             // A later daemon may have seen the job through and purged its record while this keeper was held up.
             Ok(()) if self.link.has_lost_daemon() => Outcome::Void("the daemon went away first".into()).into(),
@@ -115,7 +118,10 @@ impl Keeper {
             }
         };
         trap::reach("before-end-record");
-        self.hand_over(ending, &mut record, &log)
+        if is_shared {
+            let _ = sharing::publish(&order.folder, &log);
+        }
+        self.hand_over(ending, &mut record, &log, depth)
     }
 
     fn claim(&self, order: &Order) -> io::Result<Record> {
@@ -127,8 +133,18 @@ impl Keeper {
     }
 
     /// Returns once the ending is safe: committed by a daemon, or synced here.
-    fn hand_over(&mut self, ending: Ending, record: &mut Record, log: &Writer) -> io::Result<Option<Box<Order>>> {
+    fn hand_over(
+        &mut self,
+        ending: Ending,
+        record: &mut Record,
+        log: &Writer,
+        depth: Option<usize>,
+    ) -> io::Result<Option<Box<Order>>> {
+        // The log first, so that an ending is never found without it.
+        let _ = depth.map(|_| log.sync());
+        let could_be_read = record.is_linked();
         let mut recorded = record.append(Fact::Ended(ending.clone())).is_ok();
+        let _ = depth.map(|depth| record.sync(depth));
         self.link.announce(FromKeeper::Ended(ending.clone()));
         let mut sync_at = Some(Instant::now() + PATIENCE);
         loop {
@@ -141,11 +157,13 @@ impl Keeper {
             }
             let alone = !self.link.is_connected();
             if sync_at.is_some_and(|at| at <= Instant::now() || alone && recorded) {
-                recorded = recorded && record.restore().is_ok_and(|was_lost| !was_lost)
+                // A later daemon may have read the ending and purged the job, whose folder must not come back.
+                let is_purged = could_be_read && record.is_homeless();
+                recorded = recorded && (is_purged || record.restore().is_ok_and(|was_lost| !was_lost))
                     || record.append(Fact::Ended(ending.clone())).is_ok();
                 // Nothing is to be done about a failed sync; the next daemon still reads what is in memory.
                 let _ = log.sync();
-                let _ = record.sync();
+                let _ = record.sync(depth.unwrap_or(0));
                 sync_at = (!recorded).then(|| Instant::now() + PATIENCE);
             }
             // On a full disk this keeper's memory is the only record, so it stays.

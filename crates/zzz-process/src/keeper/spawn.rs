@@ -17,6 +17,7 @@ use rustix::fs::MemfdFlags;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Resource, WaitOptions};
 
+use super::door::Door;
 use crate::account::{self, Account};
 use crate::protocol::{Outcome, Program};
 use crate::{env_file, sys};
@@ -53,6 +54,7 @@ struct Launch<'a> {
     open_files: libc::rlimit,
     nice: Option<c_int>,
     account: Option<&'a Account>,
+    door: Option<&'a Door>,
     signal_mask: libc::sigset_t,
     failure: Option<(Step, io::Error)>,
 }
@@ -88,18 +90,27 @@ pub fn spawn(program: &Program, account: Option<&Account>, captures_output: bool
     }
     let hard_limit = rustix::process::getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
 
+    let door = program.door.as_ref().filter(|_| account.is_some());
+    let mut door = door.map(|folder| Door::open(folder)).transpose().map_err(no_resources)?;
+    let mut pointer =
+        |string: &CStr, start| door.as_mut().map_or(string.as_ptr(), |door| door.lead_through(string, start));
+    let value_start =
+        |variable: &CStr| variable.to_bytes().iter().position(|&byte| byte == b'=').map_or(0, |at| at + 1);
+    let argv: Vec<_> = argv.iter().map(|word| pointer(word, 0)).chain([std::ptr::null()]).collect();
+    let env: Vec<_> = env.iter().map(|it| pointer(it, value_start(it))).chain([std::ptr::null()]).collect();
     let mut launch = Launch {
-        argv: &pointers(&argv),
+        argv: &argv,
         cwd: &c_string(&program.cwd)?,
         stdio: [stdin.as_raw_fd(), or_own(&stdout.1, 1), or_own(&stderr.1, 2)],
         umask: program.umask,
         open_files: libc::rlimit { rlim_cur: program.open_files.min(hard_limit), rlim_max: hard_limit },
         nice: program.nice,
         account,
+        door: door.as_ref(),
         signal_mask: sys::signal_set(&[]),
         failure: None,
     };
-    let pid = launch.go(&pointers(&env)).map_err(no_resources)?;
+    let pid = launch.go(&env).map_err(no_resources)?;
     let Some((step, error)) = launch.failure else {
         return Ok(Child { pid, pipes: [stdout.0, stderr.0], _writing_ends: [stdout.1, stderr.1] });
     };
@@ -135,6 +146,7 @@ extern "C" fn become_program(launch: *mut c_void) -> c_int {
         for (target, source) in (0..).zip(launch.stdio) {
             libc::dup2(source, target);
         }
+        launch.door.into_iter().for_each(|door| door.pass());
         libc::umask(launch.umask);
         libc::setrlimit(libc::RLIMIT_NOFILE, &launch.open_files);
         libc::sigprocmask(libc::SIG_SETMASK, &launch.signal_mask, std::ptr::null_mut());
@@ -151,10 +163,6 @@ extern "C" fn become_program(launch: *mut c_void) -> c_int {
         launch.failure = Some((step, io::Error::last_os_error()));
         libc::_exit(NOT_FOUND.into())
     }
-}
-
-fn pointers(strings: &[impl AsRef<CStr>]) -> Vec<*const c_char> {
-    strings.iter().map(|string| string.as_ref().as_ptr()).chain([std::ptr::null()]).collect()
 }
 
 pub fn path(bytes: &[u8]) -> &Path {

@@ -74,8 +74,13 @@ impl Writer {
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        let mut paths = segments(&self.folder)?.into_iter().flat_map(|offset| segment_paths(&self.folder, offset));
-        paths.try_for_each(|path| File::open(path)?.sync_all())
+        self.files()?.into_iter().try_for_each(|path| File::open(path)?.sync_all())
+    }
+
+    /// None unless it has written to them.
+    pub fn files(&self) -> io::Result<Vec<PathBuf>> {
+        let offsets = if self.position.is_some() { segments(&self.folder)? } else { Vec::new() };
+        Ok(offsets.into_iter().flat_map(|offset| segment_paths(&self.folder, offset)).collect())
     }
 
     fn tail_bytes(&self) -> u64 {

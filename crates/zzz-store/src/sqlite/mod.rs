@@ -128,7 +128,7 @@ impl Sqlite {
 
     /// A new ledger in the scratch folder, whose ids start after `last_job`.
     fn draft(home: &Home, last_job: JobId) -> Result<Self> {
-        crate::home::empty(&home.scratch())?;
+        crate::delete::empty(&home.scratch())?;
         File::create_new(home.scratch().join(MAIN))?;
         let mut draft = Self::connect(&home.scratch(), MAIN)?;
         draft.connection.execute_batch(&format!(
@@ -145,8 +145,7 @@ impl Sqlite {
         draft.connection.execute("INSERT INTO head VALUES (?, ?)", (record, checksum))?;
         let mut transaction = draft.write()?;
         Queue::built_in().iter().try_for_each(|queue| transaction.set_queue(&queue.name, queue.settings))?;
-        transaction.commit()?;
-        Ok(draft)
+        transaction.commit().map(|_| draft)
     }
 
     fn session(&mut self, begin: &str) -> Result<Session<'_>> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rusqlite::types::ValueRef;
 use rusqlite::{Params, Row, params_from_iter};
 use zzz_core::bytes::Bytes;
+use zzz_core::flow::{Number, Part};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::name::{Name, Tag};
@@ -19,7 +20,7 @@ use zzz_service::Record;
 
 use super::rows::{self, Head, clamp, sql, unseal};
 use super::write::Session;
-use crate::ledger::{ClockReading, Error, History, Order, Receipt, Result, Snapshot};
+use crate::ledger::{Activity, ClockReading, Error, History, Order, Receipt, Result, Snapshot};
 
 /// `?1` to `?2` are ids, `?3` a mask of stages, `?4` a queue or null, `?5` a label, and `?6` a schedule.
 const LABELLED: &str = "FROM labels CROSS JOIN jobs ON id = job WHERE label = ?5 AND job BETWEEN ?1 AND ?2
@@ -234,6 +235,37 @@ impl Snapshot for Session<'_> {
 
     fn dependants(&self, id: JobId) -> Result<Ids> {
         self.ids("SELECT job FROM needs INDEXED BY needs_by_needed WHERE needed = ? ORDER BY job", [sql(id)])
+    }
+
+    fn part(&self, job: JobId, number: Number) -> Result<Option<Part>> {
+        let query = "SELECT * FROM parts INDEXED BY parts_by_number WHERE job = ? AND number = ?";
+        self.first(query, [sql(job), number as i64], |row| Ok(rows::part(row)?.1))
+    }
+
+    fn parts(&self, job: JobId) -> Result<Vec<Part>> {
+        let query = "SELECT * FROM parts INDEXED BY parts_by_number WHERE job = ? ORDER BY number";
+        self.all(query, [sql(job)], |row| Ok(rows::part(row)?.1))
+    }
+
+    fn active_parts(&self, activity: Activity, limit: u64) -> Result<Vec<(JobId, Number)>> {
+        let query =
+            "SELECT job, number FROM parts INDEXED BY parts_active WHERE activity = ? ORDER BY job, number LIMIT ?";
+        self.all(query, [activity as i64, clamp(limit)], |row| {
+            Ok((rows::id(row, 0)?, rows::get::<i64>(row, 1)? as Number))
+        })
+    }
+
+    fn count_parts(&self, activity: Activity) -> Result<u64> {
+        let query = "SELECT count(*) FROM parts INDEXED BY parts_active WHERE activity = ?";
+        Ok(self.first(query, [activity as i64], |row| rows::get::<i64>(row, 0))?.unwrap_or(0) as u64)
+    }
+
+    fn next_part(&self) -> Result<Option<(JobId, Part)>> {
+        self.first("SELECT * FROM parts INDEXED BY parts_by_due WHERE due IS NOT NULL ORDER BY due", (), rows::part)
+    }
+
+    fn is_attached(&self, file: Hash) -> Result<bool> {
+        Ok(self.first("SELECT 1 FROM files INDEXED BY files_by_file WHERE file = ?", [file.0], |_| Ok(()))?.is_some())
     }
 
     fn object(&self, hash: Hash) -> Result<Object> {

@@ -7,12 +7,13 @@ use rusqlite::types::{FromSql, ValueRef};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
+use zzz_core::flow::Part;
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::schedule;
 use zzz_service::Record;
 
-use crate::ledger::{ClockReading, Error, Result};
+use crate::ledger::{Activity, ClockReading, Error, Result};
 use crate::mark::Mark;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -69,6 +70,26 @@ pub fn job(row: &Row<'_>) -> Result<Job> {
     match agrees {
         true => Ok(job),
         false => Err(Error::Damaged(format!("job {id} is filed under values that are not its own"))),
+    }
+}
+
+/// The columns of `parts` before the record.
+pub fn part_columns(job: JobId, part: &Part) -> [ValueRef<'static>; 4] {
+    let numbers =
+        [Some(sql(job)), Some(part.number as i64), Activity::of(part).map(|it| it as i64), part.due().map(|due| due.0)];
+    numbers.map(|number| number.map_or(ValueRef::Null, ValueRef::Integer))
+}
+
+/// From `SELECT * FROM parts`.
+pub fn part(row: &Row<'_>) -> Result<(JobId, Part)> {
+    let (job, part) = unseal(row, format_args!("a step of job {}", id(row, 0)?))?;
+    match part_columns(job, &part)
+        .into_iter()
+        .enumerate()
+        .all(|(column, value)| row.get_ref(column).ok() == Some(value))
+    {
+        true => Ok((job, part)),
+        false => Err(Error::Damaged(format!("a step of job {job} is filed under values that are not its own"))),
     }
 }
 

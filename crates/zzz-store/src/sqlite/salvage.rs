@@ -9,11 +9,14 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Row;
 use zzz_core::bytes::Bytes;
+use zzz_core::flow::{LastStart, Part, Plan, recover};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
-use zzz_core::life::{Epoch, Event, Generation, Intent, Phase, Start, Wait};
+use zzz_core::language;
+use zzz_core::life::{End, Epoch, Event, Generation, Intent, Phase, Start, Wait};
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
+use zzz_core::policy::GiveUp;
 use zzz_core::queue::Queue;
 use zzz_core::schedule;
 use zzz_core::selection::Filter;
@@ -49,8 +52,8 @@ pub struct Salvaged {
     pub was_behind: bool,
 }
 
-/// `last_start` gives the generation and number of the last attempt that a directory knows of.
-pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(&Path) -> Option<(u64, u32)>) -> Result<Salvaged> {
+/// `last_start` gives the last attempt that a directory knows of.
+pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(&Path) -> Option<LastStart>) -> Result<Salvaged> {
     let is_newer = |error: &Error| matches!(error, Error::Newer { .. });
     Sqlite::inspect(home).err().filter(is_newer).map_or(Ok(()), Err)?;
     let mut salvaged = Salvaged { set_aside: set_aside(home, now)?, ..Salvaged::default() };
@@ -117,7 +120,7 @@ struct Rescue<'a, 'old, 'new> {
 }
 
 impl Rescue<'_, '_, '_> {
-    fn everything(&mut self, home: &Home, last_start: &impl Fn(&Path) -> Option<(u64, u32)>) -> Result<()> {
+    fn everything(&mut self, home: &Home, last_start: &impl Fn(&Path) -> Option<LastStart>) -> Result<()> {
         let old = self.old;
         let mut queues = Vec::new();
         let _ = old.each("SELECT * FROM queues", (), |row| {
@@ -129,9 +132,9 @@ impl Rescue<'_, '_, '_> {
             self.new.set_queue_source(&queue.name, queue.source)?;
         }
 
-        scan(old, "jobs", self.last_job.0, rows::job, |job| self.job(last_start(&home.job(job.id)), job))?;
+        scan(old, "jobs", self.last_job.0, rows::job, |job| self.job(&home.job(job.id), last_start, job))?;
         scan(old, "units", 0, rows::unit, |mut unit| {
-            unit.catch_up(|name| last_start(&home.service(name)).map(|(generation, _)| Generation(generation)));
+            unit.catch_up(|name| last_start(&home.service(name)).map(|start| start.generation));
             self.unit(&unit)
         })?;
         scan(old, "schedules", 0, rows::schedule, |record| self.schedule(record))?;
@@ -157,7 +160,13 @@ impl Rescue<'_, '_, '_> {
         if let Some(&sound) = self.sound.get(&hash) {
             return Ok(sound);
         }
-        let sound = self.old.object(hash).ok().map(|object| self.new.keep(&object)).transpose()?.is_some();
+        let sound = self
+            .old
+            .object(hash)
+            .ok()
+            .map(|object| self.new.keep(&language::with_its_files(object)))
+            .transpose()?
+            .is_some();
         self.sound.insert(hash, sound);
         Ok(sound)
     }
@@ -183,7 +192,7 @@ impl Rescue<'_, '_, '_> {
         if is_whole { self.new.set_schedule(None, Some(&record)) } else { Ok(()) }
     }
 
-    fn job(&mut self, last_start: Option<(u64, u32)>, mut job: Job) -> Result<()> {
+    fn job(&mut self, folder: &Path, last_start: &impl Fn(&Path) -> Option<LastStart>, mut job: Job) -> Result<()> {
         let is_defined = self.sound.get(&job.definition) == Some(&true) || self.old.definition(job.definition).is_ok();
         if self.new.job(job.id)?.is_some() || !is_defined || !self.copy_object(job.definition)? {
             return Ok(());
@@ -199,16 +208,43 @@ impl Rescue<'_, '_, '_> {
                 *paused = true;
             }
         }
-        if let Some((generation, attempt)) = last_start.filter(|&(generation, _)| generation > job.life.generation.0) {
+        if let Some(LastStart { generation, attempt, .. }) =
+            last_start(folder).filter(|it| it.generation > job.life.generation)
+        {
             // Recovery will now read how that attempt stands, as after any crash.
-            let start = Start { generation: Generation(generation), at: self.now, epoch: Epoch::default() };
+            let start = Start { generation, at: self.now, epoch: Epoch::default() };
             (job.life.generation, job.life.attempts, job.life.was_ever_claimed) = (start.generation, attempt, true);
             job.life.phase = Phase::Running { start, intent: Intent::Run };
+        }
+        if folder.exists() {
+            self.parts(&mut job, |inner| last_start(&folder.join(inner)))?;
         }
         if self.new.queues()?.iter().all(|queue| queue.name != job.place.queue) {
             self.new.set_queue(&job.place.queue, Queue::new(job.place.queue.clone(), 1).settings)?;
         }
         self.new.insert(&job)
+    }
+
+    /// Where the ledger's are damaged or behind, the directory's take their place, and the job waits to be retried.
+    fn parts(&mut self, job: &mut Job, last_start: impl Fn(&Path) -> Option<LastStart>) -> Result<()> {
+        let plan = Plan::new(&job.whole(&self.new.definition(job.definition)?));
+        let found = recover(&plan, |number| last_start(&plan.folder(number)));
+        let is_current = |stored: &Vec<Part>| {
+            let known =
+                |number| stored.binary_search_by_key(&number, |it| it.number).ok().map(|at| stored[at].life.generation);
+            found.parts.iter().all(|part| part.group.is_some() || known(part.number) >= Some(part.life.generation))
+        };
+        let parts = self.old.parts(job.id).ok().filter(is_current).unwrap_or_else(|| {
+            let life = &mut job.life;
+            life.generation = life.generation.max(Generation(found.era.0.into()));
+            (life.attempts, life.was_ever_claimed) = (life.attempts.max(found.attempts), true);
+            life.rollback = found.rollback().or(life.rollback);
+            if life.ended().is_none() {
+                life.phase = Phase::Ended { at: self.now, end: End::Interrupted(GiveUp::NoRetries) };
+            }
+            found.parts
+        });
+        parts.iter().try_for_each(|part| self.new.put_part(job.id, part))
     }
 
     /// Works out again what a job still needs, from its definition.

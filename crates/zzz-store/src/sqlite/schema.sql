@@ -49,9 +49,26 @@ CREATE INDEX labels_live ON labels (label) WHERE live = 1;
 CREATE TABLE needs (job INTEGER, needed INTEGER, PRIMARY KEY (job, needed)) WITHOUT ROWID;
 CREATE INDEX needs_by_needed ON needs (needed);
 
+-- The steps and rollbacks that have begun. An activity of 0 is "ready", and 1 is "with processes".
+CREATE TABLE parts (
+    job INTEGER,
+    number INTEGER,
+    activity INTEGER,
+    due INTEGER,
+    record BLOB NOT NULL,
+    checksum INTEGER NOT NULL
+);
+CREATE UNIQUE INDEX parts_by_number ON parts (job, number);
+CREATE INDEX parts_active ON parts (activity, job, number) WHERE activity IS NOT NULL;
+CREATE INDEX parts_by_due ON parts (due) WHERE due IS NOT NULL;
+
 -- Bodies are apart, so that counting one more use does not rewrite one.
 CREATE TABLE objects (hash BLOB PRIMARY KEY, uses INTEGER NOT NULL, body INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE bodies (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
+
+-- The attachments that each object refers to. Their content is in `objects/`.
+CREATE TABLE files (object BLOB, file BLOB, PRIMARY KEY (object, file)) WITHOUT ROWID;
+CREATE INDEX files_by_file ON files (file);
 
 CREATE TABLE trace (
     number INTEGER PRIMARY KEY,

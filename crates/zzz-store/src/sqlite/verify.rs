@@ -1,8 +1,9 @@
 //! Checking a ledger: its frame at every start, and all of it on request.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use zzz_core::bytes::Bytes;
+use zzz_core::id::JobId;
 use zzz_core::object::Hash;
 use zzz_core::queue::{Queue, Tally};
 
@@ -14,7 +15,7 @@ use crate::ledger::{Error, Receipt, Result, Snapshot};
 use crate::mark::Mark;
 
 /// What a sound ledger holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Census {
     pub jobs: u64,
     pub schedules: u64,
@@ -24,6 +25,8 @@ pub struct Census {
     pub mailing: u64,
     pub objects: u64,
     pub commits: u64,
+    /// For each attachment that is damaged or gone, one job that has it.
+    pub with_damaged_files: BTreeSet<JobId>,
 }
 
 /// Reads everything, and changes nothing. A daemon may be running.
@@ -43,9 +46,12 @@ pub fn verify(home: &Home) -> Result<Census> {
     session.each("SELECT * FROM receipts", (), |row| unseal::<Receipt>(row, "a receipt").map(drop))?;
     session.each("SELECT * FROM texts", (), |row| unseal::<Bytes>(row, "a crontab").map(drop))?;
 
+    session.each("SELECT * FROM parts", (), |row| rows::part(row).map(drop))?;
+
     let (mut runs, mut ended_runs) = (0, 0);
     let mut census = Census { commits: mark.commits, ..Census::default() };
     let mut tallies: BTreeMap<_, Tally> = BTreeMap::new();
+    let mut files = BTreeMap::new();
     let mut uses: HashMap<Hash, i64> = HashMap::new();
     session.each("SELECT * FROM jobs", (), |row| {
         let job = rows::job(row)?;
@@ -58,7 +64,9 @@ pub fn verify(home: &Home) -> Result<Census> {
             (runs, ended_runs) = (runs + 1, ended_runs + u64::from(ended.is_some()));
         }
         if !uses.contains_key(&job.definition) {
-            session.definition(job.definition)?;
+            for file in session.definition(job.definition)?.with_handlers().iter().flat_map(|it| it.attachments()) {
+                files.extend(file.content.map(|content| (content, job.id)));
+            }
         }
         [job.definition, job.surroundings].into_iter().for_each(|hash| *uses.entry(hash).or_default() += 1);
         tallies.entry(job.place.queue).or_default().add(job.life.stage(), 1);
@@ -86,6 +94,12 @@ pub fn verify(home: &Home) -> Result<Census> {
     let counted = session.queues()?.into_iter().filter(|queue| queue.tally != Tally::default());
     if tallies != counted.map(|queue| (queue.name, queue.tally)).collect() {
         return Err(Error::Damaged("its queues do not hold the jobs that they count".into()));
+    }
+    for (content, job) in files {
+        if !session.is_attached(content.hash)? {
+            return Err(Error::Damaged(format!("an attachment of job {job} is not listed")));
+        }
+        census.with_damaged_files.extend((!home.has_attachment(content)).then_some(job));
     }
     Ok(census)
 }

@@ -7,6 +7,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params, params_from_iter};
 use zzz_core::bytes::Bytes;
 use zzz_core::declaration::Source;
+use zzz_core::flow::Part;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::name::Name;
@@ -143,13 +144,17 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn store_object(&self, hash: Hash, Pending { more_uses, object }: &Pending) -> Result<()> {
+    /// If that is the end of it, gives its files.
+    fn store_object(&self, hash: Hash, Pending { more_uses, object }: &Pending) -> Result<Vec<Hash>> {
         let known =
             *more_uses == 0 || self.run("UPDATE objects SET uses = uses + ? WHERE hash = ?", (more_uses, hash.0))? > 0;
         match object {
             Some(object) if !known => {
                 self.run("INSERT INTO bodies (bytes) VALUES (?)", [object.bytes()])?;
                 self.run("INSERT INTO objects VALUES (?, ?, last_insert_rowid())", (hash.0, more_uses))?;
+                for file in &object.files {
+                    self.run("INSERT INTO files VALUES (?, ?)", [hash.0, file.0])?;
+                }
             }
             None if !known => return Err(Error::Damaged(format!("the object {hash} is missing"))),
             _ if *more_uses < 0 => {
@@ -157,11 +162,14 @@ impl<'a> Session<'a> {
                     "DELETE FROM bodies WHERE id = (SELECT body FROM objects WHERE hash = ? AND uses = 0)",
                     [hash.0],
                 )?;
-                self.run("DELETE FROM objects WHERE hash = ? AND uses = 0", [hash.0])?;
+                if self.run("DELETE FROM objects WHERE hash = ? AND uses = 0", [hash.0])? > 0 {
+                    let statement = "DELETE FROM files WHERE object = ? RETURNING file";
+                    return self.all(statement, [hash.0], |row| rows::get(row, 0).map(Hash));
+                }
             }
             _ => {}
         }
-        Ok(())
+        Ok(Vec::new())
     }
 }
 
@@ -229,6 +237,7 @@ impl Transaction for Session<'_> {
         self.head()?.unsuccessful_removals += u64::from(job.life.stage() != Stage::Succeeded);
         if job.life.was_ever_claimed {
             self.run("INSERT OR IGNORE INTO purges VALUES (?)", [sql(job.id)])?;
+            self.clear_parts(job.id)?;
         }
         self.set_needs(job.id, &[])
     }
@@ -247,6 +256,19 @@ impl Transaction for Session<'_> {
             }
         }
         Ok(claimed)
+    }
+
+    fn put_part(&mut self, job: JobId, part: &Part) -> Result<()> {
+        let (record, checksum) = seal(&(job, part))?;
+        let values =
+            rows::part_columns(job, part).into_iter().chain([ValueRef::Blob(&record), ValueRef::Integer(checksum)]);
+        let statement = "INSERT INTO parts VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+            ON CONFLICT DO UPDATE SET activity = ?3, due = ?4, record = ?5, checksum = ?6";
+        self.run(statement, params_from_iter(values)).map(drop)
+    }
+
+    fn clear_parts(&mut self, job: JobId) -> Result<()> {
+        self.run("DELETE FROM parts WHERE job = ?", [sql(job)]).map(drop)
     }
 
     fn set_needs(&mut self, id: JobId, needs: &[JobId]) -> Result<()> {
@@ -345,9 +367,10 @@ impl Transaction for Session<'_> {
         Ok(())
     }
 
-    fn commit(mut self: Box<Self>) -> Result<()> {
+    fn commit(mut self: Box<Self>) -> Result<Vec<Hash>> {
+        let mut freed = Vec::new();
         for (&hash, pending) in &self.objects {
-            self.store_object(hash, pending)?;
+            freed.extend(self.store_object(hash, pending)?);
         }
         for queue in self.changed_queues.iter().filter_map(|name| self.queues.as_ref()?.get(name)) {
             let (record, checksum) = seal(queue)?;
@@ -367,6 +390,6 @@ impl Transaction for Session<'_> {
         if let Some(writer) = self.writer.take() {
             (writer.head, writer.queues) = (self.head.take(), self.queues.take());
         }
-        Ok(())
+        Ok(freed)
     }
 }

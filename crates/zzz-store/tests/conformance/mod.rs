@@ -1,13 +1,15 @@
 //! What every ledger must do. A driver runs it all with `conformance::suite!(Fixture)`.
 
+use zzz_core::attempt::{Exit, Outcome, Report};
 use zzz_core::declaration::Source;
 use zzz_core::definition::Definition;
+use zzz_core::flow::{self, LastStart, recover};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::{Job, Place};
 use zzz_core::language::{Wanted, read};
-use zzz_core::life::{Epoch, Event, Life, Phase, Wait};
+use zzz_core::life::{Epoch, Event, Generation, Life, Phase, Wait};
 use zzz_core::name::Name;
-use zzz_core::object::Object;
+use zzz_core::object::{Hash, Object};
 use zzz_core::queue::{Load, Queue, Settings};
 use zzz_core::schedule::{Facts, Origin, Progress, Record, Role};
 use zzz_core::selection::{Filter, Selection};
@@ -15,7 +17,9 @@ use zzz_core::state::Stage;
 use zzz_core::time::{Now, Steady, Time};
 use zzz_core::trace::{Entry, Note};
 use zzz_service::{File, Plan, Services, Turn};
-use zzz_store::ledger::{ClockReading, Error, History, Ledger, Order, Receipt, Result, Snapshot, Transaction, Version};
+use zzz_store::ledger::{
+    Activity, ClockReading, Error, History, Ledger, Order, Receipt, Result, Snapshot, Transaction, Version,
+};
 
 /// A place where a ledger can be opened, dropped, and opened again.
 pub trait Fixture: Default {
@@ -33,6 +37,8 @@ macro_rules! suite {
             selections_find_and_count
             tallies_and_indexes_follow_every_change
             objects_are_stored_once_and_go_with_their_last_user
+            files_are_listed_while_an_object_has_them
+            parts_are_found_by_what_they_need_and_go_with_their_job
             units_are_kept_with_their_objects
             schedules_wake_in_order_and_keep_their_objects
             the_jobs_of_schedules_have_a_history_of_their_own
@@ -71,7 +77,7 @@ fn tell(ledger: &mut dyn Transaction, id: JobId, event: Event, at: i64) -> Resul
 pub fn commit<T>(ledger: &mut dyn Ledger, work: impl FnOnce(&mut dyn Transaction) -> Result<T>) -> Result<T> {
     let mut transaction = ledger.write()?;
     let result = work(&mut *transaction)?;
-    transaction.commit().map(|()| result)
+    transaction.commit().map(|_| result)
 }
 
 fn add_all(ledger: &mut dyn Ledger, jobs: &[&str]) -> Result<()> {
@@ -270,6 +276,41 @@ pub fn objects_are_stored_once_and_go_with_their_last_user(fixture: &impl Fixtur
     Ok(())
 }
 
+pub fn files_are_listed_while_an_object_has_them(fixture: &impl Fixture) -> Result<()> {
+    let (mut ledger, file) = (fixture.open(), Hash([7; 32]));
+    let attach = format!(r#":attach (file "x" :hash "{file}")"#);
+    add_all(&mut *ledger, &[&attach, &format!("{attach} :nice 1")])?;
+    for (id, is_kept) in [(1, true), (2, false)] {
+        let mut transaction = ledger.write()?;
+        transaction.remove(&transaction.listed_job(JobId(id))?)?;
+        assert_eq!((transaction.commit()?, ledger.read()?.is_attached(file)?), (vec![file], is_kept));
+    }
+    Ok(())
+}
+
+pub fn parts_are_found_by_what_they_need_and_go_with_their_job(fixture: &impl Fixture) -> Result<()> {
+    let (mut ledger, id) = (fixture.open(), JobId(1));
+    let job = zzz_core::language::parse(br#"(par (run "a" :retry 1))"#, "/".as_ref()).expect("a job").remove(0);
+    let start = LastStart { generation: Generation(1), attempt: 1, report: None };
+    let mut part = recover(&flow::Plan::new(&job), |number| (number == 1).then(|| start.clone())).parts.remove(0);
+    add_all(&mut *ledger, &[""])?;
+    commit(&mut *ledger, |ledger| tell(ledger, id, Event::Claimed(Epoch::default()), 1))?;
+    let failed = Event::AttemptEnded(Generation(3), Report::of(Time(1), Outcome::Exited(Exit::Code(1))));
+    for (event, expected) in
+        [(Event::Retry { needs: None }, [1, 0, 0]), (Event::Claimed(Epoch::default()), [0, 1, 0]), (failed, [0, 0, 1])]
+    {
+        part.life.step(&job.children()[0], &event, Now::default());
+        commit(&mut *ledger, |ledger| ledger.put_part(id, &part))?;
+        let ledger = ledger.read()?;
+        let (ready, running) = (ledger.active_parts(Activity::Ready, 9)?, ledger.count_parts(Activity::WithProcesses)?);
+        assert_eq!([ready.len() as u64, running, ledger.next_part()?.is_some().into()], expected);
+        assert_eq!((ledger.part(id, 1)?, ledger.parts(id)?), (Some(part.clone()), vec![part.clone()]));
+    }
+    commit(&mut *ledger, |ledger| ledger.remove(&ledger.listed_job(id)?))?;
+    assert_eq!(ledger.read()?.next_part()?, None);
+    Ok(())
+}
+
 pub fn units_are_kept_with_their_objects(fixture: &impl Fixture) -> Result<()> {
     let source = Source { name: "file".into(), session: None, is_from_up: false };
     let declare = |text: &str| {
@@ -322,6 +363,7 @@ pub fn the_trace_is_ordered_and_trimmed(fixture: &impl Fixture) -> Result<()> {
     let mut ledger = fixture.open();
     let mut ledger = ledger.write()?;
     let entry = |jobs: &str| Entry {
+        step: None,
         service: None,
         schedule: None,
         at: Time(1),

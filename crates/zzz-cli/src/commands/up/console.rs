@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
-use zzz_core::id::JobId;
+use zzz_core::flow::layout;
 use zzz_core::name::Name;
 use zzz_process::output::{Reader, Stream};
 use zzz_store::home::Home;
 
 use super::Bell;
-use crate::weave::{LINE_PATIENCE, Line, Weave};
+use crate::weave::{LINE_PATIENCE, Line, Run, Weave};
 
 /// At the end, a reader that takes nothing for this long is left behind.
 const READER_PATIENCE: Duration = Duration::from_secs(5);
@@ -41,8 +41,8 @@ pub struct Console {
 pub enum News {
     Remark(Line),
     /// A job of this schedule.
-    RunStarted(Name, JobId),
-    RunEnded(Name, JobId),
+    RunStarted(Name, Run),
+    RunEnded(Name, Run),
 }
 
 #[derive(Clone)]
@@ -140,7 +140,10 @@ impl Printer {
     fn hear(&mut self, news: News) -> Option<Line> {
         match news {
             News::Remark(line) => return Some(line),
-            News::RunStarted(schedule, job) => self.weave.add_run(schedule, job, Reader::new(&self.home.job(job))),
+            News::RunStarted(schedule, job) => {
+                let reader = Reader::new(&self.home.job(job.0).join(layout::folder_of(&job.1)));
+                self.weave.add_run(schedule, job, reader);
+            }
             News::RunEnded(schedule, job) => self.weave.end_run(schedule, job),
         }
         None

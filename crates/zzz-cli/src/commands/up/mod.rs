@@ -140,7 +140,7 @@ impl Errands {
             for entry in persist(|| self.client().trace(Trace { after: Some(after), wait: true, ..Trace::default() })) {
                 after = entry.number;
                 let decided = |kind: fn(&str) -> bool| entry.decisions.iter().any(|it| kind(&it.decision));
-                match (entry.schedule.clone(), entry.job) {
+                match (entry.schedule.clone(), entry.job.map(|job| (job, entry.step.clone().unwrap_or_default()))) {
                     (Some(schedule), Some(job)) if decided(|kind| kind == "start") => {
                         self.voice.tell(News::RunStarted(schedule, job));
                     }

@@ -1,0 +1,148 @@
+//! The output of a job or of one of its steps: one command's log, or those of all the commands in a group.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use zzz_api::Client;
+use zzz_api::reply::{Job, Step};
+use zzz_api::request::{List, Trace, Wait};
+use zzz_core::flow::layout;
+use zzz_core::id::JobId;
+use zzz_core::selection::Selection;
+use zzz_core::state::State;
+use zzz_process::output::Reader;
+use zzz_store::home::Home;
+
+use super::printer::Printer;
+use super::{LONGEST_PAUSE, SHORTEST_PAUSE, reader};
+use crate::connect;
+use crate::terminal::remark;
+
+/// A job that starts within this time is not said to be waiting.
+const NOTICEABLE_MS: u64 = 200;
+
+pub struct Logs {
+    id: JobId,
+    folder: PathBuf,
+    /// Of the step that is asked for; empty for the whole job.
+    path: String,
+    is_group: bool,
+    tail: Option<u64>,
+    readers: HashMap<String, Reader>,
+    /// Those that may have more, in the order in which they started, and whether each is still running.
+    open: Vec<(String, bool)>,
+}
+
+enum News {
+    Look(Box<Job>),
+    Step { path: String, is_running: bool },
+    Over(Result<Box<Job>>),
+}
+
+impl Logs {
+    pub fn new(home: &Home, id: JobId, path: &str, tail: Option<u64>) -> Self {
+        let (readers, open) = (HashMap::new(), vec![(path.into(), true)]);
+        Self { id, folder: home.job(id), path: path.into(), is_group: false, tail, readers, open }
+    }
+
+    /// `job` has its steps.
+    pub fn print(&mut self, job: &Job, printer: &mut Printer) -> io::Result<bool> {
+        self.is_group = find(job, &self.path).map_or(job.group, |step| step.group).is_some();
+        let mut commands: Vec<_> = job.steps.iter().filter(|step| step.group.is_none() && step.attempts > 0).collect();
+        commands.sort_by_key(|step| step.started);
+        if self.is_group {
+            let inside = commands.into_iter().filter(|step| self.holds(&step.path));
+            self.open = inside.map(|step| (step.path.clone(), step.state.is_some_and(|it| !it.has_ended()))).collect();
+        }
+        self.catch_up(printer)
+    }
+
+    /// Prints the output as it comes, and gives the job as it is once the step or the job has ended.
+    pub fn follow(mut self, home: &Home, printer: &mut Printer) -> Result<Job> {
+        let ((tell, news), client, id, path) = (mpsc::channel(), connect::client_of(home), self.id, self.path.clone());
+        std::thread::Builder::new().spawn(move || {
+            let end = until_ended(&client, id, &path, &|news| _ = tell.send(news));
+            let _ = tell.send(News::Over(end.map(Box::new)));
+        })?;
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            let grew = match news.recv_timeout(pause) {
+                Err(RecvTimeoutError::Timeout) => self.catch_up(printer)?,
+                Err(error) => return Err(error.into()),
+                Ok(News::Look(job)) => self.print(&job, printer)?,
+                Ok(News::Step { path, is_running }) => {
+                    if self.holds(&path) {
+                        match self.open.iter_mut().find(|(open, _)| *open == path) {
+                            Some((_, was_running)) => *was_running = is_running,
+                            None => self.open.push((path, is_running)),
+                        }
+                    }
+                    is_running || self.catch_up(printer)?
+                }
+                Ok(News::Over(Ok(job))) => return Ok(self.print(&job, printer).map(|_| *job)?),
+                Ok(News::Over(Err(error))) => return self.catch_up(printer).map_err(Into::into).and(Err(error)),
+            };
+            pause = if grew { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+        }
+    }
+
+    fn holds(&self, path: &str) -> bool {
+        self.is_group && (self.path.is_empty() || path.strip_prefix(&self.path).is_some_and(|it| it.starts_with('/')))
+    }
+
+    fn catch_up(&mut self, printer: &mut Printer) -> io::Result<bool> {
+        let mut grew = false;
+        for (path, _) in &self.open {
+            if !self.readers.contains_key(path) {
+                self.readers.insert(path.clone(), reader(self.tail, &self.folder.join(layout::folder_of(path)))?);
+            }
+            let whose =
+                if path.is_empty() { json!({ "job": self.id }) } else { json!({ "job": self.id, "step": path }) };
+            let heading = self.is_group.then(|| format!("{}/{path}", self.id));
+            for log in self.readers.get_mut(path).into_iter() {
+                grew |= printer.catch_up(&whose, heading.as_deref(), log)?;
+            }
+        }
+        self.open.retain(|&(_, is_running)| is_running);
+        Ok(grew)
+    }
+}
+
+pub fn find<'a>(job: &'a Job, path: &str) -> Option<&'a Step> {
+    job.steps.iter().find(|step| step.path == path)
+}
+
+/// Meanwhile, says why whenever the job is held up.
+fn until_ended(client: &Client, id: JobId, path: &str, tell: &dyn Fn(News)) -> Result<Job> {
+    let select = Selection::of(&[id].into_iter().collect());
+    let mut last_told = None;
+    loop {
+        client.wait(&Wait { select: select.clone(), resume: None, timeout_ms: Some(NOTICEABLE_MS) })?;
+        // The place in the trace comes first, so that no change falls between the look and the wait.
+        let mut after =
+            client.trace(Trace { limit: Some(1), ..Trace::default() })?.pop().map_or(0, |entry| entry.number);
+        let mut page = client.list(&List { select: select.clone(), explain: true, steps: true, ..List::default() })?;
+        let job = page.jobs.pop().context("the job has been removed")?;
+        let situation = Some((job.state, job.waiting_for, job.attempts));
+        if job.state.has_ended() || find(&job, path).and_then(|step| step.state).is_some_and(State::has_ended) {
+            return Ok(job);
+        } else if std::mem::replace(&mut last_told, situation) != situation && job.state != State::Running {
+            remark(format_args!("job {id}: {}", job.why.as_deref().unwrap_or_default()));
+        }
+        tell(News::Look(Box::new(job)));
+        'steps: loop {
+            for entry in client.trace(Trace { after: Some(after), job: Some(id), limit: None, wait: true })? {
+                let has_ended = entry.decisions.iter().any(|it| it.decision.parse().is_ok_and(State::has_ended));
+                match entry.step {
+                    Some(step) if step != path || !has_ended => tell(News::Step { path: step, is_running: !has_ended }),
+                    _ => break 'steps,
+                }
+                after = entry.number;
+            }
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! `zzz log`. The output is read from the job's or the service's directory, so following it does not depend on the daemon.
+
+mod job;
+mod printer;
+
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+use zzz_api::Client;
+use zzz_api::reply::Job;
+use zzz_api::request::List;
+use zzz_core::id::JobId;
+use zzz_core::name::Name;
+use zzz_core::selection::{Selection, Target};
+use zzz_process::output::{Reader, Stream};
+use zzz_store::home::Home;
+
+use crate::select::{Select, each_page_of, is_single, required, take_services};
+use crate::terminal::remark;
+use crate::weave::{LINE_PATIENCE, Weave};
+use crate::{Usage, connect};
+use job::Logs;
+use printer::Form;
+pub use printer::Printer;
+
+/// A log is looked at again after this long: soon while it grows, and less often while it does not.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    select: Select,
+
+    /// Go on printing: until the job has ended, or through a service's restarts
+    #[arg(long, short)]
+    follow: bool,
+
+    /// Start this many lines from the end
+    #[arg(long, short = 'n', value_name = "N")]
+    tail: Option<u64>,
+
+    /// Put the time before each line
+    #[arg(long, short)]
+    timestamps: bool,
+
+    /// Only what it wrote to stdout
+    #[arg(long, conflicts_with = "stderr")]
+    stdout: bool,
+
+    /// Only what it wrote to stderr
+    #[arg(long)]
+    stderr: bool,
+
+    /// Only this attempt, counting from 1
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    attempt: Option<u32>,
+
+    /// Print {"job", "attempt", "stream", "time", "text"} for each stretch of output, with any "step"; or "service" in place of "job"
+    #[arg(long, conflicts_with = "timestamps")]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let (mut select, home) = (required(self.select.clone())?, connect::home()?);
+        let client = connect::client_of(&home);
+        let services = services(&client, &home, &mut select)?;
+        let is_single = is_single(&select);
+        let stream =
+            [(self.stdout, Stream::Stdout), (self.stderr, Stream::Stderr)].into_iter().find(|&(asked, _)| asked);
+        let form = match (self.json, self.timestamps) {
+            (true, _) => Form::Json,
+            (_, true) => Form::Timestamped,
+            _ => Form::Plain,
+        };
+        let mut printer = Printer::new(form, stream.map(|(_, stream)| stream), self.attempt);
+        match (&services[..], select.is_empty()) {
+            ([], false) => {}
+            (_, true) => return self.print_services(&home, &services, &mut printer).map(|()| ExitCode::SUCCESS),
+            (_, false) => return Err(Usage("give jobs or services, and not both".into()).into()),
+        }
+        let path = take_step(&client, &mut select)?;
+        each_page_of(&client, List { select, steps: true, ..List::default() }, |jobs| {
+            for job in jobs {
+                let (what, attempts, is_group) = match job::find(&job, &path) {
+                    Some(step) => (format!("step {}/{path}", job.id), step.attempts, step.group.is_some()),
+                    None if path.is_empty() => (format!("job {}", job.id), job.attempts, job.group.is_some()),
+                    None => bail!("job {} has no step {path}; `zzz show {0}` lists those that it has", job.id),
+                };
+                if let Some(attempt) =
+                    self.attempt.filter(|&it| is_single && !is_group && !self.follow && it > attempts)
+                {
+                    bail!("{what} has had no attempt {attempt}; it has had {attempts}");
+                } else if !is_single && !self.json {
+                    printer.interject(&format!("==> {what} <=="))?;
+                } else if attempts == 0 && !self.follow {
+                    remark(format_args!("{what} has not started; `zzz why {}` says why", job.id));
+                }
+                let mut logs = Logs::new(&home, job.id, &path, self.tail);
+                logs.print(&job, &mut printer)?;
+                if self.follow && !job.state.has_ended() {
+                    logs.follow(&home, &mut printer)?;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn print_services(&self, home: &Home, names: &[Name], printer: &mut Printer) -> Result<()> {
+        let readers = names.iter().map(|name| Ok((name, reader(self.tail, &home.service(name))?)));
+        let (mut logs, mut weave) = (readers.collect::<io::Result<Vec<_>>>()?, Weave::default());
+        if logs.len() > 1 && !self.json && self.attempt.is_none() {
+            weave.width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+            logs.drain(..).for_each(|(name, reader)| weave.add(name.clone(), reader));
+        }
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            let lines = weave.read(Vec::new(), if self.follow { LINE_PATIENCE } else { Duration::ZERO });
+            let mut grew = !lines.is_empty();
+            for line in lines.iter().filter(|line| printer.stream.is_none_or(|stream| stream == line.stream)) {
+                printer.out.bytes(&[weave.label(line).as_bytes(), &line.text, b"\n"].concat())?;
+            }
+            for (name, reader) in &mut logs {
+                grew |= printer.catch_up(&json!({ "service": name }), None, reader)?;
+            }
+            printer.out.flush()?;
+            if weave.is_behind() {
+                continue;
+            } else if !self.follow {
+                return Ok(());
+            }
+            pause = if grew { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            std::thread::sleep(pause);
+            weave.has_grown(None);
+        }
+    }
+}
+
+/// Takes the services out of the selection. The log of one that is no longer declared can be read while it lasts.
+fn services(client: &Client, home: &Home, select: &mut Selection) -> Result<Vec<Name>> {
+    let declared = take_services(client, select)?;
+    if let ([Target::Name(name)], []) = (&select.jobs[..], &declared[..])
+        && home.service_folders().any(|folder| folder == *name)
+        && client.list(&List { select: select.clone(), ..List::default() }).is_err()
+    {
+        let name = name.clone();
+        *select = Selection::default();
+        return Ok(vec![name]);
+    }
+    Ok(declared.into_iter().filter(|service| service.dir.is_some()).map(|service| service.name).collect())
+}
+
+/// Prints the job's output as it comes, and gives the job as it ended.
+pub fn follow(home: &Home, id: JobId, printer: &mut Printer) -> Result<Job> {
+    Logs::new(home, id, "", None).follow(home, printer)
+}
+
+fn reader(tail: Option<u64>, folder: &Path) -> io::Result<Reader> {
+    tail.map_or_else(|| Ok(Reader::new(folder)), |lines| Reader::at_last(lines, folder))
+}
+
+/// Takes the path out of a selection such as `42/build`. A job whose own name is all of that comes first.
+fn take_step(client: &Client, select: &mut Selection) -> Result<String> {
+    let [Target::Name(name)] = &select.jobs[..] else { return Ok(String::new()) };
+    match name.clone().split_once('/') {
+        Some((job, path)) if client.list(&List { select: select.clone(), ..List::default() }).is_err() => {
+            select.jobs = vec![job.parse().map_err(Usage)?];
+            Ok(path.trim_end_matches('/').into())
+        }
+        _ => Ok(String::new()),
+    }
+}

@@ -1,0 +1,36 @@
+//! `zzz undo-steps`: the program that the daemon runs to roll back a command's `zzz step`s.
+
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use zzz_core::flow::layout::OWN_ROLLBACK;
+use zzz_core::language;
+use zzz_store::undo;
+use zzz_store::workspace::{ROLLBACK_VARIABLE, VARIABLE, Workspace};
+
+use super::step::exit_code_of;
+use crate::terminal::remark;
+
+/// One that fails stops the rest, which may count on it.
+pub fn run() -> Result<ExitCode> {
+    let command = Workspace::named_by(VARIABLE).context("only the daemon runs this")?;
+    for step in undo::owed(&command)? {
+        let place = step.folder().join("undo").display().to_string();
+        let source = undo::begin(&step)?;
+        let read =
+            language::parse(&source, Path::new("/")).map_err(|it| anyhow::Error::msg(it.located(&place, &source)));
+        let rollback = read?.pop().with_context(|| format!("{place} is empty"))?;
+        let (argv, cwd) = (rollback.command.argv(), rollback.cwd.unwrap_or_default());
+        let mut program = Command::new(argv[0].as_path());
+        program.args(argv[1..].iter().map(|word| word.as_path())).current_dir(cwd.as_path()).env("PWD", cwd.as_path());
+        program.env(VARIABLE, step.folder()).env(ROLLBACK_VARIABLE, step.folder().join(OWN_ROLLBACK));
+        let status = program.status().with_context(|| format!("cannot run {place} in {cwd}"))?;
+        if !status.success() {
+            remark(format_args!("the rollback in {place} has failed: {}", rollback.command));
+            return Ok(exit_code_of(status));
+        }
+        undo::finish(&step)?;
+    }
+    Ok(undo::close(&command).map(|()| ExitCode::SUCCESS)?)
+}

@@ -1,0 +1,149 @@
+//! Taking in attachments, and letting go of those that nothing refers to any more.
+//!
+//! A file is stored before the commit that refers to it. In between, only a pin keeps it from being collected.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use zzz_core::attachment::{Attachment, Content};
+use zzz_core::flow::layout::places_of;
+use zzz_core::object::Hash;
+use zzz_store::attachments::hash_of;
+use zzz_store::foreign::{Foreign, open_plain};
+use zzz_store::home::Home;
+use zzz_store::ledger::Ledger;
+use zzz_supervisor::Address;
+
+use crate::caretaker::Chore;
+
+#[derive(Clone)]
+pub struct Vault {
+    home: Home,
+    caretaker: Address<Chore>,
+    uses: Arc<Mutex<Uses>>,
+}
+
+#[derive(Default)]
+struct Uses {
+    pins: HashMap<Hash, usize>,
+    /// Those that may have lost their last use.
+    loose: HashSet<Hash>,
+}
+
+impl Vault {
+    pub fn new(home: Home, caretaker: Address<Chore>) -> Self {
+        Self { home, caretaker, uses: Arc::default() }
+    }
+
+    pub fn pins(&self) -> Pins {
+        Pins { vault: self.clone(), hashes: Vec::new(), known: HashMap::new() }
+    }
+
+    pub fn loosen(&self, hashes: Vec<Hash>) {
+        if !hashes.is_empty() {
+            self.uses().loose.extend(hashes);
+            // If its mailbox is full, it has a reason to look already.
+            let _ = self.caretaker.try_send(Chore::Purge(None));
+        }
+    }
+
+    pub fn collect(&self, ledger: &mut dyn Ledger) -> anyhow::Result<()> {
+        let loose = std::mem::take(&mut self.uses().loose);
+        for hash in loose {
+            // Held while the ledger is asked, so that a pin and its commit cannot both slip in between.
+            let uses = self.uses();
+            if !uses.pins.contains_key(&hash) && !ledger.read()?.is_attached(hash)? {
+                self.home.condemn_attachment(hash)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn uses(&self) -> MutexGuard<'_, Uses> {
+        self.uses.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The files of one request. It goes to the writer with the request, and is dropped after the commit.
+pub struct Pins {
+    vault: Vault,
+    hashes: Vec<Hash>,
+    /// So that a file which is named twice is read once.
+    known: HashMap<Attachment, Content>,
+}
+
+impl Pins {
+    /// `folder` is the one that the job was written in.
+    pub fn attach(&mut self, file: &Attachment, folder: &Path) -> Result<Content, String> {
+        self.take(file, folder, open_plain)
+    }
+
+    /// The same, but it reads nothing that is outside `folder`.
+    pub fn attach_within(&mut self, file: &Attachment, folder: &Path) -> Result<Content, String> {
+        self.take(file, folder, |path| {
+            let is_inside = |place: &&Path| place.components().all(|part| matches!(part, Component::Normal(_)));
+            let place = path.strip_prefix(folder).ok().filter(is_inside);
+            Foreign::open(folder)?.file(place.ok_or_else(|| io::Error::other("it is outside the job's directory"))?)
+        })
+    }
+
+    fn take(
+        &mut self,
+        file: &Attachment,
+        folder: &Path,
+        open: impl Fn(&Path) -> io::Result<File>,
+    ) -> Result<Content, String> {
+        let taken = match (self.known.get(file), file.content) {
+            (Some(&content), _) => return Ok(content),
+            (None, Some(content)) => self.find(file, content, folder).map(|()| content),
+            (None, None) => open(file.name.as_path()).and_then(|opened| self.store(&opened)),
+        };
+        let content = taken.map_err(|error| format!("cannot attach {}: {error}", file.name))?;
+        self.known.insert(file.clone(), content);
+        Ok(content)
+    }
+
+    fn store(&mut self, file: &File) -> io::Result<Content> {
+        let content =
+            Content { hash: hash_of(file)?, is_executable: file.metadata()?.permissions().mode() & 0o111 != 0 };
+        if !self.pin(content) {
+            self.vault.home.store_attachment(file, content)?;
+        }
+        Ok(content)
+    }
+
+    /// In this home, or else where a job's directory keeps it.
+    fn find(&mut self, file: &Attachment, content: Content, folder: &Path) -> io::Result<()> {
+        if self.pin(content) {
+            return Ok(());
+        }
+        let mut found = places_of(file).into_iter().filter_map(|place| Foreign::open(folder).ok()?.file(&place).ok());
+        match found.find(|found| hash_of(found).is_ok_and(|hash| hash == content.hash)) {
+            Some(found) => self.vault.home.store_attachment(&found, content),
+            None => Err(io::Error::other("no plain file in files/ beside it has that hash")),
+        }
+    }
+
+    /// Says whether it is stored already.
+    fn pin(&mut self, content: Content) -> bool {
+        *self.vault.uses().pins.entry(content.hash).or_default() += 1;
+        self.hashes.push(content.hash);
+        self.vault.home.has_attachment(content)
+    }
+}
+
+impl Drop for Pins {
+    fn drop(&mut self) {
+        for hash in &self.hashes {
+            let pins = &mut self.vault.uses().pins;
+            if let Some(left @ 1..) = pins.remove(hash).map(|count| count - 1) {
+                pins.insert(*hash, left);
+            }
+        }
+        self.vault.loosen(std::mem::take(&mut self.hashes));
+    }
+}

@@ -1,0 +1,191 @@
+//! The shell around the fold for steps and rollbacks. Its parts are rows of the ledger, in the job's own transaction.
+
+use std::sync::Arc;
+
+use zzz_core::definition::Definition;
+use zzz_core::flow::{Begin, Effect, Flow, Number, Part, Parts, Whole};
+use zzz_core::id::JobId;
+use zzz_core::job::Job;
+use zzz_core::life::{Decision, Era, Event, Intent, Phase};
+use zzz_core::state::Stage;
+use zzz_core::time::Steady;
+use zzz_core::trace::Entry;
+use zzz_store::ledger::{Activity, Error, Result, Transaction};
+use zzz_store::undo;
+use zzz_store::workspace::Workspace;
+
+use super::{Batch, CHUNK, Sequel};
+use crate::attempts::{Message, Subject};
+use crate::launch::{Launch, keeper_intent};
+use crate::underway::{Underway, has_files};
+
+/// Each rollback, with the round of the step that it undoes.
+pub type Owed = Vec<(Number, u32)>;
+
+struct Stored<'a> {
+    ledger: &'a mut dyn Transaction,
+    job: JobId,
+}
+
+impl Parts for Stored<'_> {
+    type Error = Error;
+
+    fn get(&self, number: Number) -> Result<Option<Part>> {
+        self.ledger.part(self.job, number)
+    }
+
+    fn all(&self) -> Result<Vec<Part>> {
+        self.ledger.parts(self.job)
+    }
+
+    fn put(&mut self, part: &Part) -> Result<()> {
+        self.ledger.put_part(self.job, part)
+    }
+}
+
+impl Batch<'_> {
+    /// Passes on what became of a step's attempt.
+    pub fn report_part(&mut self, id: JobId, number: Number, event: Event) -> Result<()> {
+        match self.ledger.job(id)? {
+            Some(job) => self.flow(&job, |flow| flow.tell(number, event)).and_then(|()| self.follow_up()),
+            None => self.trace(Some(id.into()), (&event).into(), vec![Decision::Stale.into()]),
+        }
+    }
+
+    /// Ends a chunk of the backoffs and the timeouts of groups that are over.
+    pub fn wake_parts(&mut self) -> Result<()> {
+        for _ in 0..CHUNK {
+            let is_due = |(_, part): &(JobId, Part)| part.due() <= Some(self.now.steady);
+            let Some((id, part)) = self.ledger.next_part()?.filter(is_due) else { break };
+            self.flow(&self.ledger.listed_job(id)?, |flow| flow.wake(part)).and_then(|()| self.follow_up())?;
+        }
+        Ok(())
+    }
+
+    pub fn next_part_due(&self) -> Result<Option<Steady>> {
+        Ok(self.ledger.next_part()?.and_then(|(_, part)| part.due()))
+    }
+
+    /// Starts up to `limit` commands, and says how many. They need no slot, since their job holds one.
+    pub fn start_parts(&mut self, limit: u64) -> Result<u64> {
+        let (ready, event) =
+            (self.ledger.active_parts(Activity::Ready, limit)?, Event::Claimed(self.clock.epoch().clone()));
+        ready.iter().try_for_each(|&(id, number)| self.report_part(id, number, event.clone()))?;
+        Ok(ready.len() as u64)
+    }
+
+    /// The job's attempt has been decided on.
+    pub(super) fn begin(&mut self, job: &Job, shared: &Definition) -> Result<()> {
+        self.objects.underway.remove(&job.id);
+        if shared.steps.is_some() {
+            return self.flow(job, |flow| flow.start());
+        }
+        let life = &job.life;
+        let launch = if life.rollback.is_some() || life.afresh > Era(0) || has_files(shared) {
+            let (generation, attempt, slate) = (life.generation, life.attempts, self.flow(job, |flow| flow.slate(0))?);
+            Launch::of_part(
+                job,
+                self.underway(job)?,
+                Begin { number: 0, generation, attempt, timeout: shared.timeout, slate },
+            )
+        } else {
+            Launch::of(job, shared, self.objects.inheritance(&*self.ledger, job.surroundings)?)
+        };
+        self.effects.attempts.push(Message::Start(Box::new(launch)));
+        Ok(())
+    }
+
+    pub(super) fn steer(&mut self, job: &Job, shared: &Definition, intent: Intent) -> Result<()> {
+        if shared.steps.is_none() {
+            self.effects.attempts.push(Message::Steer(Subject::Job(job.id, 0), keeper_intent(intent)));
+            return Ok(());
+        }
+        let event = match intent {
+            Intent::Run => Event::Resume,
+            Intent::Freeze => Event::Pause,
+            Intent::Cancel | Intent::Remove => Event::Cancel,
+        };
+        self.flow(job, |flow| flow.tell(0, event))
+    }
+
+    pub(super) fn owed(&mut self, job: &Job, shared: &Definition, is_by_hand: bool) -> Result<Owed> {
+        let folder = self.home.job(job.id);
+        let has_any = |folder: &std::path::Path| undo::any_in(Workspace::of_command(folder).folder());
+        if job.life.attempts == 0 || shared.steps.is_none() && shared.rollback.is_none() && !has_any(&folder) {
+            return Ok(Owed::new());
+        }
+        let underway = self.underway(job)?;
+        let has_step_rollbacks = &|number| has_any(&folder.join(underway.plan.folder(number)));
+        let whole = Whole { attempts: job.life.attempts, is_by_hand, has_step_rollbacks };
+        self.flow_on(job, &underway, |flow| flow.owed(&whole))
+    }
+
+    pub(super) fn roll_back(&mut self, job: &Job, owed: &Owed) -> Result<()> {
+        if owed.is_empty() {
+            self.sequels.push_back(Sequel::Event(job.id, Event::RolledBack { is_whole: true }));
+        }
+        self.flow(job, |flow| flow.roll_back(owed))
+    }
+
+    pub(super) fn abandon(&mut self, job: &Job) -> Result<()> {
+        self.flow(job, |flow| flow.abandon())
+    }
+
+    fn underway(&mut self, job: &Job) -> Result<Arc<Underway>> {
+        if let Some(known) = self.objects.underway.get(&job.id) {
+            return Ok(Arc::clone(known));
+        }
+        let (shared, inheritance) = (self.definition(job)?, self.objects.inheritance(&*self.ledger, job.surroundings)?);
+        let underway = Arc::new(Underway::new(&*self.ledger, job, &shared, inheritance)?);
+        if Stage::WITH_PROCESSES.contains(&job.life.stage()) {
+            self.objects.underway.insert(job.id, Arc::clone(&underway));
+        }
+        Ok(underway)
+    }
+
+    fn flow<T>(&mut self, job: &Job, work: impl FnOnce(&mut Flow<'_, Stored<'_>>) -> Result<T>) -> Result<T> {
+        let underway = self.underway(job)?;
+        self.flow_on(job, &underway, work)
+    }
+
+    fn flow_on<T>(
+        &mut self,
+        job: &Job,
+        underway: &Arc<Underway>,
+        work: impl FnOnce(&mut Flow<'_, Stored<'_>>) -> Result<T>,
+    ) -> Result<T> {
+        let (stored, era) = (Stored { ledger: &mut *self.ledger, job: job.id }, Era::of_job(job.life.generation));
+        let mut flow = Flow::new(&underway.plan, stored, self.now, self.clock.epoch(), era);
+        let (result, effects) = (work(&mut flow)?, flow.effects);
+        effects.into_iter().try_for_each(|effect| self.carry_out(job, underway, effect)).map(|()| result)
+    }
+
+    fn carry_out(&mut self, job: &Job, underway: &Arc<Underway>, effect: Effect) -> Result<()> {
+        let plan = &underway.plan;
+        match effect {
+            Effect::Trace { number, event, decisions } => {
+                let step = (number > 0).then(|| plan.path(number));
+                self.record(&Entry { step, ..self.entry_for(job, event, decisions) })?;
+            }
+            Effect::Start(begin) => {
+                self.effects.attempts.push(Message::Start(Box::new(Launch::of_part(job, Arc::clone(underway), begin))));
+            }
+            Effect::Steer(number, intent) => {
+                self.effects.attempts.push(Message::Steer(Subject::Job(job.id, number), keeper_intent(intent)));
+            }
+            Effect::Run(number, handler, end) => {
+                self.add_handler(job, &plan.definition(number), handler, Some((&plan.path(number), end)))?;
+            }
+            Effect::Timed => self.ledger.set_clock(self.clock.reading(self.now))?,
+            Effect::Ended(report) => {
+                if let Phase::Running { start, .. } = &job.life.phase {
+                    self.sequels.push_back(Sequel::Event(job.id, Event::AttemptEnded(start.generation, report)));
+                }
+            }
+            Effect::RolledBack { is_whole } => {
+                self.sequels.push_back(Sequel::Event(job.id, Event::RolledBack { is_whole }));
+            }
+        }
+        Ok(())
+    }
+}

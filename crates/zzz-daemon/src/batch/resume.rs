@@ -1,0 +1,115 @@
+//! Going on with a job's progress somewhere new: under an edited definition, or from a directory.
+
+use std::sync::Arc;
+
+use zzz_api::FaultKind;
+use zzz_core::definition::Definition;
+use zzz_core::flow::{Carried, Plan, carry_over};
+use zzz_core::id::JobId;
+use zzz_core::job::Job;
+use zzz_core::life::{Decision, End, Event, Generation, Life, Phase, Round, Wait};
+use zzz_core::queue::Queue;
+use zzz_core::selection::{Selection, Target};
+use zzz_core::surroundings::Inheritance;
+use zzz_core::trace::Note;
+use zzz_core::words::{counted, joined};
+use zzz_store::ledger::{self, Receipt};
+
+use super::{Batch, skip};
+use crate::error::Result;
+use crate::resumption::Resumption;
+
+const MOST_STEPS_NAMED: usize = 10;
+
+pub struct Rework {
+    pub job: Target,
+    pub definition: Definition,
+    pub is_dry_run: bool,
+}
+
+impl Batch<'_> {
+    pub(super) fn rework(&mut self, Rework { job, definition: new, is_dry_run }: Rework) -> Result<Receipt> {
+        let (ids, singled_out) = self.select(&Selection { jobs: vec![job], ..Selection::default() })?;
+        let Some(&id) = singled_out.first() else { return Err(FaultKind::Invalid.with("give one job").into()) };
+        let (job, mut receipt) = (self.ledger.listed_job(id)?, Receipt::default());
+        if !self.admits(&job, &Event::Retry { needs: None }, true, &mut receipt)? {
+            return Ok(receipt);
+        }
+        let old = job.whole(&*self.definition(&job)?);
+        let (name, queue) = (new.name.or(old.name.clone()), new.queue.or(Some(job.place.queue.clone())));
+        let new = Definition { name, queue, key: old.key.clone(), after: old.after.clone(), at: old.at.clone(), ..new };
+        self.check_references(&Definition { after: Vec::new(), ..new.clone() })?;
+        let mut carried = self.carried(&job, &old, &new, true)?;
+        let steps = (std::mem::take(&mut carried.kept), std::mem::take(&mut carried.dropped));
+        if !is_dry_run {
+            self.amend(&job, &old, &new, &carried)?;
+            receipt = self.retry(&ids, &singled_out, false, false)?;
+        }
+        (receipt.kept, receipt.dropped) = steps;
+        Ok(receipt)
+    }
+
+    pub(super) fn carried(
+        &self,
+        job: &Job,
+        old: &Definition,
+        new: &Definition,
+        compares: bool,
+    ) -> ledger::Result<Carried> {
+        Ok(match job.life.was_ever_claimed {
+            true => carry_over(&Plan::new(old), &Plan::new(new), self.ledger.parts(job.id)?, compares),
+            false => Carried::default(),
+        })
+    }
+
+    /// `id` has been reserved for it, and its directory is in place.
+    pub(super) fn resume(&mut self, id: JobId, resumption: Resumption) -> Result<Receipt> {
+        let Resumption { mut definition, surroundings, recovered, mut remarks } = resumption;
+        let mut receipt = Receipt::default();
+        if let Some(owner) = definition.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten() {
+            skip(&mut receipt, owner, false, || "has this key already; nothing was added".into());
+            return Ok(Receipt { jobs: [owner].into_iter().collect(), ..receipt });
+        }
+        let queues = self.ledger.queues()?;
+        if let Some(unknown) = definition.queue.take_if(|name| queues.iter().all(|queue| queue.name != *name)) {
+            remarks.push(format!("is in the queue default, since there is no queue named {unknown} here"));
+            definition.queue = Some(Queue::default_name());
+        }
+        // It has a directory, so it has started, and so all of these were met.
+        definition.after.clear();
+        if self.fix_time(&mut definition, || Inheritance::from_object(&surroundings).map(Arc::new)).is_err() {
+            definition.at = None;
+        }
+        let plan = Plan::new(&definition);
+        let kept = carry_over(&plan, &plan, recovered.parts.clone(), false).kept;
+        if !kept.is_empty() {
+            let (count, more) =
+                (counted(kept.len() as u64, "finished step"), kept.get(MOST_STEPS_NAMED).map_or("", |_| ", …"));
+            remarks.push(format!("keeps {count}: {}{more}", joined(kept.iter().take(MOST_STEPS_NAMED), ", ")));
+        }
+
+        let wait = Wait::first(&definition, None, self.now.wall);
+        let mut life = Life {
+            generation: Generation(recovered.era.0.into()),
+            attempts: recovered.attempts,
+            round: Some(Round { began: self.now.steady, retries: 0 }),
+            was_ever_claimed: true,
+            rollback: recovered.rollback(),
+            ..Life::new(wait)
+        };
+        if recovered.was_rolling_back {
+            life.phase = Phase::Ended { at: self.now.wall, end: End::Cancelled };
+        }
+        let (job, shared) = Job::new(id, definition, self.ledger.keep(&surroundings)?, self.now.wall, life);
+        self.ledger.keep(&shared)?;
+        self.ledger.insert(&job)?;
+        recovered.parts.iter().try_for_each(|part| self.ledger.put_part(id, part))?;
+        let event = Note::new("added", format!("added to queue {}, from a job's directory", job.place.queue));
+        self.trace_job(&job, event, vec![Decision::Wait(wait).into()])?;
+        if recovered.was_rolling_back {
+            self.apply(job, &Event::RollBack { then_retry: true })?;
+        }
+        remarks.into_iter().for_each(|remark| skip(&mut receipt, id, false, || remark));
+        Ok(Receipt { jobs: [id].into_iter().collect(), ..receipt })
+    }
+}

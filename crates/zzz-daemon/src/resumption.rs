@@ -1,0 +1,114 @@
+//! From a job's directory to a job that goes on from where that one had got.
+
+use std::io;
+use std::path::Path;
+
+use zzz_api::{Fault, FaultKind};
+use zzz_core::definition::Definition;
+use zzz_core::flow::{LastStart, Plan, Recovered, layout, recover};
+use zzz_core::language::{self, Wanted};
+use zzz_core::life::{Era, Generation};
+use zzz_core::object::Object;
+use zzz_core::surroundings::Inheritance;
+use zzz_core::words::counted;
+use zzz_process::record;
+use zzz_store::foreign::{Copy, Foreign};
+use zzz_store::home::{FORMAT, Home};
+use zzz_store::job_folder::{ENVIRONMENT, Identity, MAIN_FILE, heading, slate_of};
+
+use crate::attaching::Pins;
+use crate::launch;
+use crate::submission::{MAX_ENVIRONMENT_BYTES, invalid};
+
+/// No job lives long enough to get here, and there must be room to count on.
+const MAX_COUNT: u32 = u32::MAX / 2;
+
+pub struct Resumption {
+    pub definition: Definition,
+    pub surroundings: Object,
+    pub recovered: Recovered,
+    /// Each completes "job 42 …".
+    pub remarks: Vec<String>,
+}
+
+/// A directory whose main file has been read, and nothing else yet.
+pub struct Found {
+    folder: std::path::PathBuf,
+    foreign: Foreign,
+    source: Vec<u8>,
+    pub identity: Option<Identity>,
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Fault {
+    let kind = if error.kind() == io::ErrorKind::StorageFull { FaultKind::Full } else { FaultKind::Invalid };
+    kind.with(format_args!("cannot take in {}: {error}", path.display()))
+}
+
+impl Found {
+    pub fn at(folder: &Path) -> Result<Self, Fault> {
+        let folder = folder.canonicalize().map_err(|error| unreadable(folder, &error))?;
+        if let Some(outer) = layout::around(&folder).filter(|outer| outer.join(MAIN_FILE).exists()) {
+            return Err(invalid(format_args!(
+                "{} is only a part of {}; submit that",
+                folder.display(),
+                outer.display()
+            )));
+        }
+        let foreign = Foreign::open(&folder).map_err(|error| unreadable(&folder, &error))?;
+        let source =
+            foreign.read(MAIN_FILE, zzz_sexp::MAX_BYTES).map_err(|it| unreadable(&folder.join(MAIN_FILE), &it))?;
+        match heading(&source) {
+            (Some(found), _) if found > FORMAT => Err(invalid(zzz_store::home::Error::Newer { path: folder, found })),
+            (_, identity) => Ok(Self { folder, foreign, source, identity }),
+        }
+    }
+
+    /// `fallback` is the environment for a directory that has none.
+    pub fn take_in(self, home: &Home, fallback: Object, pins: &mut Pins) -> Result<(Resumption, Copy), Fault> {
+        let (folder, mut remarks) = (&self.folder, Vec::new());
+        let read =
+            language::read_with(&self.source, folder, Wanted::Jobs, Some(&mut |it| pins.attach_within(it, folder)));
+        let name = folder.join(MAIN_FILE).display().to_string();
+        let jobs = read.map_err(|problems| invalid(problems.located(&name, &self.source)))?.jobs;
+        let [definition] = jobs.try_into().map_err(|_| invalid(format_args!("{name} must hold just one job")))?;
+
+        let surroundings = match self.foreign.read(ENVIRONMENT, MAX_ENVIRONMENT_BYTES).map(Object::new) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                remarks.push(format!("has the present environment, since its directory has no file `{ENVIRONMENT}`"));
+                Ok(fallback)
+            }
+            Ok(object) if !is_environment(&object) => Err(io::Error::other("it is damaged; without it, yours is used")),
+            other => other,
+        };
+        let surroundings = surroundings.map_err(|error| unreadable(&folder.join(ENVIRONMENT), &error))?;
+
+        let copy = self.foreign.copy_into(home).map_err(|error| unreadable(folder, &error))?;
+        if copy.left_out > 0 {
+            remarks.push(format!(
+                "goes without {} in its directory: a link, a device or a mount",
+                counted(copy.left_out, "thing")
+            ));
+        }
+        let plan = Plan::new(&definition);
+        let mut recovered = recover(&plan, |number| last_start(&copy.folder.join(plan.folder(number))));
+        recovered.era = recovered.era.max(Era(slate_of(&copy.folder)));
+        let counts = recovered.parts.iter().map(|part| part.life.attempts).chain([recovered.attempts, recovered.era.0]);
+        if counts.max() > Some(MAX_COUNT) {
+            return Err(unreadable(folder, &io::Error::other("a run record in it is damaged")));
+        }
+        Ok((Resumption { definition, surroundings, recovered, remarks }, copy))
+    }
+}
+
+fn is_environment(object: &Object) -> bool {
+    object.bytes().len() <= MAX_ENVIRONMENT_BYTES
+        && object.bytes().ends_with(&[0])
+        && Inheritance::from_object(object).is_some()
+}
+
+/// By a directory's run record.
+pub fn last_start(folder: &Path) -> Option<LastStart> {
+    let (generation, attempt) = record::last_start(folder)?;
+    let report = record::ending(folder, generation).and_then(|ending| launch::report(ending).ok());
+    Some(LastStart { generation: Generation(generation), attempt, report })
+}

@@ -1,0 +1,79 @@
+//! Routes that go on with a job's progress: from its directory, or under an edited definition.
+
+use std::fs;
+
+use axum::Json;
+use axum::extract::State;
+use zzz_api::FaultKind;
+use zzz_api::reply::{Changed, Reworked};
+use zzz_api::request::{FromDirectory, RetryWith};
+use zzz_core::explain::briefly;
+use zzz_core::id::JobId;
+use zzz_store::durable;
+use zzz_store::job_folder::Identity;
+
+use super::changes::changed;
+use super::http::{Body, Token, at_leisure};
+use super::{Context, Shared};
+use crate::batch::{Change, Rework};
+use crate::caretaker::Chore;
+use crate::error::{Result, unanswered};
+use crate::resumption::Found;
+use crate::submission::{self, invalid};
+
+pub async fn retry_with(State(context): Shared, token: Token, body: Body) -> Result<Json<Reworked>> {
+    let RetryWith { job, source, directory, dry_run } = body.parse()?;
+    let folder = submission::absolute(directory)?;
+    let (jobs, pins) = context.digest(move |pins| Ok(submission::read(&source, "source", &folder, pins)?)).await?;
+    let [definition] = jobs.try_into().map_err(|_| invalid("the file must hold just one job"))?;
+    let rework = Box::new(Rework { job, definition, is_dry_run: dry_run });
+    let mut receipt = context.change_with(Change::Rework(rework), token, pins).await?;
+    context.rewrite(&receipt.jobs).await;
+    let (kept, dropped) = (std::mem::take(&mut receipt.kept), std::mem::take(&mut receipt.dropped));
+    Ok(Json(Reworked { changed: changed(receipt).0, kept, dropped }))
+}
+
+/// The id is committed first, so that the directory can be in its place before the job is.
+pub async fn from_directory(State(context): Shared, Token(token): Token, body: Body) -> Result<Json<Changed>> {
+    let FromDirectory { directory, surroundings } = body.parse()?;
+    let (folder, fallback) =
+        (submission::absolute(Some(directory))?, submission::environment_or_login(surroundings.as_ref())?);
+    let found = at_leisure(move || Ok(Found::at(&folder)?)).await?;
+    context.refuse_if_unfinished(found.identity).await?;
+    let home = context.home.clone();
+    let ((resumption, copy), pins) = context.digest(move |pins| Ok(found.take_in(&home, fallback, pins)?)).await?;
+
+    let reserved = context.change(Change::Reserve, Token(token.as_ref().map(|token| format!("{token}-id")))).await?;
+    let id: JobId = reserved.jobs.iter().next().ok_or_else(unanswered)?;
+    let place = context.home.job(id);
+    at_leisure(move || {
+        let moved = || {
+            fs::create_dir_all(place.with_file_name("")).and_then(|()| durable::rename(&copy.folder, &place))?;
+            place.ancestors().nth(2).map_or(Ok(()), durable::sync_folder)
+        };
+        // It is there already if this request has been made before.
+        (!place.exists()).then(moved).transpose().map_err(|error| FaultKind::Unavailable.with(error).into())
+    })
+    .await?;
+    let receipt = context.change_with(Change::Resume(id, Box::new(resumption)), Token(token), pins).await?;
+    if !receipt.jobs.contains(id) {
+        let _ = context.home.condemn(id).map(|()| context.caretaker.try_send(Chore::Purge(None)));
+    }
+    context.rewrite(&receipt.jobs).await;
+    Ok(changed(receipt))
+}
+
+impl Context {
+    async fn refuse_if_unfinished(&self, identity: Option<Identity>) -> Result<()> {
+        let (Some(Identity { id, added }), now) = (identity, self.clock.now()) else { return Ok(()) };
+        let found = self.reader.ask(move |ledger| Ok(ledger.job(id)?)).await?;
+        match found.filter(|job| job.added == added && job.life.ended().is_none()) {
+            None => Ok(()),
+            Some(job) => {
+                let message =
+                    format!("this is the directory of job {id}, which {}; it must end first", briefly(&job, now));
+                Err(FaultKind::Refused.with(message).into())
+            }
+        }
+    }
+}

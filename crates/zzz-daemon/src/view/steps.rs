@@ -1,0 +1,85 @@
+//! A job's steps and rollbacks, as a client is shown them.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use zzz_api::reply::{self, Step};
+use zzz_core::explain::standing;
+use zzz_core::flow::{Part, Plan, Role};
+use zzz_core::job::Job;
+use zzz_core::life::{Phase, Rollback};
+use zzz_core::time::{Now, Time};
+use zzz_store::ledger::{Result, Snapshot};
+
+use super::{Viewer, exit_fields};
+
+/// The command that a job is at: one that is under way, or the rollback that has failed.
+pub struct Current {
+    pub path: String,
+    pub sentence: String,
+}
+
+/// `plan` is asked for only if there is such a command.
+pub fn current(ledger: &dyn Snapshot, job: &Job, plan: impl Fn() -> Plan, now: Now) -> Result<Option<Current>> {
+    let rollbacks = || ledger.parts(job.id).map(|parts| parts.into_iter().filter(|part| part.turn.is_some()));
+    let top = match (&job.life.phase, job.life.rollback) {
+        (Phase::Running { .. }, _) => ledger.part(job.id, 0)?,
+        (Phase::RollingBack { .. }, _) => rollbacks()?.find(|part| part.life.ended().is_none()),
+        (Phase::Ended { .. }, Some(Rollback::Failed)) => {
+            rollbacks()?.filter(|part| part.life.stage().is_dead_end()).max_by_key(|part| part.life.generation)
+        }
+        _ => None,
+    };
+    let (Some(mut part), mut others) = (top, 0) else { return Ok(None) };
+    while let Some(group) = part.group.as_ref().filter(|_| !matches!(part.life.phase, Phase::Waiting { .. })) {
+        others += group.live.len().saturating_sub(1);
+        let inner = group.live.first().or(group.failure.as_ref().map(|(number, _)| number));
+        let Some(inner) = inner.map(|&number| ledger.part(job.id, number)).transpose()?.flatten() else { break };
+        part = inner;
+    }
+    let plan = plan();
+    let (path, last) = (plan.path(part.number), part.life.history.last().map(|attempt| &attempt.report));
+    let how = match (&part.life.phase, last) {
+        (Phase::Ended { .. }, Some(report)) => report.to_string(),
+        (Phase::Waiting { .. }, Some(report)) => format!("{}: it {report}", standing(&part.life, now)),
+        _ => standing(&part.life, now),
+    };
+    let kind = if plan.nodes[part.number].is_in_rollback { "" } else { "step " };
+    let others = if others > 0 { format!(", beside {others} more") } else { String::new() };
+    Ok((part.number > 0).then(|| Current { sentence: format!("{kind}{path} {how}{others}"), path }))
+}
+
+impl Viewer {
+    /// Every step, and each rollback that has been called for; each before those under it.
+    pub(super) fn steps(&self, ledger: &dyn Snapshot, job: &Job, plan: &Plan) -> Result<Vec<Step>> {
+        let parts: HashMap<_, _> = ledger.parts(job.id)?.into_iter().map(|part| (part.number, part)).collect();
+        let is_shown = |&number: &usize| plan.rollback_around(number).is_none_or(|it| parts.contains_key(&it));
+        // One that waits for its turn to roll back is stored as having ended at no time.
+        let begun = |number| parts.get(&number).filter(|part| part.life.ended() != Some(Time(0)));
+        Ok((1..plan.nodes.len()).filter(is_shown).map(|number| self.step(job, plan, number, begun(number))).collect())
+    }
+
+    fn step(&self, job: &Job, plan: &Plan, number: usize, part: Option<&Part>) -> Step {
+        let (node, life) = (&plan.nodes[number], part.map(|part| &part.life));
+        let start =
+            life.and_then(|life| if let Phase::Running { start, .. } = &life.phase { Some(start.at) } else { None });
+        let last = life.and_then(|life| life.history.last()).filter(|_| start.is_none());
+        let (exit_code, signal) = exit_fields(last);
+        Step {
+            path: plan.path(number),
+            state: life.map(|life| life.stage().state()),
+            is_rollback: node.role != Role::Step,
+            undone: part.is_some_and(|part| part.is_undone),
+            group: reply::Group::of(&node.definition),
+            argv: node.definition.argv(),
+            attempts: life.map_or(0, |life| life.attempts),
+            exit_code,
+            signal,
+            pid: start.and_then(|_| self.pid(job.id, number)),
+            dir: self.home.job(job.id).join(plan.folder(number)).into(),
+            started: start.or(last.map(|attempt| attempt.started)).map(Timestamp::from),
+            ended: life.and_then(|life| life.ended()).map(Timestamp::from),
+            detail: last.map(|attempt| attempt.report.to_string()),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! `objects/`: the content of attachments, each once, under its hash. Nothing here holds a whole file in memory.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Seek};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use zzz_core::attachment::Content;
+use zzz_core::object::Hash;
+
+use crate::durable;
+use crate::home::Home;
+
+/// A job gets its own copy of a file up to this size, and shares a larger one through a hard link.
+const MAX_COPIED_BYTES: u64 = 1 << 20;
+
+pub fn hash_of(mut file: &File) -> io::Result<Hash> {
+    file.rewind()?;
+    Ok(Hash(blake3::Hasher::new().update_reader(file)?.finalize().into()))
+}
+
+fn holds(path: &Path, content: Content) -> bool {
+    File::open(path).and_then(|file| hash_of(&file)).is_ok_and(|hash| hash == content.hash)
+}
+
+impl Home {
+    fn attachment(&self, Content { hash, is_executable }: Content) -> PathBuf {
+        self.objects().join(format!("{hash}{}", if is_executable { ".x" } else { "" }))
+    }
+
+    /// And undamaged.
+    pub fn has_attachment(&self, content: Content) -> bool {
+        holds(&self.attachment(content), content)
+    }
+
+    /// Fails if `file` no longer has that content.
+    pub fn store_attachment(&self, mut file: &File, content: Content) -> io::Result<()> {
+        self.has_room(file.metadata()?.len()).map_err(|full| io::Error::new(io::ErrorKind::StorageFull, full))?;
+        durable::replace_with(&self.attachment(content), &self.scratch(), |mut draft| {
+            file.rewind().and_then(|()| io::copy(&mut file, &mut draft))?;
+            draft.set_permissions(Permissions::from_mode(if content.is_executable { 0o555 } else { 0o444 }))?;
+            (hash_of(draft)? == content.hash).then_some(()).ok_or_else(|| io::Error::other("it is being changed"))
+        })?;
+        durable::sync_folder(self.root())
+    }
+
+    /// Into a job's directory, unless it is there already. It is not synced, since it is checked before each use.
+    pub(crate) fn place_attachment(&self, content: Content, place: &Path) -> io::Result<()> {
+        if holds(place, content) {
+            return Ok(());
+        }
+        let (stored, draft) = (self.attachment(content), self.scratch().join(durable::unique_name()?));
+        if !self.has_attachment(content) {
+            let name = place.file_name().unwrap_or_default().display();
+            let advice = "attaching the same content to any job restores it";
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("the stored {name} is damaged or gone; {advice}"),
+            ));
+        }
+        if fs::metadata(&stored)?.len() <= MAX_COPIED_BYTES || fs::hard_link(&stored, &draft).is_err() {
+            fs::copy(&stored, &draft).inspect_err(|_| _ = fs::remove_file(&draft))?;
+        }
+        fs::rename(draft, place)
+    }
+
+    pub fn attachments(&self) -> io::Result<Vec<Hash>> {
+        let hash = |entry: fs::DirEntry| entry.file_name().to_str()?.trim_end_matches(".x").parse().ok();
+        Ok(fs::read_dir(self.objects())?.flatten().filter_map(hash).collect())
+    }
+
+    /// Moves it into `purge/`, since deleting a large file takes a while.
+    pub fn condemn_attachment(&self, hash: Hash) -> io::Result<()> {
+        let stored = [false, true].map(|is_executable| self.attachment(Content { hash, is_executable }));
+        stored.iter().try_for_each(|path| self.discard(path))
+    }
+}
