@@ -154,3 +154,10 @@ pub fn command_meant(typed: &str) -> Option<&'static str> {
         _ => return None,
     })
 }
+
+pub fn namesakes(job: &Definition) -> Option<String> {
+    let (all, mut first) = (job.with_handlers(), std::collections::BTreeMap::new());
+    all.iter().flat_map(|it| it.attachments()).for_each(|file| _ = first.entry(&file.name).or_insert(file.content));
+    let hidden = all.iter().flat_map(|it| &it.attached).find(|file| first[&file.name] != file.content)?;
+    Some(format!("two attached files are named {}, and $ZZZ_FILES holds only the first", hidden.name))
+}

@@ -36,6 +36,8 @@ pub struct Saved {
     /// Changes with each checkpoint.
     pub checkpoint: Option<u64>,
     pub has_steps: bool,
+    /// For a group: a step of it was interrupted, and is not to be run again unasked.
+    pub bars_rerun: bool,
 }
 
 impl Report {

@@ -116,6 +116,14 @@ impl Definition {
         self.file_arguments.iter().map(|(_, file)| file).chain(&self.attached)
     }
 
+    /// An argument that stood for one of the files that these replace now stands for its namesake.
+    pub fn attach(&mut self, files: Vec<Attachment>) {
+        for (_, argument) in self.file_arguments.iter_mut().filter(|(_, file)| self.attached.contains(file)) {
+            argument.content = files.iter().find(|file| file.name == argument.name).unwrap_or(argument).content;
+        }
+        self.attached = files;
+    }
+
     /// Empty for a group.
     pub fn argv(&self) -> Vec<Bytes> {
         if self.steps.is_some() { Vec::new() } else { self.command.argv() }

@@ -61,6 +61,8 @@ pub struct Life {
     pub was_ever_claimed: bool,
     /// How its latest rollback went. It stays through a retry, since its folder may still have to be cleared.
     pub rollback: Option<Rollback>,
+    /// It has started since it last succeeded or was told to forget, so it may have left work half done.
+    pub is_half_done: bool,
     /// When some of its progress was last thrown away on request.
     pub afresh: Era,
 }
@@ -230,6 +232,7 @@ impl Life {
             round: None,
             was_ever_claimed: false,
             rollback: None,
+            is_half_done: false,
             afresh: Era(0),
         }
     }
@@ -355,11 +358,14 @@ impl Life {
         }
     }
 
-    /// Whether these decisions end it in a way that calls for any rollbacks that it has. Nothing is undone for a job that
-    /// has not started since it was retried.
+    /// Whether these decisions end or remove it in a way that calls for any rollbacks that it has.
     pub fn calls_for_rollback(&self, event: &Event, decisions: &[Decision]) -> bool {
-        let is_bad = |it: &Decision| matches!(it, Decision::End(End::Failed(_) | End::Cancelled | End::Stranded(_)));
-        self.round.is_some() && !matches!(event, Event::RolledBack { .. }) && decisions.iter().any(is_bad)
+        let is_bad = |decision: &Decision| match decision {
+            Decision::End(End::Failed(_) | End::Cancelled | End::Stranded(_)) => true,
+            Decision::Forget => self.stage() == Stage::Interrupted && self.rollback != Some(Rollback::Failed),
+            _ => false,
+        };
+        self.is_half_done && !matches!(event, Event::RolledBack { .. }) && decisions.iter().any(is_bad)
     }
 
     /// Puts off the end that [`step`](Self::step) has just decided on, with all that follows from it.
@@ -417,7 +423,7 @@ impl Life {
         let start = Start { generation: Generation(self.generation.0 + 1), at: now.wall, epoch: epoch.clone() };
         self.phase = Phase::Running { start, intent: Intent::Run };
         self.attempts += 1;
-        self.was_ever_claimed = true;
+        (self.was_ever_claimed, self.is_half_done) = (true, true);
         self.rollback = self.rollback.map(|_| Rollback::Past);
         self.round.get_or_insert(Round { began: now.steady, retries: 0 });
         vec![Decision::Start { attempt: self.attempts }]
@@ -430,6 +436,7 @@ impl Life {
 
     fn end(&mut self, end: End, at: Time) -> Vec<Decision> {
         self.phase = Phase::Ended { at, end };
+        self.is_half_done &= end != End::Succeeded;
         vec![Decision::End(end)]
     }
 
@@ -465,13 +472,15 @@ impl Life {
             interruptions: interruptions as u32,
             can_resume,
             has_progressed,
+            bars_rerun: saved.bars_rerun,
         };
 
         self.history.push(Attempt { number: self.attempts, started: start.at, report: report.clone() });
         self.history.drain(..self.history.len().saturating_sub(HISTORY));
 
         let (end, handler) = match (job.policy.judge(&report.outcome, spent), intent) {
-            // A job that finished before the request to stop reached it did succeed.
+            // A job that finished before the request to stop reached it did succeed, but must not respawn.
+            (Verdict::Succeed, Intent::Cancel | Intent::Remove) => (End::Succeeded, None),
             (Verdict::Succeed, _) => (End::Succeeded, Some(Handler::OnSuccess)),
             (_, Intent::Cancel | Intent::Remove) => (End::Cancelled, None),
             (Verdict::GiveUp(why), _) if is_interruption(&report.outcome) => {
@@ -487,7 +496,7 @@ impl Life {
         };
         let mut decisions = self.end(end, report.ended);
         decisions.extend(handler.filter(|&handler| job.place_of(handler).is_some()).map(Decision::Run));
-        let is_mailed = job.mail_to.is_some() && handler.is_some() && intent != Intent::Remove;
+        let is_mailed = job.mail_to.is_some() && end != End::Cancelled && intent != Intent::Remove;
         decisions.extend(is_mailed.then_some(Decision::Mail));
         decisions.extend((intent == Intent::Remove).then_some(Decision::Forget));
         decisions

@@ -95,6 +95,8 @@ pub struct Spent {
     /// It has checkpoints or steps to go on from, and this attempt has added to its checkpoints.
     pub can_resume: bool,
     pub has_progressed: bool,
+    /// It is a group, and the step that was interrupted has `:on-interrupt stop`.
+    pub bars_rerun: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,7 +142,8 @@ impl Policy {
         // It is rarely the job's fault, so go on at once; but a job that kills its keeper must not spin.
         let backoff = self.backoff.unwrap_or_default();
         let after = spent.interruptions.checked_sub(1).map_or(Duration::ZERO, |earlier| backoff.delay(earlier));
-        match self.on_interrupt.or(spent.can_resume.then_some(OnInterrupt::Rerun)) {
+        let of_step = spent.bars_rerun.then_some(OnInterrupt::Stop);
+        match of_step.or(self.on_interrupt).or(spent.can_resume.then_some(OnInterrupt::Rerun)) {
             Some(OnInterrupt::Stop) => Verdict::GiveUp(GiveUp::ToldToStop),
             Some(OnInterrupt::Rerun) if self.too_late(after, spent) => Verdict::GiveUp(GiveUp::OutOfTime),
             Some(OnInterrupt::Rerun) => Verdict::Again { after, spends_retry: false },

@@ -265,7 +265,7 @@ async fn saved_in(folder: &Path) -> Saved {
     let folder = Workspace::of_command(folder).folder().to_owned();
     match step::any_in(&folder) {
         true => tokio::task::spawn_blocking(move || step::saved_in(&folder)).await.unwrap_or_default(),
-        false => Saved { checkpoint: checkpoint::stamp(&folder), has_steps: false },
+        false => Saved { checkpoint: checkpoint::stamp(&folder), ..Saved::default() },
     }
 }
 

@@ -66,6 +66,10 @@ impl Found {
     /// `fallback` is the environment for a directory that has none.
     pub fn take_in(self, home: &Home, fallback: Object, pins: &mut Pins) -> Result<(Resumption, Copy), Fault> {
         let (folder, mut remarks) = (&self.folder, Vec::new());
+        if home.root().canonicalize().is_ok_and(|home| home.starts_with(folder)) {
+            let advice = format!("to add the job in it, submit the file {MAIN_FILE}");
+            return Err(invalid(format_args!("{} holds zzz's home, so it is no job's; {advice}", folder.display())));
+        }
         let read =
             language::read_with(&self.source, folder, Wanted::Jobs, Some(&mut |it| pins.attach_within(it, folder)));
         let name = folder.join(MAIN_FILE).display().to_string();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use zzz_core::config::Retention;
 use zzz_core::id::JobId;
+use zzz_core::life::Rollback;
 use zzz_core::name::Tag;
 use zzz_core::queue::Queue;
 use zzz_core::state::Stage;
@@ -31,7 +32,7 @@ pub struct Sweeper {
     spared: Spared,
 }
 
-/// The oldest jobs that must stay for their labels' sake, so that they need not be looked at again and again.
+/// The oldest jobs that must stay for their labels' or rollbacks' sake, so that they need not be looked at again and again.
 #[derive(Default)]
 struct Spared {
     count: u64,
@@ -119,12 +120,12 @@ impl Sweeper {
                 .iter()
                 .map(|label| batch.ledger.is_label_live(label).map(|live| live.then_some(label)));
             match live.filter_map(Result::transpose).next().transpose()? {
-                Some(label) => {
-                    self.spared.labels.insert(label.clone());
+                None if job.life.rollback != Some(Rollback::Failed) => batch.forget(&job).map(|()| removed += 1)?,
+                label => {
+                    self.spared.labels.extend(label.cloned());
                     self.spared.count += 1;
                     self.spared.last = Some((ended, id));
                 }
-                None => batch.forget(&job).map(|()| removed += 1)?,
             }
         }
         trace_removal(batch, removed).map(|()| due)

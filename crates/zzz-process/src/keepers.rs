@@ -124,7 +124,8 @@ impl Keepers {
 
     /// Stops whatever still runs there. Only a ledger that has lost its memory leaves anything.
     pub async fn evict(&self, folder: &Path) {
-        if let Some(generation) = record::unfinished(folder) {
+        // A record that was copied from elsewhere names a keeper that is at other work.
+        if let Some(generation) = record::unfinished(folder).filter(|_| self.is_kept(folder)) {
             let mut reins = Reins { intent: watch::channel(Intent::Stop).1, status: watch::Sender::new(None) };
             self.release(self.adopt(folder, generation, true, &mut reins).await).await;
         }

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, fstat, open, openat, statat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, StatxFlags, fstat, open, openat, statat, statx};
 use zzz_core::flow::layout::FILES;
 
 use crate::delete::{FOLDER, names};
@@ -72,27 +72,32 @@ impl Foreign {
     /// All but what the home furnishes. It is synced.
     pub fn copy_into(&self, home: &Home) -> io::Result<Copy> {
         let mut copy = Copy { home: home.clone(), folder: home.scratch().join(durable::unique_name()?), left_out: 0 };
-        copy.left_out = copy_folder(&self.0, &copy.folder, 0)?;
+        copy.left_out = copy_folder(home, &self.0, &copy.folder, 0)?;
         Ok(rustix::fs::syncfs(File::open(&copy.folder)?).map(|()| copy)?)
     }
 }
 
-fn copy_folder(from: &OwnedFd, to: &Path, depth: usize) -> io::Result<u64> {
+fn mount_of(folder: &OwnedFd, name: &CStr) -> io::Result<u64> {
+    Ok(statx(folder, name, AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT, StatxFlags::MNT_ID)?.stx_mnt_id)
+}
+
+fn copy_folder(home: &Home, from: &OwnedFd, to: &Path, depth: usize) -> io::Result<u64> {
     if depth > MAX_DEPTH {
         return Err(io::Error::other(format!("its folders are nested past the limit of {MAX_DEPTH} levels")));
     }
     fs::create_dir(to)?;
     let is_furnished =
         |name: &CStr| depth == 0 && [MAIN_FILE, ENVIRONMENT, FILES].map(str::as_bytes).contains(&name.to_bytes());
-    let (device, mut left_out) = (fstat(from)?.st_dev, 0);
+    let (mount, mut left_out) = (mount_of(from, c".")?, 0);
     for name in names(from)?.iter().filter(|name| !is_furnished(name)) {
         let (found, place) =
             (statat(from, name, AtFlags::SYMLINK_NOFOLLOW)?, to.join(std::ffi::OsStr::from_bytes(name.as_bytes())));
         match FileType::from_raw_mode(found.st_mode) {
-            FileType::Directory if found.st_dev == device => {
-                left_out += copy_folder(&openat(from, name, FOLDER, Mode::empty())?, &place, depth + 1)?;
+            FileType::Directory if mount_of(from, name)? == mount => {
+                left_out += copy_folder(home, &openat(from, name, FOLDER, Mode::empty())?, &place, depth + 1)?;
             }
-            FileType::RegularFile => {
+            FileType::RegularFile if mount_of(from, name)? == mount => {
+                home.has_room(found.st_size as u64).map_err(|full| io::Error::new(io::ErrorKind::StorageFull, full))?;
                 let mut file = plain(openat(from, name, FILE | OFlags::NOFOLLOW, Mode::empty())?)?;
                 io::copy(&mut file, &mut File::create_new(&place)?)?;
             }

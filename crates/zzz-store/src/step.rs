@@ -3,6 +3,7 @@
 //! `seen` has the last attempt that came to the step, and `stdout` what it printed. The rename of `done`, which has
 //! the checksum of that and the command, is what commits it.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
@@ -81,12 +82,12 @@ pub fn enter(workspace: &Workspace, attempt: u32, command: &str) -> Result<Step,
 
 /// Whether `zzz step` has made this directory.
 pub fn is_one(workspace: &Workspace) -> bool {
-    workspace.folder().join(SEEN).exists()
+    !workspace.is_of_user() && workspace.folder().join(SEEN).exists()
 }
 
 /// What it has printed, whether or not it has succeeded.
 pub fn printed(workspace: &Workspace) -> io::Result<File> {
-    File::open(workspace.folder().join(STDOUT))
+    workspace.open(STDOUT, File::options().read(true))
 }
 
 /// Its command and its checked stdout, if it has succeeded.
@@ -155,6 +156,15 @@ pub fn any_in(folder: &Path) -> bool {
     fs::symlink_metadata(folder.join(STEPS)).is_ok_and(|steps| steps.is_dir())
 }
 
+/// The `zzz step`s directly in a command's directory, in the order in which they last ran, and whether each is finished.
+pub fn all_in(command: &Workspace) -> Vec<(OsString, bool)> {
+    let steps = any_in(command.folder()).then(|| fs::read_dir(command.folder().join(STEPS)));
+    let ran = |step: &fs::DirEntry| fs::symlink_metadata(step.path().join(STDOUT)).and_then(|it| it.modified()).ok();
+    let mut steps: Vec<_> = steps.into_iter().flatten().flatten().flatten().collect();
+    steps.sort_by_cached_key(ran);
+    steps.iter().map(|step| (step.file_name(), step.path().join(DONE).exists())).collect()
+}
+
 /// The checkpoints of its steps count as its own.
 pub fn saved_in(folder: &Path) -> Saved {
     let (mut stamp, mut unseen) = (None, vec![folder.to_path_buf()]);
@@ -163,5 +173,5 @@ pub fn saved_in(folder: &Path) -> Saved {
         let steps = any_in(&next).then(|| fs::read_dir(next.join(STEPS))).into_iter().flatten().flatten().flatten();
         unseen.extend(steps.filter(|step| step.file_type().is_ok_and(|it| it.is_dir())).map(|step| step.path()));
     }
-    Saved { checkpoint: stamp, has_steps: any_in(folder) }
+    Saved { checkpoint: stamp, has_steps: any_in(folder), bars_rerun: false }
 }

@@ -41,6 +41,11 @@ impl Workspace {
         &self.0
     }
 
+    /// Whether it is that of a command with a `:user`, who may have put anything in it.
+    pub fn is_of_user(&self) -> bool {
+        self.0.ends_with(OWN) && layout::around(&self.0) == self.0.parent()
+    }
+
     /// Itself, and each directory that it is a part of, up to the job's.
     pub fn lineage(&self) -> impl Iterator<Item = &Path> {
         std::iter::successors(Some(self.folder()), |folder| layout::around(folder))

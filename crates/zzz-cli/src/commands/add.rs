@@ -87,7 +87,7 @@ impl NewJob {
         let directory = current_directory()?;
         let definition = define(&spec, &directory)?;
         hints::refuse_slip(&definition)?;
-        [hints::late_option, hints::idle_option, hints::live_file]
+        [hints::late_option, hints::idle_option, hints::live_file, hints::namesakes]
             .iter()
             .filter_map(|hint| hint(&definition))
             .for_each(remark);

@@ -12,11 +12,12 @@ use zzz_core::declaration::Declared;
 use zzz_core::definition::Definition;
 use zzz_core::language::{self, Contents, Position, Problems, Wanted};
 use zzz_core::name::Name;
-use zzz_core::object::Hash;
+use zzz_core::object::Object;
 use zzz_core::words::{counted, joined};
 use zzz_import::{Purpose, Severity};
 use zzz_store::foreign::open_plain;
 use zzz_store::home::ConfigFile;
+use zzz_store::job_folder::{ENVIRONMENT, MAIN_FILE};
 
 use super::add::current_directory;
 use super::exit_code;
@@ -72,7 +73,8 @@ impl JobFile {
 
     pub fn remark_on(&self, jobs: &[Definition]) {
         let hint = jobs.iter().flat_map(Definition::with_handlers).find_map(hints::shell_line_in_file);
-        hint.into_iter().for_each(|hint| remark(format_args!("{}: {hint}", self.name)));
+        let namesakes = jobs.iter().find_map(hints::namesakes);
+        hint.into_iter().chain(namesakes).for_each(|hint| remark(format_args!("{}: {hint}", self.name)));
     }
 
     pub fn report(&self, problems: &Problems) {
@@ -82,7 +84,8 @@ impl JobFile {
 
 /// In place of storing it, so that a file which is missing is shown with its line.
 pub fn look_at(file: &Attachment) -> Result<Content, String> {
-    let opened = || open_plain(file.name.as_path()).map(|_| Content { hash: Hash([0; 32]), is_executable: false });
+    let by_path = Content { hash: Object::new(file.name.to_vec()).hash(), is_executable: false };
+    let opened = || open_plain(file.name.as_path()).map(|_| by_path);
     file.content.map_or_else(opened, Ok).map_err(|error| format!("cannot attach {}: {error}", file.name))
 }
 
@@ -98,6 +101,9 @@ impl Args {
         let mut files = Vec::new();
         for path in &self.files {
             match path.is_dir() {
+                true if path.join(MAIN_FILE).exists() && path.join(ENVIRONMENT).exists() => {
+                    files.push((path.join(MAIN_FILE), false));
+                }
                 true => files.extend(folder::files(path)?.0.into_iter().map(|file| (file, true))),
                 false => files.push((path.clone(), false)),
             }

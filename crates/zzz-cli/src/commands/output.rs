@@ -1,11 +1,12 @@
 //! `zzz output`: what another step of the same job has printed. It reads the job's directory, so it needs no daemon.
 
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use zzz_core::flow::layout::{self, OWN, STEPS};
+use zzz_core::flow::layout::{self, STEPS};
 use zzz_process::output::{Piece, Reader, Stream};
 use zzz_process::record;
 use zzz_store::step;
@@ -29,12 +30,11 @@ impl Args {
             (None, None) => return Err(Usage("say which step, as in: zzz output build".into()).into()),
             (None, Some(_)) if step::is_one(&own) => _ = io::copy(&mut step::printed(&own)?, &mut stdout)?,
             (None, Some(_)) => {
-                let folder = Some(own.folder()).filter(|it| it.ends_with(OWN) && layout::around(it) == it.parent());
-                print_log(folder.and_then(Path::parent).unwrap_or(own.folder()), &mut stdout)?;
+                print_log(own.folder().parent().filter(|_| own.is_of_user()).unwrap_or(own.folder()), &mut stdout)?;
             }
             (Some(path), rollback) => {
                 let places = [layout::step(path.as_bytes()), layout::folder_of(&path)];
-                let around = rollback.iter().chain([&own]).flat_map(Workspace::lineage);
+                let around = rollback.iter().chain([&own]).flat_map(Workspace::lineage).filter(|it| is_trusted(it));
                 let found = around.flat_map(|outer| places.iter().map(|it| outer.join(it))).find(|it| it.is_dir());
                 let found =
                     found.with_context(|| format!("no step {path:?} has run; `zzz show` lists a job's steps"))?;
@@ -43,6 +43,11 @@ impl Args {
         }
         Ok(stdout.flush().map(|()| ExitCode::SUCCESS)?)
     }
+}
+
+fn is_trusted(folder: &Path) -> bool {
+    let is_ours = || folder.metadata().is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw());
+    !Workspace::at(folder).is_of_user() || is_ours()
 }
 
 fn print_result(folder: &Path, to: &mut impl Write) -> Result<()> {

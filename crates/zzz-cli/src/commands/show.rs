@@ -1,6 +1,7 @@
 //! `zzz show`.
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -8,10 +9,13 @@ use console::{style, truncate_str};
 use jiff::Timestamp;
 use zzz_api::reply::{Job, Rollback, Step};
 use zzz_api::request::List;
+use zzz_core::bytes::Bytes;
 use zzz_core::id::Ids;
 use zzz_core::state::State;
 use zzz_core::units::About;
 use zzz_core::words::joined;
+use zzz_store::step;
+use zzz_store::workspace::Workspace;
 
 use crate::connect;
 use crate::select::{Select, each_page_of, required};
@@ -101,9 +105,21 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
             job.times.started.map(|started| format!("since {}{pid}", time(started))),
         )?;
     }
+    field("steps", job.group.is_none().then(|| script_steps(job.dir.as_path())))?;
     field("ended", job.times.ended.map(time))?;
     field("dir", (job.attempts > 0).then(|| job.dir.to_string()))?;
     draw(out, &job.steps)
+}
+
+/// The latest of a command's `zzz step`s, by the names of their directories.
+fn script_steps(folder: &Path) -> String {
+    const MOST: usize = 10;
+    let steps = step::all_in(&Workspace::of_command(folder));
+    let (earlier, latest) = steps.split_at(steps.len().saturating_sub(MOST));
+    let shown = latest.iter().map(|(name, is_finished)| {
+        format!("{}{}", Bytes::from(name.clone()), if *is_finished { "" } else { " (not finished)" })
+    });
+    joined((!earlier.is_empty()).then(|| format!("{} earlier", earlier.len())).into_iter().chain(shown), ", ")
 }
 
 /// Each step on a line: its place in the tree, its state, when it started, how long it ran, and what it is.

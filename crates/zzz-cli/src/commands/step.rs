@@ -40,8 +40,8 @@ impl Args {
     }
 
     fn run_once(&self, workspace: &Workspace) -> Result<ExitCode> {
-        let attempt =
-            std::env::var("ZZZ_ATTEMPT").ok().and_then(|it| it.parse().ok()).context("ZZZ_ATTEMPT holds no number")?;
+        let attempt = std::env::var("ZZZ_ATTEMPT").ok().and_then(|it| it.parse().ok());
+        let attempt = attempt.context("ZZZ_ATTEMPT holds no number; by hand, set it to a new one for each run")?;
         let words = self.command.iter().map(|word| Sexp::string(word.as_bytes()));
         let form = Sexp::list(std::iter::once(Sexp::word("run")).chain(words));
         let mut recording = match step::enter(workspace, attempt, &form.to_string())? {

@@ -56,3 +56,11 @@ fn a_missing_or_damaged_file_is_reported_and_never_run() {
     s.zzz("doctor").fails(1, "a stored file of job 1 is damaged");
     assert_eq!(s.shell("$Z submit job.sexp >/dev/null && $Z retry 1 && $Z wait 1 && $Z log 1").ok(), "good\n");
 }
+
+#[test]
+fn attaching_a_file_anew_changes_the_argument_that_stood_for_it() {
+    let s = Sandbox::new();
+    s.shell("echo echo old >u.sh; $Z run --attach u.sh -- sh u.sh; echo echo new >u.sh").ok();
+    assert_eq!(s.shell("$Z edit 1 --attach u.sh && $Z retry 1 && $Z wait 1 && $Z log 1").ok(), "old\nnew\n");
+    assert_has(s.shell("mkdir a; touch a/u.sh; $Z add --attach u.sh --attach a/u.sh -- true").stderr, "only the first");
+}

@@ -1,10 +1,11 @@
-//! A nested workflow goes forward, is removed, rolls back and is purged; and is struck down after each write in turn.
+//! A nested workflow goes forward, fails or is removed, rolls back and is purged; and is struck down after each write in turn.
 //!
 //! The daemon and all under it run under strace, which prints into a pipe that holds one piece of text. So while the
 //! test leaves the start of a call there, strace is stuck with the end of it, and every process with its next write.
 //!
 //! CI takes a seeded sample of the writes. `ZZZ_TEST_ALL=1` takes them all.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
@@ -17,7 +18,7 @@ use zzz_process::Process;
 use crate::disks::Disk;
 use crate::sandbox::{Sandbox, ZZZ, eventually, has_private_mounts, kill, seed, signal, until};
 
-const SAMPLE: usize = 24;
+const SAMPLE: usize = 40;
 const CALLS: &str = "trace=write,pwrite64,ftruncate,fsync,fdatasync,/^rename,/^mkdir,/^unlink,/^link,rmdir";
 const WORKFLOW: &str = r#"
 (seq (sh "echo a >>said; $ZZZ checkpoint save c; echo o" :name "a"
@@ -25,7 +26,7 @@ const WORKFLOW: &str = r#"
      (seq :rollback (say "-group")
        (run "sh" (file "script"))
        (par (say "b" :rollback (say "-b")) (say "c" :rollback (seq (say "-c") (say "-cc")))))
-     (sh "echo last$($ZZZ output a) >>said; touch reached; exec sleep 600" :rollback (say "-last")))"#;
+     (sh "echo last$($ZZZ output a) >>said; touch reached; [ ! -e fails ] && exec sleep 600" :rollback (say "-last")))"#;
 const SCRIPT: &str = "for s in s t; do $ZZZ step $s --rollback \"echo -$s >>said\" -- sh -c \"echo $s >>said\"; done";
 /// The words within one of these may come in any order.
 const ORDER: [&[&str]; 11] = [
@@ -41,9 +42,23 @@ const ORDER: [&[&str]; 11] = [
     &["-s"],
     &["-aco"],
 ];
+/// Where the job's directory says that each has succeeded.
+const PROOFS: [(&str, &str); 11] = [
+    ("a", "steps/a/run"),
+    ("s", "steps/2/steps/1/steps/s/done"),
+    ("t", "steps/2/steps/1/steps/t/done"),
+    ("b", "steps/2/steps/2/steps/1/run"),
+    ("c", "steps/2/steps/2/steps/2/run"),
+    ("-last", "steps/3/rollback/run"),
+    ("-group", "steps/2/rollback/run"),
+    ("-b", "steps/2/steps/2/steps/1/rollback/run"),
+    ("-c", "steps/2/steps/2/steps/2/rollback/steps/1/run"),
+    ("-t", "steps/2/steps/1/steps/t/undone"),
+    ("-aco", "steps/a/rollback/run"),
+];
 /// It can be run again from the top after any crash.
 const DRIVER: &str = "$Z resume --queue default && until [ -e reached ]; do sleep 0.005; done
-    $Z rm 1 || ! $Z show 1 && until [ -z \"$(find disk/home/purge disk/home/jobs/0 disk/home/objects -mindepth 1)\" ]; do sleep 0.005; done";
+    [ -e fails ] && $Z wait; $Z rm 1 || ! $Z show 1 && until [ -z \"$(find disk/home/purge disk/home/jobs/0 disk/home/objects -mindepth 1)\" ]; do sleep 0.005; done";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Blow {
@@ -88,10 +103,11 @@ impl Tracer {
 }
 
 /// False if there are not that many writes.
-fn strike(blow: Blow, nth: usize) -> bool {
+fn strike(blow: Blow, fails: bool, nth: usize, proven: &mut BTreeSet<&str>) -> bool {
     let disk = Disk::new();
     let Disk(s) = &disk;
     s.write("script", SCRIPT);
+    s.write(if fails { "fails" } else { "hangs" }, "");
     s.zzz("pause --queue default").ok();
     s.submit(WORKFLOW);
     s.zzz("daemon stop").ok();
@@ -119,6 +135,12 @@ fn strike(blow: Blow, nth: usize) -> bool {
         Blow::Processes => s.kill_everything(),
         Blow::Power => disk.cut_power(),
     }
+    let is_proven = |file: &str| match s.read(&format!("disk/home/jobs/0/1/{file}")) {
+        record if file.ends_with("run") => record.contains(r#""exited":{"code":0}"#),
+        mark => !mark.is_empty(),
+    };
+    let committed: Vec<_> = PROOFS.iter().filter(|(_, file)| is_proven(file)).map(|&(word, _)| word).collect();
+    proven.extend(&committed);
     let Tracer { mut strace, mut pipe } = tracer;
     let drain = std::thread::spawn(move || io::copy(&mut pipe, &mut io::sink()));
     kill(daemon.unwrap());
@@ -131,12 +153,15 @@ fn strike(blow: Blow, nth: usize) -> bool {
 
     let (said, rank) = (s.said(), |word: &str| ORDER.iter().position(|words| words.contains(&word)));
     let times = |word: &&str| said.split(' ').filter(|it| it == word).count();
-    let most = if blow == Blow::Daemon { 1 } else { 2 };
+    let most = |word| if blow == Blow::Daemon || committed.contains(word) { 1 } else { 2 };
     assert!(
         said.split(' ').map(rank).is_sorted() && said.split(' ').all(|it| rank(it).is_some()),
         "{blow:?} at write {nth}: {said}"
     );
-    assert!(ORDER.concat().iter().all(|word| (1..=most).contains(&times(word))), "{blow:?} at write {nth}: {said}");
+    assert!(
+        ORDER.iter().copied().flatten().all(|word| (1..=most(word)).contains(&times(word))),
+        "{blow:?} at write {nth}: {said}"
+    );
     assert_eq!(s.states(), "");
     s.kill_everything();
     strace.wait().and_then(|_| drain.join().unwrap()).unwrap();
@@ -144,13 +169,18 @@ fn strike(blow: Blow, nth: usize) -> bool {
 }
 
 fn at_every_write(blow: Blow) {
-    if has_private_mounts() {
-        let stride = if std::env::var_os("ZZZ_TEST_ALL").is_some() { 1 } else { SAMPLE };
-        let first = 1 + fastrand::Rng::with_seed(seed() + blow as u64).usize(..stride);
-        let struck = (first..).step_by(stride).take_while(|&nth| strike(blow, nth)).count();
-        println!("{blow:?}: struck after {struck} writes");
+    if !has_private_mounts() {
+        return;
+    }
+    let (mut random, mut proven) = (fastrand::Rng::with_seed(seed() + blow as u64), BTreeSet::new());
+    let stride = if std::env::var_os("ZZZ_TEST_ALL").is_some() { 1 } else { SAMPLE };
+    for fails in [false, true] {
+        let writes = (1 + random.usize(..stride)..).step_by(stride);
+        let struck = writes.take_while(|&nth| strike(blow, fails, nth, &mut proven)).count();
+        println!("{blow:?}, fails {fails}: struck after {struck} writes");
         assert!(struck * stride > 200);
     }
+    assert!(proven.len() == PROOFS.len() || stride > 1 && proven.len() > PROOFS.len() / 2, "{proven:?}");
 }
 
 #[test]

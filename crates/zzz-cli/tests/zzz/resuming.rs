@@ -138,3 +138,51 @@ fn salvage_takes_finished_steps_from_the_directory_when_the_ledger_is_behind() {
     s.shell("rm no-d; $Z resume --queue default; $Z retry 1 && $Z wait 1").ok();
     assert_eq!(s.said(), "d");
 }
+
+#[test]
+fn a_copy_made_while_a_step_runs_leaves_that_steps_keeper_alone() {
+    let (first, second) = (Sandbox::new(), Sandbox::new());
+    let id = first.submit(&format!(r#"(seq (sh "mkdir once || exit 0; echo $$ >pid; {GATE}"))"#));
+    let step = first.process_in("pid");
+    first.shell(&format!("cp -r home/jobs/0/{id} copy")).ok();
+    second.zzz(&format!("submit --follow {}", first.path("copy").display())).ok();
+    assert!(step.is_alive());
+    first.open_gate();
+    first.zzz(&format!("wait {id}")).ok();
+    assert_eq!(first.job(id)["steps"][0]["attempts"], 1);
+    first.zzz("submit .").fails(1, "holds zzz's home");
+    first.zzz("check copy").ok();
+}
+
+#[test]
+fn a_step_that_is_told_to_stop_is_not_rerun_by_its_checkpoint_or_its_groups() {
+    let s = Sandbox::new();
+    let step = r#"(sh "echo a >>said; $ZZZ checkpoint save x; echo $$ >pid; sleep 600" :on-interrupt stop)"#;
+    let id = s.submit(&format!("(seq :retry 3 (seq :retry 3 {step}))"));
+    s.process_in("pid");
+    s.kill_everything();
+    s.zzz(&format!("wait {id}")).fails(1, "on-interrupt says to stop");
+    assert_eq!(s.said(), "a");
+}
+
+#[test]
+fn what_was_undone_is_not_replayed_once_its_rollback_has_been_edited_away() {
+    let s = Sandbox::new();
+    let script = "$ZZZ step one -- sh -c 'echo one >>said'; false";
+    let plain = s.add("--rollback true", script);
+    let group = s.submit(&format!(r#"(seq (sh "{script}" :rollback (sh "true")))"#));
+    s.zzz("wait").ok();
+    s.write("bare.sexp", format!(r#"(seq (sh "{script}"))"#));
+    s.shell(&format!("$Z edit {plain} --unset rollback && $Z retry {plain} && $Z retry {group} --with bare.sexp")).ok();
+    s.zzz("wait").ok();
+    assert_eq!(s.said(), "one one one one");
+    assert_has(s.zzz(&format!("show {plain}")).ok(), "steps          one\n");
+}
+
+#[test]
+fn a_retry_ends_a_steps_backoff() {
+    let s = Sandbox::new();
+    let id = s.submit(r#"(seq (sh "[ $ZZZ_ATTEMPT = 2 ]" :retry 1 :backoff 1h))"#);
+    until("its backoff", || s.why(id).contains("is retrying in"));
+    s.shell(&format!("$Z retry {id} && $Z wait {id}")).ok();
+}

@@ -153,3 +153,29 @@ fn deleting_follows_no_link_and_crosses_no_mount() {
     until("the purge to go on", || s.shell("ls home/purge").ok().is_empty());
     assert_eq!(s.read("precious/file"), "kept");
 }
+
+#[test]
+fn the_order_holds_on_a_second_failure() {
+    let s = Sandbox::new();
+    s.write("no-c", "");
+    let step = |name| format!(r#"(say "{name}" :rollback (say "-{name}"))"#);
+    let id = s.submit(&format!(r#"(seq {} (seq :rollback (say "-G") {} {}))"#, step("a"), step("b"), step("c")));
+    for _ in 0..2 {
+        s.zzz("wait").ok();
+        assert_eq!(s.said(), "a b c -c -b -G -a");
+        s.zzz(&format!("retry {id}")).ok();
+    }
+}
+
+#[test]
+fn an_interrupted_job_is_undone_when_it_is_removed_even_after_a_retry() {
+    for before in ["true", "$Z pause --queue default; $Z retry 1"] {
+        let s = Sandbox::new();
+        s.submit(r#"(seq :on-interrupt stop (say "a" :rollback (say "-a")) (sh "echo $$ >pid; sleep 600"))"#);
+        s.process_in("pid");
+        s.zzz("rollback 1").fails(1, "is running, so it cannot be rolled back");
+        s.kill_everything();
+        s.shell(&format!("$Z wait; {before}; $Z rm 1")).ok();
+        assert_eq!((s.said(), s.states()), ("a -a".into(), String::new()));
+    }
+}

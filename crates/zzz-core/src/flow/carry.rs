@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::{Group, Number, Part, Plan, Role};
 use crate::definition::Order;
+use crate::life::Generation;
 
 #[derive(Debug, Default)]
 pub struct Carried {
@@ -12,6 +13,8 @@ pub struct Carried {
     /// The paths of the finished commands that stay finished, and of those that do not.
     pub kept: Vec<String>,
     pub dropped: Vec<String>,
+    /// The steps that are left behind with a rollback that has not undone them.
+    pub unowed: Vec<String>,
     /// Whether the job's directory now holds progress that no longer counts.
     pub leaves_any: bool,
 }
@@ -21,9 +24,14 @@ pub struct Carried {
 pub fn carry_over(old: &Plan, new: &Plan, parts: Vec<Part>, compares: bool) -> Carried {
     let left = parts.into_iter().map(|part| (part.number, part)).collect();
     let mut carrier = Carrier { old, new, left, carried: Carried::default() };
-    carrier.node(Some(0), 0, compares);
+    carrier.node(Some(0), 0, compares, None);
     let Carrier { left, mut carried, .. } = carrier;
     carried.dropped = left.values().filter(|part| is_result(old, part)).map(|part| old.path(part.number)).collect();
+    let is_unowed = |step: &&Part| {
+        let rollback = old.own_rollback(step.number).filter(|_| !old.nodes[step.number].is_in_rollback);
+        rollback.is_some_and(|it| step.is_finished() || left.get(&it).is_some_and(|it| !it.has_succeeded()))
+    };
+    carried.unowed = left.values().filter(is_unowed).map(|step| old.path(step.number)).collect();
     carried.leaves_any = old.is_group(0) != new.is_group(0) || new.is_group(0) && !left.is_empty();
     carried
 }
@@ -47,12 +55,17 @@ struct Fate {
 }
 
 impl Carrier<'_> {
-    fn node(&mut self, was: Option<Number>, is: Number, compares: bool) -> Fate {
+    /// `undone` is the latest start of a rollback around it that the new tree lacks. Only that says that what started
+    /// earlier has been undone, so such a command is left behind with all that it has saved.
+    fn node(&mut self, was: Option<Number>, is: Number, compares: bool, undone: Option<Generation>) -> Fate {
         let (old, new) = (self.old, self.new);
         let Some(was) = was.filter(|&was| old.is_group(was) == new.is_group(is)) else { return Fate::default() };
         let is_finished = self.left.get(&was).is_some_and(Part::is_finished);
         let is_unchanged = !compares || new.is_group(is) || old.definition(was).does_the_same_as(&new.definition(is));
-        if is_finished && !is_unchanged {
+        let lost = old.own_rollback(was).filter(|_| new.own_rollback(is).is_none()).and_then(|it| self.left.get(&it));
+        let undone = undone.max(lost.map(|rollback| rollback.life.generation));
+        let is_spoilt = self.left.get(&was).is_some_and(|it| it.group.is_none() && Some(it.life.generation) < undone);
+        if is_finished && !is_unchanged || is_spoilt && !is_finished {
             return Fate::default();
         }
         let (before, after) = (&old.nodes[was], &new.nodes[is]);
@@ -63,7 +76,7 @@ impl Carrier<'_> {
         for &inner in after.children.iter().chain(&after.rollbacks) {
             let (twin, is_step) = (by_name.get(&new.nodes[inner].name).copied(), new.nodes[inner].role == Role::Step);
             let is_cut_off = is_step && is_in_order && !fate.is_unchanged;
-            let own = self.node(twin.filter(|_| !is_cut_off), inner, compares && is_step);
+            let own = self.node(twin.filter(|_| !is_cut_off), inner, compares && is_step, undone.filter(|_| is_step));
             fate.is_unchanged &= own.is_unchanged || !is_step;
             fate.is_finished &= own.is_finished || !is_step;
         }

@@ -8,9 +8,10 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::{Group, Number, Part, Plan, Role};
-use crate::attempt::{Exit, Outcome, Report};
+use crate::attempt::{Exit, Outcome, Report, Saved};
 use crate::definition::Handler;
 use crate::life::{Decision, End, Epoch, Era, Event, Generation, Intent, Phase, Wait};
+use crate::policy::GiveUp;
 use crate::signal::Signal;
 use crate::state::Stage;
 use crate::time::{Now, Time};
@@ -83,6 +84,14 @@ impl<'a, P: Parts> Flow<'a, P> {
         self.settle()
     }
 
+    /// Ends the backoff of each step that is in one, and says whether there was any.
+    pub fn hurry(&mut self) -> Result<bool, P::Error> {
+        let delayed = self.parts.all()?.into_iter().filter(|part| part.life.due().is_some());
+        self.pending.extend(delayed.map(|part| (part.number, Event::Retry { needs: None })));
+        let is_any = !self.pending.is_empty();
+        self.settle().map(|()| is_any)
+    }
+
     /// For a part that is [due](Part::due).
     pub fn wake(&mut self, mut part: Part) -> Done<P> {
         if part.life.due().is_some() {
@@ -104,6 +113,8 @@ impl<'a, P: Parts> Flow<'a, P> {
     /// Has a part wait for its start, whether it is new or has ended before.
     pub(super) fn enter(&mut self, stored: Option<Part>, number: Number, floor: Time) -> Done<P> {
         let mut part = stored.unwrap_or_else(|| Part::new(number, self.era));
+        let rollback = self.plan.own_rollback(number).map(|it| self.parts.get(it)).transpose()?.flatten();
+        let is_taken_back = rollback.is_some_and(|rollback| rollback.life.generation > part.life.generation);
         part.life.generation = part.life.generation.max(self.era.first_generation());
         if part.life.ended().is_some() {
             part.life.step(&self.plan.nodes[number].definition, &Event::Retry { needs: None }, self.now);
@@ -113,7 +124,7 @@ impl<'a, P: Parts> Flow<'a, P> {
             self.pending.push_back((number, Event::Claimed(self.epoch.clone())));
         }
         // A group that is only being resumed keeps its place, before the children that it has finished.
-        if part.group.is_none() || part.life.attempts == 0 {
+        if part.group.is_none() || part.life.attempts == 0 || is_taken_back {
             part.mark = Time(floor.0 + 1);
         }
         part.is_undone = false;
@@ -247,7 +258,8 @@ impl<'a, P: Parts> Flow<'a, P> {
         group.clock = group.clock.max(part.mark).max(part.group.map_or(part.mark, |inner| inner.clock));
         if end != End::Succeeded {
             let step = report.step.clone().or_else(|| Some(self.plan.path(part.number)));
-            group.failure.get_or_insert((part.number, Report { step, ..report }));
+            let saved = Saved { bars_rerun: end == End::Interrupted(GiveUp::ToldToStop), ..Saved::default() };
+            group.failure.get_or_insert((part.number, Report { step, saved, ..report }));
             if !self.plan.nodes[node.parent].definition.steps.as_ref().is_some_and(|steps| steps.keeps_going) {
                 self.stop_children(&mut parent);
             }
@@ -282,9 +294,8 @@ impl<'a, P: Parts> Flow<'a, P> {
                 match (group.failure.clone().map(|(_, report)| report), node.definition.timeout.filter(|_| is_late)) {
                     (None, _) if is_whole => self.report(Outcome::Exited(Exit::Code(0))),
                     (failure, Some(limit)) => {
-                        let exit =
-                            failure.as_ref().and_then(|it| it.outcome.exit()).unwrap_or(Exit::Signal(Signal::TERM));
-                        Report { step: failure.and_then(|it| it.step), ..self.report(Outcome::TimedOut(limit, exit)) }
+                        let exit = failure.and_then(|it| it.outcome.exit()).unwrap_or(Exit::Signal(Signal::TERM));
+                        self.report(Outcome::TimedOut(limit, exit))
                     }
                     (failure, None) => {
                         failure.map_or_else(|| self.report(STOPPED), |it| Report { ended: self.now.wall, ..it })

@@ -1,6 +1,6 @@
 //! The options that any job takes. Each is described once, here; files, flags, JSON and help all follow this table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -105,7 +105,7 @@ pub const OPTIONS: &[JobOption] = &[
     JobOption {
         name: "attach", placeholder: "FILE", shape: Shape::Texts,
         help: "Keep what this file holds now, for $ZZZ_FILES and for any argument spelt the same; may be repeated",
-        read: |job, value, reader| value.map_or(Ok(Vec::new()), |it| attach::read_all(it, reader)).map(|it| job.attached = it),
+        read: |job, value, reader| value.map_or(Ok(Vec::new()), |it| attach::read_all(it, reader)).map(|it| job.attach(it)),
         write: |job| Field::write(&job.attached, Attachment::to_sexp),
     },
     option!("user" "USER[:GROUP]" One, "The user that it runs as, if the daemon is root's",
@@ -171,7 +171,8 @@ impl Definition {
                 Ok(handler) => self.handler(handler)?.summary(),
                 Err(_) if option.name == "rollback" => self.rollback.as_ref()?.summary(),
                 Err(_) if option.name == "attach" => {
-                    Some(joined(self.attachments().map(|it| &it.name), ", ")).filter(|it| !it.is_empty())?
+                    Some(joined(self.attachments().map(|it| &it.name).collect::<BTreeSet<_>>(), ", "))
+                        .filter(|it| !it.is_empty())?
                 }
                 Err(_) => {
                     (option.write)(self).map(|value| word(&value).map_or_else(|_| value.to_string(), String::from))?

@@ -127,6 +127,10 @@ impl Batch<'_> {
         self.flow(job, |flow| flow.roll_back(owed))
     }
 
+    pub(super) fn hurry_steps(&mut self, job: &Job) -> Result<bool> {
+        Ok(self.definition(job)?.steps.is_some() && self.flow(job, |flow| flow.hurry())?)
+    }
+
     pub(super) fn abandon(&mut self, job: &Job) -> Result<()> {
         self.flow(job, |flow| flow.abandon())
     }

@@ -7,7 +7,7 @@ use zzz_core::definition::Definition;
 use zzz_core::flow::{Carried, Plan, carry_over};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
-use zzz_core::life::{Decision, End, Event, Generation, Life, Phase, Round, Wait};
+use zzz_core::life::{Decision, End, Event, Generation, Life, Phase, Rollback, Round, Wait};
 use zzz_core::queue::Queue;
 use zzz_core::selection::{Selection, Target};
 use zzz_core::surroundings::Inheritance;
@@ -40,10 +40,21 @@ impl Batch<'_> {
         let new = Definition { name, queue, key: old.key.clone(), after: old.after.clone(), at: old.at.clone(), ..new };
         self.check_references(&Definition { after: Vec::new(), ..new.clone() })?;
         let mut carried = self.carried(&job, &old, &new, true)?;
+        if let Some(step) = carried.unowed.first().filter(|_| job.life.rollback == Some(Rollback::Failed)) {
+            let message =
+                format!("that would discard step {step}, whose rollback is unfinished; `zzz rollback {id}` first");
+            return Err(FaultKind::Refused.with(message).into());
+        }
         let steps = (std::mem::take(&mut carried.kept), std::mem::take(&mut carried.dropped));
         if !is_dry_run {
             self.amend(&job, &old, &new, &carried)?;
             receipt = self.retry(&ids, &singled_out, false, false)?;
+        }
+        if !carried.unowed.is_empty() {
+            let steps = joined(carried.unowed.iter().take(MOST_STEPS_NAMED), ", ");
+            skip(&mut receipt, id, false, || {
+                format!("discards {steps} without undoing; `zzz rollback {id}` first would")
+            });
         }
         (receipt.kept, receipt.dropped) = steps;
         Ok(receipt)
@@ -56,10 +67,13 @@ impl Batch<'_> {
         new: &Definition,
         compares: bool,
     ) -> ledger::Result<Carried> {
-        Ok(match job.life.was_ever_claimed {
-            true => carry_over(&Plan::new(old), &Plan::new(new), self.ledger.parts(job.id)?, compares),
-            false => Carried::default(),
-        })
+        if !job.life.was_ever_claimed {
+            return Ok(Carried::default());
+        }
+        let mut carried = carry_over(&Plan::new(old), &Plan::new(new), self.ledger.parts(job.id)?, compares);
+        let is_undone = job.life.rollback.is_some_and(|rollback| rollback != Rollback::Past);
+        carried.leaves_any |= is_undone && old.steps.is_none() && old.rollback.is_some() && new.rollback.is_none();
+        Ok(carried)
     }
 
     /// `id` has been reserved for it, and its directory is in place.
@@ -94,6 +108,7 @@ impl Batch<'_> {
             attempts: recovered.attempts,
             round: Some(Round { began: self.now.steady, retries: 0 }),
             was_ever_claimed: true,
+            is_half_done: true,
             rollback: recovered.rollback(),
             ..Life::new(wait)
         };

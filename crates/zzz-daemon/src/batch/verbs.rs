@@ -111,6 +111,9 @@ impl Batch<'_> {
                 if job.life.stage() == Stage::Succeeded && !with_succeeded && !singled_out.contains(&id) {
                     skip(&mut receipt, id, false, || "succeeded; give its own id to run it again".into());
                     continue;
+                } else if job.life.stage() == Stage::Running && !is_fresh && self.hurry_steps(&job)? {
+                    revived.insert(id);
+                    continue;
                 } else if !self.admits(&job, &event, singled_out.contains(&id), &mut receipt)? {
                     continue;
                 }
@@ -127,7 +130,7 @@ impl Batch<'_> {
             if is_fresh && (is_selected || held_back.contains(&id)) {
                 self.ledger.clear_parts(id)?;
                 job.life.begin_afresh();
-                job.life.rollback = None;
+                (job.life.rollback, job.life.is_half_done) = (None, false);
             } else if job.life.rollback == Some(Rollback::Failed) {
                 event = Event::RollBack { then_retry: true };
             } else if self.ledger.part(id, 0)?.is_some_and(|whole| whole.is_finished()) {

@@ -8,6 +8,7 @@ use zzz_api::JobSpec;
 use zzz_api::reply::{self, Changed, Skipped};
 use zzz_api::request::{Edit, Submission, Verb};
 use zzz_core::id::{Ids, JobId};
+use zzz_core::job::Job;
 use zzz_core::life::Rollback;
 use zzz_core::name::Name;
 use zzz_core::selection::Selection;
@@ -49,15 +50,16 @@ impl Context {
         let _ = self.caretaker.call(|reply| Chore::Rewrite(jobs.clone(), reply), Duration::MAX).await;
     }
 
-    /// Takes the jobs whose rollbacks have failed out of those that were done as asked.
-    async fn check_rollbacks(&self, receipt: &mut Receipt, candidates: Vec<JobId>, verb: Verb) -> Result<()> {
+    /// Takes out of those that were done as asked the jobs whose rollbacks have failed, and those that beat a cancel.
+    async fn check_ends(&self, receipt: &mut Receipt, candidates: Vec<JobId>, verb: Verb) -> Result<()> {
         let viewer = self.viewer(true);
         let failed = self.reader.ask(move |ledger| {
             let mut failed = Vec::new();
             for id in candidates {
-                let job = ledger
-                    .job(id)?
-                    .filter(|job| job.life.ended().is_some() && job.life.rollback == Some(Rollback::Failed));
+                let job = ledger.job(id)?.filter(|Job { life, .. }| {
+                    life.ended().is_some() && life.rollback == Some(Rollback::Failed)
+                        || verb == Verb::Cancel && life.stage() == Stage::Succeeded
+                });
                 failed.extend(job.map(|job| job.id));
             }
             viewer.jobs(ledger, failed.into_iter())
@@ -68,9 +70,13 @@ impl Context {
             } else {
                 String::new()
             };
-            let reason = format!("has ended, but {}{kept}", job.why.unwrap_or_default());
+            let refused = job.rollback == Some(reply::Rollback::Failed);
+            let reason = match refused {
+                true => format!("has ended, but {}{kept}", job.why.unwrap_or_default()),
+                false => "succeeded before it could be stopped; no handler follows it".into(),
+            };
             receipt.jobs = receipt.jobs.iter().filter(|&id| id != job.id).collect();
-            receipt.skipped.insert(0, ledger::Skipped { job: job.id, reason, refused: true });
+            receipt.skipped.insert(0, ledger::Skipped { job: job.id, reason, refused });
             receipt.skipped_count += 1;
         }
         Ok(())
@@ -105,10 +111,12 @@ pub async fn act(verb: Verb, State(context): Shared, token: Token, body: Body) -
     match verb {
         _ if touched.is_empty() => {}
         Verb::Cancel | Verb::Remove | Verb::Rollback | Verb::Abandon => {
-            context.until_none(touched.ids_only().narrowed_to(&Stage::WITH_PROCESSES)).await?;
+            let stops = matches!(verb, Verb::Cancel | Verb::Remove);
+            let awaited = if stops { &Stage::WITH_PROCESSES[..] } else { &[Stage::RollingBack] };
+            context.until_none(touched.ids_only().narrowed_to(awaited)).await?;
             if verb != Verb::Abandon {
                 let stopped = std::mem::take(&mut receipt.stopping).iter().collect();
-                context.check_rollbacks(&mut receipt, stopped, verb).await?;
+                context.check_ends(&mut receipt, stopped, verb).await?;
             }
             if verb == Verb::Remove {
                 let _ = context.caretaker.call(|reply| Chore::Purge(Some(reply)), Duration::MAX).await;

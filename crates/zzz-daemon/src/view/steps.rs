@@ -8,6 +8,7 @@ use zzz_core::explain::standing;
 use zzz_core::flow::{Part, Plan, Role};
 use zzz_core::job::Job;
 use zzz_core::life::{Phase, Rollback};
+use zzz_core::state::Stage;
 use zzz_core::time::{Now, Time};
 use zzz_store::ledger::{Result, Snapshot};
 
@@ -56,7 +57,16 @@ impl Viewer {
         let is_shown = |&number: &usize| plan.rollback_around(number).is_none_or(|it| parts.contains_key(&it));
         // One that waits for its turn to roll back is stored as having ended at no time.
         let begun = |number| parts.get(&number).filter(|part| part.life.ended() != Some(Time(0)));
-        Ok((1..plan.nodes.len()).filter(is_shown).map(|number| self.step(job, plan, number, begun(number))).collect())
+        let has_undone = |number: &usize| parts.get(number).is_some_and(|it| it.turn.is_some() && it.is_finished());
+        // A step stops counting as its rollback begins, but is not shown as undone until one has succeeded.
+        let is_undone = |number: usize| {
+            let around = plan.lineage(number).into_iter().flat_map(|it| &plan.nodes[it].rollbacks).copied();
+            parts.get(&number).is_some_and(|part| part.is_undone)
+                && (job.life.rollback != Some(Rollback::Failed) && job.life.stage() != Stage::RollingBack
+                    || around.into_iter().any(|it| has_undone(&it)))
+        };
+        let step = |number| Step { undone: is_undone(number), ..self.step(job, plan, number, begun(number)) };
+        Ok((1..plan.nodes.len()).filter(is_shown).map(step).collect())
     }
 
     fn step(&self, job: &Job, plan: &Plan, number: usize, part: Option<&Part>) -> Step {
@@ -69,7 +79,7 @@ impl Viewer {
             path: plan.path(number),
             state: life.map(|life| life.stage().state()),
             is_rollback: node.role != Role::Step,
-            undone: part.is_some_and(|part| part.is_undone),
+            undone: false,
             group: reply::Group::of(&node.definition),
             argv: node.definition.argv(),
             attempts: life.map_or(0, |life| life.attempts),

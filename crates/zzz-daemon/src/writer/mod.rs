@@ -323,6 +323,7 @@ impl Writer {
     fn recover_from(&mut self, error: &ledger::Error) {
         let (now, is_damage) = (self.clock.now().steady, matches!(error, ledger::Error::Damaged(_)));
         self.sweeper.start_over();
+        self.objects.underway.clear();
         self.gate.hold(error.to_string(), now);
         self.publish(|condition| {
             if condition.hold.replace(error.to_string()) != condition.hold {

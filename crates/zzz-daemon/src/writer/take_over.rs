@@ -44,6 +44,7 @@ impl Writer {
             let _ = self.attempts.send(adoption).await;
         }
         self.sweeper.start_over();
+        self.objects.underway.clear();
         let _ = self.commits.send(Arc::new([IdRange::ALL].into_iter().collect()));
         let _ = self.caretaker.try_send(Chore::Purge(None));
         self.handle(requests).await;
