@@ -76,7 +76,8 @@ impl Home {
                 durable::replace(&folder.join(name), text, &self.scratch())?;
             }
         }
-        Ok(())
+        // Once for all its steps, each of which syncs only as far up as this folder.
+        folder.ancestors().skip(1).take(2).try_for_each(durable::sync_folder)
     }
 
     /// Throws away the checkpoints and steps in `folder`, once for each slate. Its log and its record stay.
