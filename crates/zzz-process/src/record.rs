@@ -121,7 +121,10 @@ impl Record {
     /// With the folders that a start may have made on the way to it. Those above a part's whole are durable already.
     pub fn sync(&self, depth: usize) -> io::Result<()> {
         self.file.sync_all()?;
-        self.folder.ancestors().take(if depth == 0 { 3 } else { depth + 1 }).try_for_each(|folder| File::open(folder)?.sync_all())
+        self.folder
+            .ancestors()
+            .take(if depth == 0 { 3 } else { depth + 1 })
+            .try_for_each(|folder| File::open(folder)?.sync_all())
     }
 }
 
