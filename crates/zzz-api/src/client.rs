@@ -145,6 +145,10 @@ impl Client {
         self.ask(Manner::Change, "POST", "/v1/services/signal", Some(signal))
     }
 
+    pub fn renice_services(&self, priority: &crate::request::ServicePriority) -> Result<Vec<Name>, Error> {
+        self.ask(Manner::Change, "POST", "/v1/services/renice", Some(priority))
+    }
+
     pub fn job_source(&self, id: JobId) -> Result<JobSource, Error> {
         self.get(Manner::Read, &format!("/v1/jobs/{id}/source"))
     }

@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::{Definition, Order};
 use zzz_core::id::JobId;
+use zzz_core::load::Bounds;
+use zzz_core::monitor;
 use zzz_core::name::{Name, Tag};
-use zzz_core::queue::Load;
+use zzz_core::resource::Units;
 use zzz_core::schedule::{CatchUp, Overlap};
 use zzz_core::state::State;
 use zzz_core::surroundings::Surroundings;
@@ -50,6 +52,13 @@ pub struct Job {
     pub signal: Option<i32>,
     /// Of the main process, while it runs.
     pub pid: Option<i32>,
+    /// What the latest attempt was given of its queue's resources.
+    pub units: Units,
+    /// Of the latest attempt, so far.
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// What that attempt last gave to `zzz alive --progress`.
+    pub progress: Option<String>,
     /// It is made at the first start.
     pub dir: Bytes,
     pub times: Times,
@@ -61,6 +70,21 @@ pub struct Job {
     /// Likewise.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<Step>,
+}
+
+/// Of a whole process tree. Both are None until it has been measured.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu_seconds: Option<f64>,
+    /// In bytes.
+    pub peak_memory: Option<u64>,
+}
+
+impl From<monitor::Usage> for Usage {
+    fn from(usage: monitor::Usage) -> Self {
+        let usage = Some(usage).filter(|usage| *usage != monitor::Usage::default());
+        Self { cpu_seconds: usage.map(|it| it.cpu_micros as f64 / 1e6), peak_memory: usage.map(|it| it.peak_memory) }
+    }
 }
 
 /// A `seq` or a `par`.
@@ -99,6 +123,9 @@ pub struct Step {
     pub exit_code: Option<u8>,
     pub signal: Option<i32>,
     pub pid: Option<i32>,
+    #[serde(flatten)]
+    pub usage: Usage,
+    pub progress: Option<String>,
     pub dir: Bytes,
     /// Of its latest attempt.
     pub started: Option<Timestamp>,
@@ -136,6 +163,8 @@ pub struct Attempt {
     pub outcome: Outcome,
     pub exit_code: Option<u8>,
     pub signal: Option<i32>,
+    #[serde(flatten)]
+    pub usage: Usage,
     /// The same in words.
     pub detail: String,
 }
@@ -148,7 +177,7 @@ pub enum Outcome {
     Stopped,
     NotRun,
     Interrupted,
-    /// It was stopped for being late, silent or unhealthy.
+    /// It was stopped for being late to be ready, or by a monitor.
     Halted,
 }
 
@@ -252,7 +281,11 @@ pub struct Queue {
     pub name: Name,
     pub slots: u32,
     pub paused: bool,
-    pub max_load: Option<Load>,
+    #[serde(flatten)]
+    pub bounds: Bounds,
+    /// In words, what it waits for while it gives way to the load.
+    pub busy_until: Option<String>,
+    pub resources: Units,
     pub counts: Counts,
     /// A guess, from how long its recent attempts took.
     pub seconds_left: Option<f64>,
@@ -324,6 +357,9 @@ pub struct Service {
     pub restarts: u64,
     /// Its latest run that has ended.
     pub last: Option<Attempt>,
+    /// Of its present run. It is measured only if it has a limit on memory or the CPU.
+    #[serde(flatten)]
+    pub usage: Usage,
     /// Its own last `STATUS=`.
     pub says: Option<String>,
     pub argv: Option<Vec<Bytes>>,

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
+use zzz_core::load::{Load, Pressure, WhenBusy};
+use zzz_core::monitor::IoClass;
 use zzz_core::name::{Name, Tag};
-use zzz_core::queue::Load;
+use zzz_core::resource::Units;
 use zzz_core::selection::{Selection, Target};
 use zzz_core::surroundings::Surroundings;
 
@@ -132,14 +134,19 @@ pub struct Resume {
     pub removals: u64,
 }
 
-/// `PUT /v1/queues/NAME`. Giving `slots` makes the queue if there is none.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+/// `PUT /v1/queues/NAME`. Giving `slots` or `resources` makes the queue if there is none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueChange {
     pub slots: Option<u32>,
     pub paused: Option<bool>,
-    /// Zero takes the limit off.
+    /// For these three, zero takes the bound off.
     pub max_load: Option<Load>,
+    pub max_pressure: Option<Pressure>,
+    pub min_free_memory: Option<u64>,
+    pub when_busy: Option<WhenBusy>,
+    /// Each replaces the one of its name, or with no values removes it.
+    pub resources: Units,
 }
 
 /// The query of `GET /v1/trace`.
@@ -225,6 +232,15 @@ pub struct ServiceQuery {
 pub struct ServiceSignal {
     pub names: Vec<String>,
     pub signal: String,
+}
+
+/// `POST /v1/services/renice`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServicePriority {
+    pub names: Vec<String>,
+    pub nice: Option<i32>,
+    pub io_class: Option<IoClass>,
 }
 
 /// `POST /v1/schedules`: makes one, or replaces the one of that name that was made this way.

@@ -4,6 +4,7 @@
 
 mod library;
 mod load;
+mod monitors;
 mod peers;
 mod queue;
 mod report;
@@ -20,7 +21,7 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 10] = [
+const GROUPS: [(&str, Group); 11] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
@@ -30,6 +31,7 @@ const GROUPS: [(&str, Group); 10] = [
     ("services", services::supervise),
     ("time", time::firing),
     ("steps", steps::steps),
+    ("monitors", monitors::monitoring),
     ("library", library::supervision),
 ];
 

@@ -138,12 +138,13 @@ Examples:
   zzz rollback 42 --abandon")]
     Rollback(act::RollbackArgs),
 
-    /// Change jobs that are not running
+    /// Change jobs that are not running, or the nice value and I/O class of those that are
     #[command(
         after_help = "With ids, --queue and --label are changes. Without, they select, and --set-queue and --set-label change.
 
 Examples:
   zzz edit 42 --priority 10
+  zzz edit 42 --nice 19 --io-class idle
   zzz edit 42 --unset timeout -- make -j4
   zzz edit --label sweep --set-queue gpu"
     )]
@@ -170,7 +171,8 @@ Examples:
     /// List the queues, or make or change one
     #[command(after_help = "Examples:
   zzz queue
-  zzz queue gpu --slots 4")]
+  zzz queue builds --slots 4 --max-load 8 --when-busy pause
+  zzz queue gpu --resource CUDA_VISIBLE_DEVICES=0,1,2,3")]
     Queue(queue::Args),
 
     /// Run a command again and again, by a cron expression or at an interval
@@ -214,7 +216,7 @@ Examples:
     )]
     Up(up::Args),
 
-    /// Start, stop, restart, signal or ask after a service
+    /// Start, stop, restart, signal, renice or ask after a service
     #[command(
         subcommand,
         after_help = "Examples:
@@ -260,9 +262,10 @@ Examples:
   ./warm-up && zzz ready")]
     Ready(notify::Args),
 
-    /// Inside a job or a service with `:keep-alive`: say that it is alive
-    #[command(after_help = "Example:
-  while ./one-batch; do zzz alive; done")]
+    /// Inside a job or a service: say that it is alive, and how far it has got
+    #[command(after_help = "Examples:
+  while ./one-batch; do zzz alive; done
+  zzz alive --progress \"$done of $all\"")]
     Alive(notify::Args),
 
     /// Print each event, and the decisions that it caused

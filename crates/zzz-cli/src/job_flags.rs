@@ -33,7 +33,7 @@ impl clap::Args for JobFlags {
             let flag = flag.value_parser(value_parser!(OsString));
             let action = match option.shape {
                 Shape::Flag => return flag.action(ArgAction::Set).num_args(0).default_missing_value("#t"),
-                Shape::One | Shape::Job => ArgAction::Set,
+                Shape::One | Shape::Check | Shape::Job => ArgAction::Set,
                 Shape::Texts | Shape::Words | Shape::Variables => ArgAction::Append,
             };
             flag.action(action).value_name(option.placeholder).allow_negative_numbers(true)
@@ -82,6 +82,7 @@ impl JobFlags {
             let value = match (option.shape, &values[..]) {
                 (Shape::Flag, _) => json!(true),
                 (Shape::One, [value]) => json!(value),
+                (Shape::Check, [value]) => json!(check(value)),
                 (Shape::Job, [command]) => handler(command),
                 // An empty `--after "$id"` comes from an add that failed, and must not let this job go ahead.
                 (Shape::Words, _) if values.iter().any(|value| words(value).next().is_none()) => {
@@ -92,7 +93,7 @@ impl JobFlags {
                 }
                 (Shape::Words, _) => json!(values.iter().flat_map(words).collect::<Vec<_>>()),
                 (Shape::Variables, _) => json!(values.iter().map(variable).collect::<Result<Vec<_>>>()?),
-                (Shape::One | Shape::Job | Shape::Texts, _) => json!(values),
+                (Shape::One | Shape::Check | Shape::Job | Shape::Texts, _) => json!(values),
             };
             if option.name == "stdin" && values[0].as_path().is_file() {
                 remark(format_args!("--stdin gives the text {value} itself; --stdin-file gives what is in that file"));
@@ -109,6 +110,14 @@ impl JobFlags {
 /// `1,2`, `1 2` and `(1 2)` are all one list.
 fn words(text: &Bytes) -> impl Iterator<Item = Bytes> {
     text.split(|byte| b",() \t\r\n\"".contains(byte)).filter(|word| !word.is_empty()).map(Bytes::from)
+}
+
+/// A limit may have spaces in it, as `2 days` has, so only a comma comes before an action.
+fn check(text: &Bytes) -> Vec<Bytes> {
+    match text.starts_with(b"(") {
+        true => words(text).collect(),
+        false => text.split(|&byte| byte == b',').map(|piece| piece.trim_ascii().into()).collect(),
+    }
 }
 
 /// As in every other command, a name means the newest job that has it.
@@ -131,8 +140,8 @@ pub fn handler(command: &Bytes) -> Value {
     let text = str::from_utf8(command).unwrap_or_default();
     let mut words = text.trim_start().strip_prefix('(').unwrap_or_default().split_whitespace();
     match (words.next(), words.next()) {
-        (Some("run"), _) => json!(text),
-        (Some("seq" | "par"), Some(first)) if first.starts_with(['(', ':']) => json!(text),
+        (Some("run" | "port"), _) => json!(text),
+        (Some("seq" | "par" | "probe"), Some(first)) if first.starts_with(['(', ':']) => json!(text),
         (Some("sh"), Some(script)) if script.starts_with('"') => json!(text),
         _ => json!({ "sh": command }),
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::monitor::{Breach, Usage};
 use crate::signal::Signal;
 use crate::time::Time;
 use crate::units::{Exactly, Size};
@@ -28,6 +29,11 @@ pub struct Report {
     /// For a group: the path of the step that this is about.
     pub step: Option<String>,
     pub saved: Saved,
+    pub usage: Usage,
+    /// What it last said of itself.
+    pub progress: Option<String>,
+    /// Those that did not stop it.
+    pub breaches: Vec<Breach>,
 }
 
 /// What a command had in its directory to go on from, when an attempt did not succeed.
@@ -42,7 +48,8 @@ pub struct Saved {
 
 impl Report {
     pub fn of(ended: Time, outcome: Outcome) -> Self {
-        Self { ended, outcome, leftovers: 0, output_lost: 0, step: None, saved: Saved::default() }
+        let (saved, usage, progress, breaches) = Default::default();
+        Self { ended, outcome, leftovers: 0, output_lost: 0, step: None, saved, usage, progress, breaches }
     }
 }
 
@@ -67,19 +74,7 @@ pub enum Outcome {
 pub enum Halt {
     /// With why its last probe failed.
     NotReady(Duration, Option<String>),
-    Silent(Duration),
-    Unwell(String),
-}
-
-impl fmt::Display for Halt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotReady(limit, None) => write!(f, "was not ready within {}", Exactly(*limit)),
-            Self::NotReady(limit, Some(why)) => write!(f, "was not ready within {} ({why})", Exactly(*limit)),
-            Self::Silent(limit) => write!(f, "sent no keep-alive for {}", Exactly(*limit)),
-            Self::Unwell(why) => write!(f, "was unhealthy ({why})"),
-        }
-    }
+    Breach(Breach),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,10 +125,15 @@ impl fmt::Display for Report {
             Outcome::Exited(exit) => exit.fmt(f)?,
             Outcome::TimedOut(limit, exit) => write!(f, "reached its timeout of {} and {exit}", Exactly(*limit))?,
             Outcome::Stopped(exit) => write!(f, "was told to stop and {exit}")?,
-            Outcome::Halted(halt, exit) => write!(f, "{halt} and {exit}")?,
+            Outcome::Halted(Halt::Breach(breach), _) => write!(f, "was {breach}")?,
+            Outcome::Halted(Halt::NotReady(limit, why), exit) => {
+                let why = why.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+                write!(f, "was not ready within {}{why} and {exit}", Exactly(*limit))?;
+            }
             Outcome::NotRun { reason, .. } => write!(f, "could not start: {reason}")?,
             Outcome::Interrupted(cause) => write!(f, "was interrupted: {cause}")?,
         }
+        self.breaches.iter().try_for_each(|breach| write!(f, " ({breach})"))?;
         match self.leftovers {
             0 => {}
             1 => f.write_str(" (1 leftover process was stopped)")?,

@@ -8,6 +8,7 @@ use zzz_sexp::Sexp;
 
 use crate::bytes::Bytes;
 use crate::definition::{Definition, Limit};
+use crate::monitor::Probe;
 use crate::name::{Name, Tag};
 use crate::policy::Backoff;
 use crate::queue::Settings;
@@ -15,7 +16,6 @@ use crate::schedule::Schedule;
 use crate::words::spelt;
 
 pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(90);
-pub const DEFAULT_PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Counting each instance, under one top-level declaration and in a whole home.
 pub const MAX_SERVICES_IN_UNIT: usize = 1000;
 pub const MAX_SERVICES: usize = 5000;
@@ -106,7 +106,6 @@ pub struct Run {
     pub job: Definition,
     /// With none, it is ready once it has been started.
     pub ready: Option<Ready>,
-    pub health: Option<Health>,
     pub pid_file: Option<Bytes>,
     pub log_to: Vec<LogTo>,
 }
@@ -119,20 +118,6 @@ pub enum Ready {
     UpFor(Duration),
     /// A set-up step: once it has succeeded.
     Exit,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Probe {
-    /// With its timeout.
-    Port(u16, Option<Duration>),
-    Job(Box<Definition>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Health {
-    pub probe: Probe,
-    pub interval: Duration,
-    pub misses: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -214,7 +199,7 @@ impl Service {
     pub fn jobs(&self) -> Vec<&Definition> {
         let ready =
             self.run.ready.iter().filter_map(|ready| if let Ready::Probe(probe) = ready { Some(probe) } else { None });
-        let probes = ready.chain(self.run.health.iter().map(|health| &health.probe));
+        let probes = ready.chain(self.run.job.checks.health.iter().map(|health| &health.probe));
         let probes = probes.filter_map(|probe| if let Probe::Job(job) = probe { Some(&**job) } else { None });
         [&self.run.job]
             .into_iter()

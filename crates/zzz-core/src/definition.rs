@@ -13,8 +13,11 @@ use zzz_calendar::at::{Miss, Spec};
 use crate::attachment::Attachment;
 use crate::bytes::Bytes;
 use crate::id::JobId;
+use crate::monitor::{Checks, IoClass};
 use crate::name::{Name, Tag};
 use crate::policy::Policy;
+use crate::queue::Queue;
+use crate::resource::Demand;
 use crate::signal::Signal;
 use crate::time::Time;
 use crate::words::{counted, joined, spelt};
@@ -39,6 +42,8 @@ pub struct Definition {
     pub at: Option<At>,
     pub after: Vec<Dependency>,
     pub key: Option<Tag>,
+    /// Its `:needs`.
+    pub demands: Vec<Demand>,
 
     /// Absolute, as are the env files.
     pub cwd: Option<Bytes>,
@@ -50,10 +55,11 @@ pub struct Definition {
     pub user: Option<Tag>,
     pub umask: Option<u32>,
     pub nice: Option<i32>,
+    pub io_class: Option<IoClass>,
     pub max_output: Option<u64>,
 
     pub timeout: Option<Duration>,
-    pub keep_alive: Option<Duration>,
+    pub checks: Checks,
     pub stop_signal: Option<Signal>,
     pub stop_first: Option<StopFirst>,
     pub grace: Option<Limit<Duration>>,
@@ -85,6 +91,11 @@ impl Definition {
     /// As a whole job.
     pub fn handler(&self, handler: Handler) -> Option<Self> {
         Some(Self { handlers: Arc::clone(&self.handlers), ..self.handlers.get(self.place_of(handler)?)?.clone() })
+    }
+
+    /// Where it goes when it is added.
+    pub fn queue_name(&self) -> Name {
+        self.queue.clone().unwrap_or_else(if self.at.is_some() { Queue::timed_name } else { Queue::default_name })
     }
 
     pub fn children(&self) -> &[Self] {
@@ -153,6 +164,7 @@ impl Definition {
             env_files: if inherits_files { outer.env_files.clone() } else { self.env_files.clone() },
             umask: self.umask.or(outer.umask),
             nice: self.nice.or(outer.nice),
+            io_class: self.io_class.or(outer.io_class),
             stop_signal: self.stop_signal.or(outer.stop_signal),
             grace: self.grace.or(outer.grace),
             ..self.following(outer)
@@ -164,7 +176,7 @@ impl Definition {
         Self { cwd: self.cwd.or_else(|| cause.cwd.clone()), user: self.user.or_else(|| cause.user.clone()), ..self }
     }
 
-    /// A probe has its service's variables too, under its own; but no file that another user than its own could write.
+    /// A probe has the variables of what it probes too, under its own; but no file that another user than its own could write.
     pub fn beside(self, service: &Self) -> Self {
         let (env, env_files) =
             ([&service.env[..], &self.env].concat(), [&service.env_files[..], &self.env_files].concat());

@@ -6,8 +6,11 @@ use crate::definition::{Definition, Limit};
 use crate::id::{Ids, JobId};
 use crate::job::Job;
 use crate::life::{End, Intent, Life, Phase, Rollback, Wait};
+use crate::load::Strain;
+use crate::monitor::{Action, Breach};
 use crate::policy::GiveUp;
-use crate::queue::{Load, Queue};
+use crate::queue::Queue;
+use crate::resource::Shortage;
 use crate::state::{Stage, State};
 use crate::time::Now;
 use crate::units::{About, Exactly};
@@ -15,6 +18,7 @@ use crate::words::{counted, grouped};
 
 /// Jobs ahead in a queue are counted only this far.
 pub const MAX_AHEAD: u64 = 1000;
+const MOST_BREACHES: usize = 5;
 
 pub struct Facts<'a> {
     pub job: &'a Job,
@@ -27,9 +31,14 @@ pub struct Facts<'a> {
     pub dependency: Option<(JobId, Option<Job>)>,
     /// Why nothing at all can start just now.
     pub hold: Option<&'a str>,
-    pub load: Load,
+    /// What its queue is giving way to.
+    pub strain: Option<Strain>,
+    /// What keeps the first job in its queue from starting, and which job that is.
+    pub shortage: Option<(JobId, Shortage)>,
     /// The step that is under way, or the rollback that is or has failed, and how it stands.
     pub step: Option<String>,
+    /// Of the attempts that are under way.
+    pub breaches: &'a [Breach],
     pub now: Now,
     pub zone: &'a TimeZone,
 }
@@ -63,6 +72,11 @@ fn why_itself(facts: &Facts<'_>) -> String {
         None => "another job".into(),
     };
     match &life.phase {
+        Phase::Waiting { paused: true, .. }
+            if let Some(misfit) = facts.queue.settings.misfit(&facts.queue.name, &definition.demands) =>
+        {
+            format!("paused, and {misfit}; change the queue or `zzz edit {id}`, and then `zzz resume {id}`")
+        }
         Phase::Waiting { paused: true, .. } => format!("paused; `zzz resume {id}` lets it go on"),
         Phase::Waiting { wait: Wait::Slot, .. } => why_no_slot(facts),
         Phase::Waiting { wait: Wait::Job(_), .. } => format!("waiting for {}", dependency()),
@@ -79,12 +93,20 @@ fn why_itself(facts: &Facts<'_>) -> String {
         }
         Phase::Running { start, intent: Intent::Run } => {
             let limit = definition.timeout.map(|limit| format!(", with a timeout of {}", Exactly(limit)));
-            let running = format!("running for {}{}", About(now.wall.since(start.at)), limit.unwrap_or_default());
+            let breaches: String = facts.breaches.iter().take(MOST_BREACHES).map(|it| format!(" ({it})")).collect();
+            let running =
+                format!("running for {}{}{breaches}", About(now.wall.since(start.at)), limit.unwrap_or_default());
             if life.history.is_empty() { running } else { format!("{running}; before this, {last}") }
         }
         Phase::Running { intent: Intent::Freeze, .. } => {
-            format!("paused: its processes are frozen and it keeps its slot; `zzz resume {id}` lets it go on")
+            let pause = facts.breaches.iter().rfind(|breach| breach.check.action == Action::Pause);
+            let lead = pause.map_or("paused:".into(), |breach| format!("{breach};"));
+            format!("{lead} its processes are frozen and it keeps its slot; `zzz resume {id}` lets it go on")
         }
+        Phase::Running { intent: Intent::Yield, .. } => match facts.strain {
+            Some(strain) => format!("paused by queue {} until {strain}", facts.queue.name),
+            None => format!("paused by queue {} while the machine was busy, and will soon go on", facts.queue.name),
+        },
         Phase::Running { .. } => "cancelled, and waiting for its processes to be gone".into(),
         Phase::Ended { end, .. } | Phase::RollingBack { end, .. } => match end {
             End::Succeeded => format!("succeeded: {last}"),
@@ -113,8 +135,10 @@ fn why_no_slot(facts: &Facts<'_>) -> String {
         return format!("waiting, because no job can start just now: {hold}");
     }
     let held = tally.of(&Stage::WITH_PROCESSES);
-    if let Some(most) = settings.max_load.filter(|_| facts.queue.is_held_by(facts.load)) {
-        return format!("waiting in queue {name} until the load average is below {most}; it is {}", facts.load);
+    if let Some(strain) = facts.strain {
+        return format!("waiting in queue {name} until {strain}");
+    } else if tally.of(&[Stage::Yielded]) > 0 {
+        return format!("waiting in queue {name} until the jobs that it paused while the machine was busy go on");
     }
     let holders = match facts.holders.count() {
         0 => return format!("about to start in queue {name}"),
@@ -123,6 +147,12 @@ fn why_no_slot(facts: &Facts<'_>) -> String {
         named if named == held => format!("jobs {}", facts.holders),
         _ => counted(held, "job"),
     };
+    if let Some((first, Shortage { resource, wanted, free })) = &facts.shortage {
+        let behind = if *first == facts.job.id { String::new() } else { format!(" behind job {first}, which waits") };
+        return format!(
+            "waiting in queue {name}{behind} for {wanted} of {resource}: it can have {free}, beside {holders}"
+        );
+    }
     let slots = if settings.slots == 1 { "one slot is".into() } else { format!("{} slots are", settings.slots) };
     let ahead = match facts.ahead {
         0 => "it is next".into(),

@@ -7,7 +7,7 @@ use crate::id::JobId;
 use crate::life::Life;
 use crate::name::{Name, Tag};
 use crate::object::{Hash, Object};
-use crate::queue::Queue;
+use crate::resource::Units;
 use crate::schedule::Origin;
 use crate::state::State;
 use crate::time::Time;
@@ -29,6 +29,8 @@ pub struct Job {
     pub origin: Option<Origin>,
     pub added: Time,
     pub life: Life,
+    /// What its latest attempt was given. It holds them for as long as it holds its slot.
+    pub units: Units,
 }
 
 /// The part of a definition that a ledger sorts and searches by.
@@ -44,9 +46,8 @@ pub struct Place {
 impl Job {
     /// Also gives the object that its `definition` names, for the ledger to keep.
     pub fn new(id: JobId, mut definition: Definition, surroundings: Hash, added: Time, life: Life) -> (Self, Object) {
-        let usual_queue = if definition.at.is_some() { Queue::timed_name } else { Queue::default_name };
         let place = Place {
-            queue: definition.queue.clone().unwrap_or_else(usual_queue),
+            queue: definition.queue_name(),
             priority: definition.priority.unwrap_or(0),
             name: definition.name.take(),
             key: definition.key.take(),
@@ -70,6 +71,7 @@ impl Job {
                 origin: None,
                 added,
                 life,
+                units: Units::default(),
             },
             shared,
         )

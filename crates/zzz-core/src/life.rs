@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::attempt::{Attempt, Outcome, Report};
 use crate::definition::{Definition, Handler};
 use crate::id::JobId;
+use crate::load::Strain;
 use crate::policy::{GiveUp, Spent, Verdict};
 use crate::state::{Stage, State};
 use crate::time::{Now, Steady, Time};
@@ -131,6 +132,8 @@ pub struct Start {
 pub enum Intent {
     Run,
     Freeze,
+    /// Freeze, for the sake of the machine and not on request.
+    Yield,
     Cancel,
     Remove,
 }
@@ -160,10 +163,17 @@ pub enum Event {
     Remove,
     Pause,
     Resume,
+    /// Its queue gives way to the load, or need no longer.
+    Yield(Strain),
+    Proceed,
+    /// Its queue cannot give it what it needs, for this reason.
+    Misfit(String),
     Retry {
         needs: Option<JobId>,
     },
     Edit,
+    /// An edit of only its nice value or its I/O class.
+    Renice,
     /// Its `at` has been edited.
     Retime,
     /// By hand. With `then_retry`, it is the rest of one that has failed, before the job is run again.
@@ -245,6 +255,7 @@ impl Life {
             Phase::Waiting { wait: Wait::Backoff(_), .. } => Stage::Delayed,
             Phase::Waiting { wait: Wait::Time(_), .. } => Stage::Timed,
             Phase::Running { intent: Intent::Freeze, .. } => Stage::Frozen,
+            Phase::Running { intent: Intent::Yield, .. } => Stage::Yielded,
             Phase::Running { .. } => Stage::Running,
             Phase::RollingBack { .. } => Stage::RollingBack,
             Phase::Ended { end, .. } => end.stage(),
@@ -302,7 +313,7 @@ impl Life {
                 self.wait(Wait::first(definition, None, now.wall), paused)
             }
             (Waiting { .. }, &E::DependencyLost(id)) => self.end(End::Stranded(id), now.wall),
-            (Waiting { wait, paused: false }, E::Pause) => self.wait(wait, true),
+            (Waiting { wait, paused: false }, E::Pause | E::Misfit(_)) => self.wait(wait, true),
             (Waiting { wait, paused: true }, E::Resume) => self.wait(wait, false),
             (Waiting { .. }, E::Pause | E::Resume) => vec![Decision::Already],
             (Waiting { .. }, E::Cancel) => self.end(End::Cancelled, now.wall),
@@ -313,13 +324,17 @@ impl Life {
             }
             (Running { start, intent }, E::AttemptVoid(of, _)) if *of == start.generation => self.refund(intent, now),
             (Running { start, intent }, E::Pause | E::Resume | E::Cancel | E::Remove) => match (intent, event) {
-                (Intent::Run, E::Pause) => self.steer(start, Intent::Freeze),
-                (Intent::Freeze, E::Resume) => self.steer(start, Intent::Run),
-                (Intent::Run | Intent::Freeze, E::Cancel) => self.steer(start, Intent::Cancel),
-                (Intent::Run | Intent::Freeze | Intent::Cancel, E::Remove) => self.steer(start, Intent::Remove),
+                (Intent::Run | Intent::Yield, E::Pause) => self.steer(start, Intent::Freeze),
+                (Intent::Freeze | Intent::Yield, E::Resume) => self.steer(start, Intent::Run),
+                (Intent::Run | Intent::Freeze | Intent::Yield, E::Cancel) => self.steer(start, Intent::Cancel),
+                (Intent::Run | Intent::Freeze | Intent::Yield | Intent::Cancel, E::Remove) => {
+                    self.steer(start, Intent::Remove)
+                }
                 (Intent::Cancel | Intent::Remove, E::Pause | E::Resume) => vec![Decision::Refuse(State::Cancelled)],
                 _ => vec![Decision::Already],
             },
+            (Running { start, intent: Intent::Run }, E::Yield(_)) => self.steer(start, Intent::Yield),
+            (Running { start, intent: Intent::Yield }, E::Proceed) => self.steer(start, Intent::Run),
             (Running { .. }, E::Edit | E::Retry { .. }) => vec![Decision::Refuse(State::Running)],
 
             (RollingBack { end, then }, &E::RolledBack { is_whole }) => {
@@ -347,7 +362,7 @@ impl Life {
             (Ended { .. }, E::Remove) => vec![Decision::Forget],
             (Ended { .. }, E::Cancel) => vec![Decision::Already],
 
-            (Waiting { .. } | Ended { .. }, E::Edit) => vec![Decision::Amend],
+            (Waiting { .. } | Ended { .. }, E::Edit) | (_, E::Renice) => vec![Decision::Amend],
             (_, E::Pause | E::Resume | E::Retry { .. } | E::Edit | E::RollBack { .. } | E::Abandon) => {
                 vec![Decision::Refuse(self.stage().state())]
             }
@@ -355,6 +370,7 @@ impl Life {
                 vec![Decision::Stale]
             }
             (_, E::Due | E::Retime | E::Needs(_) | E::DependencyLost(_)) => vec![Decision::Stale],
+            (_, E::Yield(_) | E::Proceed | E::Misfit(_)) => vec![Decision::Stale],
         }
     }
 
@@ -446,7 +462,7 @@ impl Life {
             self.round = None;
         }
         match intent {
-            Intent::Run | Intent::Freeze => self.wait(Wait::Slot, intent == Intent::Freeze),
+            Intent::Run | Intent::Freeze | Intent::Yield => self.wait(Wait::Slot, intent == Intent::Freeze),
             Intent::Cancel => self.end(End::Cancelled, now.wall),
             Intent::Remove => [self.end(End::Cancelled, now.wall), vec![Decision::Forget]].concat(),
         }

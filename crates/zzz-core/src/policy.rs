@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::{Exit, Outcome};
+use crate::attempt::{Exit, Halt, Outcome};
 use crate::definition::Limit;
+use crate::monitor::Gauge;
 use crate::words::spelt;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,6 +48,8 @@ pub enum Failure {
     Code(u8),
     Timeout,
     Signal,
+    /// On memory or the CPU.
+    Limit,
 }
 
 impl fmt::Display for Failure {
@@ -55,6 +58,7 @@ impl fmt::Display for Failure {
             Self::Code(code) => code.fmt(f),
             Self::Timeout => f.write_str("timeout"),
             Self::Signal => f.write_str("signal"),
+            Self::Limit => f.write_str("limit"),
         }
     }
 }
@@ -121,6 +125,11 @@ impl Policy {
             _ if self.accepts(outcome) => return Verdict::Succeed,
             Outcome::Exited(Exit::Code(code)) | Outcome::NotRun { code, .. } => Failure::Code(code),
             Outcome::Exited(Exit::Signal(_)) => Failure::Signal,
+            Outcome::Halted(Halt::Breach(ref breach), _)
+                if matches!(breach.check.gauge, Gauge::Memory | Gauge::CpuTime | Gauge::CpuShare) =>
+            {
+                Failure::Limit
+            }
             Outcome::TimedOut(..) | Outcome::Halted(..) => Failure::Timeout,
             Outcome::Stopped(_) | Outcome::Interrupted(_) => return self.judge_interruption(spent),
         };

@@ -1,15 +1,16 @@
 //! Queues: how many jobs may run at once, and a running count of what each holds.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::declaration::Source;
+use crate::load::Bounds;
 use crate::name::Name;
+use crate::resource::{Demand, Units};
 use crate::state::{Stage, State};
+use crate::words::counted;
 
 pub const MAX_QUEUES: usize = 1000;
 pub const MAX_SLOTS: u32 = 10_000;
@@ -25,54 +26,37 @@ pub struct Queue {
     pub source: Option<Source>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub slots: u32,
     /// A paused queue starts nothing. What runs in it runs on.
     pub paused: bool,
-    /// It starts nothing while the load average is this or more.
-    pub max_load: Option<Load>,
+    pub bounds: Bounds,
+    pub resources: Units,
 }
 
 impl Settings {
     pub fn with_slots(slots: u32) -> Self {
-        Self { slots, paused: false, max_load: None }
+        Self { slots, paused: false, bounds: Bounds::default(), resources: Units::default() }
+    }
+
+    /// Completes "the job …", if it can never start in the queue of this name.
+    pub fn misfit(&self, name: &Name, demands: &[Demand]) -> Option<String> {
+        self.resources.misfit(demands).map(|why| format!("can never fit in queue {name}: {why}"))
     }
 }
 
-/// A load average, in hundredths.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "f64", into = "f64")]
-pub struct Load(pub u32);
-
-impl TryFrom<f64> for Load {
-    type Error = String;
-
-    fn try_from(load: f64) -> Result<Self, String> {
-        match (0.0..=1e6).contains(&load) {
-            true => Ok(Self((load * 100.0).round() as u32)),
-            false => Err("a load average is a number from 0 to 1000000, such as 1.5".into()),
+impl std::fmt::Display for Settings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "it has {}", counted(self.slots, "slot"))?;
+        if !self.resources.0.is_empty() {
+            write!(f, " and {}", self.resources)?;
         }
-    }
-}
-
-impl From<Load> for f64 {
-    fn from(load: Load) -> Self {
-        Self::from(load.0) / 100.0
-    }
-}
-
-impl FromStr for Load {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.parse().unwrap_or(f64::NAN).try_into()
-    }
-}
-
-impl fmt::Display for Load {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f64::from(*self).fmt(f)
+        write!(f, ", and is {}", if self.paused { "paused" } else { "open" })?;
+        self.bounds
+            .all()
+            .take(1)
+            .try_for_each(|_| write!(f, "; it will {} its jobs if {}", self.bounds.when_busy, self.bounds))
     }
 }
 
@@ -109,11 +93,7 @@ impl Queue {
         !self.settings.paused && self.settings.slots > 0
     }
 
-    pub fn is_held_by(&self, load: Load) -> bool {
-        self.settings.max_load.is_some_and(|most| load >= most)
-    }
-
-    /// How many of its jobs should start now, if the load allows.
+    /// How many of its jobs should start now, if the load and its resources allow.
     pub fn startable(&self) -> u64 {
         let free = u64::from(self.settings.slots).saturating_sub(self.tally.of(&Stage::WITH_PROCESSES));
         if self.is_open() { free.min(self.tally.of(&[Stage::Ready])) } else { 0 }
@@ -122,7 +102,7 @@ impl Queue {
     /// Whether something in it runs, or will without anyone's help.
     pub fn is_busy(&self) -> bool {
         let has_usable_slot = self.is_open() && self.tally.of(&[Stage::Frozen]) < self.settings.slots.into();
-        self.tally.of(&[Stage::Running, Stage::RollingBack]) > 0
+        self.tally.of(&[Stage::Running, Stage::RollingBack, Stage::Yielded]) > 0
             || has_usable_slot && self.tally.of(&[Stage::Ready, Stage::Delayed]) > 0
     }
 

@@ -50,6 +50,8 @@ pub enum Stage {
     Timed = 6,
     /// It holds a slot.
     RollingBack = 7,
+    /// Frozen by its queue, until the machine is less busy. It keeps its slot.
+    Yielded = 8,
     Succeeded = 16,
     Failed = 17,
     Cancelled = 18,
@@ -57,7 +59,7 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 12] = {
+    pub const ALL: [Self; 13] = {
         use Stage::*;
         [
             Ready,
@@ -68,14 +70,15 @@ impl Stage {
             Frozen,
             Timed,
             RollingBack,
+            Yielded,
             Succeeded,
             Failed,
             Cancelled,
             Interrupted,
         ]
     };
-    pub const WITH_PROCESSES: [Self; 3] = [Self::Running, Self::Frozen, Self::RollingBack];
-    pub const UNENDED: [Self; 8] = [
+    pub const WITH_PROCESSES: [Self; 4] = [Self::Running, Self::Frozen, Self::RollingBack, Self::Yielded];
+    pub const UNENDED: [Self; 9] = [
         Self::Ready,
         Self::Blocked,
         Self::Delayed,
@@ -84,13 +87,14 @@ impl Stage {
         Self::Frozen,
         Self::Timed,
         Self::RollingBack,
+        Self::Yielded,
     ];
     pub const ENDED: [Self; 4] = [Self::Succeeded, Self::Failed, Self::Cancelled, Self::Interrupted];
 
     pub fn state(self) -> State {
         match self {
             Self::Ready | Self::Blocked | Self::Delayed | Self::Timed => State::Waiting,
-            Self::Parked | Self::Frozen => State::Paused,
+            Self::Parked | Self::Frozen | Self::Yielded => State::Paused,
             Self::Running => State::Running,
             Self::RollingBack => State::RollingBack,
             Self::Succeeded => State::Succeeded,

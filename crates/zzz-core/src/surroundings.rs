@@ -6,7 +6,7 @@ use crate::bytes::Bytes;
 use crate::object::Object;
 
 /// A job that is added from inside another does not inherit these.
-const OF_ONE_JOB: [&str; 16] = [
+const OF_ONE_JOB: [&str; 17] = [
     "ZZZ_JOB=",
     "ZZZ_JOB_DIR=",
     "ZZZ_STEP=",
@@ -20,6 +20,7 @@ const OF_ONE_JOB: [&str; 16] = [
     "ZZZ_SERVICE=",
     "ZZZ_INSTANCE=",
     "ZZZ_REASON=",
+    "ZZZ_NOTIFY=",
     "NOTIFY_SOCKET=",
     "WATCHDOG_USEC=",
     "WATCHDOG_PID=",

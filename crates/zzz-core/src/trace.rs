@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::id::IdRange;
 use crate::life::{Decision, End, Event, Intent, Wait};
+use crate::monitor::Breach;
 use crate::name::Name;
 use crate::time::Time;
 use crate::units::Exactly;
@@ -59,6 +60,9 @@ impl From<&Event> for Note {
             Event::Remove => Self::new("remove", "asked to remove"),
             Event::Pause => Self::new("pause", "asked to pause"),
             Event::Resume => Self::new("resume", "asked to resume"),
+            Event::Yield(strain) => Self::new("busy", format!("its queue gives way until {strain}")),
+            Event::Proceed => Self::new("calm", "its queue lets it go on"),
+            Event::Misfit(why) => Self::new("misfit", format!("it {why}")),
             Event::Retry { .. } => Self::new("retry", "asked to retry"),
             Event::Retime => Self::new("retime", "its time has been changed"),
             Event::RollBack { then_retry: false } => Self::new("rollback", "asked to roll back"),
@@ -66,8 +70,17 @@ impl From<&Event> for Note {
             Event::RolledBack { is_whole: true } => Self::new("rolled-back", "its rollbacks have succeeded"),
             Event::RolledBack { is_whole: false } => Self::new("rollback-failed", "a rollback has failed"),
             Event::Abandon => Self::new("abandon", "asked to stop rolling back"),
+            Event::Renice => Self::new("renice", "asked to change its nice value or I/O class"),
             Event::Edit => Self::new("edit", "asked to edit"),
         }
+    }
+}
+
+impl Breach {
+    /// The event, and the decision.
+    pub fn notes(&self) -> (Note, Note) {
+        let action = self.check.action;
+        (Note::new("limit", self.finding()), Note::new(action.word(), format!("{action} it")))
     }
 }
 
@@ -76,7 +89,7 @@ impl From<Decision> for Note {
         match decision {
             Decision::Start { attempt } => Self::new("start", format!("start attempt {attempt}")),
             Decision::Steer(Intent::Run) => Self::new("thaw", "thaw its processes"),
-            Decision::Steer(Intent::Freeze) => Self::new("freeze", "freeze its processes"),
+            Decision::Steer(Intent::Freeze | Intent::Yield) => Self::new("freeze", "freeze its processes"),
             Decision::Steer(Intent::Cancel | Intent::Remove) => Self::new("stop", "stop its processes"),
             Decision::Wait(Wait::Slot) => Self::new("wait", "wait for a slot"),
             Decision::Wait(Wait::Job(id)) => Self::new("wait", format!("wait for job {id}")),

@@ -54,6 +54,16 @@ impl fmt::Display for Size {
     }
 }
 
+/// A number of bytes that reads back as itself: `60M`.
+pub struct ExactSize(pub u64);
+
+impl fmt::Display for ExactSize {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let power = (self.0.max(1).trailing_zeros() / 10).min(4);
+        write!(f, "{}{}", self.0 >> (power * 10), ["", "K", "M", "G", "T"][power as usize])
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -82,6 +92,7 @@ mod tests {
         for (text, bytes) in [("100", 100), ("512M", 512 << 20), ("2 GiB", 2 << 30), ("1.5k", 1536), ("2MB", 2_000_000)]
         {
             assert_eq!(parse_size(text), Ok(bytes));
+            assert_eq!(parse_size(&ExactSize(bytes).to_string()), Ok(bytes));
         }
         for text in ["", "M", "-1", "1 elephant", "5é", "9999999T"] {
             assert!(parse_size(text).is_err(), "{text}");

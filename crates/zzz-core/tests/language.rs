@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use zzz_core::config::Config;
-use zzz_core::declaration::{Declared, Probe, Ready};
+use zzz_core::declaration::{Declared, Ready};
 use zzz_core::definition::Definition;
 use zzz_core::language::lines::{Lines, MAX_LINES};
 use zzz_core::language::options::OPTIONS;
@@ -11,6 +11,7 @@ use zzz_core::language::{
     CHILD_OPTIONS, MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, SERVICE_OPTIONS, SUPERVISOR_OPTIONS, TOP_OPTIONS, Wanted, parse,
     read,
 };
+use zzz_core::monitor::Probe;
 use zzz_core::words::joined;
 
 /// The jobs in canonical form, or the mistakes, one a line.

@@ -12,6 +12,7 @@ use zzz_core::definition::{Definition, Handler, Limit};
 use zzz_core::id::JobId;
 use zzz_core::language::parse;
 use zzz_core::life::{Decision, End, Epoch, Event, Generation, HISTORY, Life, Phase, Wait};
+use zzz_core::load::{Bounds, Governor, Look, Strain};
 use zzz_core::policy::GiveUp;
 use zzz_core::signal::Signal;
 use zzz_core::state::Stage;
@@ -41,10 +42,17 @@ enum Move {
     Pass(Duration),
 }
 
+fn strain() -> Strain {
+    let (mut governor, bounds) = (Governor::default(), Bounds { min_free_memory: Some(1), ..Bounds::default() });
+    governor.step(bounds, |_| 0, &Look { now: Steady(0), interval: Duration::ZERO, running: 0, yielded: 0 });
+    governor.strain.expect("no memory is free")
+}
+
 fn any_move() -> impl Strategy<Value = Move> {
     use Event::*;
     let need = [None, Some(JobId(1)), Some(JobId(2))];
-    let mut rare = vec![Cancel, Remove, Pause, Resume, Resume, Edit, Retime, DependencyLost(JobId(1))];
+    let mut rare = vec![Cancel, Remove, Pause, Resume, Resume, Edit, Renice, Proceed, Retime, DependencyLost(JobId(1))];
+    rare.extend([Yield(strain()), Yield(strain()), Misfit(String::new())]);
     rare.extend(need.map(Needs).into_iter().chain(need.map(|needs| Retry { needs })));
     let outcomes = vec![OK, FAILED, FAILED, KILLED, TIMED_OUT, INTERRUPTED, Outcome::Stopped(Exit::Code(0))];
     prop_oneof![

@@ -1,17 +1,14 @@
-//! What the writer knows of its machine, for the sake of timed work: its zone, its boot, its load, its sendmail.
+//! What the writer knows of its machine, for the sake of timed work: its zone, its boot, its sendmail.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 use zzz_core::id::JobId;
 use zzz_core::name::Tag;
-use zzz_core::queue::Load;
 use zzz_core::schedule::{Record, Schedule};
 use zzz_core::surroundings::Inheritance;
 use zzz_core::time::Now;
-use zzz_process::trap;
 
 /// A smaller step back of the clock moves no due time enough to matter.
 const STEP_MICROS: i64 = 500_000;
@@ -67,10 +64,4 @@ pub fn captured_zone(inheritance: &Inheritance) -> Option<TimeZone> {
 /// None if it goes by the machine's.
 pub fn own_zone(schedule: &Schedule, inheritance: Option<&Inheritance>) -> Option<TimeZone> {
     schedule.zone.clone().or_else(|| captured_zone(inheritance?))
-}
-
-/// Over the last minute. Zero where it cannot be read.
-pub fn load() -> Load {
-    let read = || fs::read_to_string("/proc/loadavg").ok()?.split(' ').next()?.parse().ok();
-    trap::number("load").map(|load| Load(load as u32)).or_else(read).unwrap_or_default()
 }

@@ -28,7 +28,8 @@ use zzz_supervisor::{Address, Mailbox, Ready, Reply};
 
 use crate::batch::ServiceEvent;
 use crate::clock::wall;
-use crate::launch::{Launch, ServiceLaunch, Site, report};
+use crate::keeper_words::{breach, report};
+use crate::launch::{Launch, ServiceLaunch, Site};
 use crate::writer::{Answer, RETRY, Request};
 
 /// As a shell has it.
@@ -213,7 +214,7 @@ impl Crew {
         let finished = tokio::select! {
             biased;
             finished = follow => finished,
-            never = self.relay_progress(&subject, generation, status) => match never {},
+            never = self.relay_progress(&subject, generation, is_new, status) => match never {},
         };
         drop(reins);
         is_over.send_replace(true);
@@ -227,27 +228,39 @@ impl Crew {
         (subject, generation)
     }
 
-    /// Tells the writer when a service has been spawned, and when it is ready.
+    /// Tells the writer when a service has been spawned and when it is ready, and of each check that is breached.
     async fn relay_progress(
         &self,
         subject: &Subject,
         generation: Generation,
-        mut status: watch::Receiver<Option<Status>>,
+        is_new: bool,
+        mut statuses: watch::Receiver<Option<Status>>,
     ) -> Infallible {
-        let mut told = None;
-        while let (Subject::Service(name), None | Some(false)) = (subject, told) {
-            let is_ready = |status: &Option<Status>| status.as_ref().map(|status| status.is_ready);
-            let Ok(now) = status.wait_for(|status| is_ready(status) != told).await.map(|status| is_ready(&status))
-            else {
-                break;
+        let (mut was_ready, mut was_held, mut traced) = (None, false, is_new.then_some(0));
+        while statuses.changed().await.is_ok() {
+            let Some(Status { is_ready, is_held, breaches, .. }) = statuses.borrow_and_update().clone() else {
+                continue;
             };
-            told = now;
-            let news = if told == Some(true) { News::Ready } else { News::Spawned };
-            self.tell(|reply| Request::Service {
-                event: ServiceEvent::News(name.clone(), generation, news.clone()),
-                reply,
-            })
-            .await;
+            // Those from before an adoption may have been traced already, and its ending lists them in any case.
+            let known = traced.replace(breaches.len()).unwrap_or(breaches.len().saturating_sub(is_held.into()));
+            for (event, decision) in breaches.into_iter().skip(known).map(|it| breach(it).notes()) {
+                let about = Some(subject.clone());
+                let _ = self.writer.send(Request::Trace { about, event, decisions: vec![decision] }).await;
+            }
+            match subject {
+                Subject::Service(name) if was_ready.replace(is_ready) != Some(is_ready) => {
+                    let news = if is_ready { News::Ready } else { News::Spawned };
+                    let event = || ServiceEvent::News(name.clone(), generation, news.clone());
+                    self.tell(|reply| Request::Service { event: event(), reply }).await;
+                }
+                // The whole job, so that resuming that lets the step go on.
+                &Subject::Job(job, _) if is_held && !was_held => {
+                    self.tell(|reply| Request::Report { job, part: 0, event: Event::Pause, obstacle: None, reply })
+                        .await;
+                }
+                _ => {}
+            }
+            was_held = is_held;
         }
         std::future::pending().await
     }

@@ -116,7 +116,7 @@ pub fn condemn_old_logs(home: &Home, ledger: &mut dyn Ledger, kept_for: Duration
 
 /// Those that run or wait to run again, and those that ended shortly before the last that did.
 fn recently_started(ledger: &dyn Snapshot) -> anyhow::Result<Vec<JobId>> {
-    let active = Filter::at(&[Stage::Running, Stage::Frozen, Stage::Delayed]);
+    let active = Filter::at(&[Stage::Running, Stage::Frozen, Stage::Yielded, Stage::Delayed]);
     let mut ids: Vec<_> = ledger.find(&active, Order::OldestFirst, u64::MAX)?.iter().collect();
     for history in [History::Added, History::Scheduled] {
         let (mut newest, mut from, mut found) = (None, None, CHUNK as usize);

@@ -172,7 +172,7 @@ impl Incoming {
         let first_problem = fault.message.lines().next().unwrap_or_default();
         let event = Note::new("incoming", format!("{name} was refused: {first_problem}"));
         let decisions = vec![Note::new("reject", format!("move it to rejected/{name}{suffix}"))];
-        let _ = self.writer.blocking_send(Request::Trace { service: None, event, decisions });
+        let _ = self.writer.blocking_send(Request::Trace { about: None, event, decisions });
         Ok(())
     }
 }

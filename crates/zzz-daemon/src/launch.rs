@@ -1,4 +1,4 @@
-//! Translation between jobs or services and keepers, neither of which knows the other's words.
+//! The start of a job, a step or a service, as an order for a keeper.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -6,27 +6,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use zzz_core::attempt::{Exit, Halt, Interruption, Outcome, Report};
 use zzz_core::bytes::Bytes;
-use zzz_core::declaration::{DEFAULT_PROBE_TIMEOUT, LogTo, Probe, Ready, Run, Streams};
+use zzz_core::declaration::{LogTo, Ready, Run, Streams};
 use zzz_core::definition::{Command, DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit, StopFirst};
 use zzz_core::flow::{Begin, Role, layout};
 use zzz_core::job::Job;
-use zzz_core::life::{Generation, Intent};
+use zzz_core::life::Generation;
+use zzz_core::monitor::{DEFAULT_PROBE_TIMEOUT, Probe};
+use zzz_core::resource::Units;
 use zzz_core::schedule::Origin;
 use zzz_core::signal::Signal;
 use zzz_core::surroundings::Inheritance;
-use zzz_core::time::Time;
 use zzz_process as process;
 use zzz_process::output::Stream;
 use zzz_process::service::{self, Readiness, Target};
-use zzz_process::watch::{self, Rules};
+use zzz_process::watch::Rules;
 use zzz_service::Start;
 use zzz_store::home::Home;
 use zzz_store::job_folder::{ENVIRONMENT, Identity, MAIN_FILE, main_file};
 use zzz_store::workspace;
 
 use crate::attempts::Subject;
+use crate::keeper_words::{keeper_check, priority};
 use crate::underway::Underway;
 
 /// A start that has been decided.
@@ -36,6 +37,7 @@ pub struct Launch {
     attempt: u32,
     identity: Identity,
     told: Vec<(&'static str, String)>,
+    units: Units,
     definition: Definition,
     inheritance: Arc<Inheritance>,
     pub part: Option<(Arc<Underway>, Begin)>,
@@ -71,6 +73,7 @@ impl Launch {
             attempt: job.life.attempts,
             identity: Identity { id: job.id, added: job.added },
             told,
+            units: job.units.clone(),
             definition,
             inheritance,
             part: None,
@@ -87,7 +90,7 @@ impl Launch {
 
     pub fn into_order(self, site: &Site) -> process::Order {
         let (job, folder) = (site.home.job(self.identity.id), self.folder(&site.home));
-        let Self { generation, attempt, identity, mut told, mut definition, inheritance, part, .. } = self;
+        let Self { generation, attempt, identity, mut told, units, mut definition, inheritance, part, .. } = self;
         let own = workspace(folder.clone(), &definition);
         let (mut paths, mut owned) = (vec![(workspace::VARIABLE, own.clone())], vec![own.clone()]);
         // Its rollback may read its output.
@@ -127,8 +130,11 @@ impl Launch {
             }
         }
         let (rules, max_output) = (rules(&definition), definition.max_output.unwrap_or(DEFAULT_MAX_OUTPUT));
+        let told = told.into_iter().map(|(name, value)| (name as &str, value)).chain(units.variables());
+        let mut told: Vec<_> = told.map(|(name, value)| (name, value.as_str().into())).collect();
+        told.extend(paths.into_iter().map(|(name, path)| (name, path.into())));
+        let oversight = site.oversight(&definition, &inheritance, &told);
         let mut program = site.program(definition, &inheritance, &told);
-        paths.iter().for_each(|(name, path)| set(&mut program.env, name.as_bytes(), path.as_os_str().as_bytes()));
         let bytes = |path: PathBuf| Bytes::from(path).0.into();
         program.door = Some(bytes(job)).filter(|_| is_shared);
         process::Order {
@@ -140,8 +146,8 @@ impl Launch {
             sharing: is_shared.then(|| process::Sharing { own: owned.into_iter().map(bytes).collect() }),
             program,
             rules,
+            oversight,
             max_output,
-            service: None,
         }
     }
 }
@@ -159,24 +165,16 @@ pub struct ServiceLaunch {
 impl ServiceLaunch {
     pub fn into_order(self, site: &Site) -> process::Order {
         let Self { start: Start { member, generation, attempt, .. }, inheritance } = self;
-        let Run { job, ready, health, pid_file, log_to } =
+        let Run { job, ready, pid_file, log_to } =
             member.service().map(|service| service.run.clone()).unwrap_or_default();
         let told = [
             ("ZZZ_SERVICE", member.name.to_string()),
             ("ZZZ_INSTANCE", member.instance.to_string()),
             ("ZZZ_ATTEMPT", attempt.to_string()),
-        ];
+        ]
+        .map(|(name, value)| (name, value.as_str().into()));
         let max_output = job.max_output.unwrap_or(DEFAULT_MAX_OUTPUT);
-        let probe = |probe| match probe {
-            Probe::Port(port, timeout) => {
-                service::Probe { target: Target::Port(port), timeout: timeout.unwrap_or(DEFAULT_PROBE_TIMEOUT) }
-            }
-            Probe::Job(own) => {
-                let (timeout, ok_exits) = (own.timeout.unwrap_or(DEFAULT_PROBE_TIMEOUT), own.policy.ok_exit.clone());
-                let program = site.program(own.beside(&job), &inheritance, &told);
-                service::Probe { target: Target::Program(Box::new(program), ok_exits), timeout }
-            }
-        };
+        let probe = |probe| site.probe(probe, &job, &inheritance, &told);
         let copy = |LogTo { streams, path, max_size, keep }| service::Copy {
             path: path.0.into(),
             stream: match streams {
@@ -196,11 +194,6 @@ impl ServiceLaunch {
                 Some(Ready::Line(pattern)) => Readiness::Line(pattern),
                 Some(Ready::Exit) => Readiness::Never,
             },
-            health: health.map(|it| service::Health {
-                probe: probe(it.probe),
-                interval: it.interval,
-                misses: it.misses,
-            }),
             pid_file: pid_file.map(|path| path.0.into()),
             copies: log_to.into_iter().map(copy).collect(),
         };
@@ -212,9 +205,12 @@ impl ServiceLaunch {
             depth: None,
             sharing: None,
             rules: Rules { start_timeout: member.child.start_timeout, ..rules(&job) },
+            oversight: process::Oversight {
+                service: Some(Box::new(service)),
+                ..site.oversight(&job, &inheritance, &told)
+            },
             program: site.program(job, &inheritance, &told),
             max_output,
-            service: Some(Box::new(service)),
         }
     }
 }
@@ -227,8 +223,28 @@ pub struct Site {
     pub program: PathBuf,
 }
 
+/// The variables that zzz itself sets for one attempt.
+type Told<'a> = [(&'a str, Bytes)];
+
 impl Site {
-    fn program(&self, definition: Definition, inheritance: &Inheritance, told: &[(&str, String)]) -> process::Program {
+    fn oversight(&self, job: &Definition, inheritance: &Inheritance, told: &Told<'_>) -> process::Oversight {
+        let health =
+            job.checks.health.as_ref().map(|it| (self.probe(it.probe.clone(), job, inheritance, told), it.interval));
+        process::Oversight { checks: job.checks.all().map(keeper_check).collect(), health, service: None }
+    }
+
+    fn probe(&self, probe: Probe, job: &Definition, inheritance: &Inheritance, told: &Told<'_>) -> service::Probe {
+        let (timeout, target) = match probe {
+            Probe::Port(port, timeout) => (timeout, Target::Port(port)),
+            Probe::Job(own) => {
+                let (timeout, ok_exits) = (own.timeout, own.policy.ok_exit.clone());
+                (timeout, Target::Program(Box::new(self.program(own.beside(job), inheritance, told)), ok_exits))
+            }
+        };
+        service::Probe { target, timeout: timeout.unwrap_or(DEFAULT_PROBE_TIMEOUT) }
+    }
+
+    fn program(&self, definition: Definition, inheritance: &Inheritance, told: &Told<'_>) -> process::Program {
         let (cwd, mut env) = (definition.cwd.unwrap_or_else(|| "/".into()), Vec::with_capacity(512));
         definition.env.iter().for_each(|(name, value)| match value {
             Some(value) => set(&mut env, name, value),
@@ -237,7 +253,7 @@ impl Site {
         set(&mut env, b"PWD", &cwd);
         set(&mut env, b"ZZZ", self.program.as_os_str().as_bytes());
         set(&mut env, b"ZZZ_HOME", self.home.root().as_os_str().as_bytes());
-        told.iter().for_each(|(name, value)| set(&mut env, name.as_bytes(), value.as_bytes()));
+        told.iter().for_each(|(name, value)| set(&mut env, name.as_bytes(), value));
         process::Program {
             argv: definition.command.argv().into_iter().map(|word| word.0.into()).collect(),
             inherited_env: inheritance.env.clone().into(),
@@ -247,7 +263,7 @@ impl Site {
             stdin: definition.stdin.unwrap_or_default().0.into(),
             umask: definition.umask.unwrap_or(inheritance.umask),
             open_files: inheritance.open_files,
-            nice: definition.nice,
+            priority: priority(definition.nice, definition.io_class),
             user: definition.user.as_deref().map(String::from),
             door: None,
         }
@@ -262,56 +278,9 @@ fn rules(definition: &Definition) -> Rules {
     Rules {
         timeout: definition.timeout,
         start_timeout: None,
-        keep_alive: definition.keep_alive,
         stop_signal: definition.stop_signal.unwrap_or(Signal::TERM).0,
         asks_main_first: definition.stop_first == Some(StopFirst::Main),
         grace: definition.grace.map_or(Some(DEFAULT_GRACE), Limit::finite),
         wait_for_leftovers: definition.leftovers == Some(Leftovers::Wait),
     }
-}
-
-pub fn service_intent(intent: zzz_service::Intent) -> watch::Intent {
-    match intent {
-        zzz_service::Intent::Run => watch::Intent::Run,
-        zzz_service::Intent::Stop => watch::Intent::Stop,
-        zzz_service::Intent::Kill => watch::Intent::Kill,
-    }
-}
-
-pub fn keeper_intent(intent: Intent) -> watch::Intent {
-    match intent {
-        Intent::Run => watch::Intent::Run,
-        Intent::Freeze => watch::Intent::Freeze,
-        Intent::Cancel | Intent::Remove => watch::Intent::Stop,
-    }
-}
-
-/// An attempt that never ran has no report, but a reason.
-pub fn report(ending: process::Ending) -> Result<Report, String> {
-    let exit = |exit| match exit {
-        process::Exit::Code(code) => Exit::Code(code),
-        process::Exit::Signal(signal) => Exit::Signal(Signal(signal)),
-    };
-    let outcome = match ending.outcome {
-        process::Outcome::Void(reason) => return Err(reason),
-        process::Outcome::Exited(how) => Outcome::Exited(exit(how)),
-        process::Outcome::TimedOut(limit, how) => Outcome::TimedOut(limit, exit(how)),
-        process::Outcome::Stopped(how) => Outcome::Stopped(exit(how)),
-        process::Outcome::Halted(halt, how) => Outcome::Halted(
-            match halt {
-                process::Halt::NotReady(limit, why) => Halt::NotReady(limit, why),
-                process::Halt::Silent(limit) => Halt::Silent(limit),
-                process::Halt::Unwell(why) => Halt::Unwell(why),
-            },
-            exit(how),
-        ),
-        process::Outcome::NotRun { code, reason } => Outcome::NotRun { code, reason },
-        process::Outcome::Interrupted(cause) => Outcome::Interrupted(match cause {
-            process::Interruption::KeeperKilled => Interruption::KeeperKilled,
-            process::Interruption::Restart => Interruption::Restart,
-            process::Interruption::Shutdown => Interruption::Shutdown,
-            process::Interruption::RecordDamaged => Interruption::RecordDamaged,
-        }),
-    };
-    Ok(Report { leftovers: ending.leftovers, output_lost: ending.output_lost, ..Report::of(Time(ending.at), outcome) })
 }

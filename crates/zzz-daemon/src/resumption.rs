@@ -17,7 +17,7 @@ use zzz_store::home::{FORMAT, Home};
 use zzz_store::job_folder::{ENVIRONMENT, Identity, MAIN_FILE, heading, slate_of};
 
 use crate::attaching::Pins;
-use crate::launch;
+use crate::keeper_words;
 use crate::submission::{MAX_ENVIRONMENT_BYTES, invalid};
 
 /// No job lives long enough to get here, and there must be room to count on.
@@ -113,6 +113,6 @@ fn is_environment(object: &Object) -> bool {
 /// By a directory's run record.
 pub fn last_start(folder: &Path) -> Option<LastStart> {
     let (generation, attempt) = record::last_start(folder)?;
-    let report = record::ending(folder, generation).and_then(|ending| launch::report(ending).ok());
+    let report = record::ending(folder, generation).and_then(|ending| keeper_words::report(ending).ok());
     Some(LastStart { generation: Generation(generation), attempt, report })
 }

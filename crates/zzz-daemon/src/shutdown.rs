@@ -69,7 +69,7 @@ impl Controls {
             }
         }
         let event = Note::new("daemon-stopped", "the daemon was stopped");
-        let _ = self.writer.try_send(Request::Trace { service: None, event, decisions: Vec::new() });
+        let _ = self.writer.try_send(Request::Trace { about: None, event, decisions: Vec::new() });
         self.condition.send_modify(|condition| condition.stopping = true);
         tree::stop(tree).await
     }

@@ -230,6 +230,7 @@ impl Daemon {
                 commits,
                 alarm,
                 gate: Gate::Open,
+                governors: Default::default(),
                 is_first_run: true,
                 has_grown: false,
                 services,

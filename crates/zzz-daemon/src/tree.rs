@@ -124,7 +124,7 @@ pub async fn follow(mut steps: Steps, writer: Address<Request>) -> anyhow::Error
             crate::complain(format_args!("{step}"));
             let event = Note::new("part-failed", step.describe_event().to_string());
             let decisions = vec![Note::new("restart", part.to_string())];
-            let _ = writer.try_send(Request::Trace { service: None, event, decisions });
+            let _ = writer.try_send(Request::Trace { about: None, event, decisions });
         }
     }
     anyhow!("its parts have ended")

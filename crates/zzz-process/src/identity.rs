@@ -51,6 +51,11 @@ pub(crate) struct Stat {
     pub session: i32,
     pub state: u8,
     pub threads: u32,
+    /// With those of the children that it has waited for.
+    pub cpu_ticks: u64,
+    pub resident_pages: u64,
+    /// It has exec'd since it was forked.
+    pub has_own_program: bool,
 }
 
 impl Stat {
@@ -67,6 +72,7 @@ impl Stat {
     fn parse(pid: i32, line: &[u8]) -> Option<Self> {
         // The name before these fields may hold anything, parentheses too.
         let fields = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?;
+        const FORKED_WITHOUT_EXEC: u64 = 0x40;
         let field = |number: usize| fields.split_ascii_whitespace().nth(number - 3);
         Some(Self {
             process: Process { pid, started: field(22)?.parse().ok()? },
@@ -74,6 +80,9 @@ impl Stat {
             session: field(6)?.parse().ok()?,
             state: *field(3)?.as_bytes().first()?,
             threads: field(20)?.parse().ok()?,
+            cpu_ticks: (14..=17).map(|number| field(number)?.parse::<u64>().ok()).sum::<Option<_>>()?,
+            resident_pages: field(24)?.parse().ok()?,
+            has_own_program: field(9)?.parse::<u64>().ok()? & FORKED_WITHOUT_EXEC == 0,
         })
     }
 
@@ -114,9 +123,10 @@ mod tests {
 
     #[test]
     fn a_name_cannot_pose_as_fields() {
-        let line = b"7 (a) Z 1 \xff) S 5 6 9 0 -1 4194304 1 2 3 4 5 6 7 8 20 0 3 0 12345 99\n";
+        let line = b"7 (a) Z 1 \xff) S 5 6 9 0 -1 4194304 1 2 3 4 5 6 7 8 20 0 3 0 12345 99 77\n";
         let stat = Stat::parse(7, line).unwrap();
         assert_eq!((stat.state, stat.parent, stat.session, stat.threads, stat.process.started), (b'S', 5, 9, 3, 12345));
+        assert_eq!((stat.cpu_ticks, stat.resident_pages, stat.has_own_program), (26, 77, true));
     }
 
     #[test]

@@ -35,11 +35,14 @@ mod keeper;
 mod keepers;
 mod medium;
 #[doc(hidden)]
+pub mod monitor;
+#[doc(hidden)]
 pub mod notify;
 #[doc(hidden)]
 pub mod nursery;
 #[doc(hidden)]
 pub mod output;
+mod priority;
 mod protocol;
 #[doc(hidden)]
 pub mod record;
@@ -61,6 +64,9 @@ pub use {
     hiring::Reins,
     identity::{Process, boot, epoch},
     keepers::{Finished, Keepers},
-    protocol::{Ending, Exit, Halt, Interruption, Order, Outcome, Program, Sharing, Status, wall_micros},
+    priority::{IoClass, Priority},
+    protocol::{
+        Ending, Exit, Halt, Interruption, Order, Outcome, Oversight, Program, Sharing, Status, Usage, wall_micros,
+    },
     tree::signal_descendants,
 };

@@ -16,7 +16,10 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 
 use crate::{sys, tree};
 
+/// Set only for a program that is meant to speak the protocol, since others change their ways when they see it.
 pub const VARIABLE: &str = "NOTIFY_SOCKET";
+/// The same address, for `zzz alive` in any job.
+pub const OWN_VARIABLE: &str = "ZZZ_NOTIFY";
 /// As systemd has it.
 const MAX_MESSAGE_BYTES: usize = 4096;
 
@@ -39,20 +42,31 @@ pub(crate) enum Word {
     Says(String),
 }
 
+/// A keeper's, for all its attempts.
 pub(crate) struct Listener {
     socket: UnixDatagram,
+    name: String,
     users: [u32; 3],
 }
 
 impl Listener {
-    /// Adds the variables that tell a program of it to `env`.
-    pub fn new(user: Option<u32>, keep_alive: Option<Duration>, env: &mut Vec<u8>) -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         let name = format!("zzz-{}", sys::random_name()?);
         let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         rustix::net::sockopt::set_socket_passcred(&socket, true)?;
-        env.extend(format!("{VARIABLE}=@{name}\0").bytes());
-        keep_alive.iter().for_each(|interval| env.extend(format!("WATCHDOG_USEC={}\0", interval.as_micros()).bytes()));
-        Ok(Self { socket, users: [0, rustix::process::geteuid().as_raw(), user.unwrap_or(0)] })
+        Ok(Self { socket, name, users: [0, rustix::process::geteuid().as_raw(), 0] })
+    }
+
+    /// Forgets what was said before, and hears `user` from now on.
+    pub fn begin(&mut self, user: Option<u32>) {
+        self.users[2] = user.unwrap_or(0);
+        // More than the kernel queues, and yet an end to a flood.
+        (0..1024).map_while(|_| self.receive()).for_each(drop);
+    }
+
+    /// As in an environment.
+    pub fn variable(&self, name: &str) -> String {
+        format!("{name}=@{}\0", self.name)
     }
 
     /// What the next datagram says; None if there is none. Descriptors that come with it are closed, which is all

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::identity::Process;
-use crate::service::Service;
+use crate::monitor::{Breach, Check};
+use crate::priority::Priority;
+use crate::service::{Probe, Service};
 use crate::watch::{Intent, Rules};
 
 pub(crate) const VERSION: u32 = 1;
@@ -33,7 +35,16 @@ pub struct Order {
     pub sharing: Option<Sharing>,
     pub program: Program,
     pub rules: Rules,
+    pub oversight: Oversight,
     pub max_output: u64,
+}
+
+/// What a keeper looks out for, beyond the [`Rules`].
+#[derive(Default, Serialize, Deserialize)]
+pub struct Oversight {
+    pub checks: Vec<Check>,
+    /// With the pause between its tries.
+    pub health: Option<(Probe, Duration)>,
     pub service: Option<Box<Service>>,
 }
 
@@ -55,7 +66,7 @@ pub struct Program {
     pub stdin: ByteBuf,
     pub umask: u32,
     pub open_files: u64,
-    pub nice: Option<i32>,
+    pub priority: Priority,
     /// A name or a number, and perhaps a colon and a group.
     pub user: Option<String>,
     /// A folder that another user could not reach by its path. Arguments and values of `env` that start with that
@@ -86,7 +97,7 @@ pub(crate) enum FromKeeper {
     Ended(Ending),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
     /// Of the main process.
     pub pid: i32,
@@ -103,12 +114,34 @@ pub struct Status {
     /// What it last said of itself.
     #[serde(default)]
     pub says: Option<String>,
+    #[serde(default)]
+    pub keeper: Option<Process>,
+    /// As of the latest sample.
+    #[serde(default)]
+    pub usage: Usage,
+    #[serde(default)]
+    pub breaches: Vec<Breach>,
+    /// A check has frozen it, and only [`Intent::Freeze`] hands it back to the daemon.
+    #[serde(default)]
+    pub is_held: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu: Duration,
+    pub peak_memory: u64,
 }
 
 impl Status {
     /// To the main process, unless that has gone.
     pub fn signal(&self, signal: i32) {
         Process { pid: self.pid, started: self.started }.signal(crate::sys::signal(signal));
+    }
+
+    /// To every thread of its tree.
+    pub fn give(&self, priority: Priority) -> io::Result<()> {
+        let keeper = || self.keeper.filter(|keeper| keeper.is_alive());
+        priority.give_to(|| keeper().map(|keeper| crate::tree::children_of(keeper.pid)).unwrap_or_default())
     }
 }
 
@@ -122,6 +155,13 @@ pub struct Ending {
     pub output_lost: u64,
     #[serde(default)]
     pub was_ready: bool,
+    #[serde(default)]
+    pub usage: Usage,
+    #[serde(default)]
+    pub says: Option<String>,
+    /// Those that did not stop it.
+    #[serde(default)]
+    pub breaches: Vec<Breach>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,8 +187,7 @@ pub enum Outcome {
 pub enum Halt {
     /// With why its last probe failed.
     NotReady(Duration, Option<String>),
-    Silent(Duration),
-    Unwell(String),
+    Breach(Breach),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,7 +208,8 @@ pub enum Interruption {
 
 impl From<Outcome> for Ending {
     fn from(outcome: Outcome) -> Self {
-        Self { at: wall_micros(), outcome, leftovers: 0, output_lost: 0, was_ready: false }
+        let (usage, says, breaches) = Default::default();
+        Self { at: wall_micros(), outcome, leftovers: 0, output_lost: 0, was_ready: false, usage, says, breaches }
     }
 }
 

@@ -11,7 +11,6 @@ use crate::protocol::Program;
 #[derive(Serialize, Deserialize)]
 pub struct Service {
     pub ready: Readiness,
-    pub health: Option<Health>,
     /// The program forks, and names its main process in this file.
     pub pid_file: Option<ByteBuf>,
     pub copies: Vec<Copy>,
@@ -40,14 +39,6 @@ pub enum Target {
     Port(u16),
     /// It passes by exiting with 0, or one of these.
     Program(Box<Program>, Vec<u8>),
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Health {
-    pub probe: Probe,
-    pub interval: Duration,
-    /// So many in a row stop it.
-    pub misses: u32,
 }
 
 /// A file or a pipe that gets the output too.

@@ -1,4 +1,5 @@
-//! The few calls that have no safe wrapper: running before `main`, forking, signal masks, inherited descriptors and the allocator.
+//! The few calls that have no safe wrapper: running before `main`, forking, signal masks, inherited descriptors,
+//! what processes have used, and the allocator.
 
 #![allow(unsafe_code)]
 
@@ -7,10 +8,13 @@ use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::process::Pid;
 
 use crate::nursery;
+use crate::priority::IoClass;
+use crate::protocol::{Exit, Usage};
 
 unsafe extern "C" {
     static program_invocation_name: *const libc::c_char;
@@ -137,6 +141,48 @@ impl Signals {
 impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+/// Reaps a child that has exited, if one has. Its usage includes that of the descendants that it has waited for.
+pub(crate) fn reap() -> io::Result<Option<(Pid, Exit, Usage)>> {
+    let mut status = 0;
+    // SAFETY: a `rusage` is plain numbers, and both pointers are to locals.
+    let (pid, used) = unsafe {
+        let mut used: libc::rusage = std::mem::zeroed();
+        (libc::wait4(-1, &mut status, libc::WNOHANG, &mut used), used)
+    };
+    if pid < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    let exit = match libc::WIFSIGNALED(status) {
+        true => Exit::Signal(libc::WTERMSIG(status)),
+        false => Exit::Code(libc::WEXITSTATUS(status) as u8),
+    };
+    let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    let usage = Usage { cpu: time(used.ru_utime) + time(used.ru_stime), peak_memory: (used.ru_maxrss as u64) << 10 };
+    Ok(Pid::from_raw(pid).map(|pid| (pid, exit, usage)))
+}
+
+/// The CPU time of all the threads of any process, to the nanosecond. None if it has gone.
+pub(crate) fn cpu_clock(pid: i32) -> Option<Duration> {
+    // SAFETY: a `timespec` is plain numbers, and both pointers are to locals.
+    unsafe {
+        let (mut clock, mut time) = (0, std::mem::zeroed::<libc::timespec>());
+        let is_read = libc::clock_getcpuclockid(pid, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0;
+        is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    }
+}
+
+/// Thread 0 is the caller. It neither allocates nor locks.
+pub(crate) fn set_io_class(thread: i32, class: IoClass) -> io::Result<()> {
+    const WHO_PROCESS: i32 = 1;
+    const MIDDLE_LEVEL: i32 = 4;
+    let level = if class == IoClass::Idle { 0 } else { MIDDLE_LEVEL };
+    // SAFETY: it takes only numbers.
+    match unsafe { libc::syscall(libc::SYS_ioprio_set, WHO_PROCESS, thread, (class as i32) << 13 | level) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
     }
 }
 

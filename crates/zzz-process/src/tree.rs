@@ -14,7 +14,16 @@ use crate::identity::{Process, Stat};
 const FREEZE_PASSES: u32 = 50;
 
 pub fn own_children() -> Vec<Stat> {
-    Family::new().children(rustix::process::getpid().as_raw_pid())
+    children_of(rustix::process::getpid().as_raw_pid())
+}
+
+pub fn children_of(parent: i32) -> Vec<Stat> {
+    Family::new().children(parent)
+}
+
+/// These and all their descendants, parents first.
+pub fn with_zombies(roots: Vec<Stat>) -> Vec<Stat> {
+    Family::new().with_descendants(roots)
 }
 
 pub fn signal_descendants(signal: Signal) {
@@ -35,7 +44,7 @@ pub fn freeze(roots: impl Fn() -> Vec<Stat>) -> Frozen {
     let mut still_passes = 0;
     for pass in 0..FREEZE_PASSES {
         let mut moving = false;
-        for stat in Family::new().with_descendants(roots()) {
+        for stat in with_zombies(roots()).into_iter().filter(Stat::is_alive) {
             let new = known.insert(stat.process);
             if new {
                 frozen.push(stat.process);
@@ -138,7 +147,6 @@ impl Family {
             tree.extend(self.children(parent.process.pid).into_iter().filter(|child| seen.insert(child.process)));
             next += 1;
         }
-        tree.retain(Stat::is_alive);
         tree
     }
 }

@@ -14,8 +14,6 @@ const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(5);
 pub struct Rules {
     pub timeout: Option<Duration>,
     pub start_timeout: Option<Duration>,
-    /// Counts from when it is ready.
-    pub keep_alive: Option<Duration>,
     pub stop_signal: i32,
     /// The others get the stop signal only once the main process has gone.
     pub asks_main_first: bool,
@@ -24,10 +22,13 @@ pub struct Rules {
     pub wait_for_leftovers: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Intent {
+    #[default]
     Run,
     Freeze,
+    /// Freeze, but only for as long as there is a daemon to say when to go on.
+    Yield,
     Stop,
     /// Stop, and call it an interruption: the work is still wanted.
     ShutDown,
@@ -41,13 +42,10 @@ pub enum Event {
     /// The main process has exited, and others remain.
     Orphaned,
     Ready,
-    Alive,
-    /// It promises a keep-alive this often from now on; with zero, no more.
-    AliveEvery(Duration),
-    /// It asks for at least this much more time for what it is doing.
+    /// It asks for at least this much more time to start or to stop.
     Extend(Duration),
-    /// Its probes, or it itself, have found it unwell.
-    Unwell,
+    /// Of a check that is to stop it.
+    Breach,
     Tick,
 }
 
@@ -67,8 +65,7 @@ pub enum Cause {
     Leftovers,
     Timeout(Duration),
     NotReady(Duration),
-    Silent(Duration),
-    Unwell,
+    Breach,
     Request,
     Shutdown,
 }
@@ -85,23 +82,40 @@ pub struct Watch {
     rules: Rules,
     state: State,
     is_ready: bool,
-    timeout_at: Option<Duration>,
-    /// When it must have become ready or, once it is, have sent a keep-alive.
-    word_by: Option<Duration>,
+    /// In running time. None once it is ready.
+    ready_by: Option<Duration>,
+    /// Before the present freeze, if there is one.
+    frozen_for: Duration,
 }
 
 impl Watch {
     pub fn new(rules: Rules) -> Self {
-        Self { rules, state: State::Running, is_ready: false, timeout_at: rules.timeout, word_by: rules.start_timeout }
+        Self {
+            rules,
+            state: State::Running,
+            is_ready: false,
+            ready_by: rules.start_timeout,
+            frozen_for: Duration::ZERO,
+        }
     }
 
     /// When the next [`Event::Tick`] matters.
     pub fn deadline(&self) -> Option<Duration> {
         match self.state {
-            State::Running => self.timeout_at.into_iter().chain(self.word_by).min(),
+            State::Running => self.rules.timeout.into_iter().chain(self.ready_by).min().map(|at| at + self.frozen_for),
             State::Frozen { .. } => None,
             State::Stopping { kill_at, .. } => kill_at,
         }
+    }
+
+    /// How long it has run, without the time that it was frozen. None while it is frozen or being stopped.
+    pub fn running_time(&self, now: Duration) -> Option<Duration> {
+        (self.state == State::Running).then(|| now - self.frozen_for)
+    }
+
+    /// The same, standing still while it is frozen.
+    pub fn clock(&self, now: Duration) -> Duration {
+        (if let State::Frozen { since } = self.state { since } else { now }) - self.frozen_for
     }
 
     pub fn is_ready(&self) -> bool {
@@ -118,6 +132,8 @@ impl Watch {
     pub fn step(&mut self, event: Event, now: Duration) -> Option<Action> {
         use State::{Frozen, Running, Stopping};
         let is_due = |deadline: Option<Duration>| deadline.is_some_and(|at| at <= now);
+        let clock = self.clock(now);
+        let has_run_for = |limit: Option<Duration>| limit.filter(|&limit| limit <= clock);
         let (state, action) = match (self.state, event) {
             (Stopping { cause, kill_at, pause, .. }, Event::Tick) if is_due(kill_at) => kill(cause, pause, now),
             (_, Event::Want(Intent::Kill)) => kill(self.cause().unwrap_or(Cause::Request), FIRST_KILL_PAUSE, now),
@@ -134,39 +150,30 @@ impl Watch {
             (Stopping { .. }, _) => return None,
             (_, Event::Want(Intent::Stop)) => self.stop(Cause::Request, now),
             (_, Event::Want(Intent::ShutDown)) => self.stop(Cause::Shutdown, now),
-            (_, Event::Unwell) => self.stop(Cause::Unwell, now),
+            (_, Event::Breach) => self.stop(Cause::Breach, now),
             (_, Event::Orphaned) if !self.rules.wait_for_leftovers => self.stop(Cause::Leftovers, now),
-            (Running, Event::Tick) if is_due(self.timeout_at) => self.stop(Cause::Timeout(self.rules.timeout?), now),
-            (Running, Event::Tick) if is_due(self.word_by) => match self.is_ready {
-                true => self.stop(Cause::Silent(self.rules.keep_alive?), now),
-                false => self.stop(Cause::NotReady(self.word_by?), now),
-            },
-            (Running, Event::Want(Intent::Freeze)) => (Frozen { since: now }, Action::Freeze),
+            (Running, Event::Tick) if let Some(limit) = has_run_for(self.rules.timeout) => {
+                self.stop(Cause::Timeout(limit), now)
+            }
+            (Running, Event::Tick) if let Some(limit) = has_run_for(self.ready_by) => {
+                self.stop(Cause::NotReady(limit), now)
+            }
+            (Running, Event::Want(Intent::Freeze | Intent::Yield)) => (Frozen { since: now }, Action::Freeze),
             (Frozen { since }, Event::Want(Intent::Run)) => {
-                [&mut self.timeout_at, &mut self.word_by].into_iter().flatten().for_each(|at| *at += now - since);
+                self.frozen_for += now - since;
                 (Running, Action::Thaw)
             }
             (Running | Frozen { .. }, _) => {
-                self.hear(event, now);
+                match event {
+                    Event::Ready => (self.is_ready, self.ready_by) = (true, None),
+                    Event::Extend(more) => self.ready_by = self.ready_by.map(|at| at.max(clock + more)),
+                    _ => {}
+                }
                 return None;
             }
         };
         self.state = state;
         Some(action)
-    }
-
-    /// What the program says of itself only moves deadlines.
-    fn hear(&mut self, event: Event, now: Duration) {
-        match event {
-            Event::Ready => self.is_ready = true,
-            Event::AliveEvery(interval) => self.rules.keep_alive = Some(interval).filter(|it| !it.is_zero()),
-            Event::Alive => {}
-            Event::Extend(more) => return self.word_by = self.word_by.map(|at| at.max(now + more)),
-            _ => return,
-        }
-        if self.is_ready {
-            self.word_by = self.rules.keep_alive.map(|interval| now + interval);
-        }
     }
 
     fn stop(&self, cause: Cause, now: Duration) -> (State, Action) {
@@ -194,7 +201,6 @@ mod tests {
     const RULES: Rules = Rules {
         timeout: Some(Duration::from_secs(10)),
         start_timeout: None,
-        keep_alive: None,
         stop_signal: 15,
         asks_main_first: false,
         grace: Some(Duration::from_secs(5)),
@@ -237,22 +243,21 @@ mod tests {
     }
 
     #[test]
-    fn keep_alives_are_due_only_once_it_is_ready_and_not_while_it_is_frozen() {
+    fn a_start_timeout_can_be_extended_and_ends_with_readiness() {
         let seconds = Duration::from_secs;
-        let rules = Rules { timeout: None, start_timeout: Some(seconds(5)), keep_alive: Some(seconds(2)), ..RULES };
-        let late = [(1, Alive, None), (4, Extend(seconds(3)), None), (6, Tick, None), (7, Tick, Some(Signal(15)))];
-        assert_eq!(check(rules, &late), Some(Cause::NotReady(seconds(7))));
-        let script = [
-            (4, Ready, None),
-            (5, Alive, None),
-            (6, Want(Intent::Freeze), Some(Freeze)),
-            (16, Want(Intent::Run), Some(Thaw)),
+        let rules = Rules { timeout: None, start_timeout: Some(seconds(5)), ..RULES };
+        let late = [
+            (4, Extend(seconds(3)), None),
+            (5, Want(Intent::Yield), Some(Freeze)),
+            (15, Want(Intent::Run), Some(Thaw)),
             (16, Tick, None),
-            (16, AliveEvery(seconds(9)), None),
-            (24, Tick, None),
-            (25, Tick, Some(Signal(15))),
+            (17, Tick, Some(Signal(15))),
         ];
-        assert_eq!(check(rules, &script), Some(Cause::Silent(seconds(9))));
+        assert_eq!(check(rules, &late), Some(Cause::NotReady(seconds(7))));
+        assert_eq!(
+            check(rules, &[(4, Ready, None), (99, Tick, None), (100, Breach, Some(Signal(15)))]),
+            Some(Cause::Breach)
+        );
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! How a service or a supervisor stands, and why, from what is on record.
 
 use serde::{Deserialize, Serialize};
-use zzz_core::declaration::{Probe, Ready};
+use zzz_core::declaration::Ready;
+use zzz_core::monitor::Probe;
 use zzz_core::time::{Now, Steady, Time};
 use zzz_core::units::{About, Exactly};
 use zzz_core::words::{counted, spelt};

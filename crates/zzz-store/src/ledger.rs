@@ -12,7 +12,7 @@ use zzz_core::job::Job;
 use zzz_core::life::{Epoch, Generation};
 use zzz_core::name::{Name, Tag};
 use zzz_core::object::{Hash, Object};
-use zzz_core::queue::{Load, Pace, Queue, Settings, Tally};
+use zzz_core::queue::{Pace, Queue, Settings, Tally};
 use zzz_core::schedule::{self, Role, Schedule};
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
@@ -234,9 +234,9 @@ pub trait Transaction: Snapshot {
     /// Also forgets its parts and what it needs, and lists it in [`purges`](Snapshot::purges) if it may have a directory.
     fn remove(&mut self, job: &Job) -> Result<()>;
 
-    /// Up to `limit` jobs that should start now, given their queues' slots and the `load`. No other transaction gets the same
-    /// ones, and this one must update them.
-    fn claim(&mut self, limit: u64, load: Load) -> Result<Vec<Job>>;
+    /// Up to `limit` of the queue's jobs that have a slot to start in, in their order. Until this transaction ends, no
+    /// other gets any of that queue's.
+    fn claim(&mut self, queue: &Name, limit: u64) -> Result<Vec<Job>>;
 
     /// Adds or replaces it.
     fn put_part(&mut self, job: JobId, part: &Part) -> Result<()>;

@@ -111,6 +111,7 @@ fn detail(job: &Job, now: Timestamp) -> String {
         (State::Failed, ..) if outcome == Some(Outcome::NotRun) => "not run".into(),
         (State::Failed, _, _, Some(signal)) => format!("signal {}", Signal(signal)),
         (State::Failed | State::Succeeded, _, Some(code @ 1..), _) => format!("exit {code}"),
+        (State::Running, ..) if let Some(progress) = &job.progress => format!("{progress:.24}"),
         (State::Running | State::Succeeded, ..) if job.attempts > 1 => format!("attempt {}", job.attempts),
         _ => String::new(),
     }

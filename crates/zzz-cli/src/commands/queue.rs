@@ -6,10 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use zzz_api::reply::Queue;
 use zzz_api::request::QueueChange;
-use zzz_core::name::Name;
-use zzz_core::queue::{Load, MAX_SLOTS};
+use zzz_core::load::{Load, Pressure, WhenBusy};
+use zzz_core::name::{Name, Tag};
+use zzz_core::queue::MAX_SLOTS;
+use zzz_core::resource::Units;
 use zzz_core::state::State;
-use zzz_core::units::About;
+use zzz_core::units::{About, parse_size};
+use zzz_core::words::joined;
 
 use crate::connect;
 use crate::table::{self, Column};
@@ -25,7 +28,7 @@ const COLUMNS: [Column; 10] = [
     Column::number("SUCCEEDED"),
     Column::number("FAILED"),
     Column::number("LEFT"),
-    Column::number("MAX LOAD"),
+    Column::elastic("LIMITS"),
 ];
 
 #[derive(clap::Args)]
@@ -37,12 +40,28 @@ pub struct Args {
     #[arg(long, value_name = "N", requires = "name", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_SLOTS)))]
     slots: Option<u32>,
 
-    /// Start its jobs only while the load average is below this; 0 takes the limit off
+    /// Hand out these values in this variable, one to a job unless it --needs more; NAME= takes them away
+    #[arg(long, visible_alias = "resources", value_name = "NAME=VALUES", requires = "name", value_parser = resource)]
+    resource: Vec<(Tag, Vec<Tag>)>,
+
+    /// The machine is busy at this load average; 0 takes this or the next two off
     #[arg(long, value_name = "LOAD", requires = "name")]
     max_load: Option<Load>,
 
+    /// It is busy at this percentage of pressure: 40, or cpu=60,memory=10,io=30
+    #[arg(long, value_name = "PERCENT", requires = "name")]
+    max_pressure: Option<Pressure>,
+
+    /// It is busy with less memory available than this
+    #[arg(long, value_name = "SIZE", requires = "name", value_parser = parse_size)]
+    min_free_memory: Option<u64>,
+
+    /// While it is busy, only start no jobs, or also freeze those that run [default: hold]
+    #[arg(long, value_name = "hold|pause", requires = "name")]
+    when_busy: Option<WhenBusy>,
+
     /// Remove the queue, which must hold no job
-    #[arg(long, requires = "name", conflicts_with_all = ["slots", "max_load"])]
+    #[arg(long, requires = "name", conflicts_with_all = ["slots", "resource", "max_load", "max_pressure", "min_free_memory", "when_busy"])]
     rm: bool,
 
     /// One JSON object for each queue
@@ -53,17 +72,21 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let client = connect::client()?;
-        let queues = match (&self.name, self.slots) {
-            (None, _) => client.queues()?,
-            (Some(name), _) if self.rm => {
+        let Self { slots, max_load, max_pressure, min_free_memory, when_busy, .. } = self;
+        let resources = Units(self.resource.into_iter().collect());
+        let change = QueueChange { slots, paused: None, max_load, max_pressure, min_free_memory, when_busy, resources };
+        if max_pressure.is_some() && std::fs::read("/proc/pressure/cpu").is_err() {
+            remark("this kernel reports no pressure, so that bound holds nothing back");
+        }
+        let queues = match &self.name {
+            None => client.queues()?,
+            Some(name) if self.rm => {
                 client.remove_queue(name)?;
                 remark(format_args!("removed queue {name}"));
                 Vec::new()
             }
-            (Some(name), None) if self.max_load.is_none() => vec![client.queue(name)?],
-            (Some(name), slots) => {
-                vec![client.set_queue(name, QueueChange { slots, paused: None, max_load: self.max_load })?]
-            }
+            Some(name) if change == QueueChange::default() => vec![client.queue(name)?],
+            Some(name) => vec![client.set_queue(name, change)?],
         };
         let mut out = Out::new();
         match self.json {
@@ -75,11 +98,20 @@ impl Args {
     }
 }
 
+fn resource(text: &str) -> Result<(Tag, Vec<Tag>), String> {
+    let (name, values) =
+        text.split_once('=').ok_or("expected a variable and its values, as in CUDA_VISIBLE_DEVICES=0,1")?;
+    let values = values.split([',', ' ']).filter(|value| !value.is_empty());
+    Ok((name.trim().parse()?, values.map(str::parse).collect::<Result<_, _>>()?))
+}
+
 fn row(queue: &Queue) -> [String; 10] {
     let counts = queue.counts;
+    let bounds = queue.bounds.all().next().map(|_| format!("{} if {}", queue.bounds.when_busy, queue.bounds));
+    let closed = queue.paused.then_some("paused").or(queue.busy_until.as_ref().map(|_| "yielding"));
     [
         queue.name.to_string(),
-        if queue.paused { state_style(State::Paused).apply_to("paused").to_string() } else { "open".into() },
+        closed.map_or("open".into(), |word| state_style(State::Paused).apply_to(word).to_string()),
         queue.slots.to_string(),
         counts.running.to_string(),
         counts.waiting.to_string(),
@@ -87,6 +119,6 @@ fn row(queue: &Queue) -> [String; 10] {
         counts.succeeded.to_string(),
         (counts.failed + counts.interrupted).to_string(),
         queue.seconds_left.map(|left| About(Duration::from_secs(left.max(1.0) as u64)).to_string()).unwrap_or_default(),
-        queue.max_load.map(|most| most.to_string()).unwrap_or_default(),
+        joined([queue.resources.to_string()].into_iter().chain(bounds).filter(|it| !it.is_empty()), "; "),
     ]
 }

@@ -7,7 +7,8 @@ use anyhow::{Result, bail};
 use console::Style;
 use jiff::Timestamp;
 use zzz_api::reply::{Outcome, Service};
-use zzz_api::request::{ServiceQuery, ServiceSignal};
+use zzz_api::request::{ServicePriority, ServiceQuery, ServiceSignal};
+use zzz_core::monitor::IoClass;
 use zzz_core::name::Name;
 use zzz_core::signal::Signal;
 use zzz_core::units::About;
@@ -82,6 +83,21 @@ pub enum Command {
         words: Vec<String>,
     },
 
+    /// Change the nice value or the I/O class of its processes, until it is next started
+    #[command(after_help = "Example:\n  zzz service renice indexer --nice 19 --io-class idle")]
+    Renice {
+        #[command(flatten)]
+        names: Names,
+
+        /// From -20 to 19
+        #[arg(long, value_name = "N", allow_negative_numbers = true, required_unless_present = "io_class")]
+        nice: Option<i32>,
+
+        /// idle, best-effort or realtime
+        #[arg(long, value_name = "CLASS")]
+        io_class: Option<IoClass>,
+    },
+
     /// Say how it stands, and exit 0 only if it is ready and healthy; starts no daemon
     #[command(after_help = "Example:\n  HEALTHCHECK CMD [\"zzz\", \"service\", \"status\"]")]
     Status(Listing),
@@ -98,6 +114,11 @@ impl Command {
                 Ok(ExitCode::SUCCESS)
             }
             Self::Signal { words } => signal(words),
+            Self::Renice { names: Names { names }, nice, io_class } => {
+                let changed = connect::client()?.renice_services(&ServicePriority { names, nice, io_class })?;
+                remark(format_args!("reniced {}", joined(changed, ", ")));
+                Ok(ExitCode::SUCCESS)
+            }
             Self::Status(listing) => listing.status(),
         }
     }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use console::{style, truncate_str};
@@ -12,7 +13,7 @@ use zzz_api::request::List;
 use zzz_core::bytes::Bytes;
 use zzz_core::id::Ids;
 use zzz_core::state::State;
-use zzz_core::units::About;
+use zzz_core::units::{About, Size};
 use zzz_core::words::joined;
 use zzz_store::step;
 use zzz_store::workspace::Workspace;
@@ -105,6 +106,10 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
             job.times.started.map(|started| format!("since {}{pid}", time(started))),
         )?;
     }
+    field("given", Some(job.units.to_string()))?;
+    field("progress", job.progress.clone())?;
+    field("peak memory", job.usage.peak_memory.map(|bytes| Size(bytes).to_string()))?;
+    field("cpu time", job.usage.cpu_seconds.map(|seconds| About(Duration::from_secs_f64(seconds)).to_string()))?;
     field("steps", job.group.is_none().then(|| script_steps(job.dir.as_path())))?;
     field("ended", job.times.ended.map(time))?;
     field("dir", (job.attempts > 0).then(|| job.dir.to_string()))?;
@@ -145,8 +150,13 @@ fn draw(out: &mut Out, steps: &[Step]) -> io::Result<()> {
             step.started.zip(until).map(|(start, end)| About(between(start, end)).to_string()).unwrap_or_default();
         let started = step.started.map(|time| local(time, "%T")).unwrap_or_default();
         let trouble = step.detail.clone().filter(|_| step.group.is_none() && step.state != Some(State::Succeeded));
-        let notes: Vec<_> =
-            (step.attempts > 1).then(|| format!("attempt {}", step.attempts)).into_iter().chain(trouble).collect();
+        let progress = step.progress.clone().filter(|_| step.pid.is_some());
+        let notes: Vec<_> = (step.attempts > 1)
+            .then(|| format!("attempt {}", step.attempts))
+            .into_iter()
+            .chain(trouble)
+            .chain(progress)
+            .collect();
         let notes = if notes.is_empty() { String::new() } else { format!("  ({})", joined(notes, " ")) };
         let command = super::ls::command(&step.argv, step.group);
         out.line(format_args!(

@@ -14,8 +14,9 @@ use zzz_api::{Client, Error, FaultKind, JobSpec};
 use zzz_calendar::at::{Miss, Spec, stamp};
 use zzz_core::id::JobId;
 use zzz_core::language::{MAX_ARGUMENT_BYTES, MAX_JOB_BYTES};
+use zzz_core::load::Load;
 use zzz_core::name::Name;
-use zzz_core::queue::{Load, Queue};
+use zzz_core::queue::Queue;
 use zzz_core::selection::Selection;
 use zzz_core::state::State;
 use zzz_process::account::Account;
@@ -215,9 +216,8 @@ impl At {
 fn batch_queue(client: &Client) -> Result<Name> {
     let name = BATCH_QUEUE.parse().map_err(anyhow::Error::msg)?;
     match client.queue(&name) {
-        Err(Error::Fault(fault)) if fault.kind == FaultKind::NotFound => {
-            client.set_queue(&name, QueueChange { slots: Some(1), paused: None, max_load: Some(BATCH_LOAD) })
-        }
+        Err(Error::Fault(fault)) if fault.kind == FaultKind::NotFound => client
+            .set_queue(&name, QueueChange { slots: Some(1), max_load: Some(BATCH_LOAD), ..QueueChange::default() }),
         found => found,
     }?;
     Ok(name)

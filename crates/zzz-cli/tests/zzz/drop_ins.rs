@@ -175,8 +175,8 @@ fn batch_and_any_queue_can_wait_for_a_low_load() {
     let s = linked();
     s.write("traps/load", "310");
     s.shell("echo 'touch ran' | batch && $Z queue default --max-load 4 && $Z run -- true").ok();
-    assert_eq!(s.why(1), "waiting in queue batch until the load average is below 1.5; it is 3.1");
-    s.write("traps/load", "149");
+    assert_eq!(s.why(1), "waiting in queue batch until the load average is below 1.2; it is 3.1");
+    s.write("traps/load", "119");
     until("it to notice by itself", || s.path("ran").exists());
     s.shell("batch now").fails(1, "batch accepts no parameters");
 }

@@ -83,7 +83,7 @@ fn missed_probes_make_it_unhealthy_and_enough_of_them_stop_it_without_a_daemon()
     s.zzz("service status tolerant").fails(1, "");
     s.write("well", "");
     until("both to be well", || s.zzz("service status").code == 0);
-    assert_has(s.zzz("trace strict").ok(), "was unhealthy (its probe took too long, 2 times in a row)");
+    assert_has(s.zzz("trace strict").ok(), "was stopped: unhealthy (its probe took too long, 2 times in a row)");
     assert_eq!(s.pids()["tolerant"], before["tolerant"]);
 }
 
@@ -101,9 +101,9 @@ fn the_watchdog_stops_a_service_or_a_job_that_falls_silent() {
         ),
     );
     s.zzz("apply app.sexp").ok();
-    s.zzz(&format!("wait {job}")).fails(1, "sent no keep-alive for 2s");
+    s.zzz(&format!("wait {job}")).fails(1, "was stopped: no keep-alive for 2s");
     until("both to fail", || s.json("tree").iter().all(|service| service["state"] == "failed"));
-    assert_has(s.zzz("why quiet").ok(), "sent no keep-alive for 2s");
+    assert_has(s.zzz("why quiet").ok(), "was stopped: no keep-alive for 2s");
     assert_has(s.zzz("why frank").ok(), "triggered its own watchdog");
     assert_eq!([s.zzz("log quiet").ok(), s.zzz("log 1").ok(), s.read("interval")], ["done\n", "done\n", "2000000\n"]);
     s.shell("$Z alive && $Z ready").ok();

@@ -56,6 +56,10 @@ pub fn stat(process: Process, number: usize) -> String {
     line.rsplit(')').next().unwrap().split_whitespace().nth(number - 3).unwrap_or_default().into()
 }
 
+pub fn is_frozen(process: Process) -> bool {
+    stat(process, 3) == "T"
+}
+
 pub fn parent(process: Process) -> Process {
     Process::of(stat(process, 4).parse().unwrap()).unwrap()
 }

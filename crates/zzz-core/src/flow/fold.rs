@@ -152,6 +152,9 @@ impl<'a, P: Parts> Flow<'a, P> {
         if part.life.generation == before {
             return Ok(());
         }
+        if let Event::AttemptEnded(_, report) = event {
+            self.charge_group(number, report)?;
+        }
         let (mut moves_on, mut ended) = (false, None);
         for decision in decisions {
             match (decision, part.group.is_some()) {
@@ -185,6 +188,16 @@ impl<'a, P: Parts> Flow<'a, P> {
         }
     }
 
+    fn charge_group(&mut self, number: Number, report: &Report) -> Done<P> {
+        let node = &self.plan.nodes[number];
+        let is_step = number > 0 && node.role == Role::Step;
+        let Some(mut parent) = is_step.then(|| self.parts.get(node.parent)).transpose()?.flatten() else {
+            return Ok(());
+        };
+        parent.group.iter_mut().for_each(|group| group.usage = group.usage.and(report.usage));
+        self.parts.put(&parent)
+    }
+
     fn open(&mut self, part: &mut Part) {
         let deadline = self.plan.nodes[part.number].definition.timeout.map(|timeout| self.now.steady.plus(timeout));
         let clock = part.group.take().unwrap_or_default().clock.max(part.mark);
@@ -210,7 +223,7 @@ impl<'a, P: Parts> Flow<'a, P> {
     fn steer_children(&mut self, part: &mut Part, intent: Intent) {
         let Some(group) = part.group.as_mut().filter(|group| !group.is_stopping) else { return };
         let event = match intent {
-            Intent::Freeze => {
+            Intent::Freeze | Intent::Yield => {
                 group.left = group.deadline.take().map(|deadline| deadline.since(self.now.steady));
                 Event::Pause
             }
@@ -301,6 +314,7 @@ impl<'a, P: Parts> Flow<'a, P> {
                         failure.map_or_else(|| self.report(STOPPED), |it| Report { ended: self.now.wall, ..it })
                     }
                 };
+            let report = Report { usage: group.usage, ..report };
             (group.is_stopping, group.deadline) = (true, None);
             // First, so that no other event for it finds it still running.
             self.pending.push_front((part.number, Event::AttemptEnded(start.generation, report)));

@@ -20,6 +20,7 @@ pub use undo::Whole;
 
 use crate::attempt::Report;
 use crate::life::{Era, Life, Phase, Wait};
+use crate::monitor::Usage;
 use crate::state::Stage;
 use crate::time::{Steady, Time};
 
@@ -49,6 +50,8 @@ pub struct Group {
     deadline: Option<Steady>,
     /// Of its timeout, while it is frozen.
     left: Option<Duration>,
+    /// Of the attempts of its children that have ended in this attempt.
+    pub usage: Usage,
     /// The highest mark in it.
     clock: Time,
 }

@@ -150,8 +150,14 @@ impl Plan {
 
     /// With all that it inherits, and the job's table of handlers.
     pub fn definition(&self, number: Number) -> Definition {
-        let own = self.lineage(number).into_iter().map(|it| Definition::clone(&self.nodes[it].definition));
-        let job = own.reduce(|outer, inner| inner.within(&outer)).unwrap_or_default();
+        let job =
+            self.lineage(number)[1..].iter().fold(Definition::clone(&self.nodes[0].definition), |outer, &inner| {
+                let mut job = Definition::clone(&self.nodes[inner].definition).within(&outer);
+                if self.nodes[inner].role == Role::Step {
+                    job.checks = job.checks.under(&outer.checks);
+                }
+                job
+            });
         Definition { handlers: Arc::clone(&self.nodes[0].definition.handlers), ..job }
     }
 

@@ -1,4 +1,4 @@
-//! The standing forms: `queue`, `supervisor`, and what a `service` shares with a supervisor.
+//! The standing forms: which one it is, `supervisor`, and what a `service` shares with a supervisor.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,14 +8,13 @@ use zzz_sexp::Sexp;
 use super::form::{Form, duration, flag, integer, limit, parsed, several};
 use super::job::JobReader;
 use super::options::{backoff, positive_duration};
-use super::{Problem, every, service};
+use super::{Problem, every, queue, service};
 use crate::declaration::{
     AutoShutdown, Child, DEFAULT_START_TIMEOUT, Declared, MAX_SERVICES, MAX_SERVICES_IN_UNIT, Restart, Role,
     Supervisor, Top,
 };
 use crate::definition::Limit;
 use crate::name::Name;
-use crate::queue::{Load, MAX_SLOTS, Settings};
 
 pub const STANDING_FORMS: [&str; 4] = ["service", "supervisor", "queue", "every"];
 pub const CHILD_OPTIONS: [&str; 4] = ["restart", "significant", "start-timeout", "autostart"];
@@ -25,6 +24,7 @@ pub const SUPERVISOR_OPTIONS: [&str; 6] = ["strategy", "intensity", "auto-shutdo
 const MAX_NAME_BYTES: usize = 200;
 
 /// A form's options, each to be taken once. Any that is left over is unknown.
+#[derive(Default)]
 pub struct Options<'a>(Vec<(&'a Sexp, &'a str, &'a Sexp)>);
 
 impl<'a> Options<'a> {
@@ -81,7 +81,7 @@ pub fn declaration(sexp: &Sexp, reader: &mut JobReader<'_>) -> Option<Declared> 
     let form = Form::with_children(&sexp, "a declaration", reader.problems)?;
     let mut options = Options::of(&form);
     if form.name.eq_ignore_ascii_case("queue") {
-        return queue(&form, options, reader);
+        return queue::read(&form, options, reader);
     } else if form.name.eq_ignore_ascii_case("every") {
         return every::read(&form, options, reader).map(Box::new).map(Declared::Schedule);
     }
@@ -102,20 +102,6 @@ pub fn declaration(sexp: &Sexp, reader: &mut JobReader<'_>) -> Option<Declared> 
         start_after: start_after.unwrap_or_default(),
         priority: priority.unwrap_or(0),
     }))
-}
-
-fn queue(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_>) -> Option<Declared> {
-    let slots = options.take("slots", reader, |value, _| integer(value, 0..=MAX_SLOTS)).unwrap_or(1);
-    let max_load = options.take("max-load", reader, |value, _| parsed(value)).filter(|&most| most > Load(0));
-    options.end(reader, ["slots", "max-load"]);
-    let name = match form.arguments[..] {
-        [name] => parsed(name),
-        _ => Err(Problem::at(form.head, r#"expected (queue "NAME" :slots N)"#)),
-    };
-    Some(Declared::Queue {
-        name: reader.problems.note(name)?,
-        settings: Settings { max_load, ..Settings::with_slots(slots) },
-    })
 }
 
 fn child(form: &Form<'_>, mut options: Options<'_>, place: Place, reader: &mut JobReader<'_>) -> Option<Arc<Child>> {

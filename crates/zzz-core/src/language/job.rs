@@ -26,11 +26,12 @@ pub const MAX_STEPS: usize = 50_000;
 const MAX_LIMIT: u32 = 1000;
 
 /// The options that are about a job as a whole, and those that are about one process.
-const NOT_FOR_STEPS: [&str; 9] =
-    ["queue", "priority", "label", "at", "after", "key", "mail-to", "mail-from", "mail-when"];
-const NOT_FOR_GROUPS: [&str; 10] = [
+const NOT_FOR_STEPS: [&str; 10] =
+    ["queue", "priority", "needs", "label", "at", "after", "key", "mail-to", "mail-from", "mail-when"];
+const NOT_FOR_GROUPS: [&str; 11] = [
     "stdin",
     "keep-alive",
+    "health",
     "leftovers",
     "ok-exit",
     "max-output",
@@ -185,7 +186,7 @@ impl<'a> JobReader<'a> {
     }
 
     /// A job without its table.
-    fn part(&mut self, sexp: &Sexp) -> Option<Definition> {
+    pub fn part(&mut self, sexp: &Sexp) -> Option<Definition> {
         let mut form = self.form(sexp)?;
         let mut job = Definition::default();
         match (form.name.parse(), JOB_FORMS.iter().any(|known| known.eq_ignore_ascii_case(form.name))) {
@@ -209,6 +210,10 @@ impl<'a> JobReader<'a> {
         form.options = options.into_rest();
         let children = form.arguments.iter().filter_map(|child| self.step(child, self.depth.is_in_rollback)).collect();
         Steps { order, children, limit, keeps_going }
+    }
+
+    pub fn is_in_rollback(&self) -> bool {
+        self.depth.is_in_rollback
     }
 
     pub fn folder(&self) -> Bytes {

@@ -4,6 +4,7 @@
 //! Nothing here runs anything or opens a file, and every stage goes on after a mistake to find the others.
 
 mod attach;
+mod checks;
 mod declare;
 mod every;
 mod expand;
@@ -15,6 +16,7 @@ mod neighbours;
 pub mod options;
 mod order;
 mod problem;
+mod queue;
 mod service;
 
 use std::path::{Path, PathBuf};
@@ -162,6 +164,17 @@ impl Amendment {
     pub fn new(form: Sexp, folder: &Path) -> Result<Self, Problems> {
         let amendment = Self { form, folder: folder.into(), alone: Definition::default() };
         Ok(Self { alone: amendment.apply(Definition::default())?, ..amendment })
+    }
+
+    /// Whether it touches only what can be changed while a job runs.
+    pub fn is_renice(&self) -> bool {
+        let items = self.form.as_list().and_then(|items| items.get(1..)).unwrap_or_default();
+        items.chunks(2).all(|option| matches!(option[0].as_keyword(), Some("nice" | "io-class")))
+    }
+
+    /// Whether it sets or unsets this option.
+    pub fn names(&self, option: &str) -> bool {
+        self.form.as_list().unwrap_or_default().iter().any(|item| item.as_keyword() == Some(option))
     }
 
     /// What it sets, and nothing else.

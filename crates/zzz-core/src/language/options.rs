@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use zzz_sexp::{Sexp, Value};
 
+use super::checks::{self, write_check, write_health};
 use super::form::{duration, flag, integer, limit, parsed, parsed_by, several, string, word};
 use super::job::{GROUP_OPTIONS, JobReader, MAX_ARGUMENT_BYTES, argument, write};
-use super::{CHILD_OPTIONS, Problem, SCHEDULE_OPTIONS, SERVICE_OPTIONS, attach};
+use super::{CHILD_OPTIONS, Problem, SCHEDULE_OPTIONS, SERVICE_OPTIONS, attach, queue};
 use crate::attachment::Attachment;
 use crate::bytes::Bytes;
 use crate::definition::{Definition, Dependency, Limit};
+use crate::monitor::Gauge;
 use crate::name::Tag;
 use crate::policy::{Backoff, Failure};
 use crate::selection::Target;
@@ -46,6 +48,8 @@ pub enum Shape {
     Texts,
     /// A list of items that hold no comma or space.
     Words,
+    /// A limit, and perhaps an action.
+    Check,
     Variables,
     Job,
 }
@@ -87,6 +91,19 @@ pub const OPTIONS: &[JobOption] = &[
     },
     option!("key" "KEY" One, "If a job with this key is on record, give its id and add nothing",
         key: |value, _| parsed(value), |key| Sexp::string(&**key)),
+    JobOption {
+        name: "needs", placeholder: "[NAME=]N", shape: Shape::Words,
+        help: "How many units of its queue's resources it is given [default: 1 of each]",
+        read: |job, value, _| value.map_or(Ok(Vec::new()), queue::demands).map(|demands| job.demands = demands),
+        write: |job| match &job.demands[..] {
+            [] => None,
+            [only] => Some(Sexp::string(only.to_string())),
+            all => Some(Sexp::list(all.iter().map(|it| match &it.resource {
+                Some(name) => Sexp::list([Sexp::string(&**name), Sexp::word(it.count)]),
+                None => Sexp::word(it.count),
+            }))),
+        },
+    },
 
     option!("cwd" "DIR" One, "The directory that it runs in",
         cwd: |value, reader| reader.path(value), |path| Sexp::string(path)),
@@ -114,13 +131,23 @@ pub const OPTIONS: &[JobOption] = &[
         umask: |value, _| umask(value), |mask| Sexp::word(format_args!("{mask:03o}"))),
     option!("nice" "N" One, "Its nice value, from -20 to 19",
         nice: |value, _| integer(value, -20..=19), |number| Sexp::word(number)),
+    option!("io-class" "CLASS" One, "Its turn at the disk: idle, best-effort or realtime",
+        io_class: |value, _| parsed(value), |class| Sexp::word(class)),
     option!("max-output" "SIZE" One, "How much of its log to keep: the start and the end [default: 64M]",
         max_output: |value, _| output_size(value), |bytes| Sexp::word(bytes)),
 
     option!("timeout" "DURATION" One, "Stop an attempt that runs this long; it has then failed",
         timeout: |value, _| positive_duration(value), write_duration),
-    option!("keep-alive" "DURATION" One, "Stop an attempt that goes this long without `zzz alive`; it has then failed",
-        keep_alive: |value, _| positive_duration(value), write_duration),
+    option!("keep-alive" "DURATION[,ACTION]" Check, "Stop an attempt that goes this long without `zzz alive`; or note, renice or pause it",
+        checks.keep_alive: |value, reader| checks::read(value, Gauge::KeepAlive, reader), write_check),
+    option!("max-silence" "DURATION[,ACTION]" Check, "The same for one that writes no output for this long",
+        checks.silence: |value, reader| checks::read(value, Gauge::Silence, reader), write_check),
+    option!("max-memory" "SIZE[,ACTION]" Check, "The same for one whose processes together hold more memory",
+        checks.memory: |value, reader| checks::read(value, Gauge::Memory, reader), write_check),
+    option!("max-cpu" "DURATION|N%[,ACTION]" Check, "The same for more CPU time, or a higher share of one core",
+        checks.cpu: |value, reader| checks::read(value, Gauge::CpuTime, reader), write_check),
+    option!("health" "COMMAND" Job, "A shell command or a probe form to try every 10s; three misses in a row stop the attempt",
+        checks.health: checks::health, |health| write_health(health)),
     option!("stop-signal" "SIGNAL" One, "How it is asked to stop [default: TERM]",
         stop_signal: |value, _| parsed(value), |signal| Sexp::word(signal)),
     option!("stop-first" "all|main" One, "Which of its processes get that signal first [default: all]",
@@ -137,7 +164,7 @@ pub const OPTIONS: &[JobOption] = &[
         |retries| write_limit(retries, |count| Sexp::word(count))),
     option!("backoff" "BASE,MULTIPLIER,CAP" Words, "The pauses between attempts, or one fixed pause [default: 1s,2,5m]",
         policy.backoff: |value, _| backoff(value), write_backoff),
-    option!("retry-on" "CAUSES" Words, "Retry only for these: exit codes, timeout, signal",
+    option!("retry-on" "CAUSES" Words, "Retry only for these: exit codes, timeout, signal, limit",
         policy.retry_on: |value, _| failure(value), |failure| Sexp::word(failure)),
     option!("retry-progress" "" Flag, "An attempt that has written a checkpoint spends no retry",
         policy.retry_progress: |value, _| flag(value), |_| Sexp::word("#t")),
@@ -170,6 +197,7 @@ impl Definition {
             let text = match option.name.parse() {
                 Ok(handler) => self.handler(handler)?.summary(),
                 Err(_) if option.name == "rollback" => self.rollback.as_ref()?.summary(),
+                Err(_) if option.name == "health" => self.checks.health.as_ref()?.to_string(),
                 Err(_) if option.name == "attach" => {
                     Some(joined(self.attachments().map(|it| &it.name).collect::<BTreeSet<_>>(), ", "))
                         .filter(|it| !it.is_empty())?
@@ -333,11 +361,15 @@ fn failure(sexp: &Sexp) -> Result<Failure, Problem> {
     parsed_by(sexp, |text| match text.to_ascii_lowercase().as_str() {
         "timeout" => Ok(Failure::Timeout),
         "signal" => Ok(Failure::Signal),
-        code => code.parse().map(Failure::Code).map_err(|_| format!("{text:?} is not an exit code, timeout or signal")),
+        "limit" => Ok(Failure::Limit),
+        code => code
+            .parse()
+            .map(Failure::Code)
+            .map_err(|_| format!("{text:?} is not an exit code, timeout, signal or limit")),
     })
 }
 
-fn write_duration(duration: &Duration) -> Sexp {
+pub(super) fn write_duration(duration: &Duration) -> Sexp {
     Sexp::string(Exactly(*duration).to_string())
 }
 

@@ -1,18 +1,20 @@
-//! The `service` form: its job, and how it is known to be ready and well.
+//! The `service` form: its job, and how it is known to be ready.
 
 use std::time::Duration;
 
 use zzz_sexp::Sexp;
 
+use super::checks::probe;
 use super::declare::{CHILD_OPTIONS, Options, Place, TOP_OPTIONS};
 use super::form::{Form, integer, limit, parsed, several, word};
-use super::job::{JOB_FORMS, JobReader, check_size};
+use super::job::{JobReader, check_size};
 use super::options::{OPTIONS, output_size, positive_duration};
 use super::{Problem, Problems, head};
-use crate::declaration::{Health, LogTo, MAX_SERVICES_IN_UNIT, Probe, Ready, Role, Run, Service, Streams};
-use crate::definition::{Definition, Handler};
+use crate::declaration::{LogTo, MAX_SERVICES_IN_UNIT, Ready, Role, Run, Service, Streams};
+use crate::definition::Handler;
+use crate::monitor::Action;
 
-pub const SERVICE_OPTIONS: [&str; 6] = ["ready", "health", "instances", "start-retries", "log-to", "pid-file"];
+pub const SERVICE_OPTIONS: [&str; 5] = ["ready", "instances", "start-retries", "log-to", "pid-file"];
 /// The heads of the small forms that those take.
 pub const PARTS: [&str; 7] = ["port", "probe", "line", "up-for", "output", "stdout", "stderr"];
 const READY: &str = r#"expected notify, exit, (port N), (probe JOB), (line "REGEX") or (up-for DURATION)"#;
@@ -21,7 +23,7 @@ const MAX_LOGS: usize = 8;
 /// The options of a job that mean nothing for a service, and what to do instead.
 const NOT_FOR_SERVICES: [(&[&str], &str); 8] = [
     (&["name", "key"], "its name comes first in its form"),
-    (&["queue", "priority"], "it waits in no queue"),
+    (&["queue", "priority", "needs"], "it waits in no queue"),
     (&["after"], "use `:start-after`"),
     (&["rollback", "rollback-on"], "it is never finished, so there is nothing to undo"),
     (&["at"], "it starts when it is applied"),
@@ -44,7 +46,6 @@ pub fn read(
         return None;
     };
     let ready = options.take("ready", reader, ready);
-    let health = options.take("health", reader, health);
     let instances = options.take("instances", reader, |value, _| integer(value, 1..=MAX_SERVICES_IN_UNIT as u32));
     let start_retries = options.take("start-retries", reader, |value, _| match place {
         Place::Top { essential: true } => Err(Problem::at(value, "what is essential is never restarted")),
@@ -74,16 +75,14 @@ pub fn read(
     if job.steps.is_some() || job.with_handlers().iter().any(|it| it.attachments().next().is_some()) {
         reader.problems.add(Problem::at(job_form, "a service is one `run` or `sh`, and has no attachments"));
     }
+    if job.checks.all().any(|check| check.action == Action::Pause) {
+        reader
+            .problems
+            .add(Problem::at(job_form, "a service cannot be paused").help("a check can note, renice or stop it"));
+    }
     let on_failure = job.handler(Handler::OnFailure);
     (job.on_failure, job.handlers) = Default::default();
-    Some(Service {
-        run: Run { job, ready, health, pid_file, log_to },
-        instances,
-        start_retries,
-        backoff,
-        labels,
-        on_failure,
-    })
+    Some(Service { run: Run { job, ready, pid_file, log_to }, instances, start_retries, backoff, labels, on_failure })
 }
 
 /// The wait of an `up-for` is no part of it.
@@ -126,46 +125,6 @@ fn ready(sexp: &Sexp, reader: &mut JobReader<'_>) -> Result<Ready, Problem> {
         }),
         _ => Err(Problem::at(sexp, READY)),
     }
-}
-
-fn health(sexp: &Sexp, reader: &mut JobReader<'_>) -> Result<Health, Problem> {
-    let (probe, mut options) = probe(sexp, reader)?;
-    let interval =
-        options.take("interval", reader, |value, _| positive_duration(value)).unwrap_or(Duration::from_secs(10));
-    let misses = options.take("misses", reader, |value, _| integer(value, 1..=1_000_000)).unwrap_or(3);
-    options.end(reader, ["interval", "timeout", "misses"]);
-    Ok(Health { probe, interval, misses })
-}
-
-/// With the options that it has not used.
-fn probe<'s>(sexp: &'s Sexp, reader: &mut JobReader<'_>) -> Result<(Probe, Options<'s>), Problem> {
-    let expected = || Problem::at(sexp, "expected (port N) or (probe JOB)");
-    let form = Form::with_children(sexp, "(port N) or (probe JOB)", reader.problems).ok_or_else(expected)?;
-    let mut options = Options::of(&form);
-    let timeout = options.take("timeout", reader, |value, _| positive_duration(value));
-    let probe = match (head(sexp).as_str(), &form.arguments[..]) {
-        ("port", [port]) => Probe::Port(integer(port, 1..=u16::MAX)?, timeout),
-        ("probe", [job_form]) => {
-            let job = reader.job(job_form).unwrap_or_default();
-            check_size(job_form, &job, reader.problems);
-            if job != probe_part(&job) {
-                let known = ":cwd :env :env-file :stdin :user :umask :nice :timeout :ok-exit";
-                return Err(Problem::at(job_form, format!("a probe's job takes only these options: {known}")));
-            }
-            Probe::Job(Box::new(Definition { timeout: timeout.or(job.timeout), ..job }))
-        }
-        (head, _) if JOB_FORMS.contains(&head) => return Err(expected().help("put the job in (probe …)")),
-        _ => return Err(expected()),
-    };
-    Ok((probe, options))
-}
-
-fn probe_part(job: &Definition) -> Definition {
-    let Definition { command, cwd, env, env_files, stdin, user, umask, nice, timeout, policy, .. } = job.clone();
-    let mut part =
-        Definition { command, cwd, env, env_files, stdin, user, umask, nice, timeout, ..Definition::default() };
-    part.policy.ok_exit = policy.ok_exit;
-    part
 }
 
 fn log_to(sexp: &Sexp, reader: &mut JobReader<'_>) -> Result<Vec<LogTo>, Problem> {

@@ -35,6 +35,9 @@ impl Batch<'_> {
             let id = job.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten();
             if id.is_none() {
                 self.check_references(job)?;
+                if let Some(why) = self.misfit(job)? {
+                    return Err(FaultKind::Refused.with(format_args!("nothing was added: the job {why}")).into());
+                }
                 let fixed = self.fix_time(job, || Inheritance::from_object(&surroundings).map(Arc::new));
                 fixed.map_err(|why| FaultKind::Invalid.with(format_args!("nothing was added: {why}")))?;
             }

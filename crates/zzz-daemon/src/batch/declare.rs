@@ -7,6 +7,7 @@ use zzz_api::FaultKind;
 use zzz_calendar::When;
 use zzz_core::declaration::Source;
 use zzz_core::name::Name;
+use zzz_core::queue::Queue;
 use zzz_core::schedule::{CatchUp, Event, Facts, MAX_SCHEDULES, Progress, Record};
 use zzz_core::trace::Note;
 use zzz_service::{Difference, File, Kind, Verb};
@@ -31,13 +32,16 @@ impl Batch<'_> {
         let of_queues = self.plan_queues(&queues, |source| sources.contains(source))?.map_err(refuse)?;
         let known = self.ledger.queues()?;
         let jobs = schedules.iter().flat_map(|wanted| wanted.schedule.jobs().into_iter().map(move |job| (wanted, job)));
-        for (wanted, name) in jobs.filter_map(|(wanted, job)| Some((wanted, job.queue.as_ref()?))) {
-            let is_there = known.iter().any(|queue| queue.name == *name);
-            if !of_queues.iter().find_map(|step| step.leaves(name)).unwrap_or(is_there) {
+        for (wanted, job) in jobs.filter(|(_, job)| job.queue.is_some() || !job.demands.is_empty()) {
+            let name = &job.queue.clone().unwrap_or_else(Queue::timed_name);
+            let stored = || known.iter().find(|queue| queue.name == *name).map(|queue| &queue.settings);
+            let objection = match of_queues.iter().find_map(|step| step.leaves(name)).unwrap_or_else(stored) {
+                Some(settings) => settings.misfit(name, &job.demands).map(|why| format!("its job {why}")),
+                None => Some(view::no_such_queue(name, &known).to_string()),
+            };
+            if let Some(objection) = objection {
                 let file = wanted.source.as_ref().map(|source| format!("{}: ", source.name)).unwrap_or_default();
-                return Err(
-                    refuse(format!("{file}{}: {}", wanted.schedule.name, view::no_such_queue(name, &known))).into()
-                );
+                return Err(refuse(format!("{file}{}: {objection}", wanted.schedule.name)).into());
             }
         }
         let of_schedules = plan_schedules(stored, schedules, &sources, &folders).map_err(refuse)?;

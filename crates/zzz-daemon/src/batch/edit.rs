@@ -1,4 +1,4 @@
-//! Changing jobs that are not running. Each keeps its id, and with that its place and its dependants.
+//! Changing jobs that are not running, and renicing those that are. Each keeps its id, and with that its place and its dependants.
 
 use std::collections::HashSet;
 
@@ -7,8 +7,9 @@ use zzz_core::flow::Carried;
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::language::Amendment;
-use zzz_core::life::{Event, Phase};
+use zzz_core::life::{Event, Life, Phase};
 use zzz_core::selection::Selection;
+use zzz_core::state::Stage;
 use zzz_store::ledger::{self, Receipt};
 
 use super::{Batch, skip};
@@ -21,7 +22,8 @@ impl Batch<'_> {
         let mut receipt = Receipt::default();
         for id in ids.iter() {
             let job = self.ledger.listed_job(id)?;
-            if !self.admits(&job, &Event::Edit, singled_out.contains(&id), &mut receipt)? {
+            let is_live = amendment.is_renice() && Stage::WITH_PROCESSES.contains(&job.life.stage());
+            if !is_live && !self.admits(&job, &Event::Edit, singled_out.contains(&id), &mut receipt)? {
                 continue;
             }
             let old = job.whole(&*self.definition(&job)?);
@@ -35,6 +37,11 @@ impl Batch<'_> {
                 Err(problems) => Err(format!("cannot be changed so: {problems}")),
             };
             match new {
+                Ok(new) if is_live => {
+                    let amended = self.redefine(&job, &new, |_| {})?;
+                    self.objects.underway.remove(&id);
+                    self.apply(amended, &Event::Renice).map(|()| receipt.jobs.push(id))?;
+                }
                 Ok(new) => {
                     let carried = self.carried(&job, &old, &new, false)?;
                     self.amend(&job, &old, &new, &carried).map(|()| receipt.jobs.push(id))?;
@@ -55,6 +62,10 @@ impl Batch<'_> {
         if let Some(owner) = owner.filter(|&owner| owner != id) {
             return Ok(Some(format!("cannot take the key that job {owner} has")));
         }
+        let asks_anew = (&new.demands, &new.queue, &new.handlers) != (&old.demands, &old.queue, &old.handlers);
+        if let Some(why) = self.misfit(new)?.filter(|_| asks_anew) {
+            return Ok(Some(why));
+        }
         if new.after == old.after {
             return Ok(None);
         }
@@ -70,6 +81,14 @@ impl Batch<'_> {
         Ok(None)
     }
 
+    fn redefine(&mut self, job: &Job, new: &Definition, change: impl FnOnce(&mut Life)) -> ledger::Result<Job> {
+        let (mut amended, shared) = Job::new(job.id, new.clone(), job.surroundings, job.added, job.life.clone());
+        (amended.cause, amended.origin, amended.units) = (job.cause, job.origin.clone(), job.units.clone());
+        change(&mut amended.life);
+        self.ledger.keep(&shared)?;
+        self.ledger.replace(job, &amended).map(|()| amended)
+    }
+
     pub(super) fn amend(
         &mut self,
         job: &Job,
@@ -77,17 +96,15 @@ impl Batch<'_> {
         new: &Definition,
         carried: &Carried,
     ) -> ledger::Result<()> {
-        let (mut amended, shared) = Job::new(job.id, new.clone(), job.surroundings, job.added, job.life.clone());
-        (amended.cause, amended.origin) = (job.cause, job.origin.clone());
         if job.life.was_ever_claimed {
             self.ledger.clear_parts(job.id)?;
             carried.parts.iter().try_for_each(|part| self.ledger.put_part(job.id, part))?;
         }
-        if carried.leaves_any {
-            amended.life.begin_afresh();
-        }
-        self.ledger.keep(&shared)?;
-        self.ledger.replace(job, &amended)?;
+        let amended = self.redefine(job, new, |life| {
+            if carried.leaves_any {
+                life.begin_afresh();
+            }
+        })?;
         self.apply(amended, &Event::Edit)?;
         if new.at != old.at && matches!(job.life.phase, Phase::Waiting { .. }) {
             self.report(job.id, &Event::Retime)?;

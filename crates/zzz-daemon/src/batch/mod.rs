@@ -12,6 +12,7 @@ mod queues;
 mod resume;
 mod schedules;
 mod services;
+mod slots;
 mod verbs;
 
 use std::collections::VecDeque;
@@ -26,7 +27,6 @@ use zzz_core::language::Amendment;
 use zzz_core::life::{Decision, End, Event, Phase, Wait};
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
-use zzz_core::queue::Load;
 use zzz_core::schedule::Ending;
 use zzz_core::selection::Selection;
 use zzz_core::state::Stage;
@@ -49,6 +49,7 @@ pub use resume::Rework;
 use schedules::ScheduledEnding;
 use services::Draft;
 pub use services::ServiceEvent;
+pub use slots::free_units;
 
 /// Bounds how long the daemon's own work can keep a client waiting. The rest is done in the next batch.
 pub const CHUNK: u64 = 256;
@@ -200,13 +201,6 @@ impl<'a> Batch<'a> {
         Ok(Some(self.now.wall))
     }
 
-    /// Starts up to `limit` jobs, and says how many.
-    pub fn fill_slots(&mut self, limit: u64, load: Load) -> ledger::Result<u64> {
-        let claimed = self.ledger.claim(limit, load)?;
-        let (count, event) = (claimed.len() as u64, Event::Claimed(self.clock.epoch().clone()));
-        claimed.into_iter().try_for_each(|job| self.apply(job, &event)).map(|()| count)
-    }
-
     pub fn trace(&mut self, jobs: Option<IdRange>, event: Note, decisions: Vec<Note>) -> ledger::Result<()> {
         self.record(&Entry { jobs, ..Entry::new(self.now.wall, event, decisions) })
     }
@@ -285,7 +279,14 @@ impl<'a> Batch<'a> {
         if !owed.is_empty() {
             job.life.roll_back_first(&mut decisions);
         }
-        self.trace_job(&job, event.into(), decisions.iter().copied().map(Note::from).collect())?;
+        let mut notes: Vec<_> = decisions.iter().copied().map(Note::from).collect();
+        if matches!(event, Event::Claimed(_)) {
+            notes.extend((!job.units.0.is_empty()).then(|| Note::new("give", format!("give it {}", job.units))));
+        } else if job.life.stage() == Stage::RollingBack && !Stage::WITH_PROCESSES.contains(&was.stage) {
+            // It has not come through its queue, and others may have them by now.
+            job.units.give_up();
+        }
+        self.trace_job(&job, event.into(), notes)?;
         if job.life.generation == was.generation {
             return Ok(());
         }

@@ -9,14 +9,15 @@ use zzz_core::job::Job;
 use zzz_core::life::{Decision, Era, Event, Intent, Phase};
 use zzz_core::state::Stage;
 use zzz_core::time::Steady;
-use zzz_core::trace::Entry;
+use zzz_core::trace::{Entry, Note};
 use zzz_store::ledger::{Activity, Error, Result, Transaction};
 use zzz_store::undo;
 use zzz_store::workspace::Workspace;
 
 use super::{Batch, CHUNK, Sequel};
 use crate::attempts::{Message, Subject};
-use crate::launch::{Launch, keeper_intent};
+use crate::keeper_words::keeper_intent;
+use crate::launch::Launch;
 use crate::underway::{Underway, has_files};
 
 /// Each rollback, with the round of the step that it undoes.
@@ -50,6 +51,21 @@ impl Batch<'_> {
             Some(job) => self.flow(&job, |flow| flow.tell(number, event)).and_then(|()| self.follow_up()),
             None => self.trace(Some(id.into()), (&event).into(), vec![Decision::Stale.into()]),
         }
+    }
+
+    pub fn trace_about(&mut self, subject: Option<Subject>, event: Note, decisions: Vec<Note>) -> Result<()> {
+        let entry = match subject {
+            Some(Subject::Job(id, number)) => {
+                let Some(job) = self.ledger.job(id)? else { return Ok(()) };
+                let step = (number > 0).then(|| self.underway(&job).map(|it| it.plan.path(number))).transpose()?;
+                Entry { step, ..self.entry_for(&job, event, decisions) }
+            }
+            Some(Subject::Service(name)) => {
+                Entry { service: Some(name), ..Entry::new(self.now.wall, event, decisions) }
+            }
+            None => Entry::new(self.now.wall, event, decisions),
+        };
+        self.record(&entry)
     }
 
     /// Ends a chunk of the backoffs and the timeouts of groups that are over.
@@ -97,14 +113,28 @@ impl Batch<'_> {
 
     pub(super) fn steer(&mut self, job: &Job, shared: &Definition, intent: Intent) -> Result<()> {
         if shared.steps.is_none() {
-            self.effects.attempts.push(Message::Steer(Subject::Job(job.id, 0), keeper_intent(intent)));
+            self.effects.attempts.push(Message::Steer(Subject::Job(job.id, 0), keeper_intent(intent, &job.life)));
             return Ok(());
         }
         let event = match intent {
             Intent::Run => Event::Resume,
-            Intent::Freeze => Event::Pause,
+            Intent::Freeze | Intent::Yield => Event::Pause,
             Intent::Cancel | Intent::Remove => Event::Cancel,
         };
+        if intent == Intent::Freeze
+            && self.ledger.part(job.id, 0)?.is_some_and(|whole| whole.life.stage() == Stage::Frozen)
+        {
+            // Its steps are frozen already, but their keepers would thaw them if the daemon went away.
+            for (_, number) in
+                self.ledger.active_parts(Activity::WithProcesses, u64::MAX)?.into_iter().filter(|it| it.0 == job.id)
+            {
+                if self.ledger.part(job.id, number)?.is_some_and(|part| part.life.stage() == Stage::Frozen) {
+                    self.effects
+                        .attempts
+                        .push(Message::Steer(Subject::Job(job.id, number), keeper_intent(intent, &job.life)));
+                }
+            }
+        }
         self.flow(job, |flow| flow.tell(0, event))
     }
 
@@ -175,7 +205,9 @@ impl Batch<'_> {
                 self.effects.attempts.push(Message::Start(Box::new(Launch::of_part(job, Arc::clone(underway), begin))));
             }
             Effect::Steer(number, intent) => {
-                self.effects.attempts.push(Message::Steer(Subject::Job(job.id, number), keeper_intent(intent)));
+                self.effects
+                    .attempts
+                    .push(Message::Steer(Subject::Job(job.id, number), keeper_intent(intent, &job.life)));
             }
             Effect::Run(number, handler, end) => {
                 self.add_handler(job, &plan.definition(number), handler, Some((&plan.path(number), end)))?;

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use zzz_api::FaultKind;
 use zzz_api::request::QueueChange;
 use zzz_core::declaration::Source;
+use zzz_core::load::Bounds;
 use zzz_core::name::Name;
-use zzz_core::queue::{Load, MAX_QUEUES, MAX_SLOTS, Queue, Settings};
+use zzz_core::queue::{MAX_QUEUES, MAX_SLOTS, Queue, Settings};
 use zzz_core::state::Stage;
 use zzz_core::trace::Note;
 use zzz_core::words::counted;
@@ -20,11 +21,16 @@ use crate::view;
 impl Batch<'_> {
     pub(super) fn set_queue(&mut self, name: &Name, change: QueueChange) -> Result<()> {
         let queues = self.ledger.queues()?;
-        let old = match (queues.iter().find(|queue| queue.name == *name), change.slots) {
+        let old = queues.iter().find(|queue| queue.name == *name).map(|queue| queue.settings.clone());
+        let mut resources = old.as_ref().map(|old| old.resources.clone()).unwrap_or_default();
+        resources.0.extend(change.resources.0);
+        resources.0.retain(|_, values| !values.is_empty());
+        resources.check().map_err(|why| FaultKind::Invalid.with(why))?;
+        let old = match (old, change.slots.or(resources.usual_slots())) {
             (_, Some(slots)) if slots > MAX_SLOTS => {
                 return Err(FaultKind::Invalid.with(format!("a queue has at most {MAX_SLOTS} slots")).into());
             }
-            (Some(queue), _) => queue.settings,
+            (Some(old), _) => old,
             (None, None) => return Err(view::no_such_queue(name, &queues).into()),
             (None, _) if queues.len() >= MAX_QUEUES => {
                 let message = format!("a home has at most {MAX_QUEUES} queues; `zzz queue NAME --rm` removes one");
@@ -32,16 +38,16 @@ impl Batch<'_> {
             }
             (None, Some(slots)) => Settings::with_slots(slots),
         };
-        let max_load = change.max_load.or(old.max_load).filter(|&most| most > Load(0));
-        let new = Settings {
-            slots: change.slots.unwrap_or(old.slots),
-            paused: change.paused.unwrap_or(old.paused),
-            max_load,
+        let bounds = Bounds {
+            max_load: change.max_load.or(old.bounds.max_load),
+            max_pressure: change.max_pressure.unwrap_or(old.bounds.max_pressure),
+            min_free_memory: change.min_free_memory.or(old.bounds.min_free_memory),
+            when_busy: change.when_busy.unwrap_or(old.bounds.when_busy),
         };
+        let (slots, paused) = (change.slots.unwrap_or(old.slots), change.paused.unwrap_or(old.paused));
+        let new = Settings { slots, paused, bounds: bounds.without_zeros(), resources };
+        let outcome = new.to_string();
         self.ledger.set_queue(name, new)?;
-        let (state, limit) =
-            (if new.paused { "paused" } else { "open" }, max_load.map(|most| format!(" below a load of {most}")));
-        let outcome = format!("it has {}{}, and is {state}", counted(new.slots, "slot"), limit.unwrap_or_default());
         Ok(self.trace(
             None,
             Note::new("queue", format!("asked to set queue {name}")),
@@ -83,7 +89,7 @@ impl Batch<'_> {
             if let Some(owner) = owners.insert(name, source).or(other) {
                 return Ok(Err(owner.objection(name)));
             }
-            let settings = Settings { paused: was.as_ref().is_some_and(|was| was.settings.paused), ..*settings };
+            let settings = Settings { paused: was.as_ref().is_some_and(|was| was.settings.paused), ..settings.clone() };
             let verb = was.map_or(Some(Verb::Add), |was| (was.settings != settings).then_some(Verb::Change));
             steps.push(Step { name: name.clone(), verb, becomes: Some((settings, Some(source.clone()))) });
         }
@@ -129,9 +135,9 @@ pub struct Step {
 }
 
 impl Step {
-    /// If it is about this queue: whether that is there afterwards.
-    pub fn leaves(&self, queue: &Name) -> Option<bool> {
-        (self.name == *queue).then_some(self.becomes.is_some())
+    /// If it is about this queue: its settings afterwards, if it is still there.
+    pub fn leaves(&self, queue: &Name) -> Option<Option<&Settings>> {
+        (self.name == *queue).then(|| self.becomes.as_ref().map(|(settings, _)| settings))
     }
 
     pub fn difference(&self) -> Option<Difference> {

@@ -39,6 +39,9 @@ impl Batch<'_> {
         let (name, queue) = (new.name.or(old.name.clone()), new.queue.or(Some(job.place.queue.clone())));
         let new = Definition { name, queue, key: old.key.clone(), after: old.after.clone(), at: old.at.clone(), ..new };
         self.check_references(&Definition { after: Vec::new(), ..new.clone() })?;
+        if let Some(why) = self.misfit(&new)? {
+            return Err(FaultKind::Refused.with(format_args!("nothing was changed: the job {why}")).into());
+        }
         let mut carried = self.carried(&job, &old, &new, true)?;
         if let Some(step) = carried.unowed.first().filter(|_| job.life.rollback == Some(Rollback::Failed)) {
             let message =

@@ -13,7 +13,8 @@ use zzz_store::ledger::{self};
 use super::{Batch, Follower};
 use crate::attempts::{Message, Subject};
 use crate::error::Result;
-use crate::launch::{ServiceLaunch, service_intent};
+use crate::keeper_words::service_intent;
+use crate::launch::ServiceLaunch;
 use crate::login;
 
 pub enum ServiceEvent {

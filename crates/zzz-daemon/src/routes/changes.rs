@@ -140,13 +140,14 @@ pub async fn act(verb: Verb, State(context): Shared, token: Token, body: Body) -
 
 pub async fn edit(State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
     let edit: Edit = body.parse()?;
-    let (change, pins) = context
-        .digest(|pins| {
-            let amendment = Box::new(submission::check_edit(&edit, pins)?);
-            Ok(Change::Edit(edit.select, amendment))
-        })
+    let ((select, amendment), pins) = context
+        .digest(|pins| Ok(submission::check_edit(&edit, pins).map(|amendment| (edit.select, amendment))?))
         .await?;
-    let receipt = context.change_with(change, token, pins).await?;
+    let renice = amendment.is_renice().then(|| amendment.clone());
+    let mut receipt = context.change_with(Change::Edit(select, Box::new(amendment)), token, pins).await?;
+    if let Some(amendment) = renice {
+        context.renice_jobs(&mut receipt, |option| amendment.names(option)).await?;
+    }
     context.rewrite(&receipt.jobs).await;
     Ok(changed(receipt))
 }

@@ -3,6 +3,7 @@
 mod changes;
 mod http;
 mod reads;
+mod renice;
 mod resumes;
 mod schedules;
 mod services;
@@ -92,6 +93,7 @@ fn router(context: Context) -> Router {
         .route("/v1/services", get(services::all))
         .route("/v1/services/list", post(services::list))
         .route("/v1/services/signal", post(services::signal))
+        .route("/v1/services/renice", post(renice::services))
         .route("/v1/services/verdict", get(services::verdict))
         .route("/v1/schedules", get(schedules::all).post(schedules::add))
         .route("/v1/schedules/list", post(schedules::list))

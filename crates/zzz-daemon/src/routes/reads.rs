@@ -31,6 +31,7 @@ impl Context {
             live: self.live.clone(),
             now: self.clock.now(),
             hold: self.condition.borrow().hold.clone(),
+            strains: self.condition.borrow().strains.clone(),
             explain,
             lists_steps: false,
         }
@@ -106,11 +107,13 @@ pub async fn overview(State(context): Shared, uri: Uri) -> Result<Json<Overview>
 }
 
 pub async fn queues(State(context): Shared) -> Result<Json<Vec<reply::Queue>>> {
-    context.reader.ask(|ledger| Ok(Json(ledger.queues()?.into_iter().map(view::show_queue).collect()))).await
+    let queues = context.reader.ask(|ledger| Ok(ledger.queues()?)).await?;
+    Ok(Json(queues.into_iter().map(|queue| view::show_queue(queue, &context.condition.borrow().strains)).collect()))
 }
 
 pub async fn queue(State(context): Shared, Named(name): Named<Name>) -> Result<Json<reply::Queue>> {
-    context.reader.ask(move |ledger| view::queue(ledger, &name)).await.map(view::show_queue).map(Json)
+    let queue = context.reader.ask(move |ledger| view::queue(ledger, &name)).await?;
+    Ok(Json(view::show_queue(queue, &context.condition.borrow().strains)))
 }
 
 pub async fn daemon(State(context): Shared) -> Json<reply::Daemon> {

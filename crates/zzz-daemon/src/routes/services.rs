@@ -13,6 +13,7 @@ use zzz_core::name::Name;
 use zzz_core::signal::Signal;
 use zzz_core::time::Time;
 use zzz_core::trace::Note;
+use zzz_process::Status;
 use zzz_service::State::{Running, Starting, Stopping, Waiting};
 use zzz_service::{Hand, Selected, Services, Unit, Verdict};
 
@@ -22,11 +23,12 @@ use crate::application;
 use crate::attempts::{Handle, Live, Message, Subject};
 use crate::batch::Change;
 use crate::error::Result;
+use crate::keeper_words::{breach, usage};
 use crate::view::show_attempt;
 use crate::writer::Request;
 
 /// How long a keeper that has just been hired or adopted is given to say how its service stands.
-const INTRODUCTION: Duration = Duration::from_secs(2);
+pub(super) const INTRODUCTION: Duration = Duration::from_secs(2);
 /// A program with no way of being ready is so once it is spawned. A wait gives it this long to fail at once.
 const PROBATION: Duration = Duration::from_millis(100);
 /// A failure this shortly before a wait is taken for that of the start which is waited for.
@@ -57,6 +59,18 @@ impl Context {
         Ok(live)
     }
 
+    /// Those of these that have processes to `verb`, of which there must be one.
+    pub(super) async fn running_services(&self, names: Vec<String>, verb: &str) -> Result<Vec<(Name, Status)>> {
+        let (services, names) = (self.services_once(|_| true).await?, required(names)?);
+        let selected = select(&services, &names)?;
+        let live = self.keepers_of(&selected).await?;
+        let status = |name: &Name| Some((name.clone(), live.get(&Subject::Service(name.clone()))?.status()?));
+        let running: Vec<_> = selected.iter().filter_map(|it| status(&it.member.name)).collect();
+        let none =
+            || FaultKind::Refused.with(format_args!("{0} has no process to {verb}; see `zzz why {0}`", names[0]));
+        if running.is_empty() { Err(none().into()) } else { Ok(running) }
+    }
+
     async fn show(&self, services: &Services, names: &[String]) -> Result<Json<Vec<reply::Service>>> {
         let selected = select(services, names)?;
         let (live, now) = (self.keepers_of(&selected).await?, self.clock.now());
@@ -67,6 +81,8 @@ impl Context {
             let trouble = status.as_ref().and_then(|status| status.trouble.as_deref());
             let standing = services.standing(unit, member, trouble, now);
             let healthy = standing.is_ready && is_up == status.is_some() && trouble.is_none();
+            let breaches: String =
+                status.iter().flat_map(|it| &it.breaches).map(|it| format!(" ({})", breach(it.clone()))).collect();
             reply::Service {
                 name: member.name.clone(),
                 kind: member.kind(),
@@ -81,11 +97,12 @@ impl Context {
                 since: standing.since.map(Into::into),
                 restarts: standing.restarts,
                 last: life.and_then(|life| life.last.as_ref()).map(show_attempt),
+                usage: status.as_ref().map(|status| usage(status.usage)).unwrap_or_default().into(),
                 says: status.and_then(|status| status.says),
                 argv: member.service().map(|service| service.run.job.command.argv()),
                 labels: member.service().map(|service| service.labels.clone()).unwrap_or_default(),
                 dir: member.service().map(|_| self.home.service(&member.name).into()),
-                why: standing.why,
+                why: standing.why + &breaches,
             }
         };
         Ok(Json(selected.into_iter().map(show).collect()))
@@ -165,23 +182,16 @@ pub async fn ask(hand: Hand, State(context): Shared, token: Token, body: Body) -
 pub async fn signal(State(context): Shared, body: Body) -> Result<Json<Vec<Name>>> {
     let ServiceSignal { names, signal } = body.parse()?;
     let signal: Signal = signal.parse().map_err(|why| FaultKind::Invalid.with(why))?;
-    let (services, names) = (context.services_once(|_| true).await?, required(names)?);
-    let selected = select(&services, &names)?;
-    let (live, mut sent) = (context.keepers_of(&selected).await?, Vec::new());
-    for name in selected.iter().map(|it| &it.member.name) {
-        let Some(status) = live.get(&Subject::Service(name.clone())).and_then(Handle::status) else { continue };
+    let mut sent = Vec::new();
+    for (name, status) in context.running_services(names, "signal").await? {
         status.signal(signal.0);
-        let event = Note::new("signal", format!("asked to send it {signal}"));
+        let (about, event) =
+            (Some(Subject::Service(name.clone())), Note::new("signal", format!("asked to send it {signal}")));
         let decisions = vec![Note::new("signal", format!("send it to process {}", status.pid))];
-        let _ = context.writer.send(Request::Trace { service: Some(name.clone()), event, decisions }).await;
-        sent.push(name.clone());
+        let _ = context.writer.send(Request::Trace { about, event, decisions }).await;
+        sent.push(name);
     }
-    match sent.is_empty() {
-        true => Err(FaultKind::Refused
-            .with(format_args!("{0} has no process to signal; see `zzz why {0}`", names[0]))
-            .into()),
-        false => Ok(Json(sent)),
-    }
+    Ok(Json(sent))
 }
 
 /// Answers once something has ended that `zzz up` cannot go on without.

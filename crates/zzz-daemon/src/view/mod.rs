@@ -3,7 +3,7 @@
 pub mod schedules;
 mod steps;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -13,10 +13,12 @@ use zzz_api::{Fault, FaultKind};
 use zzz_core::attempt::{Attempt, Exit, Outcome};
 use zzz_core::definition::Definition;
 use zzz_core::explain::{self, Facts, MAX_AHEAD};
-use zzz_core::flow::Plan;
+use zzz_core::flow::{Part, Plan};
 use zzz_core::id::{IdRange, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{End, Phase, Rollback, Wait};
+use zzz_core::load::Strain;
+use zzz_core::monitor::{Breach, Usage};
 use zzz_core::name::Name;
 use zzz_core::queue::Queue;
 use zzz_core::schedule::Role;
@@ -25,12 +27,15 @@ use zzz_core::state::Stage;
 use zzz_core::time::Now;
 use zzz_core::trace::Entry;
 use zzz_core::words::probably_meant;
+use zzz_process::Status;
 use zzz_store::home::Home;
 use zzz_store::ledger::{Order, Snapshot};
 
 use crate::almanac;
 use crate::attempts::{Handle, Live, Subject};
+use crate::batch::free_units;
 use crate::error::Result;
+use crate::keeper_words::{breach, usage};
 use crate::objects::Objects;
 
 const MOST_HOLDERS_NAMED: u64 = 4;
@@ -88,14 +93,16 @@ pub fn no_such_queue(name: &Name, queues: &[Queue]) -> Fault {
         .with(format_args!("there is no queue named {name}{meant}; `zzz queue {name} --slots 1` makes it"))
 }
 
-pub fn show_queue(queue: Queue) -> reply::Queue {
+pub fn show_queue(queue: Queue, strains: &BTreeMap<Name, Strain>) -> reply::Queue {
     reply::Queue {
         slots: queue.settings.slots,
         paused: queue.settings.paused,
-        max_load: queue.settings.max_load,
+        bounds: queue.settings.bounds,
+        busy_until: strains.get(&queue.name).map(Strain::to_string),
         counts: Counts::by(|state| queue.tally.in_state(state)),
         seconds_left: queue.time_left().map(|left| left.as_secs_f64()),
         name: queue.name,
+        resources: queue.settings.resources,
     }
 }
 
@@ -121,8 +128,17 @@ pub struct Viewer {
     pub live: watch::Receiver<Live>,
     pub now: Now,
     pub hold: Option<String>,
+    pub strains: BTreeMap<Name, Strain>,
     pub explain: bool,
     pub lists_steps: bool,
+}
+
+/// Of an attempt that is under way.
+#[derive(Default)]
+struct SoFar {
+    usage: Usage,
+    progress: Option<String>,
+    breaches: Vec<Breach>,
 }
 
 impl Viewer {
@@ -136,11 +152,13 @@ impl Viewer {
             let definition = objects.definition(ledger, job.definition)?;
             let current = steps::current(ledger, &job, || Plan::new(&definition), self.now)?;
             let (step, sentence) = current.map(|it| (it.path, it.sentence)).unzip();
-            let why = self.explain.then(|| self.why(ledger, &job, &definition, sentence)).transpose()?;
+            let so_far = self.so_far(ledger, &job, &definition)?;
+            let breaches = so_far.as_ref().map_or(&[][..], |it| &it.breaches);
+            let why = self.explain.then(|| self.why(ledger, &job, &definition, sentence, breaches)).transpose()?;
             let has_steps = self.lists_steps && (definition.steps.is_some() || job.life.was_ever_claimed);
             let steps =
                 has_steps.then(|| self.steps(ledger, &job, &Plan::new(&definition))).transpose()?.unwrap_or_default();
-            let job = reply::Job { why, steps, ..self.job(job, &definition, step) };
+            let job = reply::Job { why, steps, ..self.job(job, &definition, step, so_far) };
             let words = job.steps.iter().flat_map(|step| step.argv.iter().chain([&step.dir])).chain(&job.argv);
             bytes += words.map(|word| word.len()).sum::<usize>();
             shown.push(job);
@@ -151,13 +169,34 @@ impl Viewer {
         Ok(shown)
     }
 
-    fn pid(&self, job: JobId, step: usize) -> Option<i32> {
-        self.live.borrow().get(&Subject::Job(job, step)).and_then(Handle::status).map(|status| status.pid)
+    fn status(&self, job: JobId, step: usize) -> Option<Status> {
+        self.live.borrow().get(&Subject::Job(job, step)).and_then(Handle::status)
     }
 
-    fn job(&self, job: Job, shared: &Definition, step: Option<String>) -> reply::Job {
+    /// What the keepers of a job's running commands have said, and what its steps that are over have used.
+    fn so_far(&self, ledger: &dyn Snapshot, job: &Job, definition: &Definition) -> Result<Option<SoFar>> {
+        if !matches!(job.life.phase, Phase::Running { .. }) {
+            return Ok(None);
+        }
+        let (mut so_far, mut next) = (SoFar::default(), vec![0]);
+        while let Some(number) = next.pop() {
+            let part = definition.steps.as_ref().map(|_| ledger.part(job.id, number)).transpose()?.flatten();
+            let is_running = |part: &Part| matches!(part.life.phase, Phase::Running { .. });
+            if let Some(group) = part.filter(is_running).and_then(|part| part.group) {
+                so_far.usage = so_far.usage.and(group.usage);
+                next.extend(group.live);
+            } else if let Some(status) = self.status(job.id, number) {
+                so_far.usage = so_far.usage.and(usage(status.usage));
+                so_far.progress = status.says.or(so_far.progress);
+                so_far.breaches.extend(status.breaches.into_iter().map(breach));
+            }
+        }
+        Ok(Some(so_far))
+    }
+
+    fn job(&self, job: Job, shared: &Definition, step: Option<String>, so_far: Option<SoFar>) -> reply::Job {
         let argv = if shared.steps.is_some() { Vec::new() } else { job.command(shared).argv() };
-        let Job { id, place, life, origin, .. } = job;
+        let Job { id, place, life, origin, units, .. } = job;
         let run = origin.filter(|origin| origin.role == Role::Run);
         let is_running = matches!(life.phase, Phase::Running { .. });
         let last = life.history.last().filter(|_| !is_running);
@@ -178,6 +217,10 @@ impl Viewer {
             (_, Some(Rollback::Succeeded)) => Some(reply::Rollback::Succeeded),
             (_, Some(Rollback::Failed)) => Some(reply::Rollback::Failed),
             (_, Some(Rollback::Past) | None) => None,
+        };
+        let (usage, progress) = match so_far {
+            Some(so_far) => (so_far.usage, so_far.progress),
+            None => last.map(|last| (last.report.usage, last.report.progress.clone())).unwrap_or_default(),
         };
         reply::Job {
             id,
@@ -200,7 +243,10 @@ impl Viewer {
             attempts: life.attempts,
             exit_code,
             signal,
-            pid: self.pid(id, 0).filter(|_| is_running),
+            pid: self.status(id, 0).filter(|_| is_running).map(|status| status.pid),
+            units,
+            usage: usage.into(),
+            progress,
             dir: self.home.job(id).into(),
             times: Times {
                 added: job.added.into(),
@@ -215,13 +261,25 @@ impl Viewer {
         }
     }
 
-    fn why(&self, ledger: &dyn Snapshot, job: &Job, definition: &Definition, step: Option<String>) -> Result<String> {
+    fn why(
+        &self,
+        ledger: &dyn Snapshot,
+        job: &Job,
+        definition: &Definition,
+        step: Option<String>,
+        breaches: &[Breach],
+    ) -> Result<String> {
         let queue = queue(ledger, &job.place.queue)?;
-        let (mut holders, mut ahead) = Default::default();
+        let (mut holders, mut ahead, mut shortage) = Default::default();
         if job.life.stage() == Stage::Ready {
             let in_queue = Filter { queue: Some(queue.name.clone()), ..Filter::at(&Stage::WITH_PROCESSES) };
             holders = ledger.find(&in_queue, Order::OldestFirst, MOST_HOLDERS_NAMED)?;
-            ahead = ledger.up_next(&queue.name, MAX_AHEAD)?.iter().take_while(|&&id| id != job.id).count() as u64;
+            let up_next = ledger.up_next(&queue.name, MAX_AHEAD)?;
+            ahead = up_next.iter().take_while(|&&id| id != job.id).count() as u64;
+            if let Some(&first) = up_next.first().filter(|_| queue.startable() > 0) {
+                let demands = ledger.definition(ledger.listed_job(first)?.definition)?.demands;
+                shortage = free_units(ledger, &queue)?.take(&demands).err().map(|shortage| (first, shortage));
+            }
         }
         let needed = match job.life.phase {
             Phase::Waiting { wait: Wait::Job(id), .. } => Some(id),
@@ -230,7 +288,6 @@ impl Viewer {
         };
         let dependency = needed.map(|id| ledger.job(id).map(|job| (id, job))).transpose()?;
         let (hold, now) = (self.hold.as_deref(), self.now);
-        let load = queue.settings.max_load.map(|_| almanac::load()).unwrap_or_default();
         let zone = &match job.life.time() {
             Some(_) => {
                 almanac::captured_zone(&ledger.inheritance(job.surroundings)?).unwrap_or_else(almanac::machine_zone)
@@ -245,8 +302,10 @@ impl Viewer {
             ahead,
             dependency,
             hold,
-            load,
+            strain: self.strains.get(&queue.name).copied(),
+            shortage,
             step,
+            breaches,
             now,
             zone,
         }))
@@ -279,6 +338,7 @@ pub fn show_attempt(attempt: &Attempt) -> reply::Attempt {
         outcome,
         exit_code,
         signal,
+        usage: attempt.report.usage.into(),
         detail: attempt.report.to_string(),
     }
 }

@@ -13,6 +13,7 @@ use zzz_core::time::{Now, Time};
 use zzz_store::ledger::{Result, Snapshot};
 
 use super::{Viewer, exit_fields};
+use crate::keeper_words::usage;
 
 /// The command that a job is at: one that is under way, or the rollback that has failed.
 pub struct Current {
@@ -75,6 +76,7 @@ impl Viewer {
             life.and_then(|life| if let Phase::Running { start, .. } = &life.phase { Some(start.at) } else { None });
         let last = life.and_then(|life| life.history.last()).filter(|_| start.is_none());
         let (exit_code, signal) = exit_fields(last);
+        let status = start.and_then(|_| self.status(job.id, number));
         Step {
             path: plan.path(number),
             state: life.map(|life| life.stage().state()),
@@ -85,7 +87,14 @@ impl Viewer {
             attempts: life.map_or(0, |life| life.attempts),
             exit_code,
             signal,
-            pid: start.and_then(|_| self.pid(job.id, number)),
+            pid: status.as_ref().map(|status| status.pid),
+            usage: status
+                .as_ref()
+                .map(|it| usage(it.usage))
+                .or(last.map(|last| last.report.usage))
+                .unwrap_or_default()
+                .into(),
+            progress: status.and_then(|status| status.says).or_else(|| last?.report.progress.clone()),
             dir: self.home.job(job.id).join(plan.folder(number)).into(),
             started: start.or(last.map(|attempt| attempt.started)).map(Timestamp::from),
             ended: life.and_then(|life| life.ended()).map(Timestamp::from),

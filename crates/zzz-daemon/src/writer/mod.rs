@@ -5,6 +5,7 @@
 
 mod take_over;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,11 +14,12 @@ use tokio::time::Instant;
 use zzz_core::flow::Number;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::life::Event;
+use zzz_core::load::Strain;
 use zzz_core::name::Name;
-use zzz_core::queue::{Load, Queue};
+use zzz_core::queue::Queue;
 use zzz_core::state::Stage;
 use zzz_core::time::Steady;
-use zzz_core::trace::{Entry, Note};
+use zzz_core::trace::Note;
 use zzz_process::trap;
 use zzz_service::Services;
 use zzz_store::home::Home;
@@ -25,20 +27,19 @@ use zzz_store::ledger::{self, Activity, Ledger, Receipt};
 use zzz_supervisor::{Address, Mailbox, Ready, Reply, Stop};
 
 use crate::alarm::Deadlines;
-use crate::almanac::{self, Almanac};
+use crate::almanac::Almanac;
 use crate::attaching::{Pins, Vault};
 use crate::attempts;
 use crate::batch::{Batch, CHUNK, Change, Effects, ServiceEvent};
 use crate::caretaker::Chore;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
+use crate::governors::Governors;
 use crate::objects::Objects;
 use crate::retention::Sweeper;
 
 /// The pause before trying again, when the machine or the disk has refused something.
 pub const RETRY: Duration = Duration::from_secs(1);
-/// The kernel works out the load average this often.
-const LOAD_INTERVAL: Duration = Duration::from_secs(5);
 /// A batch that took longer than this has used memory that is worth giving back.
 const LONG_BATCH: Duration = Duration::from_millis(50);
 
@@ -64,7 +65,7 @@ pub enum Request {
         reply: Answer,
     },
     Trace {
-        service: Option<Name>,
+        about: Option<attempts::Subject>,
         event: Note,
         decisions: Vec<Note>,
     },
@@ -81,6 +82,8 @@ pub struct Condition {
     pub busy: bool,
     /// Why no job can start.
     pub hold: Option<String>,
+    /// What each queue that gives way to the load is waiting out.
+    pub strains: BTreeMap<Name, Strain>,
     /// Once this is found, nothing more is written.
     pub damage: Option<ledger::Error>,
     pub stopping: bool,
@@ -104,6 +107,7 @@ pub struct Writer {
     pub alarm: watch::Sender<Deadlines>,
     pub almanac: Almanac,
     pub gate: Gate,
+    pub governors: Governors,
     /// The alarm has rung, and waits to be set again.
     pub has_rung: bool,
     pub is_first_run: bool,
@@ -216,9 +220,7 @@ impl Writer {
                     )
                 }
                 Request::Service { event, reply } => (Some(reply), done(batch.hear(event))),
-                Request::Trace { service, event, decisions } => {
-                    (None, done(batch.record(&Entry { service, ..Entry::new(now.wall, event, decisions) })))
-                }
+                Request::Trace { about, event, decisions } => (None, done(batch.trace_about(about, event, decisions))),
                 Request::Purged(ids) => (None, done(batch.ledger.purged(&ids))),
                 Request::Wake | Request::Drain(_) => continue,
             };
@@ -240,6 +242,10 @@ impl Writer {
             next_time = batch.release_timed()?;
             queues = batch.ledger.queues()?;
         }
+        let next_look = self.governors.look(&mut batch, &queues)?;
+        if self.governors.are_looking() {
+            queues = batch.ledger.queues()?;
+        }
         let (mut hold, mut start_more) = (None, is_full.then(|| now.steady.plus(RETRY)));
         if queues.iter().any(|queue| queue.startable() > 0)
             || !batch.ledger.active_parts(Activity::Ready, 1)?.is_empty()
@@ -256,22 +262,19 @@ impl Writer {
                 Gate::Open | Gate::Held { .. } => {
                     let steps = batch.ledger.count_parts(Activity::WithProcesses)?;
                     let allowed = self.most_running.saturating_sub(running + steps + batch.services.running());
-                    let minds_load = |queue: &Queue| queue.startable() > 0 && queue.settings.max_load.is_some();
-                    let load = if queues.iter().any(minds_load) { almanac::load() } else { Load::default() };
-                    if queues.iter().any(|queue| minds_load(queue) && queue.is_held_by(load)) {
-                        start_more = start_more.or(Some(now.steady.plus(LOAD_INTERVAL)));
+                    let mut jobs = 0;
+                    for queue in queues.iter().filter(|queue| self.governors.admit(queue)) {
+                        jobs += batch.fill_slots(queue, allowed.min(CHUNK) - jobs)?;
                     }
-                    let jobs = batch.fill_slots(allowed.min(CHUNK), load)?;
                     // A group counts as a job but holds no descriptor, so one step can always start.
                     let for_steps = (allowed - jobs).max((steps == 0).into());
                     let steps = batch.start_parts(for_steps.min(CHUNK))?;
                     // An empty group has ended as it began, which may have let other jobs go.
                     batch.hear_endings()?;
                     queues = batch.ledger.queues()?;
-                    let may_start = |queue: &Queue| queue.startable() > 0 && !queue.is_held_by(load);
                     if jobs + steps >= allowed {
                         hold = Some(too_few_files(self.most_running));
-                    } else if steps == CHUNK || jobs > 0 && queues.iter().any(may_start) {
+                    } else if steps == CHUNK || jobs > 0 && queues.iter().any(|queue| self.governors.admit(queue)) {
                         start_more = Some(now.steady);
                     }
                 }
@@ -281,7 +284,7 @@ impl Writer {
 
         trap::reach("before-commit");
         let wake = Deadlines {
-            steady: [backoff_over, start_more, batch.next_part_due()?, batch.services.deadline()]
+            steady: [backoff_over, start_more, next_look, batch.next_part_due()?, batch.services.deadline()]
                 .into_iter()
                 .flatten()
                 .min(),
@@ -291,7 +294,9 @@ impl Writer {
     }
 
     async fn act(&mut self, Outcome { effects, busy, hold, wake }: Outcome, answers: Vec<(Answer, Result<Receipt>)>) {
-        self.publish(|condition| (condition.busy, condition.hold) = (busy, hold));
+        self.publish(|condition| {
+            (condition.busy, condition.hold, condition.strains) = (busy, hold, self.governors.strains());
+        });
         if let Some(services) = effects.services {
             self.services.send_replace(services);
             self.lost = None;

@@ -19,7 +19,7 @@ use zzz_supervisor::Ready;
 use super::{Request, Writer};
 use crate::attempts::{self, Subject};
 use crate::caretaker::Chore;
-use crate::launch::{keeper_intent, service_intent};
+use crate::keeper_words::{keeper_intent, service_intent};
 
 impl Writer {
     /// The writer before this one, in this daemon or the last, may have committed anything and acted on none of it.
@@ -38,7 +38,7 @@ impl Writer {
             false => Note::new("writer-restarted", "the daemon's writer started again"),
         };
         let adopt = Note::new("adopt", format!("take over {jobs}{}", services.unwrap_or_default()));
-        requests.push(Request::Trace { service: None, event, decisions: vec![adopt] });
+        requests.push(Request::Trace { about: None, event, decisions: vec![adopt] });
         // First, so that nothing is steered before it has been adopted.
         for adoption in adoptions {
             let _ = self.attempts.send(adoption).await;
@@ -79,12 +79,12 @@ impl Writer {
                 {
                     self.almanac.over.insert(job.id);
                 }
-                lives.push((0, folder, job.life));
+                lives.push((0, folder, job.life.clone()));
             }
             for (number, folder, life) in lives {
                 let Phase::Running { start, intent } = life.phase else { continue };
                 let (generation, same_epoch) = (start.generation, start.epoch == *self.clock.epoch());
-                let (subject, intent) = (Subject::Job(job.id, number), keeper_intent(intent));
+                let (subject, intent) = (Subject::Job(job.id, number), keeper_intent(intent, &job.life));
                 adoptions.push(attempts::Message::Adopt { subject, folder, generation, intent, same_epoch });
             }
         }

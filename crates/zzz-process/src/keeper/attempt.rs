@@ -1,24 +1,26 @@
-//! One attempt, from its spawn until its last process is gone: the shell around [`Watch`].
+//! One attempt, from its spawn until its last process is gone: the shell around [`Watch`] and [`Monitor`].
 
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::copy::Copy;
 use super::link::Link;
-use super::spawn::{Child, no_resources, not_run, spawn};
+use super::meter::Meter;
+use super::spawn::{Child, not_run, spawn};
 use super::vigil::{Finding, Vigil};
 use crate::account::Account;
 use crate::identity::Process;
+use crate::monitor::{Breach, Gauge, Monitor, Reaction, Sign};
 use crate::notify::{self, Word};
 use crate::output::{Stream, Writer};
-use crate::protocol::{Ending, Exit, FromKeeper, Halt, Interruption, Outcome, Program, Status, ToKeeper};
+use crate::priority::Priority;
+use crate::protocol::{Ending, Exit, FromKeeper, Halt, Interruption, Outcome, Oversight, Program, Status, ToKeeper};
 use crate::record::{Fact, Record};
-use crate::service::{Readiness, Service};
+use crate::service::Readiness;
 use crate::sys::{self, Signals};
 use crate::watch::{Action, Cause, Event, Intent, Rules, Watch};
 use crate::{trap, tree};
@@ -32,6 +34,7 @@ const MOST_NOTIFICATIONS: usize = 64;
 pub struct Files<'a> {
     pub record: &'a mut Record,
     pub log: &'a mut Writer,
+    pub notifications: &'a mut notify::Listener,
 }
 
 /// An attempt without files is tied: its output goes where the keeper's does, and nobody can adopt it.
@@ -40,11 +43,11 @@ pub fn run(
     signals: &Signals,
     program: Program,
     rules: Rules,
-    service: Option<Box<Service>>,
-    files: Option<Files<'_>>,
+    oversight: Oversight,
+    mut files: Option<Files<'_>>,
 ) -> io::Result<Ending> {
     trap::reach("before-spawn");
-    let mut attempt = match Attempt::begin(program, rules, service, files.is_some()) {
+    let mut attempt = match Attempt::begin(program, rules, oversight, files.as_mut()) {
         Ok(attempt) => Attempt { files, ..attempt },
         Err(outcome) => {
             if let (Outcome::NotRun { reason, .. }, Some(files)) = (&outcome, files) {
@@ -54,6 +57,7 @@ pub fn run(
         }
     };
     trap::reach("after-spawn");
+    attempt.status.keeper = Some(link.keeper);
     let exit = attempt.see_through(link, signals)?;
     Ok(attempt.end(exit))
 }
@@ -63,11 +67,12 @@ struct Attempt<'a> {
     account: Option<Account>,
     files: Option<Files<'a>>,
     copies: Vec<Copy>,
-    notifications: Option<notify::Listener>,
-    /// For a service.
+    /// For a service, or a job with a probe.
     vigil: Option<Box<Vigil>>,
     began: Instant,
     watch: Watch,
+    monitor: Monitor,
+    meter: Meter,
     status: Status,
     /// Of the main process.
     exit: Option<Exit>,
@@ -79,39 +84,57 @@ impl Attempt<'_> {
     fn begin(
         mut program: Program,
         rules: Rules,
-        service: Option<Box<Service>>,
-        captures: bool,
+        Oversight { checks, health, service }: Oversight,
+        files: Option<&mut Files<'_>>,
     ) -> Result<Self, Outcome> {
         let account = program.user.as_deref().map(Account::usable).transpose().map_err(not_run)?;
-        let (mut vigil, mut copies, mut notifies) = (None, Vec::new(), rules.keep_alive.is_some());
-        if let Some(service) = service {
-            notifies |= matches!(service.ready, Readiness::Notified);
-            let open = |order| Copy::open(order, program.umask, account.as_ref());
-            copies = service.copies.into_iter().map(open).collect::<Result<_, _>>().map_err(not_run)?;
-            vigil = Some(Box::new(Vigil::new(service.ready, service.health, service.pid_file).map_err(not_run)?));
+        let mut monitor = Monitor::new(checks);
+        let (mut meter, keep_alive) = (Meter::new(&monitor, service.is_some()), monitor.limit(Gauge::KeepAlive));
+        let (mut copies, mut notifies) = (Vec::new(), keep_alive.is_some());
+        let vigil = match service {
+            Some(service) => {
+                notifies |= matches!(service.ready, Readiness::Notified);
+                let open = |order| Copy::open(order, program.umask, account.as_ref());
+                copies = service.copies.into_iter().map(open).collect::<Result<_, _>>().map_err(not_run)?;
+                Some(Vigil::new(service.ready, health, service.pid_file))
+            }
+            None => health.map(|health| Vigil::new(Readiness::UpFor(Duration::ZERO), Some(health), None)),
+        };
+        let vigil = vigil.transpose().map_err(not_run)?.map(Box::new);
+        let captures = files.is_some();
+        match files {
+            None => meter.due = None,
+            Some(Files { notifications, .. }) => {
+                notifications.begin(account.as_ref().map(|it| it.uid));
+                let variables = [
+                    Some(notifications.variable(notify::OWN_VARIABLE)),
+                    notifies.then(|| notifications.variable(notify::VARIABLE)),
+                    keep_alive.map(|micros| format!("WATCHDOG_USEC={micros}\0")),
+                ];
+                variables.iter().flatten().for_each(|variable| program.env.extend(variable.as_bytes()));
+            }
         }
-        let listen = || notify::Listener::new(account.as_ref().map(|it| it.uid), rules.keep_alive, &mut program.env);
-        let notifications = notifies.then(listen).transpose().map_err(no_resources)?;
         let child = spawn(&program, account.as_ref(), captures)?;
 
-        let (mut watch, pid) = (Watch::new(rules), child.pid.as_raw_pid());
-        let mut status = Status { pid, obeyed: Intent::Run, started: 0, is_ready: false, trouble: None, says: None };
-        match vigil {
-            Some(_) => status.started = Process::of(pid).map_or(0, |main| main.started),
-            None => _ = watch.step(Event::Ready, Duration::ZERO),
+        let (mut watch, mut status) = (Watch::new(rules), Status { pid: child.pid.as_raw_pid(), ..Status::default() });
+        if vigil.is_some() {
+            status.started = Process::of(status.pid).map_or(0, |main| main.started);
+        } else {
+            watch.step(Event::Ready, Duration::ZERO);
+            monitor.hear(Sign::Ready, Duration::ZERO);
         }
-        let (began, files, exit) = (Instant::now(), None, None);
         Ok(Self {
             child,
             account,
-            files,
+            files: None,
             copies,
-            notifications,
             vigil,
-            began,
+            began: Instant::now(),
             watch,
+            monitor,
+            meter,
             status,
-            exit,
+            exit: None,
             leftovers: 0,
             stops_leftovers: !rules.wait_for_leftovers,
         })
@@ -145,15 +168,18 @@ impl Attempt<'_> {
             let mut must_tell = false;
             while let Some(message) = link.next_message() {
                 if let ToKeeper::Want(intent) = message {
-                    self.step(Event::Want(intent));
-                    (self.status.obeyed, must_tell) = (intent, true);
+                    self.obey(intent);
+                    must_tell = true;
                 }
             }
             if is_tied && !link.is_connected() {
                 self.step(Event::Want(Intent::Stop));
+            } else if self.status.obeyed == Intent::Yield && !link.is_connected() {
+                self.obey(Intent::Run);
             }
             self.listen();
             self.look();
+            self.measure();
             self.step(Event::Tick);
             if introduce_at.take_if(|at| *at <= self.began.elapsed()).is_some() {
                 // Recovery goes by the keeper's session, so this line is only for people to read.
@@ -162,7 +188,8 @@ impl Attempt<'_> {
                 must_tell = true;
             }
             if must_tell || self.status != told {
-                let is_vital = must_tell || self.status.is_ready != told.is_ready;
+                let is_vital =
+                    must_tell || self.status.is_ready != told.is_ready || self.status.breaches != told.breaches;
                 told = self.status.clone();
                 (if is_vital { Link::announce } else { Link::mention })(link, FromKeeper::Running(told.clone()));
             }
@@ -175,12 +202,15 @@ impl Attempt<'_> {
 
     /// Sleeps until there is something to do, and moves the output that has come.
     fn wait(&mut self, link: &mut Link, signals: &Signals, wake_at: Option<Duration>) -> io::Result<()> {
-        let deadlines = [self.watch.deadline(), self.vigil.as_ref().and_then(|vigil| vigil.deadline()), wake_at];
-        let waits = deadlines.into_iter().flatten().map(|deadline| deadline.saturating_sub(self.began.elapsed()));
-        let timeout = waits.chain(self.copies.iter().filter_map(Copy::pause)).min();
+        let (now, running) = (self.began.elapsed(), self.running_time());
+        let vigil = self.vigil.as_ref().filter(|_| running.is_some());
+        let waits = [self.watch.deadline(), wake_at].into_iter().flatten().map(|at| at.saturating_sub(now));
+        let looks = [vigil.and_then(|vigil| vigil.deadline()), self.monitor.deadline(), self.meter.due];
+        let looks = looks.into_iter().filter_map(|at| Some(at?.saturating_sub(running?)));
+        let timeout = waits.chain(looks).chain(self.copies.iter().filter_map(Copy::pause)).min();
         let [stdout, stderr] = self.child.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
-        let [probe_out, probe_err] = self.vigil.as_ref().map_or([None, None], |vigil| vigil.pipes());
-        let notifications = self.notifications.as_ref().map(AsFd::as_fd);
+        let [probe_out, probe_err] = vigil.map_or([None, None], |vigil| vigil.pipes());
+        let notifications = self.files.as_ref().map(|files| files.notifications.as_fd());
         let readable =
             link.wait([stdout, stderr, Some(signals.as_fd()), notifications, probe_out, probe_err], timeout)?;
         self.copies.iter_mut().for_each(|copy| copy.flush(self.account.as_ref()));
@@ -192,38 +222,68 @@ impl Attempt<'_> {
         let (cause, trouble) = (self.watch.cause(), self.status.trouble.take());
         self.drain();
         self.listen();
+        let mut breaches = std::mem::take(&mut self.status.breaches);
+        let fatal = breaches.extract_if(.., |breach| breach.check.reaction == Reaction::Stop).next();
+        let halted = |breach| Outcome::Halted(Halt::Breach(breach), exit);
         let outcome = match cause {
             None if self.seeks_main() && exit == Exit::Code(0) => {
-                Outcome::Halted(Halt::Unwell("its pid file never named a process of its own".into()), exit)
+                halted(Breach::unwell("its pid file never named a process of its own"))
             }
             None | Some(Cause::Leftovers) => Outcome::Exited(exit),
             Some(Cause::Timeout(limit)) => Outcome::TimedOut(limit, exit),
             Some(Cause::NotReady(limit)) => Outcome::Halted(Halt::NotReady(limit, trouble), exit),
-            Some(Cause::Silent(limit)) => Outcome::Halted(Halt::Silent(limit), exit),
-            Some(Cause::Unwell) => Outcome::Halted(Halt::Unwell(trouble.unwrap_or_default()), exit),
+            Some(Cause::Breach) => fatal.map_or(Outcome::Stopped(exit), halted),
             Some(Cause::Request) => Outcome::Stopped(exit),
             Some(Cause::Shutdown) => Outcome::Interrupted(Interruption::Shutdown),
         };
         let was_ready = self.watch.is_ready() || self.vigil.is_some_and(|vigil| vigil.has_had_sign());
         self.copies.into_iter().for_each(|copy| copy.close(self.account.as_ref()));
-        let output_lost = self.files.map_or(0, |files| files.log.lost());
-        Ending { leftovers: self.leftovers, output_lost, was_ready, ..outcome.into() }
+        let (output_lost, usage) = (self.files.map_or(0, |files| files.log.lost()), self.meter.usage);
+        Ending {
+            leftovers: self.leftovers,
+            output_lost,
+            was_ready,
+            usage,
+            says: self.status.says,
+            breaches,
+            ..outcome.into()
+        }
     }
 
     fn seeks_main(&self) -> bool {
         self.vigil.as_ref().is_some_and(|vigil| vigil.seeks_main())
     }
 
+    fn running_time(&self) -> Option<Duration> {
+        self.watch.running_time(self.began.elapsed())
+    }
+
+    fn obey(&mut self, intent: Intent) {
+        // A daemon that says to run has not heard of the hold yet.
+        if !(self.status.is_held && intent == Intent::Run) {
+            self.step(Event::Want(intent));
+        }
+        self.status.is_held &= matches!(intent, Intent::Run | Intent::Yield);
+        self.status.obeyed = intent;
+    }
+
+    fn hear(&mut self, sign: Sign) {
+        self.monitor.hear(sign, self.watch.clock(self.began.elapsed()));
+    }
+
     fn listen(&mut self) {
         for _ in 0..MOST_NOTIFICATIONS {
-            let Some(words) = self.notifications.as_ref().and_then(notify::Listener::receive) else { return };
+            let Some(words) = self.files.as_ref().and_then(|files| files.notifications.receive()) else { return };
             for word in words {
                 match word {
                     Word::Ready => self.vigil.iter_mut().for_each(|vigil| vigil.notified()),
-                    Word::Alive => self.step(Event::Alive),
-                    Word::AliveEvery(interval) => self.step(Event::AliveEvery(interval)),
-                    Word::Extend(more) => self.step(Event::Extend(more)),
-                    Word::Unwell => self.condemn("it triggered its own watchdog".into()),
+                    Word::Alive => self.hear(Sign::Alive),
+                    Word::AliveEvery(interval) => self.hear(Sign::AliveEvery(interval)),
+                    Word::Extend(more) => {
+                        self.hear(Sign::Extend(more));
+                        self.step(Event::Extend(more));
+                    }
+                    Word::Unwell => self.react(Breach::unwell("it triggered its own watchdog")),
                     Word::Says(text) => self.status.says = Some(text).filter(|text| !text.is_empty()),
                 }
             }
@@ -232,7 +292,7 @@ impl Attempt<'_> {
 
     fn look(&mut self) {
         while let Some(finding) =
-            self.vigil.as_mut().and_then(|it| it.look(self.began.elapsed(), self.account.as_ref()))
+            self.running_time().and_then(|now| self.vigil.as_mut()?.look(now, self.account.as_ref()))
         {
             match finding {
                 Finding::Main(main) => {
@@ -240,26 +300,57 @@ impl Attempt<'_> {
                 }
                 Finding::Ready => {
                     self.step(Event::Ready);
+                    self.hear(Sign::Ready);
                     (self.status.is_ready, self.status.trouble) = (true, None);
                     // It may now sleep for months, and all that it needed to start is behind it.
                     sys::release_memory();
                 }
-                Finding::Probed(verdict) => self.status.trouble = verdict.err(),
-                Finding::Unwell(reason) => self.condemn(reason),
+                Finding::Probed(verdict, misses) => {
+                    self.status.trouble = verdict.err();
+                    if let Some(breach) = self.monitor.judge(Gauge::Health, misses) {
+                        self.react(Breach { detail: self.status.trouble.clone(), ..breach });
+                    }
+                }
             }
         }
     }
 
-    fn condemn(&mut self, reason: String) {
-        if self.watch.cause().is_none() {
-            self.status.trouble = Some(reason);
-            self.step(Event::Unwell);
+    fn measure(&mut self) {
+        let Some(now) = self.running_time() else { return };
+        let readings = self.meter.read(now, &self.monitor, self.vigil.as_ref().and_then(|vigil| vigil.probe_pid()));
+        if !readings.is_empty() {
+            self.status.usage = self.meter.usage;
         }
+        let mut breaches: Vec<_> =
+            readings.into_iter().filter_map(|(gauge, reading)| self.monitor.judge(gauge, reading)).collect();
+        breaches.extend(std::iter::from_fn(|| self.monitor.tick(now)));
+        breaches.into_iter().for_each(|breach| self.react(breach));
+    }
+
+    fn react(&mut self, breach: Breach) {
+        // A program can give itself one check after another, and must not grow its record without end.
+        let is_repeat = self.status.breaches.iter().any(|earlier| earlier.check.gauge == breach.check.gauge);
+        if self.watch.cause().is_some() || is_repeat && breach.check.reaction != Reaction::Stop {
+            return;
+        }
+        match breach.check.reaction {
+            Reaction::Note => {}
+            Reaction::Renice => _ = Priority::LOWEST.give_to(tree::own_children),
+            Reaction::Pause => {
+                self.step(Event::Want(Intent::Freeze));
+                self.status.is_held = true;
+            }
+            Reaction::Stop => {
+                self.step(Event::Breach);
+                self.status.is_held = false;
+            }
+        }
+        self.status.breaches.push(breach);
     }
 
     fn step(&mut self, event: Event) {
         let Some(action) = self.watch.step(event, self.began.elapsed()) else { return };
-        self.vigil.iter_mut().for_each(|vigil| vigil.end());
+        self.vigil.iter_mut().filter(|_| self.watch.cause().is_some()).for_each(|vigil| vigil.end());
         // Even a signal is sent to a frozen tree, so that no process is born just too late to get it.
         let tree = tree::freeze(tree::own_children);
         if event == Event::Orphaned {
@@ -284,15 +375,18 @@ impl Attempt<'_> {
 
     fn reap(&mut self) -> io::Result<Tree> {
         loop {
-            match rustix::process::wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) if pid.as_raw_pid() == self.status.pid && self.exit.is_none() => {
-                    self.exit = Some(exit_of(status));
-                }
-                Ok(Some((pid, status))) => self.vigil.iter_mut().for_each(|vigil| vigil.reaped(pid, exit_of(status))),
-                Err(Errno::INTR) => {}
+            let (pid, exit, used) = match sys::reap() {
+                Ok(Some(reaped)) => reaped,
                 Ok(None) => return Ok(Tree::Alive),
-                Err(Errno::CHILD) => return Ok(Tree::Empty),
-                Err(error) => return Err(error.into()),
+                Err(error) if error.raw_os_error() == Some(libc::ECHILD) => return Ok(Tree::Empty),
+                Err(error) => return Err(error),
+            };
+            match self.vigil.as_mut().filter(|vigil| vigil.probe_pid() == Some(pid)) {
+                Some(vigil) => vigil.probe_exited(exit),
+                None => self.meter.reaped(used),
+            }
+            if pid.as_raw_pid() == self.status.pid {
+                self.exit.get_or_insert(exit);
             }
         }
     }
@@ -305,6 +399,7 @@ impl Attempt<'_> {
                 self.files.iter_mut().for_each(|files| files.log.write(STREAMS[pipe], bytes));
                 self.copies.iter_mut().for_each(|copy| copy.write(STREAMS[pipe], bytes, self.account.as_ref()));
                 self.vigil.iter_mut().for_each(|vigil| vigil.read(STREAMS[pipe], bytes));
+                self.hear(Sign::Output);
                 bytes.len() as u64
             }
             _ => {
@@ -329,11 +424,4 @@ impl Attempt<'_> {
 enum Tree {
     Alive,
     Empty,
-}
-
-fn exit_of(status: WaitStatus) -> Exit {
-    match status.terminating_signal() {
-        Some(signal) => Exit::Signal(signal),
-        None => Exit::Code(status.exit_status().unwrap_or(255) as u8),
-    }
 }

@@ -14,7 +14,7 @@ use crate::protocol::{FromKeeper, ToKeeper, VERSION, frame, unframe};
 pub struct Link {
     /// None for a keeper that is tied to its first connection.
     listener: Option<UnixListener>,
-    keeper: Process,
+    pub keeper: Process,
     daemon: Option<UnixStream>,
     received: Vec<u8>,
     /// The last announcement, which is repeated to each new daemon.

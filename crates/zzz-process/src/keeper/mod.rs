@@ -7,6 +7,7 @@ mod attempt;
 mod copy;
 mod door;
 mod link;
+mod meter;
 mod probe;
 mod sharing;
 mod spawn;
@@ -22,8 +23,9 @@ use std::time::{Duration, Instant};
 use rustix::fs::Mode;
 
 use crate::identity::Process;
+use crate::notify;
 use crate::output::Writer;
-use crate::protocol::{Ending, FromKeeper, Order, Outcome, Program, ToKeeper};
+use crate::protocol::{Ending, FromKeeper, Order, Outcome, Oversight, Program, ToKeeper};
 use crate::record::{Claim, Fact, Record};
 use crate::sys::Signals;
 use crate::trap;
@@ -38,12 +40,14 @@ struct Keeper {
     link: Link,
     signals: Signals,
     claim: Claim,
+    notifications: notify::Listener,
 }
 
 /// Takes orders until the daemon that asked for this keeper has no more.
 pub fn serve(listener: UnixListener, socket: String, world: String, signals: Signals) -> io::Result<()> {
     let claim = Claim { attempt: 0, keeper: take_office()?, world, socket };
-    let mut keeper = Keeper { link: Link::accept(listener, claim.keeper)?, signals, claim };
+    let link = Link::accept(listener, claim.keeper)?;
+    let mut keeper = Keeper { link, signals, claim, notifications: notify::Listener::new()? };
     let mut next = None;
     while let Some(order) = next.map_or_else(|| keeper.next_order(), |order| Ok(Some(order)))? {
         next = keeper.keep(*order)?;
@@ -58,7 +62,7 @@ pub fn serve_tied(owner: UnixStream, signals: Signals) -> io::Result<()> {
         if let Some(ToKeeper::Tied(order)) = link.next_message() {
             let (program, rules) = *order;
             let program = Program { umask: rustix::process::umask(Mode::empty()).as_raw_mode(), ..program };
-            let ending = attempt::run(&mut link, &signals, program, rules, None, None)?;
+            let ending = attempt::run(&mut link, &signals, program, rules, Oversight::default(), None)?;
             // It then stays until the owner hangs up, so that no write of the owner's fails before it has read this.
             link.announce(FromKeeper::Ended(ending));
         } else {
@@ -103,7 +107,7 @@ impl Keeper {
                 return Ok(None);
             }
         };
-        let writer = if order.service.is_some() { Writer::rolling } else { Writer::new };
+        let writer = if order.oversight.service.is_some() { Writer::rolling } else { Writer::new };
         let mut log = writer(&order.folder, order.attempt, order.max_output);
         let (depth, is_shared) = (order.depth, order.sharing.is_some());
         let described = order.description.iter().try_for_each(|(name, text)| fs::write(order.folder.join(name), text));
@@ -113,8 +117,8 @@ impl Keeper {
             Ok(()) if self.link.has_lost_daemon() => Outcome::Void("the daemon went away first".into()).into(),
             Ok(()) => {
                 drop(order.description);
-                let files = Files { record: &mut record, log: &mut log };
-                attempt::run(&mut self.link, &self.signals, order.program, order.rules, order.service, Some(files))?
+                let files = Files { record: &mut record, log: &mut log, notifications: &mut self.notifications };
+                attempt::run(&mut self.link, &self.signals, order.program, order.rules, order.oversight, Some(files))?
             }
         };
         trap::reach("before-end-record");

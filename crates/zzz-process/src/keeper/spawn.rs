@@ -19,6 +19,7 @@ use rustix::process::{Pid, Resource, WaitOptions};
 
 use super::door::Door;
 use crate::account::{self, Account};
+use crate::priority::Priority;
 use crate::protocol::{Outcome, Program};
 use crate::{env_file, sys};
 
@@ -40,6 +41,7 @@ pub struct Child {
 #[derive(Clone, Copy)]
 enum Step {
     Nice,
+    IoClass,
     User,
     Chdir,
     Exec,
@@ -52,7 +54,7 @@ struct Launch<'a> {
     stdio: [c_int; 3],
     umask: libc::mode_t,
     open_files: libc::rlimit,
-    nice: Option<c_int>,
+    priority: Priority,
     account: Option<&'a Account>,
     door: Option<&'a Door>,
     signal_mask: libc::sigset_t,
@@ -104,7 +106,7 @@ pub fn spawn(program: &Program, account: Option<&Account>, captures_output: bool
         stdio: [stdin.as_raw_fd(), or_own(&stdout.1, 1), or_own(&stderr.1, 2)],
         umask: program.umask,
         open_files: libc::rlimit { rlim_cur: program.open_files.min(hard_limit), rlim_max: hard_limit },
-        nice: program.nice,
+        priority: program.priority,
         account,
         door: door.as_ref(),
         signal_mask: sys::signal_set(&[]),
@@ -150,8 +152,10 @@ extern "C" fn become_program(launch: *mut c_void) -> c_int {
         libc::umask(launch.umask);
         libc::setrlimit(libc::RLIMIT_NOFILE, &launch.open_files);
         libc::sigprocmask(libc::SIG_SETMASK, &launch.signal_mask, std::ptr::null_mut());
-        let step = if launch.nice.is_some_and(|nice| libc::setpriority(libc::PRIO_PROCESS, 0, nice) != 0) {
+        let step = if launch.priority.nice.is_some_and(|nice| libc::setpriority(libc::PRIO_PROCESS, 0, nice) != 0) {
             Step::Nice
+        } else if launch.priority.io_class.is_some_and(|class| sys::set_io_class(0, class).is_err()) {
+            Step::IoClass
         } else if launch.account.is_some_and(|account| !account.assume()) {
             Step::User
         } else if libc::chdir(launch.cwd.as_ptr()) != 0 {
@@ -219,6 +223,7 @@ fn explain(program: &Program, step: Step, error: &io::Error) -> Outcome {
             return Outcome::Void(format!("cannot start a process: {error}"));
         }
         (Step::Nice, _) => (CANNOT_RUN, format!("cannot set its nice value ({error}); only root can lower one")),
+        (Step::IoClass, _) => (CANNOT_RUN, format!("cannot set its I/O class ({error}); only root has realtime")),
         (Step::User, _) => (CANNOT_RUN, format!("cannot change to its user: {error}")),
         (Step::Chdir, io::ErrorKind::NotFound) => {
             (CANNOT_RUN, format!("its directory {cwd:?} does not exist; make it again, or change its cwd"))

@@ -1,6 +1,6 @@
-//! Finding out about a service: which process is its main one, when it is ready, and whether it stays well.
+//! Finding out about a service or a probed job: which process is its main one, when it is ready, and whether it stays well.
 //!
-//! It only reports. What follows from that is [`Watch`](crate::watch::Watch)'s to say.
+//! It only reports, in running time. What follows from that is for the watch and the monitor to say.
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::account::{self, Account};
 use crate::identity::{Process, Stat};
 use crate::output::Stream;
 use crate::protocol::Exit;
-use crate::service::{Health, Probe, Readiness};
+use crate::service::{Probe, Readiness};
 
 /// Until it is ready it is looked at after a tenth of the time that it has taken so far, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
@@ -27,9 +27,8 @@ const MAX_LINE_BYTES: usize = 8 << 10;
 pub enum Finding {
     Main(Process),
     Ready,
-    /// Why the latest probe failed, or that it passed.
-    Probed(Verdict),
-    Unwell(String),
+    /// Why the latest probe failed, or that it passed; and how many have been missed in a row since it was ready.
+    Probed(Verdict, u64),
 }
 
 pub struct Vigil {
@@ -37,8 +36,9 @@ pub struct Vigil {
     pid_file: Option<ByteBuf>,
     /// None once it is ready.
     awaited: Option<Sign>,
-    health: Option<Health>,
-    misses: u32,
+    /// With the pause between its tries.
+    health: Option<(Probe, Duration)>,
+    misses: u64,
     probe: Option<Running>,
     busy_since: Option<Duration>,
     look_at: Option<Duration>,
@@ -54,7 +54,7 @@ enum Sign {
 }
 
 impl Vigil {
-    pub fn new(ready: Readiness, health: Option<Health>, pid_file: Option<ByteBuf>) -> Result<Self, String> {
+    pub fn new(ready: Readiness, health: Option<(Probe, Duration)>, pid_file: Option<ByteBuf>) -> Result<Self, String> {
         let awaited = Some(match ready {
             Readiness::Notified => Sign::Notification,
             Readiness::Probe(probe) => Sign::Probe(probe),
@@ -79,8 +79,12 @@ impl Vigil {
         self.probe.as_ref().map_or([None, None], Running::pipes)
     }
 
-    pub fn reaped(&mut self, pid: Pid, exit: Exit) {
-        self.probe.iter_mut().filter(|probe| probe.pid() == pid).for_each(|probe| probe.exited(exit));
+    pub fn probe_pid(&self) -> Option<Pid> {
+        self.probe.as_ref().map(Running::pid)
+    }
+
+    pub fn probe_exited(&mut self, exit: Exit) {
+        self.probe.iter_mut().for_each(|probe| probe.exited(exit));
     }
 
     /// Says whether one was running.
@@ -88,7 +92,7 @@ impl Vigil {
         self.probe.take().is_some()
     }
 
-    /// The service is being stopped, so there is nothing more to find out.
+    /// It is being stopped, so there is nothing more to find out.
     pub fn end(&mut self) {
         (self.pid_file, self.health, self.probe) = (None, None, None);
         self.awaited.take_if(|sign| !matches!(sign, Sign::Time(Duration::ZERO)));
@@ -136,7 +140,7 @@ impl Vigil {
             return main.inspect(|_| self.pid_file = None).map(Finding::Main);
         }
         let probe = match &self.awaited {
-            None => &self.health.as_ref()?.probe,
+            None => &self.health.as_ref()?.0,
             Some(Sign::Probe(probe)) => probe,
             Some(Sign::Time(time)) if *time <= now => return Some(self.conclude(Ok(()), now)),
             Some(Sign::Time(time)) => {
@@ -160,20 +164,11 @@ impl Vigil {
         (self.probe, self.busy_since) = (None, None);
         if self.awaited.is_some() && verdict.is_err() {
             self.look_at = Some(soon(now));
-            return Finding::Probed(verdict);
+            return Finding::Probed(verdict, 0);
         }
-        self.look_at = self.health.as_ref().map(|health| now + health.interval);
+        self.look_at = self.health.as_ref().map(|(_, interval)| now + *interval);
         self.misses = if verdict.is_ok() { 0 } else { self.misses + 1 };
-        match (self.awaited.take(), verdict) {
-            (Some(_), _) => Finding::Ready,
-            (None, Err(why)) if self.health.as_ref().is_some_and(|health| self.misses >= health.misses) => {
-                Finding::Unwell(match self.misses {
-                    1 => why,
-                    misses => format!("{why}, {misses} times in a row"),
-                })
-            }
-            (None, verdict) => Finding::Probed(verdict),
-        }
+        if self.awaited.take().is_some() { Finding::Ready } else { Finding::Probed(verdict, self.misses) }
     }
 }
 

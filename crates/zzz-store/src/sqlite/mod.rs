@@ -144,7 +144,7 @@ impl Sqlite {
         let (record, checksum) = rows::seal(&head)?;
         draft.connection.execute("INSERT INTO head VALUES (?, ?)", (record, checksum))?;
         let mut transaction = draft.write()?;
-        Queue::built_in().iter().try_for_each(|queue| transaction.set_queue(&queue.name, queue.settings))?;
+        Queue::built_in().into_iter().try_for_each(|queue| transaction.set_queue(&queue.name, queue.settings))?;
         transaction.commit().map(|_| draft)
     }
 

@@ -128,7 +128,7 @@ impl Rescue<'_, '_, '_> {
             Ok(())
         });
         for queue in queues {
-            self.new.set_queue(&queue.name, queue.settings)?;
+            self.new.set_queue(&queue.name, queue.settings.clone())?;
             self.new.set_queue_source(&queue.name, queue.source)?;
         }
 

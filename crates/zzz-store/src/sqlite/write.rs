@@ -12,7 +12,7 @@ use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::name::Name;
 use zzz_core::object::{Hash, Object};
-use zzz_core::queue::{Load, Pace, Queue, Settings};
+use zzz_core::queue::{Pace, Queue, Settings};
 use zzz_core::schedule;
 use zzz_core::state::Stage;
 use zzz_core::time::Time;
@@ -242,20 +242,13 @@ impl Transaction for Session<'_> {
         self.set_needs(job.id, &[])
     }
 
-    fn claim(&mut self, limit: u64, load: Load) -> Result<Vec<Job>> {
-        let startable = self.all_queues()?.values().filter(|queue| queue.startable() > 0 && !queue.is_held_by(load));
-        let startable: Vec<_> = startable.map(|queue| (queue.name.clone(), queue.startable())).collect();
-        let mut claimed = Vec::new();
-        for (queue, count) in startable {
-            let count = count.min(limit - claimed.len() as u64);
-            for id in self.up_next(&queue, count)? {
-                match self.listed_job(id)? {
-                    job if job.life.stage() == Stage::Ready && job.place.queue == queue => claimed.push(job),
-                    _ => return Err(Error::Damaged(format!("job {id} is listed as ready in {queue}, but is not"))),
-                }
-            }
-        }
-        Ok(claimed)
+    fn claim(&mut self, queue: &Name, limit: u64) -> Result<Vec<Job>> {
+        let count = self.all_queues()?.get(queue).map_or(0, Queue::startable).min(limit);
+        let claim = |id| match self.listed_job(id)? {
+            job if job.life.stage() == Stage::Ready && job.place.queue == *queue => Ok(job),
+            _ => Err(Error::Damaged(format!("job {id} is listed as ready in {queue}, but is not"))),
+        };
+        self.up_next(queue, count)?.into_iter().map(claim).collect()
     }
 
     fn put_part(&mut self, job: JobId, part: &Part) -> Result<()> {

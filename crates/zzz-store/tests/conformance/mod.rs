@@ -10,7 +10,7 @@ use zzz_core::language::{Wanted, read};
 use zzz_core::life::{Epoch, Event, Generation, Life, Phase, Wait};
 use zzz_core::name::Name;
 use zzz_core::object::{Hash, Object};
-use zzz_core::queue::{Load, Queue, Settings};
+use zzz_core::queue::{Queue, Settings};
 use zzz_core::schedule::{Facts, Origin, Progress, Record, Role};
 use zzz_core::selection::{Filter, Selection};
 use zzz_core::state::Stage;
@@ -161,11 +161,11 @@ pub fn claims_follow_priority_age_slots_and_pauses(fixture: &impl Fixture) -> Re
     let mut ledger = fixture.open();
     let ledger = &mut *ledger;
     let set = |ledger: &mut dyn Ledger, slots, paused| {
-        commit(ledger, |l| l.set_queue(&name("q"), Settings { slots, paused, max_load: None }))
+        commit(ledger, |l| l.set_queue(&name("q"), Settings { paused, ..Settings::with_slots(slots) }))
     };
     let claim = |ledger: &mut dyn Ledger, limit| {
         commit(ledger, |ledger| {
-            let ids: Vec<_> = ledger.claim(limit, Load(0))?.into_iter().map(|job| job.id).collect();
+            let ids: Vec<_> = ledger.claim(&name("q"), limit)?.into_iter().map(|job| job.id).collect();
             ids.iter().try_for_each(|&id| tell(ledger, id, Event::Claimed(Epoch::default()), 0))?;
             Ok(numbers(ids))
         })
@@ -174,7 +174,8 @@ pub fn claims_follow_priority_age_slots_and_pauses(fixture: &impl Fixture) -> Re
     add_all(ledger, &[":queue q :priority -1", ":queue q", ":queue q :priority 5", ":queue q", ":queue q", "", ""])?;
     commit(ledger, |ledger| tell(ledger, JobId(4), Event::Pause, 0))?;
     assert_eq!(numbers(ledger.read()?.up_next(&name("q"), 9)?), [3, 2, 5, 1]);
-    assert_eq!(claim(ledger, 9)?, [6]);
+    assert!(claim(ledger, 9)?.is_empty(), "its queue is paused");
+    assert_eq!(numbers(ledger.write()?.claim(&name("default"), 9)?.iter().map(|job| job.id)), [6]);
 
     set(ledger, 3, false)?;
     assert_eq!(claim(ledger, 1)?, [3]);
@@ -235,6 +236,7 @@ pub fn tallies_and_indexes_follow_every_change(fixture: &impl Fixture) -> Result
                 life,
                 command: None,
                 origin: None,
+                units: old.units.clone(),
                 ..old
             },
         )
@@ -506,7 +508,5 @@ pub fn a_time_or_the_load_holds_a_job_back(fixture: &impl Fixture) -> Result<()>
         (ledger.timed(9)?, ledger.delayed(9)?),
         (vec![(Time(3), JobId(2)), (Time(9), JobId(1))], vec![(Steady(5), JobId(3))])
     );
-    ledger.set_queue(&name("default"), Settings { max_load: Some(Load(150)), ..Settings::with_slots(9) })?;
-    assert_eq!((ledger.claim(9, Load(150))?.len(), ledger.claim(9, Load(149))?.len()), (0, 1));
     Ok(())
 }
