@@ -100,10 +100,10 @@ impl Queue {
     }
 
     /// Whether something in it runs, or will without anyone's help.
-    pub fn is_busy(&self) -> bool {
+    pub fn is_busy(&self, is_short_of_units: bool) -> bool {
         let has_usable_slot = self.is_open() && self.tally.of(&[Stage::Frozen]) < self.settings.slots.into();
         self.tally.of(&[Stage::Running, Stage::RollingBack, Stage::Yielded]) > 0
-            || has_usable_slot && self.tally.of(&[Stage::Ready, Stage::Delayed]) > 0
+            || has_usable_slot && !is_short_of_units && self.tally.of(&[Stage::Ready, Stage::Delayed]) > 0
     }
 
     /// A guess, from how long its recent attempts took. None while all its jobs wait for something else than a slot.

@@ -5,8 +5,11 @@ use serde::{Deserialize, Serialize};
 use crate::bytes::Bytes;
 use crate::object::Object;
 
-/// A job that is added from inside another does not inherit these.
-const OF_ONE_JOB: [&str; 17] = [
+/// Names the variables that hold a job's units.
+pub const RESOURCES: &str = "ZZZ_RESOURCES";
+
+/// A job that is added from inside another does not inherit these, nor that one's units.
+const OF_ONE_JOB: [&str; 18] = [
     "ZZZ_JOB=",
     "ZZZ_JOB_DIR=",
     "ZZZ_STEP=",
@@ -21,6 +24,7 @@ const OF_ONE_JOB: [&str; 17] = [
     "ZZZ_INSTANCE=",
     "ZZZ_REASON=",
     "ZZZ_NOTIFY=",
+    "ZZZ_RESOURCES=",
     "NOTIFY_SOCKET=",
     "WATCHDOG_USEC=",
     "WATCHDOG_PID=",
@@ -55,7 +59,12 @@ impl Surroundings {
     /// None if a variable holds a NUL.
     pub fn to_object(&self) -> Option<Object> {
         let mut bytes = Vec::with_capacity(self.env.iter().map(|variable| variable.len() + 1).sum());
-        let is_own = |variable: &&Bytes| OF_ONE_JOB.iter().any(|name| variable.starts_with(name.as_bytes()));
+        let resources = self.env.iter().find_map(|variable| value_if(variable, RESOURCES.as_bytes()));
+        let is_own = |variable: &&Bytes| {
+            let mut resources = resources.into_iter().flat_map(|names| names.split(|&byte| byte == b' '));
+            OF_ONE_JOB.iter().any(|name| variable.starts_with(name.as_bytes()))
+                || resources.any(|name| value_if(variable, name).is_some())
+        };
         for variable in self.env.iter().filter(|variable| !is_own(variable)) {
             if variable.contains(&0) {
                 return None;
@@ -65,6 +74,10 @@ impl Surroundings {
         }
         Some(Inheritance { env: bytes, umask: self.umask, open_files: self.open_files }.to_object())
     }
+}
+
+fn value_if<'a>(variable: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    variable.strip_prefix(name)?.strip_prefix(b"=")
 }
 
 /// Stored [`Surroundings`], in the form that a process is started from.

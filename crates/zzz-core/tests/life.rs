@@ -181,7 +181,7 @@ proptest! {
                 return Ok(());
             }
             // Delivered twice in a row, any event but these has the effect of one.
-            if !matches!(event, Event::Edit | Event::Retime | Event::Retry { .. }) {
+            if !matches!(event, Event::Edit | Event::Renice | Event::Retime | Event::Retry { .. }) {
                 let mut again = life.clone();
                 again.step(&job, &event, now);
                 prop_assert_eq!(&again, &life);

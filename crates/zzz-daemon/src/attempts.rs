@@ -55,6 +55,8 @@ pub enum Message {
         same_epoch: bool,
     },
     Steer(Subject, Intent),
+    /// Thaw all that has given way to the load, since no commit ever will.
+    EndYielding,
     /// Answered with how things stand after every message before it.
     CatchUp(Reply<Live>),
 }
@@ -143,6 +145,11 @@ impl Attempts {
                     }
                     Some(Message::Steer(subject, intent)) => {
                         live.borrow().get(&subject).into_iter().for_each(|handle| _ = handle.intent.send(intent));
+                        continue;
+                    }
+                    Some(Message::EndYielding) => {
+                        let has_yielded = |handle: &&Handle| *handle.intent.borrow() == Intent::Yield;
+                        live.borrow().values().filter(has_yielded).for_each(|it| _ = it.intent.send(Intent::Run));
                         continue;
                     }
                     Some(Message::CatchUp(reply)) => {
@@ -238,9 +245,8 @@ impl Crew {
     ) -> Infallible {
         let (mut was_ready, mut was_held, mut traced) = (None, false, is_new.then_some(0));
         while statuses.changed().await.is_ok() {
-            let Some(Status { is_ready, is_held, breaches, .. }) = statuses.borrow_and_update().clone() else {
-                continue;
-            };
+            let Some(status) = statuses.borrow_and_update().clone() else { continue };
+            let (is_held, Status { is_ready, breaches, .. }) = (status.held_for().is_some(), status);
             // Those from before an adoption may have been traced already, and its ending lists them in any case.
             let known = traced.replace(breaches.len()).unwrap_or(breaches.len().saturating_sub(is_held.into()));
             for (event, decision) in breaches.into_iter().skip(known).map(|it| breach(it).notes()) {

@@ -16,7 +16,8 @@ use zzz_core::monitor::{DEFAULT_PROBE_TIMEOUT, Probe};
 use zzz_core::resource::Units;
 use zzz_core::schedule::Origin;
 use zzz_core::signal::Signal;
-use zzz_core::surroundings::Inheritance;
+use zzz_core::surroundings::{self, Inheritance};
+use zzz_core::words::joined;
 use zzz_process as process;
 use zzz_process::output::Stream;
 use zzz_process::service::{self, Readiness, Target};
@@ -130,6 +131,7 @@ impl Launch {
             }
         }
         let (rules, max_output) = (rules(&definition), definition.max_output.unwrap_or(DEFAULT_MAX_OUTPUT));
+        told.extend((!units.0.is_empty()).then(|| (surroundings::RESOURCES, joined(units.0.keys(), " "))));
         let told = told.into_iter().map(|(name, value)| (name as &str, value)).chain(units.variables());
         let mut told: Vec<_> = told.map(|(name, value)| (name, value.as_str().into())).collect();
         told.extend(paths.into_iter().map(|(name, path)| (name, path.into())));

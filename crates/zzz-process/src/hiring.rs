@@ -157,7 +157,13 @@ impl Link {
                 read = self.stream.read_buf(&mut self.received) => if read? == 0 {
                     return Err(io::ErrorKind::UnexpectedEof.into());
                 },
-                Ok(()) = reins.intent.changed() => {}
+                Ok(()) = reins.intent.changed() => {
+                    // From one `Run` to the next there was a `Freeze`, and a check's hold ends only with that.
+                    let is_held = reins.status.borrow().as_ref().is_some_and(|status| status.held_since.is_some());
+                    if is_held && intent == Intent::Run && *reins.intent.borrow() == Intent::Run {
+                        self.send(ToKeeper::Want(*told.insert(Intent::Freeze))).await?;
+                    }
+                }
             }
         }
     }

@@ -30,6 +30,12 @@ pub enum IoClass {
 impl Priority {
     pub(crate) const LOWEST: Self = Self { nice: Some(19), io_class: Some(IoClass::Idle) };
 
+    /// Whether a process that this one starts could have it. A thread is asked to, since the rules are the kernel's.
+    pub fn try_out(self) -> io::Result<()> {
+        let trial = move || self.give_to_thread(rustix::thread::gettid().as_raw_pid());
+        std::thread::Builder::new().spawn(trial)?.join().unwrap_or(Ok(()))
+    }
+
     /// On Linux, each thread has its own. It goes on after one has refused, and gives that refusal.
     pub(crate) fn give_to(self, roots: impl Fn() -> Vec<Stat>) -> io::Result<()> {
         let (mut done, mut result) = (HashSet::new(), Ok(()));

@@ -121,9 +121,9 @@ pub struct Status {
     pub usage: Usage,
     #[serde(default)]
     pub breaches: Vec<Breach>,
-    /// A check has frozen it, and only [`Intent::Freeze`] hands it back to the daemon.
+    /// When a check froze it, on the machine's monotonic clock. Only [`Intent::Freeze`] hands it back to the daemon.
     #[serde(default)]
-    pub is_held: bool,
+    pub(crate) held_since: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,6 +133,11 @@ pub struct Usage {
 }
 
 impl Status {
+    /// If a check has frozen it.
+    pub fn held_for(&self) -> Option<Duration> {
+        self.held_since.map(|since| monotonic().saturating_sub(since))
+    }
+
     /// To the main process, unless that has gone.
     pub fn signal(&self, signal: i32) {
         Process { pid: self.pid, started: self.started }.signal(crate::sys::signal(signal));
@@ -216,6 +221,11 @@ impl From<Outcome> for Ending {
 pub fn wall_micros() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
         + crate::trap::number("clock").unwrap_or(0)
+}
+
+/// Unlike an `Instant`, this can be told to another process.
+pub(crate) fn monotonic() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().unwrap_or_default()
 }
 
 pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {

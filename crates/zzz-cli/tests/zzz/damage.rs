@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::sandbox::{Sandbox, assert_has};
+use crate::sandbox::{Sandbox, assert_has, is_frozen, until};
 
 /// Two jobs have run, and ten wait in a paused queue.
 fn with_jobs() -> Sandbox {
@@ -45,6 +45,22 @@ fn assert_reported_kept_and_salvaged(s: &Sandbox, cause: &str) -> String {
     assert!(s.add("--queue timed", "true") > 12, "an id was given again");
     s.zzz("doctor").ok();
     report
+}
+
+#[test]
+fn what_has_given_way_to_the_load_runs_on_once_damage_is_found() {
+    let s = Sandbox::new();
+    s.write("traps/look-millis", "50");
+    s.write("traps/load", "900");
+    s.add("", "echo $$ >pid; exec sleep 600");
+    let (main, waiting) = (s.process_in("pid"), s.add("", "echo harmed."));
+    s.shell("$Z queue default --max-load 4 --when-busy pause && $Z daemon stop").ok();
+    until("it to run on", || !is_frozen(main));
+    change(&s, "ledger.db", flip("harmed."));
+    s.zzz("daemon start").ok();
+    until("it to be frozen", || is_frozen(main));
+    s.zzz(&format!("cancel {waiting}")).fails(1, "damaged");
+    until("it to be thawed", || !is_frozen(main));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Each check of the monitor: acting on a job that deserves it, and leaving a healthy one alone.
 
-use crate::sandbox::{GATE, Sandbox, assert_has, is_frozen, stat, until};
+use crate::sandbox::{GATE, Sandbox, assert_has, is_frozen, is_root, stat, until};
 
 /// `hog.py MIB FORKS` touches that much memory, shares it with that many children, and waits for the gate.
 const HOG: &str = "import os, sys, time
@@ -129,6 +129,34 @@ fn a_step_that_a_check_pauses_while_the_daemon_is_away_waits_for_a_person() {
     s.zzz(&format!("wait {job}")).ok();
     assert!(mebibytes(&s, job) >= 80, "a group has the peak of its steps");
     assert_eq!(s.said(), "next");
+}
+
+#[test]
+fn a_checks_pause_stops_the_timeout_of_a_group_while_the_daemon_is_away() {
+    let s = with_hog();
+    let step =
+        format!(r#"(sh "echo $$ >pid; until [ -e now ]; do echo; sleep 0.01; done; {GATE}" :max-silence (1s pause))"#);
+    let job = s.submit(&format!("(seq :timeout 6s {step})"));
+    // Its keeper serves as a clock, which runs out after the group's would have.
+    s.add("--timeout 6s", "echo $$ >clock; exec sleep 600");
+    let (main, clock) = (s.process_in("pid"), s.process_in("clock"));
+    s.kill_daemon();
+    s.write("now", "");
+    until("the timeout to have passed", || is_frozen(main) && !clock.is_alive());
+    assert_has(s.why(job), "paused: no output for 1s");
+    s.open_gate();
+    s.shell(&format!("$Z resume {job} && $Z wait {job}")).ok();
+}
+
+#[test]
+fn a_priority_that_is_not_allowed_changes_nothing() {
+    let s = Sandbox::new();
+    let without_right = if is_root() { "setpriv --bounding-set -sys_nice" } else { "" };
+    s.shell(&format!("prlimit --nice=0 {without_right} $Z daemon start")).ok();
+    let job = s.submit(&format!(r#"(seq (sh "{GATE}") (run "true"))"#));
+    s.zzz(&format!("edit {job} --nice -20")).fails(1, "nothing was changed: Permission denied");
+    s.open_gate();
+    s.zzz(&format!("wait {job}")).ok();
 }
 
 #[test]

@@ -96,3 +96,30 @@ fn steps_and_their_rollbacks_have_the_jobs_units_until_it_has_ended() {
     s.shell(&format!("$Z wait && $Z rollback {whole}")).ok();
     assert_eq!(s.said(), "-x,y -x,y 7-x -");
 }
+
+#[test]
+fn a_job_that_is_added_by_another_does_not_inherit_its_units() {
+    let s = with_gpus("7");
+    s.write("inner", "echo ${GPU-none} ${ZZZ_RESOURCES-none} $GPUS >>said");
+    s.run("--queue gpu", "echo $GPU $ZZZ_RESOURCES >>said; GPUS=kept $ZZZ run -- sh inner").ok();
+    assert_eq!(s.said(), "7 GPU none none kept");
+}
+
+#[test]
+fn nobody_waits_for_a_job_whose_units_are_with_a_paused_one() {
+    let s = with_gpus("0,1");
+    s.add("--queue gpu --needs 2", GATE);
+    s.add("--queue gpu", "true");
+    s.shell("$Z pause 1 && $Z wait").ok();
+    assert_eq!(s.states(), "paused waiting");
+}
+
+#[test]
+fn the_directory_of_a_job_that_no_longer_fits_is_refused() {
+    let s = with_gpus("0,1");
+    s.run("--queue gpu --needs 2", "false").fails(1, "");
+    s.zzz("queue gpu --resource GPU=0").ok();
+    let folder = std::path::PathBuf::from(s.job(1)["dir"].as_str().unwrap());
+    s.zzz(&format!("submit {}", folder.display())).fails(1, "nothing was added: the job can never fit in queue gpu");
+    assert_eq!((s.states(), folder.with_file_name("2").exists()), ("failed".into(), false));
+}

@@ -99,6 +99,8 @@ pub struct Batch<'a> {
     pub services: Arc<Services>,
     /// Whether schedules may add their runs.
     pub may_fire: bool,
+    /// The queues whose next job has been found to lack its units.
+    pub short_of_units: Vec<Name>,
     draft: Option<Draft>,
     home: &'a Home,
     clock: &'a Clock,
@@ -127,6 +129,7 @@ impl<'a> Batch<'a> {
             now,
             services,
             may_fire: true,
+            short_of_units: Vec::new(),
             draft: None,
             home,
             clock,

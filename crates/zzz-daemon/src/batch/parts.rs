@@ -1,6 +1,7 @@
 //! The shell around the fold for steps and rollbacks. Its parts are rows of the ledger, in the job's own transaction.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use zzz_core::definition::Definition;
 use zzz_core::flow::{Begin, Effect, Flow, Number, Part, Parts, Whole};
@@ -51,6 +52,14 @@ impl Batch<'_> {
             Some(job) => self.flow(&job, |flow| flow.tell(number, event)).and_then(|()| self.follow_up()),
             None => self.trace(Some(id.into()), (&event).into(), vec![Decision::Stale.into()]),
         }
+    }
+
+    pub fn pause_as_of(&mut self, id: JobId, ago: Duration) -> Result<()> {
+        let now = self.now.steady;
+        self.now.steady = Steady(now.0 - Steady(0).plus(ago).0);
+        let result = self.report(id, &Event::Pause);
+        self.now.steady = now;
+        result
     }
 
     pub fn trace_about(&mut self, subject: Option<Subject>, event: Note, decisions: Vec<Note>) -> Result<()> {

@@ -92,6 +92,10 @@ impl Batch<'_> {
             remarks.push(format!("is in the queue default, since there is no queue named {unknown} here"));
             definition.queue = Some(Queue::default_name());
         }
+        if let Some(why) = self.misfit(&definition)? {
+            let message = format!("nothing was added: the job {why}; `zzz queue NAME --resource` makes a queue for it");
+            return Err(FaultKind::Refused.with(message).into());
+        }
         // It has a directory, so it has started, and so all of these were met.
         definition.after.clear();
         if self.fix_time(&mut definition, || Inheritance::from_object(&surroundings).map(Arc::new)).is_err() {

@@ -20,7 +20,10 @@ impl Batch<'_> {
             let event = match queue.settings.misfit(&queue.name, &definition.demands) {
                 Some(why) => Event::Misfit(why),
                 None => {
-                    let Ok(units) = pool.take(&definition.demands) else { break };
+                    let Ok(units) = pool.take(&definition.demands) else {
+                        self.short_of_units.push(queue.name.clone());
+                        break;
+                    };
                     job.units = units;
                     Event::Claimed(self.clock.epoch().clone())
                 }

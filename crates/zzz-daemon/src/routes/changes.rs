@@ -144,6 +144,9 @@ pub async fn edit(State(context): Shared, token: Token, body: Body) -> Result<Js
         .digest(|pins| Ok(submission::check_edit(&edit, pins).map(|amendment| (edit.select, amendment))?))
         .await?;
     let renice = amendment.is_renice().then(|| amendment.clone());
+    if let Some(amendment) = &renice {
+        super::renice::refuse_if_forbidden(amendment.alone()).await?;
+    }
     let mut receipt = context.change_with(Change::Edit(select, Box::new(amendment)), token, pins).await?;
     if let Some(amendment) = renice {
         context.renice_jobs(&mut receipt, |option| amendment.names(option)).await?;

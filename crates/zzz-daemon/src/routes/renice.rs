@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use zzz_api::FaultKind;
 use zzz_api::request::ServicePriority;
+use zzz_core::definition::Definition;
 use zzz_core::flow::Plan;
 use zzz_core::monitor::IoClass;
 use zzz_core::name::Name;
@@ -20,6 +21,8 @@ use crate::attempts::{Message, Subject};
 use crate::error::Result;
 use crate::keeper_words::priority;
 use crate::writer::Request;
+
+const RULE: &str = "only root can lower a nice value, or give realtime";
 
 impl Context {
     /// Has the commands of these edited jobs run as their definitions now say. An option that the edit does not
@@ -47,9 +50,15 @@ impl Context {
     }
 }
 
+/// Before the commit, since a running job's next step would otherwise fail to start.
+pub(super) async fn refuse_if_forbidden(edit: &Definition) -> Result<()> {
+    let wanted = priority(edit.nice, edit.io_class);
+    let refused = |error| FaultKind::Refused.with(format_args!("nothing was changed: {error}; {RULE}")).into();
+    at_leisure(move || wanted.try_out().map_err(refused)).await
+}
+
 async fn give(status: Status, wanted: Priority) -> Result<Result<(), String>> {
-    let why =
-        |error| format!("its processes could not be: {error}; only root can lower a nice value, or give realtime");
+    let why = |error| format!("its processes could not be: {error}; {RULE}");
     at_leisure(move || Ok(status.give(wanted).map_err(why))).await
 }
 

@@ -17,7 +17,7 @@ use super::http::{Body, Token, at_leisure};
 use super::{Context, Shared};
 use crate::batch::{Change, Rework};
 use crate::caretaker::Chore;
-use crate::error::{Result, unanswered};
+use crate::error::{Error, Result, unanswered};
 use crate::resumption::Found;
 use crate::submission::{self, invalid};
 
@@ -55,10 +55,13 @@ pub async fn from_directory(State(context): Shared, Token(token): Token, body: B
         (!place.exists()).then(moved).transpose().map_err(|error| FaultKind::Unavailable.with(error).into())
     })
     .await?;
-    let receipt = context.change_with(Change::Resume(id, Box::new(resumption)), Token(token), pins).await?;
-    if !receipt.jobs.contains(id) {
+    let receipt = context.change_with(Change::Resume(id, Box::new(resumption)), Token(token), pins).await;
+    // After any other error, it may have been committed.
+    let is_refused = matches!(&receipt, Err(Error::Refused(fault)) if fault.kind == FaultKind::Refused);
+    if is_refused || receipt.as_ref().is_ok_and(|receipt| !receipt.jobs.contains(id)) {
         let _ = context.home.condemn(id).map(|()| context.caretaker.try_send(Chore::Purge(None)));
     }
+    let receipt = receipt?;
     context.rewrite(&receipt.jobs).await;
     Ok(changed(receipt))
 }

@@ -16,7 +16,6 @@ use zzz_core::id::{Ids, JobId};
 use zzz_core::life::Event;
 use zzz_core::load::Strain;
 use zzz_core::name::Name;
-use zzz_core::queue::Queue;
 use zzz_core::state::Stage;
 use zzz_core::time::Steady;
 use zzz_core::trace::Note;
@@ -60,6 +59,8 @@ pub enum Request {
         obstacle: Option<String>,
         reply: Answer,
     },
+    /// A check froze one of its steps this long ago, with no daemon to stop the timeouts of its groups.
+    Held(JobId, Duration),
     Service {
         event: ServiceEvent,
         reply: Answer,
@@ -170,7 +171,7 @@ impl Writer {
                 self.act(outcome, answers).await;
             }
             Err(error) => {
-                self.recover_from(&error);
+                self.recover_from(&error).await;
                 let replies =
                     answers.into_iter().map(|(reply, _)| reply).chain(requests.filter_map(Request::into_reply));
                 replies.for_each(|reply| reply.send(Err(error.clone().into())));
@@ -178,7 +179,7 @@ impl Writer {
         }
         let is_sound = self.condition.borrow().damage.is_none();
         if let Some(Err(damage @ ledger::Error::Damaged(_))) = is_sound.then(|| self.ledger.tidy()) {
-            self.recover_from(&damage);
+            self.recover_from(&damage).await;
         }
         self.has_grown |= self.services.borrow().running() > was_running + 1;
         let is_after_burst = self.has_grown && !self.services.borrow().is_in_motion();
@@ -219,6 +220,7 @@ impl Writer {
                         done(if part == 0 { batch.report(job, &event) } else { batch.report_part(job, part, event) }),
                     )
                 }
+                Request::Held(job, ago) => (None, done(batch.pause_as_of(job, ago))),
                 Request::Service { event, reply } => (Some(reply), done(batch.hear(event))),
                 Request::Trace { about, event, decisions } => (None, done(batch.trace_about(about, event, decisions))),
                 Request::Purged(ids) => (None, done(batch.ledger.purged(&ids))),
@@ -290,7 +292,8 @@ impl Writer {
                 .min(),
             wall: [next_time, sweep_more, batch.next_firing()?.filter(|_| batch.may_fire)].into_iter().flatten().min(),
         };
-        Ok(Outcome { effects: batch.commit()?, busy: queues.iter().any(Queue::is_busy), hold, wake })
+        let busy = queues.iter().any(|queue| queue.is_busy(batch.short_of_units.contains(&queue.name)));
+        Ok(Outcome { effects: batch.commit()?, busy, hold, wake })
     }
 
     async fn act(&mut self, Outcome { effects, busy, hold, wake }: Outcome, answers: Vec<(Answer, Result<Receipt>)>) {
@@ -325,7 +328,7 @@ impl Writer {
         tokio::task::yield_now().await;
     }
 
-    fn recover_from(&mut self, error: &ledger::Error) {
+    async fn recover_from(&mut self, error: &ledger::Error) {
         let (now, is_damage) = (self.clock.now().steady, matches!(error, ledger::Error::Damaged(_)));
         self.sweeper.start_over();
         self.objects.underway.clear();
@@ -337,6 +340,9 @@ impl Writer {
             condition.damage = is_damage.then(|| error.clone());
         });
         self.wake_at(Deadlines { steady: (!is_damage).then(|| now.plus(RETRY)), wall: None });
+        if is_damage {
+            let _ = self.attempts.send(attempts::Message::EndYielding).await;
+        }
     }
 
     /// Wakes nobody unless something has changed.
@@ -382,7 +388,7 @@ impl Request {
     fn into_reply(self) -> Option<Answer> {
         match self {
             Self::Change { reply, .. } | Self::Report { reply, .. } | Self::Service { reply, .. } => Some(reply),
-            Self::Trace { .. } | Self::Purged(_) | Self::Wake | Self::Drain(_) => None,
+            Self::Held(..) | Self::Trace { .. } | Self::Purged(_) | Self::Wake | Self::Drain(_) => None,
         }
     }
 }

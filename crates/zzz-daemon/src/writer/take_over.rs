@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use zzz_core::flow::Plan;
 use zzz_core::id::IdRange;
@@ -20,6 +21,9 @@ use super::{Request, Writer};
 use crate::attempts::{self, Subject};
 use crate::caretaker::Chore;
 use crate::keeper_words::{keeper_intent, service_intent};
+
+/// For the adopted keepers to say how things stand.
+const KEEPER_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Writer {
     /// The writer before this one, in this daemon or the last, may have committed anything and acted on none of it.
@@ -43,6 +47,9 @@ impl Writer {
         for adoption in adoptions {
             let _ = self.attempts.send(adoption).await;
         }
+        if self.ledger.read()?.next_part()?.is_some() {
+            requests.extend(self.holds().await);
+        }
         self.sweeper.start_over();
         self.objects.underway.clear();
         let _ = self.commits.send(Arc::new([IdRange::ALL].into_iter().collect()));
@@ -51,6 +58,18 @@ impl Writer {
         // Only now, so that no client is told of a service as the last daemon left it.
         ready.notify();
         Ok(())
+    }
+
+    /// These must be known before any group is found to be past its timeout.
+    async fn holds(&mut self) -> Vec<Request> {
+        let live = self.attempts.call(attempts::Message::CatchUp, Duration::MAX).await.unwrap_or_default();
+        let (deadline, mut holds) = (tokio::time::Instant::now() + KEEPER_PATIENCE, Vec::new());
+        for (subject, handle) in live {
+            let Subject::Job(job, 1..) = subject else { continue };
+            let _ = tokio::time::timeout_at(deadline, handle.clone().known()).await;
+            holds.extend(handle.status().and_then(|status| status.held_for()).map(|ago| Request::Held(job, ago)));
+        }
+        holds
     }
 
     fn adoptions(&mut self) -> ledger::Result<Vec<attempts::Message>> {

@@ -18,7 +18,9 @@ use crate::monitor::{Breach, Gauge, Monitor, Reaction, Sign};
 use crate::notify::{self, Word};
 use crate::output::{Stream, Writer};
 use crate::priority::Priority;
-use crate::protocol::{Ending, Exit, FromKeeper, Halt, Interruption, Outcome, Oversight, Program, Status, ToKeeper};
+use crate::protocol::{
+    Ending, Exit, FromKeeper, Halt, Interruption, Outcome, Oversight, Program, Status, ToKeeper, monotonic,
+};
 use crate::record::{Fact, Record};
 use crate::service::Readiness;
 use crate::sys::{self, Signals};
@@ -260,10 +262,10 @@ impl Attempt<'_> {
 
     fn obey(&mut self, intent: Intent) {
         // A daemon that says to run has not heard of the hold yet.
-        if !(self.status.is_held && intent == Intent::Run) {
+        if self.status.held_since.is_none() || intent != Intent::Run {
             self.step(Event::Want(intent));
         }
-        self.status.is_held &= matches!(intent, Intent::Run | Intent::Yield);
+        self.status.held_since.take_if(|_| !matches!(intent, Intent::Run | Intent::Yield));
         self.status.obeyed = intent;
     }
 
@@ -338,11 +340,11 @@ impl Attempt<'_> {
             Reaction::Renice => _ = Priority::LOWEST.give_to(tree::own_children),
             Reaction::Pause => {
                 self.step(Event::Want(Intent::Freeze));
-                self.status.is_held = true;
+                self.status.held_since = Some(monotonic());
             }
             Reaction::Stop => {
                 self.step(Event::Breach);
-                self.status.is_held = false;
+                self.status.held_since = None;
             }
         }
         self.status.breaches.push(breach);

@@ -69,8 +69,10 @@ impl Meter {
         if pulse.is_empty() || pulse != self.pulse {
             let (limit, before) = (monitor.limit(Gauge::Memory), self.resident);
             let mut memory = self.sample(probe, limit);
-            if limit.is_some_and(|limit| memory > limit) {
-                // A process that exits during a walk leaves its share of a page to be counted again with the others.
+            // A process that exits during a walk leaves its share of a page to be counted again with the others, and
+            // its CPU time to be charged to the next window.
+            let ends_window = monitor.limit(Gauge::CpuShare).is_some() && now - self.window.0 >= SHARE_WINDOW;
+            if ends_window || limit.is_some_and(|limit| memory > limit) {
                 memory = memory.min(self.sample(probe, limit));
             }
             self.usage.peak_memory = self.usage.peak_memory.max(memory);
@@ -104,7 +106,7 @@ impl Meter {
         self.resident = tree.iter().map(|stat| stat.resident_pages).sum::<u64>() * rustix::param::page_size() as u64;
 
         let known = std::mem::replace(&mut self.known, tree.iter().map(|stat| stat.process).collect());
-        if self.resident <= self.usage.peak_memory.min(limit.unwrap_or(u64::MAX)) {
+        if self.resident + swap_in_use() <= self.usage.peak_memory.min(limit.unwrap_or(u64::MAX)) {
             return 0;
         }
         // On its way to an exec, a child may show all of its parent's memory as its own.
@@ -114,6 +116,12 @@ impl Meter {
             .filter_map(|stat| share(stat.process.pid).or_else(|| anonymous(stat.process.pid)))
             .sum()
     }
+}
+
+/// The whole machine's, which is one call and bounds the tree's.
+fn swap_in_use() -> u64 {
+    let machine = rustix::system::sysinfo();
+    machine.totalswap.saturating_sub(machine.freeswap) as u64 * u64::from(machine.mem_unit)
 }
 
 fn pace(monitor: &Monitor) -> (Duration, Duration) {
