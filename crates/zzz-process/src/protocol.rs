@@ -146,7 +146,7 @@ impl Status {
     /// To every thread of its tree.
     pub fn give(&self, priority: Priority) -> io::Result<()> {
         let keeper = || self.keeper.filter(|keeper| keeper.is_alive());
-        priority.give_to(|| keeper().map(|keeper| crate::tree::children_of(keeper.pid)).unwrap_or_default())
+        priority.give_to(|| keeper().map(|keeper| crate::tree::children_of_keeper(keeper.pid)).unwrap_or_default())
     }
 }
 

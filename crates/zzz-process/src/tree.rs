@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -14,11 +15,11 @@ use crate::identity::{Process, Stat};
 const FREEZE_PASSES: u32 = 50;
 
 pub fn own_children() -> Vec<Stat> {
-    children_of(rustix::process::getpid().as_raw_pid())
+    Family::new().children(rustix::process::getpid().as_raw_pid(), false)
 }
 
-pub fn children_of(parent: i32) -> Vec<Stat> {
-    Family::new().children(parent)
+pub fn children_of_keeper(keeper: i32) -> Vec<Stat> {
+    Family::new().children(keeper, true)
 }
 
 /// These and all their descendants, parents first.
@@ -119,7 +120,8 @@ enum Family {
 
 impl Family {
     fn new() -> Self {
-        if Path::new("/proc/thread-self/children").exists() { Self::Listed } else { Self::counted() }
+        static IS_LISTED: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+        if *IS_LISTED { Self::Listed } else { Self::counted() }
     }
 
     fn counted() -> Self {
@@ -129,13 +131,16 @@ impl Family {
     }
 
     /// Zombies too.
-    fn children(&self, parent: i32) -> Vec<Stat> {
+    fn children(&self, parent: i32, has_one_thread: bool) -> Vec<Stat> {
         if let Self::Counted(by_parent) = self {
             return by_parent.get(&parent).cloned().unwrap_or_default();
         }
-        let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
-        let lists: String =
-            threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+        let lists = if has_one_thread {
+            fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap_or_default()
+        } else {
+            let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+            threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect()
+        };
         let stats = lists.split_ascii_whitespace().filter_map(|pid| Stat::of(pid.parse().ok()?).ok());
         stats.filter(|stat| stat.parent == parent).collect()
     }
@@ -144,7 +149,11 @@ impl Family {
         let mut seen: HashSet<_> = tree.iter().map(|stat| stat.process).collect();
         let mut next = 0;
         while let Some(parent) = tree.get(next) {
-            tree.extend(self.children(parent.process.pid).into_iter().filter(|child| seen.insert(child.process)));
+            tree.extend(
+                self.children(parent.process.pid, parent.threads == 1)
+                    .into_iter()
+                    .filter(|child| seen.insert(child.process)),
+            );
             next += 1;
         }
         tree

@@ -20,6 +20,8 @@ const WITHOUT: (Duration, Duration) = (Duration::from_secs(1), Duration::from_se
 const COSTLY_PAUSE: Duration = Duration::from_secs(10);
 /// A share of the CPU is an average over at least this long.
 const SHARE_WINDOW: Duration = Duration::from_secs(3);
+/// Samples in a row that leave the maps unread since the resident sets have not grown. Copying on write does not grow them.
+const MOST_SKIPS: u32 = 7;
 
 pub struct Meter {
     pub usage: Usage,
@@ -29,6 +31,8 @@ pub struct Meter {
     /// Their CPU clocks, just before the last sample.
     pulse: Vec<(i32, Option<Duration>)>,
     resident: u64,
+    /// The most that was resident when the maps were read, and the samples since they last were.
+    mapped: (u64, u32),
     /// When the present window began, and the CPU time by then.
     window: (Duration, Duration),
     pause: Duration,
@@ -45,6 +49,7 @@ impl Meter {
             known: HashSet::new(),
             pulse: Vec::new(),
             resident: 0,
+            mapped: (0, 0),
             window: Default::default(),
             pause: first,
             due: (!is_service || pace(monitor) == WITH_LIMITS).then_some(first),
@@ -94,9 +99,9 @@ impl Meter {
         readings
     }
 
-    /// Gives the tree's memory, or zero if that can be neither a peak nor over the limit.
+    /// Gives the tree's memory, or zero if that is not over the limit and hardly a peak.
     fn sample(&mut self, probe: Option<Pid>, limit: Option<u64>) -> u64 {
-        let mut roots = tree::own_children();
+        let mut roots = tree::children_of_keeper(rustix::process::getpid().as_raw_pid());
         roots.retain(|root| Pid::from_raw(root.process.pid) != probe);
         // Parents are read first, so a child that is reaped meanwhile is missed this once, and never counted twice.
         let tree = tree::with_zombies(roots);
@@ -106,9 +111,13 @@ impl Meter {
         self.resident = tree.iter().map(|stat| stat.resident_pages).sum::<u64>() * rustix::param::page_size() as u64;
 
         let known = std::mem::replace(&mut self.known, tree.iter().map(|stat| stat.process).collect());
-        if self.resident + swap_in_use() <= self.usage.peak_memory.min(limit.unwrap_or(u64::MAX)) {
+        let (most, (largest, skips)) = (self.resident + swap_in_use(), self.mapped);
+        let is_no_peak = most <= self.usage.peak_memory || self.resident <= largest && skips < MOST_SKIPS;
+        if is_no_peak && limit.is_none_or(|limit| most <= limit) {
+            self.mapped = (largest, skips.saturating_add(1));
             return 0;
         }
+        self.mapped = (largest.max(self.resident), 0);
         // On its way to an exec, a child may show all of its parent's memory as its own.
         let counts = |stat: &&Stat| stat.has_own_program || known.contains(&stat.process);
         tree.iter()
