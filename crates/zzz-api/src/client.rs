@@ -18,7 +18,7 @@ use zzz_core::selection::Selection;
 use zzz_service::{Hand, Verdict};
 
 use crate::reply::{
-    Applied, Changed, Daemon, JobSource, Overview, Page, Progress, Queue, Reworked, Schedule, Service, TraceEntry,
+    Applied, Changed, Daemon, Hook, JobSource, Overview, Page, Progress, Queue, Reworked, Schedule, Service, TraceEntry,
 };
 use crate::request::{
     Apply, Crontab, Edit, FromDirectory, List, NewSchedule, QueueChange, RetryWith, ScheduleNames, ScheduleVerb,
@@ -165,6 +165,10 @@ impl Client {
     /// The ids are those of the jobs that it has added.
     pub fn ask_schedules(&self, verb: ScheduleVerb, names: Vec<Name>) -> Result<Changed, Error> {
         self.ask(Manner::Change, "POST", &format!("/v1/schedules/{verb}"), Some(&ScheduleNames { names }))
+    }
+
+    pub fn hooks(&self) -> Result<Vec<Hook>, Error> {
+        self.get(Manner::Read, "/v1/hooks")
     }
 
     pub fn crontab(&self, user: &str) -> Result<Option<Bytes>, Error> {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::{Definition, Order};
+use zzz_core::hook::{Moment, Via};
 use zzz_core::id::JobId;
 use zzz_core::load::Bounds;
 use zzz_core::monitor;
@@ -43,6 +44,11 @@ pub struct Job {
     pub cause: Option<JobId>,
     /// The schedule that it is a run of.
     pub schedule: Option<Name>,
+    /// The hook that it is a run of.
+    pub hook: Option<Name>,
+    /// How it came in, and from whom.
+    pub via: Via,
+    pub uid: u32,
     /// The other options that were given, as they are written in the job language.
     pub options: BTreeMap<String, String>,
     /// How many have started.
@@ -141,6 +147,7 @@ pub enum WaitingFor {
     Dependency,
     Backoff,
     Time,
+    Hooks,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -417,6 +424,25 @@ pub struct SkippedRuns {
     pub count: u64,
     pub reason: String,
     pub detail: String,
+}
+
+/// `GET /v1/hooks`. Nothing of its environment is in here.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hook {
+    pub name: Name,
+    pub on: Vec<Moment>,
+    pub queues: Vec<Name>,
+    pub labels: Vec<Tag>,
+    pub states: Vec<State>,
+    pub batch: u32,
+    pub argv: Vec<Bytes>,
+    /// The file that it belongs to.
+    pub source: Bytes,
+    /// Its run that has not ended, and how many events wait behind that.
+    pub active: Option<JobId>,
+    pub backlog: u64,
+    /// Its newest run that did not succeed, of those on record.
+    pub last_failure: Option<JobId>,
 }
 
 /// `GET /v1/jobs/ID/source`: all that a job is run with, secrets included.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
+use zzz_core::hook::Via;
 use zzz_core::id::JobId;
 use zzz_core::load::{Load, Pressure, WhenBusy};
 use zzz_core::monitor::IoClass;
@@ -26,6 +27,27 @@ pub struct Submission {
     pub directory: Option<Bytes>,
     /// By default a clean login environment.
     pub surroundings: Option<Surroundings>,
+    pub via: Way,
+}
+
+/// The ways in that a client can name for itself.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Way {
+    Add,
+    Submit,
+    #[default]
+    Api,
+}
+
+impl From<Way> for Via {
+    fn from(way: Way) -> Self {
+        match way {
+            Way::Add => Self::Add,
+            Way::Submit => Self::Submit,
+            Way::Api => Self::Api,
+        }
+    }
 }
 
 /// `POST /v1/jobs/VERB`, whose body is a [`Selection`].

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use zzz_api::request::Verb;
 
 use crate::commands::{
-    act, add, apply, check, checkpoint, daemon, doctor, edit, every, import, log, ls, mail_output, next, notify,
+    act, add, apply, check, checkpoint, daemon, doctor, edit, every, hooks, import, log, ls, mail_output, next, notify,
     output, queue, run, schedule, service, show, step, submit, trace, undo_steps, up, wait, why,
 };
 use crate::drop_ins::DropIn;
@@ -198,7 +198,7 @@ Examples:
   zzz next --at 'noon + 3 days'")]
     Next(next::Args),
 
-    /// Make the daemon's services, schedules and queues match a file, and print what that changes
+    /// Make the daemon's services, schedules, queues and hooks match a file, and print what that changes
     #[command(after_help = "Examples:
   zzz apply services.sexp --dry-run
   zzz apply /etc/supervisor/supervisord.conf
@@ -229,6 +229,11 @@ Examples:
     #[command(after_help = "Example:
   zzz tree")]
     Tree(service::Listing),
+
+    /// List the hooks, and how far behind each is
+    #[command(after_help = "Example:
+  zzz hooks --json")]
+    Hooks(hooks::Args),
 
     /// Print a crontab, a supervisord file or a Procfile in the job language; runs nothing
     #[command(after_help = "Examples:
@@ -336,6 +341,7 @@ impl Command {
             Self::Up(args) => args.run(),
             Self::Service(command) => command.run(),
             Self::Tree(args) => args.tree(),
+            Self::Hooks(args) => args.run(),
             Self::Import(args) => args.run(),
             Self::Step(args) => args.run(),
             Self::Output(args) => args.run(),

@@ -8,6 +8,7 @@ use zzz_sexp::Sexp;
 
 use crate::bytes::Bytes;
 use crate::definition::{Definition, Limit};
+use crate::hook::Hook;
 use crate::monitor::Probe;
 use crate::name::{Name, Tag};
 use crate::policy::Backoff;
@@ -61,6 +62,7 @@ pub struct Declaration {
 pub enum Declared {
     Queue { name: Name, settings: Settings },
     Schedule(Box<Schedule>),
+    Hook(Box<Hook>),
     Unit(Top),
 }
 
@@ -213,7 +215,7 @@ impl Declaration {
     pub fn top(&self) -> Option<&Top> {
         match &self.of {
             Declared::Unit(top) => Some(top),
-            Declared::Queue { .. } | Declared::Schedule(_) => None,
+            Declared::Queue { .. } | Declared::Schedule(_) | Declared::Hook(_) => None,
         }
     }
 

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use crate::definition::{Definition, Limit};
 use crate::id::{Ids, JobId};
 use crate::job::Job;
-use crate::life::{End, Intent, Life, Phase, Rollback, Wait};
+use crate::life::{End, Intent, Life, Phase, Rollback, Vetting, Wait};
 use crate::load::Strain;
 use crate::monitor::{Action, Breach};
 use crate::policy::GiveUp;
@@ -80,6 +80,7 @@ fn why_itself(facts: &Facts<'_>) -> String {
         Phase::Waiting { paused: true, .. } => format!("paused; `zzz resume {id}` lets it go on"),
         Phase::Waiting { wait: Wait::Slot, .. } => why_no_slot(facts),
         Phase::Waiting { wait: Wait::Job(_), .. } => format!("waiting for {}", dependency()),
+        Phase::Waiting { wait: Wait::Hooks, .. } => "waiting for the `adding` hooks to let it in".into(),
         Phase::Waiting { wait: Wait::Time(time), .. } => {
             format!("waiting for its time, in {}, at {}", About(time.since(now.wall)), time.shown(facts.zone))
         }
@@ -118,6 +119,8 @@ fn why_itself(facts: &Facts<'_>) -> String {
                 format!("{last}, so nobody knows how far it got; {why}, but `zzz retry {id}` runs it again{undo}")
             }
             End::Cancelled => format!("cancelled on request: {last}"),
+            End::Refused if let Some(Vetting::Refused(why)) = &life.vetting => format!("cancelled: hook {why}"),
+            End::Refused => "cancelled by a hook".into(),
             End::Stranded(_) => format!("cancelled: it needed {}", dependency()),
         },
     }
@@ -182,6 +185,7 @@ pub fn standing(life: &Life, now: Now) -> String {
             format!("is retrying in {}", About(due.since(now.steady)))
         }
         (Phase::Waiting { wait: Wait::Time(time), .. }, _) => format!("is due in {}", About(time.since(now.wall))),
+        (Phase::Waiting { wait: Wait::Hooks, .. }, _) => "is waiting for its hooks".into(),
         (Phase::Running { intent: Intent::Run, .. }, _) => "is running".into(),
         (Phase::Running { .. }, _) => "is being stopped".into(),
         (_, state @ (State::Cancelled | State::Interrupted)) => format!("was {state}"),

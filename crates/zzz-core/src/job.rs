@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::definition::{Command, Definition};
+use crate::hook::Arrival;
 use crate::id::JobId;
 use crate::life::Life;
 use crate::name::{Name, Tag};
 use crate::object::{Hash, Object};
 use crate::resource::Units;
-use crate::schedule::Origin;
+use crate::schedule::{Origin, Role};
 use crate::state::State;
 use crate::time::Time;
 
@@ -27,6 +28,7 @@ pub struct Job {
     /// For a handler: the job that it follows, and how that ended.
     pub cause: Option<(JobId, State)>,
     pub origin: Option<Origin>,
+    pub arrival: Arrival,
     pub added: Time,
     pub life: Life,
     /// What its latest attempt was given. It holds them for as long as it holds its slot.
@@ -69,12 +71,30 @@ impl Job {
                 place,
                 cause: None,
                 origin: None,
+                arrival: Arrival::default(),
                 added,
                 life,
                 units: Units::default(),
             },
             shared,
         )
+    }
+
+    /// The same job under another definition.
+    pub fn redefined(&self, definition: Definition) -> (Self, Object) {
+        let (job, shared) = Self::new(self.id, definition, self.surroundings, self.added, self.life.clone());
+        let (origin, arrival, units) = (self.origin.clone(), self.arrival.clone(), self.units.clone());
+        (Self { cause: self.cause, origin, arrival, units, ..job }, shared)
+    }
+
+    /// Its origin, unless that is a hook.
+    pub fn schedule(&self) -> Option<&Origin> {
+        self.origin.as_ref().filter(|origin| origin.role != Role::Hook)
+    }
+
+    /// The hook that it is a run of.
+    pub fn hook(&self) -> Option<&Name> {
+        self.origin.as_ref().filter(|origin| origin.role == Role::Hook).map(|origin| &origin.schedule)
     }
 
     /// `shared` is what `self.definition` names.

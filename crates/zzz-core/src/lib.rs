@@ -10,6 +10,7 @@ pub mod declaration;
 pub mod definition;
 pub mod explain;
 pub mod flow;
+pub mod hook;
 pub mod id;
 pub mod job;
 pub mod language;

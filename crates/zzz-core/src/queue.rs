@@ -75,7 +75,7 @@ impl Queue {
         Name::built_in("default")
     }
 
-    /// Where handlers run, so that a long job never makes them late.
+    /// Where handlers and hooks run, so that a long job never makes them late.
     pub fn system_name() -> Name {
         Name::built_in("system")
     }
@@ -102,7 +102,7 @@ impl Queue {
     /// Whether something in it runs, or will without anyone's help.
     pub fn is_busy(&self, is_short_of_units: bool) -> bool {
         let has_usable_slot = self.is_open() && self.tally.of(&[Stage::Frozen]) < self.settings.slots.into();
-        self.tally.of(&[Stage::Running, Stage::RollingBack, Stage::Yielded]) > 0
+        self.tally.of(&[Stage::Running, Stage::RollingBack, Stage::Yielded, Stage::Unvetted]) > 0
             || has_usable_slot && !is_short_of_units && self.tally.of(&[Stage::Ready, Stage::Delayed]) > 0
     }
 

@@ -52,6 +52,8 @@ pub enum Stage {
     RollingBack = 7,
     /// Frozen by its queue, until the machine is less busy. It keeps its slot.
     Yielded = 8,
+    /// Waits for the `adding` hooks.
+    Unvetted = 9,
     Succeeded = 16,
     Failed = 17,
     Cancelled = 18,
@@ -59,7 +61,7 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 13] = {
+    pub const ALL: [Self; 14] = {
         use Stage::*;
         [
             Ready,
@@ -71,6 +73,7 @@ impl Stage {
             Timed,
             RollingBack,
             Yielded,
+            Unvetted,
             Succeeded,
             Failed,
             Cancelled,
@@ -78,7 +81,7 @@ impl Stage {
         ]
     };
     pub const WITH_PROCESSES: [Self; 4] = [Self::Running, Self::Frozen, Self::RollingBack, Self::Yielded];
-    pub const UNENDED: [Self; 9] = [
+    pub const UNENDED: [Self; 10] = [
         Self::Ready,
         Self::Blocked,
         Self::Delayed,
@@ -88,12 +91,13 @@ impl Stage {
         Self::Timed,
         Self::RollingBack,
         Self::Yielded,
+        Self::Unvetted,
     ];
     pub const ENDED: [Self; 4] = [Self::Succeeded, Self::Failed, Self::Cancelled, Self::Interrupted];
 
     pub fn state(self) -> State {
         match self {
-            Self::Ready | Self::Blocked | Self::Delayed | Self::Timed => State::Waiting,
+            Self::Ready | Self::Blocked | Self::Delayed | Self::Timed | Self::Unvetted => State::Waiting,
             Self::Parked | Self::Frozen | Self::Yielded => State::Paused,
             Self::Running => State::Running,
             Self::RollingBack => State::RollingBack,

@@ -9,7 +9,7 @@ use crate::object::Object;
 pub const RESOURCES: &str = "ZZZ_RESOURCES";
 
 /// A job that is added from inside another does not inherit these, nor that one's units.
-const OF_ONE_JOB: [&str; 18] = [
+const OF_ONE_JOB: [&str; 22] = [
     "ZZZ_JOB=",
     "ZZZ_JOB_DIR=",
     "ZZZ_STEP=",
@@ -20,6 +20,10 @@ const OF_ONE_JOB: [&str; 18] = [
     "ZZZ_CAUSE_STATE=",
     "ZZZ_SCHEDULE=",
     "ZZZ_SCHEDULED_AT=",
+    "ZZZ_HOOK=",
+    "ZZZ_EVENT=",
+    "ZZZ_VIA=",
+    "ZZZ_UID=",
     "ZZZ_SERVICE=",
     "ZZZ_INSTANCE=",
     "ZZZ_REASON=",

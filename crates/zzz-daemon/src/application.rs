@@ -7,6 +7,7 @@ use zzz_api::request::{Apply, Crontab, DeclarationFile, NewSchedule};
 use zzz_api::{Fault, FaultKind};
 use zzz_core::bytes::Bytes;
 use zzz_core::declaration::{Declaration, Declared, Source};
+use zzz_core::hook::{self, Hook};
 use zzz_core::language;
 use zzz_core::name::{Name, Tag};
 use zzz_core::object::{Hash, Object};
@@ -26,6 +27,7 @@ pub struct Application {
     pub folders: Vec<Folder>,
     pub queues: Vec<(Source, Name, Settings)>,
     pub schedules: Vec<Wanted>,
+    pub hooks: Vec<(hook::Record, Hook)>,
     /// All that the files refer to.
     pub objects: Vec<Object>,
     /// To be kept with its one file.
@@ -146,6 +148,11 @@ impl Application {
                 Declared::Queue { name, settings } => self.queues.push((source.clone(), name, settings)),
                 Declared::Schedule(schedule) => {
                     self.add_schedule(Some(source.clone()), *schedule, object, surroundings);
+                }
+                Declared::Hook(hook) => {
+                    let (name, source, declaration) = (hook.name.clone(), source.clone(), object.hash());
+                    self.hooks.push((hook::Record { name, source, declaration, surroundings }, *hook));
+                    self.objects.push(object);
                 }
                 Declared::Unit(top) => {
                     plans.push(Arc::new(Plan::new(top, object.hash())));

@@ -28,6 +28,7 @@ use zzz_supervisor::{Address, Mailbox, Ready, Reply};
 
 use crate::batch::ServiceEvent;
 use crate::clock::wall;
+use crate::errand::{self, Errand};
 use crate::keeper_words::{breach, report};
 use crate::launch::{Launch, ServiceLaunch, Site};
 use crate::writer::{Answer, RETRY, Request};
@@ -41,11 +42,14 @@ pub enum Subject {
     /// With the number of its step, or 0 for a job that is one command.
     Job(JobId, Number),
     Service(Name),
+    /// With its folder.
+    Errand(PathBuf),
 }
 
 pub enum Message {
     Start(Box<Launch>),
     StartService(Box<ServiceLaunch>),
+    Errand(Box<Errand>, Reply<errand::Answer>),
     /// Take over a start that an earlier writer committed.
     Adopt {
         subject: Subject,
@@ -133,47 +137,64 @@ impl Attempts {
         ready.notify();
         loop {
             let (subject, generation, intent, origin) = tokio::select! {
-                message = inbox.receive() => match message {
-                    None => return Ok(()),
-                    Some(Message::Start(it)) => (it.subject.clone(), it.generation, Intent::Run, Origin::Job(it)),
-                    Some(Message::StartService(it)) => {
-                        let subject = Subject::Service(it.start.member.name.clone());
-                        (subject, it.start.generation, Intent::Run, Origin::Service(it))
-                    }
-                    Some(Message::Adopt { subject, folder, generation, intent, same_epoch }) => {
-                        (subject, generation, intent, Origin::Adopted { folder, same_epoch })
-                    }
-                    Some(Message::Steer(subject, intent)) => {
-                        live.borrow().get(&subject).into_iter().for_each(|handle| _ = handle.intent.send(intent));
-                        continue;
-                    }
-                    Some(Message::EndYielding) => {
-                        let has_yielded = |handle: &&Handle| *handle.intent.borrow() == Intent::Yield;
-                        live.borrow().values().filter(has_yielded).for_each(|it| _ = it.intent.send(Intent::Run));
-                        continue;
-                    }
-                    Some(Message::CatchUp(reply)) => {
-                        reply.send(live.borrow().clone());
-                        continue;
-                    }
-                },
-                Some(finished) = tasks.join_next() => {
-                    let (subject, generation) = finished?;
-                    // Its next attempt may have begun already.
-                    if live.borrow().get(&subject).is_some_and(|handle| handle.generation == generation) {
-                        live.send_modify(|live| _ = live.remove(&subject));
-                    }
-                    continue;
-                }
-            };
-            let (intent, status, is_over) = (watch::channel(intent), watch::channel(None), watch::channel(false));
-            let handle = Handle { generation, intent: intent.0, status: status.1, is_over: is_over.1 };
-            live.send_modify(|live| _ = live.insert(subject.clone(), handle));
-            let reins = Reins { intent: intent.1, status: status.0 };
-            tasks.spawn(Arc::clone(&crew).attend(subject, generation, origin, reins, is_over.0));
+                            message = inbox.receive() => match message {
+                                None => return Ok(()),
+                                Some(Message::Start(it)) => (it.subject.clone(), it.generation, Intent::Run, Origin::Job(it)),
+                                Some(Message::StartService(it)) => {
+                                    let subject = Subject::Service(it.start.member.name.clone());
+                                    (subject, it.start.generation, Intent::Run, Origin::Service(it))
+                                }
+                                Some(Message::Errand(it, reply)) => {
+                                    let (subject, generation) = (Subject::Errand(it.folder.clone()), Generation(1));
+                                    let (reins, is_over) = take_up(&live, &subject, generation, Intent::Run);
+                                    let run = Arc::clone(&crew).run_errand(it, reins, is_over, reply);
+                                    tasks.spawn(async move {
+            run.await;
+            (subject, generation)
+            });
+                                    continue;
+                                }
+                                Some(Message::Adopt { subject, folder, generation, intent, same_epoch }) => {
+                                    (subject, generation, intent, Origin::Adopted { folder, same_epoch })
+                                }
+                                Some(Message::Steer(subject, intent)) => {
+                                    live.borrow().get(&subject).into_iter().for_each(|handle| _ = handle.intent.send(intent));
+                                    continue;
+                                }
+                                Some(Message::EndYielding) => {
+                                    let has_yielded = |handle: &&Handle| *handle.intent.borrow() == Intent::Yield;
+                                    live.borrow().values().filter(has_yielded).for_each(|it| _ = it.intent.send(Intent::Run));
+                                    continue;
+                                }
+                                Some(Message::CatchUp(reply)) => {
+                                    reply.send(live.borrow().clone());
+                                    continue;
+                                }
+                            },
+                            Some(finished) = tasks.join_next() => {
+                                let (subject, generation) = finished?;
+                                // Its next attempt may have begun already.
+                                if live.borrow().get(&subject).is_some_and(|handle| handle.generation == generation) {
+                                    live.send_modify(|live| _ = live.remove(&subject));
+                                }
+                                continue;
+                            }
+                        };
+            let (reins, is_over) = take_up(&live, &subject, generation, intent);
+            tasks.spawn(Arc::clone(&crew).attend(subject, generation, origin, reins, is_over));
         }
     }
 }
+
+/// Lists an attempt among the live, and gives the other ends of its handle.
+fn take_up(live: &watch::Sender<Live>, subject: &Subject, generation: Generation, intent: Intent) -> (Reins, IsOver) {
+    let (intent, status, is_over) = (watch::channel(intent), watch::channel(None), watch::channel(false));
+    let handle = Handle { generation, intent: intent.0, status: status.1, is_over: is_over.1 };
+    live.send_modify(|live| _ = live.insert(subject.clone(), handle));
+    (Reins { intent: intent.1, status: status.0 }, is_over.0)
+}
+
+type IsOver = watch::Sender<bool>;
 
 enum Origin {
     Job(Box<Launch>),
@@ -188,7 +209,7 @@ impl Crew {
         generation: Generation,
         origin: Origin,
         mut reins: Reins,
-        is_over: watch::Sender<bool>,
+        is_over: IsOver,
     ) -> (Subject, Generation) {
         let (is_new, status) = (!matches!(origin, Origin::Adopted { .. }), reins.status.subscribe());
         let folder = match &origin {
@@ -227,12 +248,28 @@ impl Crew {
         is_over.send_replace(true);
         trap::reach("before-report");
         let saved = match (&subject, &finished.ending.outcome) {
-            (Subject::Service(_), _) | (_, zzz_process::Outcome::Exited(Exit::Code(0))) => Saved::default(),
+            (Subject::Service(_) | Subject::Errand(_), _) | (_, zzz_process::Outcome::Exited(Exit::Code(0))) => {
+                Saved::default()
+            }
             (Subject::Job(..), _) => saved_in(&folder).await,
         };
         self.tell(|reply| ending_report(&subject, generation, finished.ending.clone(), is_new, saved, reply)).await;
         self.keepers.release(finished).await;
         (subject, generation)
+    }
+
+    async fn run_errand(
+        self: Arc<Self>,
+        errand: Box<Errand>,
+        mut reins: Reins,
+        is_over: IsOver,
+        reply: Reply<errand::Answer>,
+    ) {
+        let folder = errand.folder.clone();
+        let finished = self.keepers.start(errand.into_order(&self.site), &mut reins).await;
+        is_over.send_replace(true);
+        reply.send(errand::Answer::collect(finished.ending.clone(), &folder));
+        self.keepers.release(finished).await;
     }
 
     /// Tells the writer when a service has been spawned and when it is ready, and of each check that is breached.
@@ -318,6 +355,7 @@ fn ending_report(
             let obstacle = is_new.then(|| reason.clone());
             return Request::Report { job, part, event: Event::AttemptVoid(generation, reason), obstacle, reply };
         }
+        (Subject::Errand(_), _) => unreachable!("an errand answers whoever has sent it"),
         (Subject::Service(name), Ok(report)) => (name, News::Ended { report, was_ready }),
         (Subject::Service(name), Err(reason)) if is_new => {
             let outcome = Outcome::NotRun { code: CANNOT_RUN, reason };

@@ -4,12 +4,15 @@ use zzz_api::{Fault, FaultKind};
 use zzz_store::ledger;
 use zzz_supervisor::CallError;
 
+use crate::admission::Petition;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Debug)]
 pub enum Error {
     /// Found before anything was written, so the rest of the batch goes on.
     Refused(Fault),
+    /// Likewise. The gatehouse asks again once the hooks have seen these jobs.
+    Unvetted(Box<Petition>),
     /// The whole batch is rolled back.
     Ledger(ledger::Error),
 }
@@ -44,6 +47,7 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         match error {
             Error::Refused(fault) => fault,
+            Error::Unvetted(_) => FaultKind::Unavailable.with("its hooks have not seen it"),
             Error::Ledger(error @ ledger::Error::Damaged(_)) => FaultKind::Damaged.with(error),
             Error::Ledger(error @ ledger::Error::Full) => FaultKind::Full.with(error),
             Error::Ledger(error) => FaultKind::Unavailable.with(error),

@@ -9,24 +9,25 @@ use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::thread::sleep;
-use std::time::Duration;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use tokio::runtime::Handle;
 use zzz_api::request::Submission;
 use zzz_api::{Fault, FaultKind};
 use zzz_core::bytes::Bytes;
+use zzz_core::hook::Via;
 use zzz_core::trace::Note;
 use zzz_process::trap;
 use zzz_store::durable;
 use zzz_store::home::Home;
 use zzz_supervisor::{Address, Ready};
 
+use crate::admission::{Admission, Caller, Entry};
 use crate::attaching::Vault;
-use crate::batch::Change;
-use crate::error::Error;
+use crate::gatehouse::Gatehouse;
 use crate::submission;
 use crate::writer::{RETRY, Request};
 
@@ -42,6 +43,7 @@ pub struct Incoming {
     pub home: Home,
     pub vault: Vault,
     pub writer: Address<Request>,
+    pub gatehouse: Gatehouse,
     pub runtime: Handle,
 }
 
@@ -141,7 +143,7 @@ impl Incoming {
     }
 
     fn commit(&self, path: &Path, name: &str, token: &str) -> Result<(), Fault> {
-        let source = read(path).map_err(|error| FaultKind::Invalid.with(format_args!("{name}: {error}")))?;
+        let (source, uid) = read(path).map_err(|error| FaultKind::Invalid.with(format_args!("{name}: {error}")))?;
         let (size, mut pins) = (source.len(), self.vault.pins());
         let addition = submission::check(
             Submission { source: Some(Bytes(source)), ..Submission::default() },
@@ -152,13 +154,8 @@ impl Incoming {
         if addition.jobs.is_empty() {
             return Err(FaultKind::Invalid.with(format_args!("{name}: there is no job in it")));
         }
-        let request = |reply| Request::Change {
-            change: Change::Add(Box::new(addition)),
-            token: Some(token.into()),
-            pins: Some(pins),
-            reply,
-        };
-        self.runtime.block_on(self.writer.call(request, Duration::MAX)).map_err(Error::from)??;
+        let admission = Admission { of: Entry::Add(addition), via: Via::Incoming, caller: Caller { uid, pid: None } };
+        self.runtime.block_on(self.gatehouse.admit(admission, Some(token.into()), Some(pins)))?;
         Ok(())
     }
 
@@ -184,11 +181,13 @@ fn names(folder: &Path) -> Vec<OsString> {
     names
 }
 
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    if !path.symlink_metadata()?.is_file() {
+/// With its owner.
+fn read(path: &Path) -> io::Result<(Vec<u8>, u32)> {
+    let file = path.symlink_metadata()?;
+    if !file.is_file() {
         return Err(io::Error::other("it is not a plain file"));
     }
     let mut source = Vec::new();
     File::open(path)?.take(zzz_sexp::MAX_BYTES as u64 + 1).read_to_end(&mut source)?;
-    Ok(source)
+    Ok((source, file.uid()))
 }

@@ -1,4 +1,4 @@
-//! The start of a job, a step or a service, as an order for a keeper.
+//! The start of a job, a step, a service or an errand, as an order for a keeper.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -28,6 +28,7 @@ use zzz_store::job_folder::{ENVIRONMENT, Identity, MAIN_FILE, main_file};
 use zzz_store::workspace;
 
 use crate::attempts::Subject;
+use crate::errand::{self, Errand};
 use crate::keeper_words::{keeper_check, priority};
 use crate::underway::Underway;
 
@@ -62,7 +63,7 @@ impl Launch {
         job.cause.into_iter().for_each(|(id, state)| {
             told.extend([("ZZZ_CAUSE", id.to_string()), ("ZZZ_CAUSE_STATE", state.word().into())]);
         });
-        job.origin.iter().for_each(|Origin { schedule, time, .. }| {
+        job.schedule().into_iter().for_each(|Origin { schedule, time, .. }| {
             told.extend([
                 ("ZZZ_SCHEDULE", schedule.to_string()),
                 ("ZZZ_SCHEDULED_AT", Timestamp::from(*time).to_string()),
@@ -213,6 +214,24 @@ impl ServiceLaunch {
             },
             program: site.program(job, &inheritance, &told),
             max_output,
+        }
+    }
+}
+
+impl Errand {
+    pub fn into_order(self, site: &Site) -> process::Order {
+        let Self { folder, definition, inheritance, lineage } = self;
+        process::Order {
+            folder,
+            generation: 1,
+            attempt: 1,
+            description: vec![(errand::LINEAGE.into(), joined(lineage, "\n").into_bytes().into())],
+            depth: None,
+            sharing: None,
+            rules: rules(&definition),
+            oversight: site.oversight(&definition, &inheritance, &[]),
+            max_output: definition.max_output.unwrap_or(errand::MAX_OUTPUT),
+            program: site.program(definition, &inheritance, &[]),
         }
     }
 }

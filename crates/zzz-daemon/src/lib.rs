@@ -1,24 +1,28 @@
 //! The daemon: the shells around zzz's folds, and the HTTP routes that lead to them.
 //!
 //! ```text
-//! routes, incoming ──▶ writer ──▶ attempts ──▶ keepers
-//!    │                 │  ▲          │
-//!    ▼                 │  └──────────┘
-//! reader               └──▶ caretaker
+//! routes, incoming ──▶ gatehouse ──▶ writer ──▶ attempts ──▶ keepers
+//!    │                               │  ▲          │
+//!    ▼                               │  └──────────┘
+//! reader                             └──▶ caretaker
 //! ```
 //!
 //! Each arrow is a mailbox. Only the writer changes the ledger, and only its thread waits for a sync. Nothing polls.
 //! The parts are the children of a supervision tree, which `tree.rs` declares. This crate is internal to zzz.
 
+mod admission;
 mod alarm;
 mod almanac;
+mod amendment;
 mod application;
 mod attaching;
 mod attempts;
 mod batch;
 mod caretaker;
 mod clock;
+mod errand;
 mod error;
+mod gatehouse;
 mod governors;
 mod incoming;
 mod keeper_words;

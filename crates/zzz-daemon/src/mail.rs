@@ -19,7 +19,7 @@ const BACKOFF: Backoff = Backoff { base: Duration::from_secs(60), multiplier: 3.
 
 /// `definition` is the whole of the job's.
 pub fn errand(job: &Job, definition: &Definition, to: &str, even_if_empty: bool, almanac: &Almanac) -> Definition {
-    let (options, headers) = match job.origin {
+    let (options, headers) = match job.schedule() {
         Some(_) => (&["-FCronDaemon", "-i", "-B8BITMIME", "-oem"][..], as_cron(definition, to)),
         None => (&["-i"][..], as_at(job, definition, to)),
     };

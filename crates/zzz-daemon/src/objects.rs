@@ -1,4 +1,4 @@
-//! Reads each object once, however many jobs share it. Objects never change, so this is never stale.
+//! Reads each object once, however many jobs share it. Objects never change, so they are never stale.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use zzz_core::object::Hash;
 use zzz_core::surroundings::Inheritance;
 use zzz_store::ledger::{Result, Snapshot};
 
+use crate::admission::Standing;
 use crate::underway::Underway;
 
 const MOST_KEPT: usize = 4;
@@ -19,9 +20,17 @@ pub struct Objects {
     inheritances: Recent<Inheritance>,
     /// Only while they run or roll back, when they cannot be edited.
     pub underway: HashMap<JobId, Arc<Underway>>,
+    /// Until one is declared or removed.
+    pub hooks: Option<Arc<[Arc<Standing>]>>,
 }
 
 impl Objects {
+    /// Forgets what may have come from a batch that was rolled back.
+    pub fn start_over(&mut self) {
+        self.underway.clear();
+        self.hooks = None;
+    }
+
     pub fn definition(&mut self, ledger: &dyn Snapshot, hash: Hash) -> Result<Arc<Definition>> {
         self.definitions.get(hash, || ledger.definition(hash))
     }

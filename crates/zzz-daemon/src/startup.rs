@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{Semaphore, broadcast, watch};
 use zzz_api::reply;
 use zzz_core::config::Config;
 use zzz_core::flow::Plan;
@@ -31,6 +31,7 @@ use crate::attaching::Vault;
 use crate::attempts::{Attempts, Live};
 use crate::caretaker::{Caretaker, condemn_old_logs};
 use crate::clock::{Clock, wall};
+use crate::gatehouse::{Gatehouse, MOST_ERRANDS};
 use crate::incoming::Incoming;
 use crate::launch::Site;
 use crate::objects::Objects;
@@ -67,6 +68,7 @@ pub fn has_work_of_its_own(home: &Home, lock: &Lock) -> bool {
         for source in ledger.schedules()?.into_iter().filter_map(|it| it.source).filter(|it| it.session.is_none()) {
             has_applied = has_applied || ledger.text(&source.name)?.is_none();
         }
+        has_applied = has_applied || ledger.hooks()?.iter().any(|hook| hook.source.session.is_none());
         let mut is_running = jobs.iter().any(|id| record::unfinished(&home.job(id)).is_some());
         for (id, number) in ledger.active_parts(Activity::WithProcesses, u64::MAX)? {
             let folder =
@@ -162,7 +164,17 @@ impl Daemon {
             leash,
         };
 
+        let gatehouse = Gatehouse {
+            home: home.clone(),
+            clock: clock.clone(),
+            writer: writer.clone(),
+            attempts: attempts.clone(),
+            reader: reader.clone(),
+            errands: Arc::new(Semaphore::new(MOST_ERRANDS)),
+            bell: Arc::default(),
+        };
         let context = Context {
+            gatehouse: gatehouse.clone(),
             home: home.clone(),
             clock: clock.clone(),
             identity: identity(&home),
@@ -196,6 +208,7 @@ impl Daemon {
                 home: home.clone(),
                 vault: vault.clone(),
                 writer: writer.clone(),
+                gatehouse: gatehouse.clone(),
                 runtime: runtime::Handle::current(),
             },
             caretaker: Caretaker {
@@ -225,6 +238,7 @@ impl Daemon {
                 most_running: raise_file_limit(),
                 attempts,
                 caretaker,
+                bell: Arc::clone(&gatehouse.bell),
                 vault,
                 condition,
                 commits,
@@ -238,6 +252,7 @@ impl Daemon {
                 has_rung: false,
                 lost: None,
             },
+            gatehouse,
         };
         Ok((parts, controls))
     }

@@ -34,7 +34,7 @@ pub fn invalid(message: impl ToString) -> Fault {
 
 /// `file` names the source in messages.
 pub fn check(submission: Submission, file: &str, request_bytes: usize, pins: &mut Pins) -> Result<Addition, Fault> {
-    let Submission { mut jobs, source, lines, directory, surroundings } = submission;
+    let Submission { mut jobs, source, lines, directory, surroundings, .. } = submission;
     let directory = absolute(directory)?;
     let lines = lines.map(Lines::new).transpose().map_err(invalid)?;
     if lines.is_some() {

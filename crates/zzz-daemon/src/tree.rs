@@ -7,6 +7,7 @@
 //!     writer
 //!   alarm
 //!   reader
+//!   gatehouse
 //!   caretaker
 //!   incoming          significant: it finishes when the home has been taken away
 //!   http
@@ -32,6 +33,7 @@ use zzz_supervisor::{
 use crate::alarm::Alarm;
 use crate::attempts::Attempts;
 use crate::caretaker::Caretaker;
+use crate::gatehouse::Gatehouse;
 use crate::incoming::Incoming;
 use crate::reader::Answerer;
 use crate::routes::Server;
@@ -49,6 +51,7 @@ pub struct Parts {
     pub attempts: Attempts,
     pub writer: Writer,
     pub alarm: Alarm,
+    pub gatehouse: Gatehouse,
     pub reader: Answerer,
     pub caretaker: Caretaker,
     pub incoming: Incoming,
@@ -63,7 +66,7 @@ impl Parts {
     }
 
     fn declare(self) -> Supervisor {
-        let Self { attempts, writer, alarm, reader, caretaker, incoming, http } = self;
+        let Self { attempts, writer, alarm, gatehouse, reader, caretaker, incoming, http } = self;
         let (writer, reader, caretaker) = (handed_on(writer), handed_on(reader), handed_on(caretaker));
         let write = async move |ready: Ready, stop: Stop| writer.lock().await.run(ready, stop).await;
         let attend = move |ready: Ready| attempts.run(ready);
@@ -81,6 +84,7 @@ impl Parts {
             Child::task("alarm", move || alarm.run()),
             // It finishes when the last route that could ask it something has gone.
             Child::thread("reader", move || reader.blocking_lock().run()).restart(Restart::Transient),
+            Child::task("gatehouse", move || gatehouse.run()),
             Child::thread("caretaker", move || caretaker.blocking_lock().run()),
             Child::thread("incoming", move |ready: Ready| incoming.run(ready))
                 .restart(Restart::Transient)

@@ -240,13 +240,19 @@ impl Keepers {
 
 /// The keepers whose sockets are in `sockets` and that have a record open, by that record's folder.
 fn at_work(sockets: &Path) -> HashMap<PathBuf, Process> {
-    let link = |pid, name: &str| PathBuf::from(format!("/proc/{pid}/{name}"));
-    let ours =
-        tree::census().filter(|stat| fs::read_link(link(stat.process.pid, "cwd")).is_ok_and(|cwd| cwd == sockets));
-    let with_folder = |keeper: Process| {
-        let mut open =
-            fs::read_dir(link(keeper.pid, "fd")).ok()?.flatten().filter_map(|fd| fs::read_link(fd.path()).ok());
-        Some((open.find_map(|file| record::folder_of(&file).map(PathBuf::from))?, keeper))
-    };
-    ours.filter_map(|stat| with_folder(stat.process)).collect()
+    tree::census().filter_map(|stat| Some((workplace(stat.process.pid, sockets)?, stat.process))).collect()
+}
+
+/// The folder of the attempt that this process is a part of, going by its ancestors. Both paths are canonical.
+pub fn attempt_around(pid: i32, sockets: &Path) -> Option<PathBuf> {
+    let ancestors = std::iter::successors(Some(pid), |&pid| Some(identity::Stat::of(pid).ok()?.parent));
+    ancestors.skip(1).find_map(|pid| workplace(pid, sockets))
+}
+
+/// None unless it is a keeper at work, with its socket in `sockets`.
+fn workplace(pid: i32, sockets: &Path) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok().filter(|cwd| cwd == sockets)?;
+    let mut open =
+        fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().filter_map(|fd| fs::read_link(fd.path()).ok());
+    open.find_map(|file| record::folder_of(&file).map(PathBuf::from))
 }

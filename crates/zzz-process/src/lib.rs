@@ -63,7 +63,7 @@ pub use medium::{PROCESSES, Processes};
 pub use {
     hiring::Reins,
     identity::{Process, boot, epoch},
-    keepers::{Finished, Keepers},
+    keepers::{Finished, Keepers, attempt_around},
     priority::{IoClass, Priority},
     protocol::{
         Ending, Exit, Halt, Interruption, Order, Outcome, Oversight, Program, Sharing, Status, Usage, wall_micros,

@@ -52,9 +52,10 @@ pub enum Kind {
     Supervisor,
     Queue,
     Schedule,
+    Hook,
 }
 
-spelt!(Kind { Service => "service", Supervisor => "supervisor", Queue => "queue", Schedule => "schedule" });
+spelt!(Kind { Service => "service", Supervisor => "supervisor", Queue => "queue", Schedule => "schedule", Hook => "hook" });
 
 impl Member {
     pub fn kind(&self) -> Kind {

@@ -169,6 +169,11 @@ impl Home {
         self.root.join(format!("jobs/{}/{id}", id.0 / JOBS_PER_FOLDER))
     }
 
+    /// The job whose directory holds this place in the home.
+    pub fn job_around(place: &Path) -> Option<JobId> {
+        place.strip_prefix("jobs").ok()?.iter().nth(1)?.to_str()?.parse().ok().map(JobId)
+    }
+
     /// The ids that have a directory, in no order.
     pub fn job_folders(&self) -> impl Iterator<Item = JobId> {
         let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();

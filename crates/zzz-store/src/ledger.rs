@@ -7,6 +7,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::declaration::{Declared, Source};
 use zzz_core::definition::Definition;
 use zzz_core::flow::{Number, Part};
+use zzz_core::hook::{self, Hook, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{Epoch, Generation};
@@ -118,8 +119,8 @@ pub trait Snapshot {
     /// How many jobs are in [`History::Scheduled`].
     fn scheduled_history(&self) -> Result<u64>;
 
-    /// A schedule's runs that have not ended, by id.
-    fn live_runs(&self, schedule: &Name) -> Result<Vec<JobId>>;
+    /// A schedule's or a hook's runs that have not ended, by id.
+    fn live_runs(&self, schedule: &Name, role: Role) -> Result<Vec<JobId>>;
 
     /// A schedule's jobs at one stage, newest first, without the `skip` newest.
     fn older_runs(&self, schedule: &Name, role: Role, stage: Stage, skip: u64, limit: u64) -> Result<Vec<JobId>>;
@@ -169,6 +170,15 @@ pub trait Snapshot {
     /// The one that wakes first.
     fn next_schedule(&self) -> Result<Option<schedule::Record>>;
 
+    /// By name.
+    fn hooks(&self) -> Result<Vec<hook::Record>>;
+
+    /// The oldest, with its number.
+    fn next_notice(&self, hook: &Name) -> Result<Option<(u64, Notice)>>;
+
+    /// How many jobs its notices tell of.
+    fn backlog(&self, hook: &Name) -> Result<u64>;
+
     /// What was given to be kept with this source's declarations.
     fn text(&self, source: &Bytes) -> Result<Option<Bytes>>;
 
@@ -208,6 +218,13 @@ pub trait Snapshot {
         }
     }
 
+    fn hook(&self, record: &hook::Record) -> Result<Hook> {
+        match Declared::from_object(&self.object(record.declaration)?) {
+            Some(Declared::Hook(hook)) => Ok(*hook),
+            _ => Err(Error::Damaged(format!("the declaration of {} does not read", record.name))),
+        }
+    }
+
     /// For an id that the ledger itself has just given.
     fn listed_job(&self, id: JobId) -> Result<Job> {
         self.job(id)?.ok_or_else(|| Error::Damaged(format!("job {id} is in an index, but missing")))
@@ -219,7 +236,7 @@ pub trait Transaction: Snapshot {
     /// `count` ids, at least one, that no committed transaction has been given.
     fn allot(&mut self, count: u64) -> Result<IdRange>;
 
-    /// Stores the object once, for as long as a job, a unit or a schedule refers to it.
+    /// Stores the object once, for as long as a job or a declaration refers to it.
     fn keep(&mut self, object: &Object) -> Result<Hash>;
 
     /// Its queue must exist, and its objects be kept.
@@ -258,6 +275,14 @@ pub trait Transaction: Snapshot {
 
     /// The same for a schedule.
     fn set_schedule(&mut self, was: Option<&schedule::Record>, is: Option<&schedule::Record>) -> Result<()>;
+
+    /// The same for a hook. Its notices go with it.
+    fn set_hook(&mut self, was: Option<&hook::Record>, is: Option<&hook::Record>) -> Result<()>;
+
+    fn add_notice(&mut self, hook: &Name, notice: &Notice) -> Result<()>;
+
+    /// Takes a notice away, or leaves what is `left` of it in its place.
+    fn spend_notice(&mut self, hook: &Name, number: u64, left: Option<&Notice>) -> Result<()>;
 
     fn set_text(&mut self, source: &Bytes, text: Option<&Bytes>) -> Result<()>;
 

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit, umask};
 use serde_json::json;
-use zzz_api::request::{List, Submission};
+use zzz_api::request::{List, Submission, Way};
 use zzz_api::{Client, JobSpec};
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::Definition;
@@ -66,7 +66,7 @@ impl Args {
             }
         };
         let (client, is_timed) = (connect::client()?, submission.jobs.iter().any(|job| job.0.contains_key("at")));
-        let ids = submit(&client, submission)?;
+        let ids = submit(&client, submission, Way::Add)?;
         print_ids(&ids, self.json)?;
         is_timed.then(unknown_zone).flatten().into_iter().for_each(|why| remark(format_args!("warning: {why}")));
         if is_timed && io::stderr().is_terminal() {
@@ -143,8 +143,8 @@ pub fn surroundings() -> Surroundings {
 }
 
 /// With this process's environment, umask and limit.
-pub fn submit(client: &Client, submission: Submission) -> Result<Vec<JobId>> {
-    let added = client.submit(&Submission { surroundings: Some(surroundings()), ..submission })?;
+pub fn submit(client: &Client, submission: Submission, via: Way) -> Result<Vec<JobId>> {
+    let added = client.submit(&Submission { surroundings: Some(surroundings()), via, ..submission })?;
     super::act::remark_on_skipped(&added);
     Ok(added.ids)
 }

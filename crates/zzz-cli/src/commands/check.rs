@@ -162,6 +162,7 @@ fn listed(contents: &Contents) -> Vec<(&'static str, Option<&Name>)> {
         match &declaration.of {
             Declared::Queue { name, .. } => all.push(("queue", Some(name))),
             Declared::Schedule(schedule) => all.push(("schedule", Some(&schedule.name))),
+            Declared::Hook(hook) => all.push(("hook", Some(&hook.name))),
             Declared::Unit(top) => {
                 all.extend(top.child.with_descendants().into_iter().map(|it| (it.kind(), Some(&it.name))));
             }
@@ -177,7 +178,8 @@ fn summary(contents: &Contents) -> String {
     }
     let count =
         |kind| if kind == "job" { contents.jobs.len() } else { all.iter().filter(|(other, _)| *other == kind).count() };
-    let kinds = ["job", "schedule", "service", "supervisor", "queue"].into_iter().filter(|&kind| count(kind) > 0);
+    let kinds =
+        ["job", "schedule", "service", "supervisor", "queue", "hook"].into_iter().filter(|&kind| count(kind) > 0);
     joined(kinds.map(|kind| counted(count(kind) as u64, kind)), ", ")
 }
 

@@ -215,8 +215,9 @@ fn salvage(home: &Home) -> Result<Salvaged> {
 
 fn report_salvage(salvaged: &Salvaged, findings: &mut Findings) {
     let (mut kept, aside) = (counted(salvaged.kept, "job"), salvaged.set_aside.display());
-    if salvaged.schedules > 0 {
-        kept += &format!(" and {}", counted(salvaged.schedules, "schedule"));
+    for (count, kind) in [(salvaged.schedules, "schedule"), (salvaged.hooks, "hook")].into_iter().filter(|it| it.0 > 0)
+    {
+        kept += &format!(" and {}", counted(count, kind));
     }
     findings.add("salvage", Status::Ok, format_args!("kept {kept}; the damaged files are in {aside}"));
     let mut warn = |ids: &Ids, what: &str| {

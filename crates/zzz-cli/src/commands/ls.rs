@@ -106,6 +106,7 @@ fn detail(job: &Job, now: Timestamp) -> String {
         _ if let Some(due) = job.times.due => format!("retry in {}", About(between(now, due))),
         (_, Some(WaitingFor::Dependency), ..) if let [only] = job.after[..] => format!("after {only}"),
         (_, Some(WaitingFor::Dependency), ..) => format!("after {} jobs", job.after.len()),
+        (_, Some(WaitingFor::Hooks), ..) => "hooks".into(),
         (State::Failed, ..) if outcome == Some(Outcome::TimedOut) => "timeout".into(),
         (State::Failed, ..) if outcome == Some(Outcome::Halted) => "halted".into(),
         (State::Failed, ..) if outcome == Some(Outcome::NotRun) => "not run".into(),

@@ -9,6 +9,7 @@ pub mod daemon;
 pub mod doctor;
 pub mod edit;
 pub mod every;
+pub mod hooks;
 pub mod import;
 pub mod install;
 pub mod log;

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use zzz_api::reply::{Job, Outcome};
+use zzz_api::request::Way;
 use zzz_core::id::JobId;
 use zzz_core::state::State;
 
@@ -24,7 +25,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let home = connect::home()?;
-        let ids = add::submit(&connect::client_of(&home), self.job.into_submission()?.0)?;
+        let ids = add::submit(&connect::client_of(&home), self.job.into_submission()?.0, Way::Add)?;
         let id = *ids.first().context("the daemon added no job")?;
         detach_on_interrupt(&ids)?;
         let job = follow(&home, id, &mut Printer::passing_through())?;

@@ -88,10 +88,11 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
         "run of",
         job.schedule.as_ref().zip(job.times.scheduled).map(|(name, due)| format!("schedule {name}, for {}", time(due))),
     )?;
+    field("run of", job.hook.as_ref().map(|name| format!("hook {name}")))?;
     for (option, value) in &job.options {
         field(&option.replace('_', "-"), Some(value.clone()))?;
     }
-    field("added", Some(time(job.times.added)))?;
+    field("added", Some(format!("{}, by {}, for uid {}", time(job.times.added), job.via, job.uid)))?;
     for attempt in &job.history {
         let took = About(between(attempt.started, attempt.ended));
         field(

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use zzz_api::request::{FromDirectory, Submission};
+use zzz_api::request::{FromDirectory, Submission, Way};
 use zzz_core::state::State;
 
 use super::check::JobFile;
@@ -36,6 +36,7 @@ impl Args {
             Some(JobFile { source, folder, .. }) => add::submit(
                 &client,
                 Submission { source: Some(source), directory: Some(folder.into()), ..Submission::default() },
+                Way::Submit,
             )?,
             None => {
                 let (directory, surroundings) = (self.file.canonicalize()?.into(), Some(add::surroundings()));

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use console::style;
 use zzz_api::Client;
 use zzz_api::reply::TraceEntry;
@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, short)]
     follow: bool,
 
-    /// Only entries after this number, which --json gives
+    /// Only entries after this number, which --json gives; fails if any is no longer kept
     #[arg(long, value_name = "NUMBER", conflicts_with = "last")]
     since: Option<u64>,
 
@@ -53,9 +53,13 @@ impl Args {
                 next.is_some_and(|range| range.first <= entry.last_job.unwrap_or(first))
             }
         };
-        let job = if let ([only], false) = (&wanted[..], is_named) { only.single() } else { None };
+        // Only the whole trace shows a gap, so one who has a cursor is sent all of it.
+        let job = if let ([only], false, None) = (&wanted[..], is_named, self.since) { only.single() } else { None };
 
         let newest = client.trace(Trace { limit: Some(1), ..Trace::default() })?.pop().map_or(0, |entry| entry.number);
+        if let Some(since) = self.since.filter(|&since| since > newest) {
+            bail!("the trace ends at entry {newest}, so {since} is a cursor from another home, or from a lost ledger");
+        }
         let mut after = self.since.or(self.last.map(|last| newest.saturating_sub(last)));
         let mut out = Out::new();
         while self.follow || after.unwrap_or(0) < newest {
@@ -63,7 +67,9 @@ impl Args {
                 client.trace(Trace { after: Some(after.unwrap_or(0)), job, limit: None, wait: self.follow })?;
             let (Some(first), Some(last)) = (entries.first(), entries.last()) else { break };
             if let Some(missed @ 1..) = after.filter(|_| job.is_none()).map(|after| first.number - after - 1) {
-                remark(format_args!("the trace no longer holds {}", counted(missed, "entry")));
+                let gap = format!("the trace no longer holds {}", counted(missed, "entry"));
+                ensure!(self.since.is_none(), "{gap}; --since {} goes on without them", first.number - 1);
+                remark(gap);
             }
             after = Some(last.number);
             for entry in entries.iter().filter(|entry| is_wanted(entry)) {

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use zzz_api::reply::Job;
-use zzz_api::request::{QueueChange, Submission, Verb};
+use zzz_api::request::{QueueChange, Submission, Verb, Way};
 use zzz_api::{Client, Error, FaultKind, JobSpec};
 use zzz_calendar::at::{Miss, Spec, stamp};
 use zzz_core::id::JobId;
@@ -204,7 +204,9 @@ impl At {
         let mut surroundings = add::surroundings();
         surroundings.env.retain(|variable| !NOT_KEPT.iter().any(|name| variable.starts_with(name.as_bytes())));
         let (directory, surroundings) = (Some(add::current_directory()?.into()), Some(surroundings));
-        for id in client.submit(&Submission { jobs: vec![job], directory, surroundings, ..Submission::default() })?.ids
+        for id in client
+            .submit(&Submission { jobs: vec![job], directory, surroundings, via: Way::Add, ..Submission::default() })?
+            .ids
         {
             say(format_args!("job {id} at {}", local(due, TIME_FORMAT)));
         }

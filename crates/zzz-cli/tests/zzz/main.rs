@@ -16,6 +16,7 @@ mod every_write;
 mod foreign;
 mod groups;
 mod history;
+mod hooks;
 mod install;
 mod logs;
 mod monitors;

@@ -68,6 +68,18 @@ fn in_an_attempt_before_its_report() {
 }
 
 #[test]
+fn in_the_gatehouse() {
+    let scene = Scene::new();
+    scene.s.apply(&format!(r#"(hook "h" (run "true") :on adding) (every "tick" "1h" (sh "{NOTE}"))"#));
+    scene.s.set_trap("before-vetting");
+    let run = scene.s.spawn("schedule run tick", &[]);
+    scene.s.panic_at("before-vetting");
+    Output::of(run).ok();
+    scene.s.zzz("wait 2").ok();
+    scene.ends_well("daemon/gatehouse", "1\n2\n");
+}
+
+#[test]
 fn in_the_http_server() {
     an_add_survives_a_panic_at("after-accept", "daemon/http");
 }

@@ -6,17 +6,17 @@ use std::time::Duration;
 use zzz_sexp::Sexp;
 
 use super::form::{Form, duration, flag, integer, limit, parsed, several};
-use super::job::JobReader;
-use super::options::{backoff, positive_duration};
-use super::{Problem, every, queue, service};
+use super::job::{JobReader, check_size};
+use super::options::{OPTIONS, backoff, positive_duration};
+use super::{Problem, every, hook, queue, service};
 use crate::declaration::{
     AutoShutdown, Child, DEFAULT_START_TIMEOUT, Declared, MAX_SERVICES, MAX_SERVICES_IN_UNIT, Restart, Role,
     Supervisor, Top,
 };
-use crate::definition::Limit;
+use crate::definition::{Definition, Limit};
 use crate::name::Name;
 
-pub const STANDING_FORMS: [&str; 4] = ["service", "supervisor", "queue", "every"];
+pub const STANDING_FORMS: [&str; 5] = ["service", "supervisor", "queue", "every", "hook"];
 pub const CHILD_OPTIONS: [&str; 4] = ["restart", "significant", "start-timeout", "autostart"];
 pub const TOP_OPTIONS: [&str; 3] = ["essential", "start-after", "priority"];
 pub const SUPERVISOR_OPTIONS: [&str; 6] = ["strategy", "intensity", "auto-shutdown", "backoff", "cool-down", "grace"];
@@ -62,6 +62,32 @@ impl<'a> Options<'a> {
         self.0
     }
 
+    /// The job of a declaration of this `kind`, with the options that are left. Those that it has taken are `own`.
+    pub fn standing_job(
+        mut self,
+        form: &Sexp,
+        kind: &str,
+        own: &[&str],
+        unfit: &[&str],
+        reader: &mut JobReader<'_>,
+    ) -> Option<Definition> {
+        let is_unfit = |name: &str| unfit.iter().any(|unfit| unfit.eq_ignore_ascii_case(name));
+        let unknown =
+            self.0.extract_if(.., |(_, name, _)| !OPTIONS.iter().any(|it| it.name.eq_ignore_ascii_case(name)));
+        let known = own.iter().copied().chain(OPTIONS.iter().map(|it| it.name).filter(|name| !is_unfit(name)));
+        Self(unknown.collect()).end(reader, known);
+        for keyword in self.0.iter().map(|option| option.0).chain(form.as_list().unwrap_or_default()) {
+            if let Some(name) = keyword.as_keyword().filter(|name| is_unfit(name)) {
+                reader.problems.add(Problem::at(keyword, format!("a {kind}'s job takes no `:{name}`")));
+            }
+        }
+        let job = reader.job(form)?;
+        let mut job = reader.with_options(job, &self.0);
+        job.cwd.get_or_insert_with(|| reader.folder());
+        check_size(form, &job, reader.problems);
+        Some(job)
+    }
+
     pub fn end<'k>(self, reader: &mut JobReader<'_>, known: impl IntoIterator<Item = &'k str> + Clone) {
         for (keyword, name, _) in self.0 {
             reader.problems.add(Problem::unknown("option", keyword, name, ":", known.clone()));
@@ -84,6 +110,8 @@ pub fn declaration(sexp: &Sexp, reader: &mut JobReader<'_>) -> Option<Declared> 
         return queue::read(&form, options, reader);
     } else if form.name.eq_ignore_ascii_case("every") {
         return every::read(&form, options, reader).map(Box::new).map(Declared::Schedule);
+    } else if form.name.eq_ignore_ascii_case("hook") {
+        return hook::read(&form, options, reader).map(Box::new).map(Declared::Hook);
     }
     let essential = options.take("essential", reader, |value, _| flag(value)).is_some();
     let start_after =

@@ -8,7 +8,7 @@ use super::Problem;
 use super::declare::Options;
 use super::form::{Form, parsed, parsed_by, word};
 use super::job::{JobReader, check_size};
-use super::options::{OPTIONS, positive_duration};
+use super::options::positive_duration;
 use crate::schedule::Schedule;
 
 pub const SCHEDULE_OPTIONS: [&str; 6] = ["tz", "catch-up", "overlap", "jitter", "expect-success", "on-overdue"];
@@ -40,23 +40,7 @@ pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_
     let expect_success: Option<Duration> = expect_success
         .and_then(|read| reader.problems.note(read.map_err(|problem| problem.of_option("expect-success"))));
 
-    let is_unfit = |name: &str| NOT_FOR_SCHEDULES.iter().any(|unfit| unfit.eq_ignore_ascii_case(name));
-    let mut own = options.into_rest();
-    for (keyword, name, _) in
-        own.extract_if(.., |(_, name, _)| !OPTIONS.iter().any(|it| it.name.eq_ignore_ascii_case(name)))
-    {
-        let known = SCHEDULE_OPTIONS.into_iter().chain(OPTIONS.iter().map(|it| it.name).filter(|name| !is_unfit(name)));
-        reader.problems.add(Problem::unknown("option", keyword, name, ":", known));
-    }
-    for keyword in own.iter().map(|option| option.0).chain(job_form.as_list().unwrap_or_default()) {
-        if let Some(name) = keyword.as_keyword().filter(|name| is_unfit(name)) {
-            reader.problems.add(Problem::at(keyword, format!("a schedule's job takes no `:{name}`")));
-        }
-    }
-    let job = reader.job(job_form)?;
-    let mut job = reader.with_options(job, &own);
-    job.cwd.get_or_insert_with(|| reader.folder());
-    check_size(job_form, &job, reader.problems);
+    let job = options.standing_job(job_form, "schedule", &SCHEDULE_OPTIONS, &NOT_FOR_SCHEDULES, reader)?;
     let expression = word(expression).ok()?.split_whitespace().collect::<Vec<_>>().join(" ");
     Some(Schedule {
         name: name?,

@@ -10,6 +10,7 @@ mod every;
 mod expand;
 pub(crate) mod form;
 mod handlers;
+mod hook;
 mod job;
 pub mod lines;
 mod neighbours;
@@ -25,6 +26,7 @@ use zzz_sexp::Sexp;
 
 pub use declare::{CHILD_OPTIONS, SUPERVISOR_OPTIONS, TOP_OPTIONS};
 pub use every::{NOT_FOR_SCHEDULES, SCHEDULE_OPTIONS};
+pub use hook::HOOK_OPTIONS;
 pub use job::{MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, MAX_STEP_DEPTH};
 pub use problem::{Position, Problem, Problems};
 pub use service::SERVICE_OPTIONS;

@@ -13,7 +13,7 @@ use crate::words::{joined, probably_meant};
 
 pub fn check(declarations: &[Declaration], problems: &mut Problems) {
     let (mut queues, mut names, mut services) = (HashSet::new(), HashSet::new(), 0);
-    let (mut tops, mut schedules) = (Vec::new(), HashSet::new());
+    let (mut tops, mut schedules, mut hooks) = (Vec::new(), HashSet::new(), HashSet::new());
     for Declaration { form, of } in declarations {
         let twice = |name: &Name, place| Problem::at(place, format!("the name {name} is declared twice"));
         let top = match of {
@@ -28,6 +28,11 @@ pub fn check(declarations: &[Declaration], problems: &mut Problems) {
             }
             Declared::Queue { name, .. } => {
                 problems.add(twice(name, form));
+                continue;
+            }
+            Declared::Hook(hook) if hooks.insert(&hook.name) => continue,
+            Declared::Hook(hook) => {
+                problems.add(twice(&hook.name, form));
                 continue;
             }
             Declared::Unit(top) => top,

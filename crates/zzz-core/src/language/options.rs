@@ -9,7 +9,7 @@ use zzz_sexp::{Sexp, Value};
 use super::checks::{self, write_check, write_health};
 use super::form::{duration, flag, integer, limit, parsed, parsed_by, several, string, word};
 use super::job::{GROUP_OPTIONS, JobReader, MAX_ARGUMENT_BYTES, argument, write};
-use super::{CHILD_OPTIONS, Problem, SCHEDULE_OPTIONS, SERVICE_OPTIONS, attach, queue};
+use super::{CHILD_OPTIONS, HOOK_OPTIONS, Problem, SCHEDULE_OPTIONS, SERVICE_OPTIONS, attach, queue};
 use crate::attachment::Attachment;
 use crate::bytes::Bytes;
 use crate::definition::{Definition, Dependency, Limit};
@@ -222,6 +222,9 @@ pub(super) fn find(keyword: &Sexp, name: &str) -> Result<&'static JobOption, Pro
         return Err(Problem::at(keyword, format!("a command takes no `:{name}`")).help(help));
     } else if SCHEDULE_OPTIONS.iter().any(is_it) {
         let help = "it belongs to the schedule around the job; is there a `)` missing before it?";
+        return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
+    } else if HOOK_OPTIONS.iter().any(is_it) {
+        let help = "it belongs to the hook around the job; is there a `)` missing before it?";
         return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
     }
     let found = OPTIONS.iter().find(|option| option.name.eq_ignore_ascii_case(name));

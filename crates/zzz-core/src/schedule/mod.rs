@@ -122,4 +122,6 @@ pub enum Role {
     Run = 0,
     /// A handler, or the mailing of a run's output.
     Follower = 1,
+    /// The run of a hook, whose name stands in place of a schedule's. It has a history of its own in the same way.
+    Hook = 2,
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use zzz_api::FaultKind;
 use zzz_core::definition::{Command, Definition, Dependency};
+use zzz_core::hook::{Arrival, Moment};
 use zzz_core::id::{IdRange, JobId};
 use zzz_core::job::Job;
 use zzz_core::language::lines::{Lines, MAX_LINES};
@@ -16,7 +17,9 @@ use zzz_core::surroundings::Inheritance;
 use zzz_core::trace::Note;
 use zzz_store::ledger::{self, Receipt};
 
+use super::vetting::Vetting;
 use super::{Batch, skip};
+use crate::admission::Ticket;
 use crate::almanac;
 use crate::error::Result;
 use crate::submission::Addition;
@@ -25,11 +28,13 @@ use crate::submission::Addition;
 const MAX_NEEDS: u64 = 2 * MAX_LINES;
 
 impl Batch<'_> {
-    pub(super) fn add(&mut self, Addition { mut jobs, lines, surroundings, bytes }: Addition) -> Result<Receipt> {
-        let copies = lines.as_ref().map_or(1, Lines::count);
-        if copies == 0 {
+    pub(super) fn add(&mut self, addition: &Addition, vetting: Vetting<'_>) -> Result<Receipt> {
+        let Addition { surroundings, bytes, .. } = addition;
+        if addition.lines.as_ref().is_some_and(|lines| lines.count() == 0) {
             return Ok(Receipt::default());
         }
+        let (arrival, mut jobs, lines) = self.vet_addition(addition, vetting)?;
+        let copies = lines.map_or(1, Lines::count);
         let mut existing = Vec::new();
         for job in &mut jobs {
             let id = job.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten();
@@ -38,10 +43,10 @@ impl Batch<'_> {
                 if let Some(why) = self.misfit(job)? {
                     return Err(FaultKind::Refused.with(format_args!("nothing was added: the job {why}")).into());
                 }
-                let fixed = self.fix_time(job, || Inheritance::from_object(&surroundings).map(Arc::new));
+                let fixed = self.fix_time(job, || Inheritance::from_object(surroundings).map(Arc::new));
                 fixed.map_err(|why| FaultKind::Invalid.with(format_args!("nothing was added: {why}")))?;
             }
-            if copies * job.after.len() as u64 > MAX_NEEDS {
+            if addition.lines.as_ref().map_or(1, Lines::count) * job.after.len() as u64 > MAX_NEEDS {
                 let advice = "add one job that waits for the others, and have the list wait for that";
                 return Err(FaultKind::Invalid
                     .with(format!("the list has over {MAX_NEEDS} dependencies; {advice}"))
@@ -51,7 +56,7 @@ impl Batch<'_> {
         }
         if existing.contains(&None) {
             self.home
-                .has_room(bytes)
+                .has_room(*bytes)
                 .map_err(|full| FaultKind::Full.with(format_args!("nothing was added: {full}")))?;
         }
 
@@ -62,14 +67,15 @@ impl Batch<'_> {
             id.into_iter()
                 .for_each(|id| skip(&mut receipt, id, false, || "has this key already; nothing was added".into()));
         }
-        resolve_names(&mut jobs, &ranges);
-        let surroundings = self.ledger.keep(&surroundings)?;
-        let new = || jobs.iter().zip(&ranges).zip(&existing).filter(|(_, id)| id.is_none()).map(|(new, _)| new);
-        for (job, &range) in new() {
-            self.insert(job, range, lines.as_ref(), surroundings)?;
+        resolve_names(&mut jobs, &addition.jobs, &ranges);
+        let surroundings = self.ledger.keep(surroundings)?;
+        let mut dependent = Vec::new();
+        for ((job, &range), _) in jobs.into_iter().zip(&ranges).zip(&existing).filter(|(_, id)| id.is_none()) {
+            dependent.extend((!job.after.is_empty()).then_some(range));
+            self.insert(job, range, lines, surroundings, &arrival)?;
         }
         // Only now, since a job may wait for one later in the same file.
-        for (_, range) in new().filter(|(job, _)| !job.after.is_empty()) {
+        for range in dependent {
             let Some(lost) = self.ledger.lost_need(range.first)? else { continue };
             for id in range.ids() {
                 self.apply(self.ledger.listed_job(id)?, &Event::DependencyLost(lost))?;
@@ -78,6 +84,33 @@ impl Batch<'_> {
         }
         receipt.jobs = ranges.into_iter().collect();
         Ok(receipt)
+    }
+
+    /// Its jobs as the hooks have left them. Lines that they have amended are no longer alike, and become jobs.
+    fn vet_addition<'a>(
+        &self,
+        Addition { jobs, lines, .. }: &'a Addition,
+        mut vetting: Vetting<'_>,
+    ) -> Result<(Arrival, Vec<Definition>, Option<&'a Lines>)> {
+        let is_covered = jobs.iter().any(|job| vetting.covers(job, None));
+        let each = || -> Box<dyn Iterator<Item = Definition>> {
+            let like = |line: &[u8]| Definition { command: Command::Sh(line.into()), ..jobs[0].clone() };
+            lines.as_ref().map_or_else(|| Box::new(jobs.iter().cloned()) as _, |it| Box::new(it.iter().map(like)) as _)
+        };
+        if is_covered {
+            lines.iter().try_for_each(|lines| vetting.make_room(lines.count(), &jobs[0]))?;
+            for (which, job) in (0..).zip(each()) {
+                if job.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten().is_none() {
+                    vetting.show(Ticket::new(which), &job, None)?;
+                }
+            }
+        }
+        let (arrival, amended) = self.conclude(vetting)?;
+        if amended.is_empty() {
+            return Ok((arrival, jobs.clone(), lines.as_ref()));
+        }
+        let jobs = (0..).zip(each()).map(|(which, job)| amended.get(&which).map_or(job, |&amended| amended.clone()));
+        Ok((arrival, jobs.collect(), None))
     }
 
     /// Turns its `at` into an instant, by the `TZ` of its surroundings or else the machine's zone.
@@ -91,11 +124,14 @@ impl Batch<'_> {
         at.resolve(self.now.wall, &zone).map(|instant| *at = instant.into())
     }
 
+    pub(super) fn check_queues(&self, definition: &Definition) -> Result<()> {
+        let mut names = definition.with_handlers().into_iter().filter_map(|job| job.queue.as_ref());
+        names.try_for_each(|name| crate::view::queue(&*self.ledger, name).map(drop))
+    }
+
     /// That every queue and job that a definition names is there.
     pub(super) fn check_references(&self, definition: &Definition) -> Result<()> {
-        for name in definition.with_handlers().into_iter().filter_map(|job| job.queue.as_ref()) {
-            crate::view::queue(&*self.ledger, name)?;
-        }
+        self.check_queues(definition)?;
         for id in definition.dependency_ids() {
             if self.ledger.job(id)?.is_none() {
                 let message = format!("unknown dependency: there is no job {id} on record; `zzz ls --all` lists them");
@@ -119,19 +155,21 @@ impl Batch<'_> {
 
     fn insert(
         &mut self,
-        definition: &Definition,
+        definition: Definition,
         ids: IdRange,
         lines: Option<&Lines>,
         surroundings: Hash,
+        arrival: &Arrival,
     ) -> ledger::Result<()> {
-        let needs = self.unmet_needs(definition)?;
-        let wait = Wait::first(definition, needs.first().copied(), self.now.wall);
-        let (mut job, shared) = Job::new(ids.first, definition.clone(), surroundings, self.now.wall, Life::new(wait));
+        let needs = self.unmet_needs(&definition)?;
+        let wait = Wait::first(&definition, needs.first().copied(), self.now.wall);
+        let (mut job, shared) = Job::new(ids.first, definition, surroundings, self.now.wall, Life::new(wait));
+        job.arrival = arrival.clone();
         self.ledger.keep(&shared)?;
-        let mut lines = lines.into_iter().flat_map(Lines::iter);
+        let mut scripts = lines.into_iter().flat_map(Lines::iter);
         for id in ids.ids() {
             job.id = id;
-            if let Some(line) = lines.next() {
+            if let Some(line) = scripts.next() {
                 job.command = Some(Command::Sh(line.into()));
             }
             self.ledger.insert(&job)?;
@@ -140,16 +178,25 @@ impl Batch<'_> {
             }
         }
         let decision = Decision::Wait(wait);
-        self.trace(Some(ids), Note::new("added", format!("added to queue {}", job.place.queue)), vec![decision.into()])
+        self.trace(
+            Some(ids),
+            Note::new("added", format!("added to queue {}", job.place.queue)),
+            vec![decision.into()],
+        )?;
+        match lines {
+            Some(lines) => self.notice_lines(ids.first, lines),
+            None => self.notice(Moment::Added, &job),
+        }
     }
 }
 
-fn resolve_names(jobs: &mut [Definition], ids: &[IdRange]) {
+/// By the names that they were `written` with, which a hook may have changed since.
+fn resolve_names(jobs: &mut [Definition], written: &[Definition], ids: &[IdRange]) {
     if jobs.iter().all(|job| job.after.is_empty()) {
         return;
     }
     let mut named: HashMap<Name, Vec<JobId>> = HashMap::new();
-    for (name, ids) in jobs.iter().zip(ids).filter_map(|(job, ids)| Some((job.name.clone()?, ids))) {
+    for (name, ids) in written.iter().zip(ids).filter_map(|(job, ids)| Some((job.name.clone()?, ids))) {
         named.entry(name).or_default().push(ids.first);
     }
     for job in jobs {

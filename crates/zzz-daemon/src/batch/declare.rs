@@ -1,4 +1,4 @@
-//! Applying declarations: all the queues, services and schedules of some files, or none.
+//! Applying declarations: all the queues, services, schedules and hooks of some files, or none.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -13,7 +13,7 @@ use zzz_core::trace::Note;
 use zzz_service::{Difference, File, Kind, Verb};
 use zzz_store::ledger::{self, Receipt};
 
-use super::Batch;
+use super::{Batch, hooks};
 use crate::application::{Application, Folder, Wanted};
 use crate::error::Result;
 use crate::view;
@@ -25,35 +25,45 @@ impl Batch<'_> {
     pub(super) fn declare(&mut self, mut application: Application) -> Result<Receipt> {
         let stored = self.ledger.schedules()?;
         self.empty_the_vanished(&mut application, &stored)?;
-        let Application { files, folders, queues, schedules, objects, text, is_dry_run, .. } = application;
+        let Application { files, folders, queues, schedules, hooks, objects, text, is_dry_run, .. } = application;
         let sources: BTreeSet<_> = files.iter().map(|file| &file.source).collect();
         let refuse = |why| FaultKind::Refused.with(format_args!("nothing was changed: {why}"));
 
         let of_queues = self.plan_queues(&queues, |source| sources.contains(source))?.map_err(refuse)?;
         let known = self.ledger.queues()?;
-        let jobs = schedules.iter().flat_map(|wanted| wanted.schedule.jobs().into_iter().map(move |job| (wanted, job)));
-        for (wanted, job) in jobs.filter(|(_, job)| job.queue.is_some() || !job.demands.is_empty()) {
-            let name = &job.queue.clone().unwrap_or_else(Queue::timed_name);
+        let of_schedules =
+            schedules.iter().map(|it| (it.source.as_ref(), &it.schedule.name, it.schedule.jobs(), Queue::timed_name()));
+        let of_hooks =
+            hooks.iter().map(|(it, hook)| (Some(&it.source), &it.name, hook.job.with_handlers(), Queue::system_name()));
+        let jobs = of_schedules.chain(of_hooks).flat_map(|(source, owner, jobs, usual)| {
+            let jobs = jobs.into_iter().filter(|job| job.queue.is_some() || !job.demands.is_empty());
+            jobs.map(move |job| (source, owner, job, job.queue.clone().unwrap_or_else(|| usual.clone())))
+        });
+        for (source, owner, job, ref name) in jobs {
             let stored = || known.iter().find(|queue| queue.name == *name).map(|queue| &queue.settings);
             let objection = match of_queues.iter().find_map(|step| step.leaves(name)).unwrap_or_else(stored) {
                 Some(settings) => settings.misfit(name, &job.demands).map(|why| format!("its job {why}")),
                 None => Some(view::no_such_queue(name, &known).to_string()),
             };
             if let Some(objection) = objection {
-                let file = wanted.source.as_ref().map(|source| format!("{}: ", source.name)).unwrap_or_default();
-                return Err(refuse(format!("{file}{}: {objection}", wanted.schedule.name)).into());
+                let file = source.map(|source| format!("{}: ", source.name)).unwrap_or_default();
+                return Err(refuse(format!("{file}{owner}: {objection}")).into());
             }
         }
         let of_schedules = plan_schedules(stored, schedules, &sources, &folders).map_err(refuse)?;
         let of_services = self.draft().services.differences(&files).map_err(refuse)?;
+        let hooks = hooks.into_iter().map(|(record, _)| record).collect();
+        let of_hooks = self.plan_hooks(hooks, |source| sources.contains(source))?.map_err(refuse)?;
         let differences = of_queues.iter().filter_map(|step| step.difference()).chain(of_services);
-        let differences = differences.chain(of_schedules.iter().filter_map(difference)).collect();
+        let differences = differences.chain(of_schedules.iter().filter_map(difference));
+        let differences = differences.chain(of_hooks.iter().filter_map(hooks::difference)).collect();
         if !is_dry_run {
             objects.iter().try_for_each(|object| self.ledger.keep(object).map(drop))?;
             for source in sources.iter().filter(|source| source.session.is_none()) {
                 self.ledger.set_text(&source.name, text.as_ref())?;
             }
             self.change_queues(of_queues)?;
+            of_hooks.iter().try_for_each(|step| self.change_hook(step))?;
             of_schedules.into_iter().try_for_each(|step| self.change_schedule(step))?;
             self.apply_services(&files);
         }
@@ -62,10 +72,10 @@ impl Batch<'_> {
 
     /// Adds an empty file for each that has declared something, and is gone from its folder.
     fn empty_the_vanished(&self, application: &mut Application, schedules: &[Record]) -> ledger::Result<()> {
-        let queues = self.ledger.queues()?;
-        let of_units = self.services.units().map(|unit| &unit.record.source);
+        let (queues, hooks) = (self.ledger.queues()?, self.ledger.hooks()?);
+        let owned = self.services.units().map(|unit| &unit.record.source).chain(hooks.iter().map(|hook| &hook.source));
         let others = queues.iter().map(|queue| &queue.source).chain(schedules.iter().map(|record| &record.source));
-        let mut known: BTreeSet<_> = of_units.chain(others.flatten()).collect();
+        let mut known: BTreeSet<_> = owned.chain(others.flatten()).collect();
         application.files.iter().for_each(|file| _ = known.remove(&file.source));
         for source in
             known.into_iter().filter(|source| application.folders.iter().any(|folder| folder.has_lost(source)))

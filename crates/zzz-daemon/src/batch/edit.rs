@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use zzz_core::definition::Definition;
 use zzz_core::flow::Carried;
-use zzz_core::id::JobId;
+use zzz_core::id::{Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::language::Amendment;
 use zzz_core::life::{Event, Life, Phase};
@@ -12,27 +12,42 @@ use zzz_core::selection::Selection;
 use zzz_core::state::Stage;
 use zzz_store::ledger::{self, Receipt};
 
+use super::vetting::{Amended, Vetting};
 use super::{Batch, skip};
+use crate::admission::Ticket;
 use crate::error::Result;
 
 impl Batch<'_> {
-    pub(super) fn edit(&mut self, selection: &Selection, amendment: &Amendment) -> Result<Receipt> {
+    pub(super) fn edit(
+        &mut self,
+        selection: &Selection,
+        amendment: &Amendment,
+        vetting: Vetting<'_>,
+    ) -> Result<Receipt> {
         let (ids, singled_out) = self.select(selection)?;
         self.check_references(amendment.alone())?;
+        let amended = self.vet_edit(&ids, amendment, vetting)?;
         let mut receipt = Receipt::default();
         for id in ids.iter() {
             let job = self.ledger.listed_job(id)?;
-            let is_live = amendment.is_renice() && Stage::WITH_PROCESSES.contains(&job.life.stage());
+            let is_live = is_live(amendment, &job);
             if !is_live && !self.admits(&job, &Event::Edit, singled_out.contains(&id), &mut receipt)? {
                 continue;
             }
             let old = job.whole(&*self.definition(&job)?);
-            let mut new = amendment.apply(old.clone()).map_err(|problems| problems.to_string());
+            let new = amended.get(&id.0).map_or_else(|| amendment.apply(old.clone()), |&amended| Ok(amended.clone()));
+            let mut new = new.map_err(|problems| problems.to_string());
             if let (Ok(timed), Some(_)) = (&mut new, &amendment.alone().at) {
                 let surroundings = self.objects.inheritance(&*self.ledger, job.surroundings)?;
                 new = self.fix_time(timed, || Some(surroundings)).and(new);
             }
+            let is_only_renice = |new: &Definition| {
+                *new == Definition { nice: new.nice, io_class: new.io_class, labels: new.labels.clone(), ..old.clone() }
+            };
             let new = match new {
+                Ok(new) if is_live && !is_only_renice(&new) => {
+                    Err("is running, so it cannot take a hook's amendment".into())
+                }
                 Ok(new) => self.objection(id, &old, &new)?.map_or(Ok(new), Err),
                 Err(problems) => Err(format!("cannot be changed so: {problems}")),
             };
@@ -55,6 +70,23 @@ impl Batch<'_> {
             }
         }
         Ok(receipt)
+    }
+
+    fn vet_edit<'a>(&mut self, ids: &Ids, amendment: &Amendment, mut vetting: Vetting<'a>) -> Result<Amended<'a>> {
+        let mut has_room = false;
+        for id in ids.iter().take(if vetting.is_needed() { usize::MAX } else { 0 }) {
+            let job = self.ledger.listed_job(id)?;
+            let is_open =
+                is_live(amendment, &job) || !self.foresee(&job, &Event::Edit)?.iter().any(|it| it.changes_nothing());
+            let new = amendment.apply(job.whole(&*self.definition(&job)?));
+            if let Some(new) = new.ok().filter(|new| is_open && vetting.covers(new, Some(&job))) {
+                if !std::mem::replace(&mut has_room, true) {
+                    vetting.make_room(ids.count(), &new)?;
+                }
+                vetting.show(Ticket::of(&job), &new, Some(&job))?;
+            }
+        }
+        self.conclude(vetting).map(|(_, amended)| amended)
     }
 
     fn objection(&self, id: JobId, old: &Definition, new: &Definition) -> ledger::Result<Option<String>> {
@@ -81,9 +113,13 @@ impl Batch<'_> {
         Ok(None)
     }
 
-    fn redefine(&mut self, job: &Job, new: &Definition, change: impl FnOnce(&mut Life)) -> ledger::Result<Job> {
-        let (mut amended, shared) = Job::new(job.id, new.clone(), job.surroundings, job.added, job.life.clone());
-        (amended.cause, amended.origin, amended.units) = (job.cause, job.origin.clone(), job.units.clone());
+    pub(super) fn redefine(
+        &mut self,
+        job: &Job,
+        new: &Definition,
+        change: impl FnOnce(&mut Life),
+    ) -> ledger::Result<Job> {
+        let (mut amended, shared) = job.redefined(new.clone());
         change(&mut amended.life);
         self.ledger.keep(&shared)?;
         self.ledger.replace(job, &amended).map(|()| amended)
@@ -120,4 +156,8 @@ impl Batch<'_> {
         let event = self.ledger.lost_need(job.id)?.map_or(Event::Needs(needs.first().copied()), Event::DependencyLost);
         self.apply(self.ledger.listed_job(job.id)?, &event)
     }
+}
+
+fn is_live(amendment: &Amendment, job: &Job) -> bool {
+    amendment.is_renice() && Stage::WITH_PROCESSES.contains(&job.life.stage())
 }

@@ -1,6 +1,7 @@
-//! The jobs that the daemon adds by itself: handlers, mail, and the runs of schedules.
+//! The jobs that the daemon adds by itself: handlers, mail, and the runs of schedules and hooks.
 
 use zzz_core::definition::{Definition, Handler, MailWhen};
+use zzz_core::hook::{Arrival, Moment, Via};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::life::{Decision, End, Life, Wait};
@@ -12,6 +13,7 @@ use zzz_core::trace::Note;
 use zzz_store::ledger;
 
 use super::Batch;
+use crate::admission::Caller;
 use crate::{login, mail};
 
 pub struct Follower {
@@ -19,12 +21,19 @@ pub struct Follower {
     pub surroundings: Hash,
     pub cause: Option<(JobId, State)>,
     pub origin: Option<Origin>,
+    pub arrival: Arrival,
+}
+
+/// For a job that follows from a declaration, and from no other job.
+pub fn own_arrival(via: Via) -> Arrival {
+    Arrival { via, uid: Caller::daemon().uid, ..Arrival::default() }
 }
 
 impl Follower {
-    fn of(cause: &Job, definition: Definition, surroundings: Hash) -> Self {
-        let origin = cause.origin.clone().map(|origin| Origin { role: Role::Follower, ..origin });
-        Self { definition, surroundings, cause: Some((cause.id, cause.life.stage().state())), origin }
+    fn of(cause: &Job, definition: Definition, surroundings: Hash, via: Via) -> Self {
+        let origin = cause.schedule().cloned().map(|origin| Origin { role: Role::Follower, ..origin });
+        let arrival = Arrival { via, ..cause.arrival.clone() };
+        Self { definition, surroundings, cause: Some((cause.id, cause.life.stage().state())), origin, arrival }
     }
 }
 
@@ -39,7 +48,7 @@ impl Batch<'_> {
     ) -> ledger::Result<()> {
         let Some(job) = definition.handler(handler) else { return Ok(()) };
         let (mut follower, mut about) =
-            (Follower::of(cause, job.following(definition), cause.surroundings), cause.id.to_string());
+            (Follower::of(cause, job.following(definition), cause.surroundings, Via::Handler), cause.id.to_string());
         if let Some((path, end)) = step {
             (follower.cause, about) = (Some((cause.id, end.stage().state())), format!("{about}/{path}"));
         }
@@ -64,7 +73,7 @@ impl Batch<'_> {
             )?;
         } else if is_wanted {
             let errand = mail::errand(job, &job.whole(shared), to, when != MailWhen::Output, self.almanac);
-            let follower = Follower::of(job, errand, self.ledger.keep(login::object())?);
+            let follower = Follower::of(job, errand, self.ledger.keep(login::object())?, Via::Mail);
             self.add_follower(follower, &format!("to mail the output of job {}", job.id))?;
         }
         Ok(())
@@ -72,17 +81,22 @@ impl Batch<'_> {
 
     /// If its queue has been removed, it goes to the one for its kind.
     pub(super) fn add_follower(&mut self, follower: Follower, part: &str) -> ledger::Result<JobId> {
-        let Follower { mut definition, surroundings, cause, origin } = follower;
+        let Follower { mut definition, surroundings, cause, origin, arrival } = follower;
         let queues = self.ledger.queues()?;
         let named = definition.queue.filter(|name| queues.iter().any(|queue| queue.name == *name));
         let is_run = origin.as_ref().is_some_and(|origin| origin.role == Role::Run);
         definition.queue = Some(named.unwrap_or_else(if is_run { Queue::timed_name } else { Queue::system_name }));
         let id = self.ledger.allot(1)?.first;
-        let (job, shared) = Job::new(id, definition, surroundings, self.now.wall, Life::new(Wait::Slot));
-        let job = Job { cause, origin, ..job };
+        // Nobody is there to be refused, so it waits for its hooks on the record.
+        let is_held = !matches!(arrival.via, Via::Mail | Via::Hook)
+            && self.vetting(arrival.clone(), None)?.covers(&definition, None);
+        let wait = if is_held { Wait::Hooks } else { Wait::Slot };
+        let (job, shared) = Job::new(id, definition, surroundings, self.now.wall, Life::new(wait));
+        let job = Job { cause, origin, arrival, ..job };
         self.ledger.keep(&shared)?;
         self.ledger.insert(&job)?;
         let event = Note::new("added", format!("added to queue {}, {part}", job.place.queue));
-        self.trace_job(&job, event, vec![Decision::Wait(Wait::Slot).into()]).map(|()| id)
+        self.trace_job(&job, event, vec![Decision::Wait(wait).into()])?;
+        if is_held { Ok(id) } else { self.notice(Moment::Added, &job).map(|()| id) }
     }
 }

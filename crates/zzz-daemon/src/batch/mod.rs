@@ -7,6 +7,8 @@ mod add;
 mod declare;
 mod edit;
 mod followers;
+mod hooks;
+mod notices;
 mod parts;
 mod queues;
 mod resume;
@@ -14,6 +16,7 @@ mod schedules;
 mod services;
 mod slots;
 mod verbs;
+mod vetting;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,9 +24,9 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 use zzz_api::request::{QueueChange, ScheduleVerb, Verb};
 use zzz_core::definition::Definition;
+use zzz_core::hook::Moment;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
-use zzz_core::language::Amendment;
 use zzz_core::life::{Decision, End, Event, Phase, Wait};
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
@@ -36,14 +39,13 @@ use zzz_service::{Hand, Services};
 use zzz_store::home::Home;
 use zzz_store::ledger::{self, Receipt, Skipped, Transaction, Version};
 
+use crate::admission::{Admission, Caller, Clearance};
 use crate::almanac::Almanac;
 use crate::application::Application;
 use crate::attempts::Message;
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::objects::Objects;
-use crate::resumption::Resumption;
-use crate::submission::Addition;
 use followers::Follower;
 pub use resume::Rework;
 use schedules::ScheduledEnding;
@@ -56,13 +58,10 @@ pub const CHUNK: u64 = 256;
 const MOST_SKIPS_LISTED: usize = 100;
 
 pub enum Change {
-    Add(Box<Addition>),
-    /// An id, for the `Resume` that follows.
+    Admit(Arc<Admission>, Option<Arc<Clearance>>),
+    /// An id, for a job that is about to be resumed from a directory.
     Reserve,
-    Resume(JobId, Box<Resumption>),
-    Rework(Box<Rework>),
-    Act(Verb, Selection),
-    Edit(Selection, Box<Amendment>),
+    Act(Verb, Selection, Caller),
     SetQueue(Name, QueueChange),
     RemoveQueue(Name),
     Declare(Box<Application>),
@@ -157,11 +156,8 @@ impl<'a> Batch<'a> {
         }
         let receipt = match change {
             Change::Reserve => Receipt { jobs: [self.ledger.allot(1)?].into_iter().collect(), ..Receipt::default() },
-            Change::Resume(id, resumption) => self.resume(id, *resumption)?,
-            Change::Rework(rework) => self.rework(*rework)?,
-            Change::Add(addition) => self.add(*addition)?,
-            Change::Act(verb, selection) => self.act(verb, &selection)?,
-            Change::Edit(selection, amendment) => self.edit(&selection, &amendment)?,
+            Change::Admit(admission, clearance) => self.admit(&admission, clearance.as_deref())?,
+            Change::Act(verb, selection, caller) => self.act(verb, &selection, caller)?,
             Change::SetQueue(name, change) => self.set_queue(&name, change).map(|()| Receipt::default())?,
             Change::RemoveQueue(name) => self.remove_queue(&name).map(|()| Receipt::default())?,
             Change::Declare(application) => self.declare(*application)?,
@@ -213,7 +209,7 @@ impl<'a> Batch<'a> {
     }
 
     fn entry_for(&self, job: &Job, event: Note, decisions: Vec<Note>) -> Entry {
-        let schedule = job.origin.as_ref().map(|origin| origin.schedule.clone());
+        let schedule = job.schedule().map(|origin| origin.schedule.clone());
         Entry { jobs: Some(job.id.into()), schedule, ..Entry::new(self.now.wall, event, decisions) }
     }
 
@@ -301,14 +297,21 @@ impl<'a> Batch<'a> {
         if let (Event::AttemptEnded(..), Some(attempt)) = (event, job.life.history.last()) {
             self.ledger.pace(&job.place.queue)?.note(attempt.report.ended.since(attempt.started));
         }
+        if matches!(event, Event::Admitted { .. }) {
+            self.notice(Moment::Added, &job)?;
+        }
         for decision in decisions {
             match decision {
-                Decision::Start { .. } => self.begin(&job, &definition)?,
+                Decision::Start { .. } => {
+                    self.notice(Moment::Started, &job)?;
+                    self.begin(&job, &definition)?;
+                }
                 Decision::Steer(intent) => self.steer(&job, &definition, intent)?,
                 Decision::RollBack => self.roll_back(&job, &owed)?,
                 Decision::StopRollback => self.abandon(&job)?,
                 Decision::Again { .. } => self.ledger.set_clock(self.clock.reading(self.now))?,
                 Decision::End(end) => {
+                    self.notice(Moment::Ended, &job)?;
                     let ending = Ending {
                         job: job.id,
                         state: end.stage().state(),

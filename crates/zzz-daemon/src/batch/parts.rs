@@ -72,7 +72,7 @@ impl Batch<'_> {
             Some(Subject::Service(name)) => {
                 Entry { service: Some(name), ..Entry::new(self.now.wall, event, decisions) }
             }
-            None => Entry::new(self.now.wall, event, decisions),
+            Some(Subject::Errand(_)) | None => Entry::new(self.now.wall, event, decisions),
         };
         self.record(&entry)
     }

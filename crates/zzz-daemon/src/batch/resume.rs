@@ -5,6 +5,7 @@ use std::sync::Arc;
 use zzz_api::FaultKind;
 use zzz_core::definition::Definition;
 use zzz_core::flow::{Carried, Plan, carry_over};
+use zzz_core::hook::Moment;
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::life::{Decision, End, Event, Generation, Life, Phase, Rollback, Round, Wait};
@@ -15,12 +16,14 @@ use zzz_core::trace::Note;
 use zzz_core::words::{counted, joined};
 use zzz_store::ledger::{self, Receipt};
 
+use super::vetting::Vetting;
 use super::{Batch, skip};
 use crate::error::Result;
 use crate::resumption::Resumption;
 
 const MOST_STEPS_NAMED: usize = 10;
 
+#[derive(Clone)]
 pub struct Rework {
     pub job: Target,
     pub definition: Definition,
@@ -28,7 +31,8 @@ pub struct Rework {
 }
 
 impl Batch<'_> {
-    pub(super) fn rework(&mut self, Rework { job, definition: new, is_dry_run }: Rework) -> Result<Receipt> {
+    pub(super) fn rework(&mut self, rework: &Rework, vetting: Vetting<'_>) -> Result<Receipt> {
+        let Rework { job, definition: new, is_dry_run } = rework.clone();
         let (ids, singled_out) = self.select(&Selection { jobs: vec![job], ..Selection::default() })?;
         let Some(&id) = singled_out.first() else { return Err(FaultKind::Invalid.with("give one job").into()) };
         let (job, mut receipt) = (self.ledger.listed_job(id)?, Receipt::default());
@@ -37,8 +41,10 @@ impl Batch<'_> {
         }
         let old = job.whole(&*self.definition(&job)?);
         let (name, queue) = (new.name.or(old.name.clone()), new.queue.or(Some(job.place.queue.clone())));
-        let new = Definition { name, queue, key: old.key.clone(), after: old.after.clone(), at: old.at.clone(), ..new };
-        self.check_references(&Definition { after: Vec::new(), ..new.clone() })?;
+        let mut new =
+            Definition { name, queue, key: old.key.clone(), after: old.after.clone(), at: old.at.clone(), ..new };
+        self.check_queues(&new)?;
+        let arrival = self.vet(vetting, &mut new, Some(&job))?;
         if let Some(why) = self.misfit(&new)? {
             return Err(FaultKind::Refused.with(format_args!("nothing was changed: the job {why}")).into());
         }
@@ -51,7 +57,7 @@ impl Batch<'_> {
         let steps = (std::mem::take(&mut carried.kept), std::mem::take(&mut carried.dropped));
         if !is_dry_run {
             self.amend(&job, &old, &new, &carried)?;
-            receipt = self.retry(&ids, &singled_out, false, false)?;
+            receipt = self.retry(&ids, &singled_out, false, false, &arrival.hooks)?;
         }
         if !carried.unowed.is_empty() {
             let steps = joined(carried.unowed.iter().take(MOST_STEPS_NAMED), ", ");
@@ -80,8 +86,9 @@ impl Batch<'_> {
     }
 
     /// `id` has been reserved for it, and its directory is in place.
-    pub(super) fn resume(&mut self, id: JobId, resumption: Resumption) -> Result<Receipt> {
-        let Resumption { mut definition, surroundings, recovered, mut remarks } = resumption;
+    pub(super) fn resume(&mut self, id: JobId, resumption: &Resumption, vetting: Vetting<'_>) -> Result<Receipt> {
+        let Resumption { definition, surroundings, recovered, remarks } = resumption;
+        let (mut definition, mut remarks) = (definition.clone(), remarks.clone());
         let mut receipt = Receipt::default();
         if let Some(owner) = definition.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten() {
             skip(&mut receipt, owner, false, || "has this key already; nothing was added".into());
@@ -92,13 +99,14 @@ impl Batch<'_> {
             remarks.push(format!("is in the queue default, since there is no queue named {unknown} here"));
             definition.queue = Some(Queue::default_name());
         }
+        let arrival = self.vet(vetting, &mut definition, None)?;
         if let Some(why) = self.misfit(&definition)? {
             let message = format!("nothing was added: the job {why}; `zzz queue NAME --resource` makes a queue for it");
             return Err(FaultKind::Refused.with(message).into());
         }
         // It has a directory, so it has started, and so all of these were met.
         definition.after.clear();
-        if self.fix_time(&mut definition, || Inheritance::from_object(&surroundings).map(Arc::new)).is_err() {
+        if self.fix_time(&mut definition, || Inheritance::from_object(surroundings).map(Arc::new)).is_err() {
             definition.at = None;
         }
         let plan = Plan::new(&definition);
@@ -122,12 +130,14 @@ impl Batch<'_> {
         if recovered.was_rolling_back {
             life.phase = Phase::Ended { at: self.now.wall, end: End::Cancelled };
         }
-        let (job, shared) = Job::new(id, definition, self.ledger.keep(&surroundings)?, self.now.wall, life);
+        let (job, shared) = Job::new(id, definition, self.ledger.keep(surroundings)?, self.now.wall, life);
+        let job = Job { arrival, ..job };
         self.ledger.keep(&shared)?;
         self.ledger.insert(&job)?;
         recovered.parts.iter().try_for_each(|part| self.ledger.put_part(id, part))?;
         let event = Note::new("added", format!("added to queue {}, from a job's directory", job.place.queue));
         self.trace_job(&job, event, vec![Decision::Wait(wait).into()])?;
+        self.notice(Moment::Added, &job)?;
         if recovered.was_rolling_back {
             self.apply(job, &Event::RollBack { then_retry: true })?;
         }

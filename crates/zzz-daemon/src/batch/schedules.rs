@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use zzz_api::FaultKind;
 use zzz_api::request::ScheduleVerb;
 use zzz_core::definition::Definition;
+use zzz_core::hook::Via;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::life;
 use zzz_core::name::Name;
@@ -18,6 +19,7 @@ use zzz_core::trace::{Entry, Note};
 use zzz_core::words::counted;
 use zzz_store::ledger::{self, Receipt};
 
+use super::followers::own_arrival;
 use super::{Batch, CHUNK, Follower};
 use crate::error::Result;
 use crate::{almanac, login, view};
@@ -82,14 +84,20 @@ impl Batch<'_> {
         let excess = self.ledger.older_runs(schedule, role, stage, kept, CHUNK)?;
         excess.iter().try_for_each(|&id| self.forget(&self.ledger.listed_job(id)?))?;
         let decision = Note::new("remove", format!("remove its oldest {}", counted(excess.len() as u64, "job")));
-        self.trace_schedule(schedule, Note::new("retention", "its history is past its limit"), vec![decision])
+        match role {
+            Role::Hook => {
+                let event = Note::new("retention", format!("the history of hook {schedule} is past its limit"));
+                self.trace(None, event, vec![decision])
+            }
+            _ => self.trace_schedule(schedule, Note::new("retention", "its history is past its limit"), vec![decision]),
+        }
     }
 
     pub(super) fn ask_schedules(&mut self, verb: ScheduleVerb, names: &[Name]) -> Result<Receipt> {
         let mut records = Vec::new();
         for name in names.iter().collect::<BTreeSet<_>>() {
             let record = view::schedules::find(&*self.ledger, name)?;
-            let refusal = match (verb, &record.source, self.ledger.live_runs(name)?.last()) {
+            let refusal = match (verb, &record.source, self.ledger.live_runs(name, Role::Run)?.last()) {
                 (ScheduleVerb::Remove, Some(source), _) => {
                     format!("is declared in {}; take it out there, or `zzz schedule pause {name}`", source.name)
                 }
@@ -140,7 +148,7 @@ impl Batch<'_> {
         let own_zone = self.own_zone(schedule, record.surroundings)?;
         let zone = own_zone.clone().unwrap_or_else(|| self.machine_zone());
         record.machine_zone = own_zone.is_none().then(|| almanac::zone_name(&zone));
-        let (live, boot) = (self.ledger.live_runs(&record.name)?, self.almanac.boot_of(&record).to_owned());
+        let (live, boot) = (self.ledger.live_runs(&record.name, Role::Run)?, self.almanac.boot_of(&record).to_owned());
         let are_over = live.iter().all(|id| self.almanac.over.contains(id));
         let facts = Facts {
             schedule,
@@ -185,7 +193,8 @@ impl Batch<'_> {
         let surroundings = record.surroundings.map_or_else(|| self.ledger.keep(login::object()), Ok)?;
         let origin = Some(Origin { schedule: record.name.clone(), time, role });
         let part = format!("{} of schedule {}", if role == Role::Run { "a run" } else { "on-overdue" }, record.name);
-        self.add_follower(Follower { definition, surroundings, cause: None, origin }, &part)
+        let arrival = own_arrival(if role == Role::Run { Via::Schedule } else { Via::Handler });
+        self.add_follower(Follower { definition, surroundings, cause: None, origin, arrival }, &part)
     }
 
     pub(super) fn own_zone(

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use zzz_api::FaultKind;
+use zzz_core::hook::Via;
 use zzz_core::life::Generation;
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
@@ -10,6 +11,7 @@ use zzz_core::surroundings::Inheritance;
 use zzz_service::{File, Halt, Hand, News, Order, Services, Turn};
 use zzz_store::ledger::{self};
 
+use super::followers::own_arrival;
 use super::{Batch, Follower};
 use crate::attempts::{Message, Subject};
 use crate::error::Result;
@@ -85,7 +87,8 @@ impl Batch<'_> {
         turn.entries.iter().try_for_each(|entry| self.record(entry))?;
         for alert in turn.alerts {
             let surroundings = alert.surroundings.map_or_else(|| self.ledger.keep(login::object()), Ok)?;
-            let follower = Follower { definition: alert.job, surroundings, cause: None, origin: None };
+            let arrival = own_arrival(Via::Handler);
+            let follower = Follower { definition: alert.job, surroundings, cause: None, origin: None, arrival };
             self.add_follower(follower, &format!("on-failure of service {}", alert.service))?;
         }
         for order in turn.orders {
@@ -103,7 +106,7 @@ impl Batch<'_> {
         Ok(())
     }
 
-    fn inheritance(&mut self, surroundings: Option<Hash>) -> ledger::Result<Arc<Inheritance>> {
+    pub(super) fn inheritance(&mut self, surroundings: Option<Hash>) -> ledger::Result<Arc<Inheritance>> {
         surroundings.map_or_else(|| Ok(login::inheritance()), |hash| self.objects.inheritance(&*self.ledger, hash))
     }
 }

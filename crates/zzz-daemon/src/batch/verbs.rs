@@ -8,21 +8,24 @@ use zzz_core::explain::briefly;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{Decision, End, Event, Phase, Rollback};
+use zzz_core::name::Name;
 use zzz_core::selection::Selection;
 use zzz_core::state::{Stage, State};
 use zzz_store::ledger::{self, Order, Receipt};
 
 use super::{Batch, skip};
+use crate::admission::Caller;
 use crate::error::Result;
 use crate::view::{Resolved, resolve};
 
 impl Batch<'_> {
-    pub(super) fn act(&mut self, verb: Verb, selection: &Selection) -> Result<Receipt> {
+    pub(super) fn act(&mut self, verb: Verb, selection: &Selection, caller: Caller) -> Result<Receipt> {
         let (ids, singled_out) = self.select(selection)?;
         let event = match verb {
             Verb::Retry | Verb::RetryFresh => {
                 let with_succeeded = selection.states.contains(&State::Succeeded);
-                return Ok(self.retry(&ids, &singled_out, with_succeeded, verb == Verb::RetryFresh)?);
+                let hooks = self.lineage(caller.pid)?;
+                return Ok(self.retry(&ids, &singled_out, with_succeeded, verb == Verb::RetryFresh, &hooks)?);
             }
             Verb::Rollback => Event::RollBack { then_retry: false },
             Verb::Abandon => Event::Abandon,
@@ -88,13 +91,15 @@ impl Batch<'_> {
         Ok(false)
     }
 
-    /// Also revives the jobs that these had stranded, each once all that it needs is alive again.
+    /// Also revives the jobs that these had stranded, each once all that it needs is alive again. The `hooks` that
+    /// have led to the request are not told of what comes of it.
     pub(super) fn retry(
         &mut self,
         ids: &Ids,
         singled_out: &BTreeSet<JobId>,
         with_succeeded: bool,
         is_fresh: bool,
+        hooks: &BTreeSet<Name>,
     ) -> ledger::Result<Receipt> {
         let mut receipt = Receipt::default();
         let mut revived = BTreeSet::new();
@@ -137,6 +142,9 @@ impl Batch<'_> {
                 skip(&mut receipt, id, false, || {
                     "has finished all its steps; `zzz retry --fresh` runs them again".into()
                 });
+            }
+            if job.hook().is_none() {
+                job.arrival.hooks.clone_from(hooks);
             }
             self.apply(job, &event)?;
             held_back.remove(&id);

@@ -1,5 +1,6 @@
 //! Routes that change something. Each answers once the change is durable, and has taken effect.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -7,6 +8,7 @@ use axum::extract::State;
 use zzz_api::JobSpec;
 use zzz_api::reply::{self, Changed, Skipped};
 use zzz_api::request::{Edit, Submission, Verb};
+use zzz_core::hook::Via;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::Rollback;
@@ -15,8 +17,9 @@ use zzz_core::selection::Selection;
 use zzz_core::state::Stage;
 use zzz_store::ledger::{self, Receipt};
 
-use super::http::{Body, Named, Token, at_leisure};
+use super::http::{Asker, Body, Named, Token, at_leisure};
 use super::{Context, Shared};
+use crate::admission::{Admission, Entry};
 use crate::attaching::Pins;
 use crate::attempts::{Message, Subject};
 use crate::batch::Change;
@@ -34,7 +37,13 @@ impl Context {
     }
 
     pub(super) async fn change_with(&self, change: Change, Token(token): Token, pins: Option<Pins>) -> Result<Receipt> {
+        let pins = pins.map(Arc::new);
         self.writer.call(|reply| Request::Change { change, token, pins, reply }, Duration::MAX).await?
+    }
+
+    pub(super) async fn admit(&self, of: Entry, via: Via, asker: Asker, pins: Option<Pins>) -> Result<Receipt> {
+        let Asker(caller, Token(token)) = asker;
+        self.gatehouse.admit(Admission { of, via, caller }, token, pins).await
     }
 
     /// For a change that takes a while to make up, as one does that has files to attach.
@@ -93,18 +102,19 @@ pub(super) fn changed(receipt: Receipt) -> Json<Changed> {
     })
 }
 
-pub async fn submit(State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
+pub async fn submit(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Changed>> {
     let (size, is_short) = (body.len(), body.is_short());
     let submission: Submission = if is_short { body.parse()? } else { at_leisure(|| body.parse()).await? };
     let is_quick = is_short && submission.source.is_none() && submission.jobs.iter().all(JobSpec::is_plain);
+    let via = submission.via.into();
     let check = move |pins: &mut Pins| Ok(submission::check(submission, "source", size, pins)?);
     let (addition, pins) =
         if is_quick { (check(&mut context.vault.pins())?, None) } else { context.digest(check).await? };
-    context.change_with(Change::Add(Box::new(addition)), token, pins).await.map(changed)
+    context.admit(Entry::Add(addition), via, asker, pins).await.map(changed)
 }
 
-pub async fn act(verb: Verb, State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
-    let mut receipt = context.change(Change::Act(verb, body.parse()?), token).await?;
+pub async fn act(verb: Verb, State(context): Shared, Asker(caller, token): Asker, body: Body) -> Result<Json<Changed>> {
+    let mut receipt = context.change(Change::Act(verb, body.parse()?, caller), token).await?;
     // A job that was being stopped already is among the skipped.
     let skipped = receipt.skipped.iter().map(|skip| skip.job.into());
     let touched = Selection::of(&receipt.jobs.ranges().iter().copied().chain(skipped).collect());
@@ -138,7 +148,7 @@ pub async fn act(verb: Verb, State(context): Shared, token: Token, body: Body) -
     Ok(changed(receipt))
 }
 
-pub async fn edit(State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
+pub async fn edit(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Changed>> {
     let edit: Edit = body.parse()?;
     let ((select, amendment), pins) = context
         .digest(|pins| Ok(submission::check_edit(&edit, pins).map(|amendment| (edit.select, amendment))?))
@@ -147,7 +157,7 @@ pub async fn edit(State(context): Shared, token: Token, body: Body) -> Result<Js
     if let Some(amendment) = &renice {
         super::renice::refuse_if_forbidden(amendment.alone()).await?;
     }
-    let mut receipt = context.change_with(Change::Edit(select, Box::new(amendment)), token, pins).await?;
+    let mut receipt = context.admit(Entry::Edit(select, Box::new(amendment)), Via::Edit, asker, pins).await?;
     if let Some(amendment) = renice {
         context.renice_jobs(&mut receipt, |option| amendment.names(option)).await?;
     }

@@ -6,19 +6,20 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::extract::connect_info::Connected;
+use axum::extract::{ConnectInfo, FromRequest, FromRequestParts, Path, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use axum::serve::Listener;
+use axum::serve::{IncomingStream, Listener};
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
-use tokio::net::unix::SocketAddr;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 use zzz_api::{Fault, FaultKind, TOKEN_HEADER};
 use zzz_process::trap;
 
+use crate::admission::Caller;
 use crate::error::{Error, Result, unanswered};
 
 const MAX_TOKEN_BYTES: usize = 255;
@@ -30,22 +31,40 @@ pub struct OwnerOnly(pub UnixListener);
 
 impl Listener for OwnerOnly {
     type Io = UnixStream;
-    type Addr = SocketAddr;
+    type Addr = Caller;
 
-    async fn accept(&mut self) -> (UnixStream, SocketAddr) {
+    async fn accept(&mut self) -> (UnixStream, Caller) {
         let owner = rustix::process::geteuid().as_raw();
         loop {
-            let (stream, address) = Listener::accept(&mut self.0).await;
+            let (stream, _) = Listener::accept(&mut self.0).await;
             trap::reach("after-accept");
-            if stream.peer_cred().is_ok_and(|peer| peer.uid() == owner || peer.uid() == 0) {
-                return (stream, address);
+            if let Some(peer) = stream.peer_cred().ok().filter(|peer| peer.uid() == owner || peer.uid() == 0) {
+                return (stream, Caller { uid: peer.uid(), pid: peer.pid() });
             }
             tokio::spawn(timeout(Duration::from_secs(1), refuse(stream)));
         }
     }
 
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
+    fn local_addr(&self) -> io::Result<Caller> {
+        Ok(Caller::daemon())
+    }
+}
+
+impl Connected<IncomingStream<'_, OwnerOnly>> for Caller {
+    fn connect_info(stream: IncomingStream<'_, OwnerOnly>) -> Self {
+        *stream.remote_addr()
+    }
+}
+
+/// Who asks for a change that brings in a job, and under which token.
+pub struct Asker(pub Caller, pub Token);
+
+impl<S: Send + Sync> FromRequestParts<S> for Asker {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let ConnectInfo(caller) = ConnectInfo::from_request_parts(parts, state).await.map_err(invalid)?;
+        Ok(Self(caller, Token::from_request_parts(parts, state).await?))
     }
 }
 

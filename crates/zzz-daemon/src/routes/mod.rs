@@ -26,11 +26,13 @@ use zzz_service::{Hand, Services};
 use zzz_store::home::Home;
 use zzz_supervisor::{Address, Stop};
 
+use crate::admission::Caller;
 use crate::attaching::Vault;
 use crate::attempts;
 use crate::caretaker::Chore;
 use crate::clock::Clock;
 use crate::error::Error;
+use crate::gatehouse::Gatehouse;
 use crate::reader::Reader;
 use crate::writer::{Condition, Request};
 use http::OwnerOnly;
@@ -43,6 +45,7 @@ pub struct Context {
     pub clock: Clock,
     pub identity: reply::Daemon,
     pub writer: Address<Request>,
+    pub gatehouse: Gatehouse,
     pub reader: Reader,
     pub attempts: Address<attempts::Message>,
     pub live: watch::Receiver<attempts::Live>,
@@ -73,7 +76,8 @@ impl Server {
 
     pub async fn run(self, stop: Stop) -> io::Result<()> {
         let listener = OwnerOnly(self.listener.try_clone()?.try_into()?);
-        axum::serve(listener, self.router).with_graceful_shutdown(async move { stop.requested().await }).await
+        let service = self.router.into_make_service_with_connect_info::<Caller>();
+        axum::serve(listener, service).with_graceful_shutdown(async move { stop.requested().await }).await
     }
 }
 
@@ -101,6 +105,7 @@ fn router(context: Context) -> Router {
             "/v1/crontabs/{user}",
             get(schedules::crontab).put(schedules::set_crontab).delete(schedules::remove_crontab),
         )
+        .route("/v1/hooks", get(reads::hooks))
         .route("/v1/trace", get(waits::trace))
         .route("/v1/daemon", get(reads::daemon))
         .route("/v1/daemon/stop", post(changes::stop));

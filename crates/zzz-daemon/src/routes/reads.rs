@@ -116,6 +116,10 @@ pub async fn queue(State(context): Shared, Named(name): Named<Name>) -> Result<J
     Ok(Json(view::show_queue(queue, &context.condition.borrow().strains)))
 }
 
+pub async fn hooks(State(context): Shared) -> Result<Json<Vec<reply::Hook>>> {
+    context.reader.ask(view::hooks::show).await.map(Json)
+}
+
 pub async fn daemon(State(context): Shared) -> Json<reply::Daemon> {
     Json(reply::Daemon { trouble: context.condition.borrow().hold.clone(), ..context.identity.clone() })
 }

@@ -8,33 +8,35 @@ use zzz_api::FaultKind;
 use zzz_api::reply::{Changed, Reworked};
 use zzz_api::request::{FromDirectory, RetryWith};
 use zzz_core::explain::briefly;
+use zzz_core::hook::Via;
 use zzz_core::id::JobId;
 use zzz_store::durable;
 use zzz_store::job_folder::Identity;
 
 use super::changes::changed;
-use super::http::{Body, Token, at_leisure};
+use super::http::{Asker, Body, Token, at_leisure};
 use super::{Context, Shared};
+use crate::admission::Entry;
 use crate::batch::{Change, Rework};
 use crate::caretaker::Chore;
 use crate::error::{Error, Result, unanswered};
 use crate::resumption::Found;
 use crate::submission::{self, invalid};
 
-pub async fn retry_with(State(context): Shared, token: Token, body: Body) -> Result<Json<Reworked>> {
+pub async fn retry_with(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Reworked>> {
     let RetryWith { job, source, directory, dry_run } = body.parse()?;
     let folder = submission::absolute(directory)?;
     let (jobs, pins) = context.digest(move |pins| Ok(submission::read(&source, "source", &folder, pins)?)).await?;
     let [definition] = jobs.try_into().map_err(|_| invalid("the file must hold just one job"))?;
     let rework = Box::new(Rework { job, definition, is_dry_run: dry_run });
-    let mut receipt = context.change_with(Change::Rework(rework), token, pins).await?;
+    let mut receipt = context.admit(Entry::Rework(rework), Via::Edit, asker, pins).await?;
     context.rewrite(&receipt.jobs).await;
     let (kept, dropped) = (std::mem::take(&mut receipt.kept), std::mem::take(&mut receipt.dropped));
     Ok(Json(Reworked { changed: changed(receipt).0, kept, dropped }))
 }
 
 /// The id is committed first, so that the directory can be in its place before the job is.
-pub async fn from_directory(State(context): Shared, Token(token): Token, body: Body) -> Result<Json<Changed>> {
+pub async fn from_directory(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Changed>> {
     let FromDirectory { directory, surroundings } = body.parse()?;
     let (folder, fallback) =
         (submission::absolute(Some(directory))?, submission::environment_or_login(surroundings.as_ref())?);
@@ -43,6 +45,7 @@ pub async fn from_directory(State(context): Shared, Token(token): Token, body: B
     let home = context.home.clone();
     let ((resumption, copy), pins) = context.digest(move |pins| Ok(found.take_in(&home, fallback, pins)?)).await?;
 
+    let Asker(_, Token(token)) = &asker;
     let reserved = context.change(Change::Reserve, Token(token.as_ref().map(|token| format!("{token}-id")))).await?;
     let id: JobId = reserved.jobs.iter().next().ok_or_else(unanswered)?;
     let place = context.home.job(id);
@@ -55,7 +58,7 @@ pub async fn from_directory(State(context): Shared, Token(token): Token, body: B
         (!place.exists()).then(moved).transpose().map_err(|error| FaultKind::Unavailable.with(error).into())
     })
     .await?;
-    let receipt = context.change_with(Change::Resume(id, Box::new(resumption)), Token(token), pins).await;
+    let receipt = context.admit(Entry::Resume(id, Box::new(resumption)), Via::Submit, asker, pins).await;
     // After any other error, it may have been committed.
     let is_refused = matches!(&receipt, Err(Error::Refused(fault)) if fault.kind == FaultKind::Refused);
     if is_refused || receipt.as_ref().is_ok_and(|receipt| !receipt.jobs.contains(id)) {

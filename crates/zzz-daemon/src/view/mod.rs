@@ -1,5 +1,6 @@
 //! From what the ledger holds to what a client is shown.
 
+pub mod hooks;
 pub mod schedules;
 mod steps;
 
@@ -29,7 +30,7 @@ use zzz_core::trace::Entry;
 use zzz_core::words::probably_meant;
 use zzz_process::Status;
 use zzz_store::home::Home;
-use zzz_store::ledger::{Order, Snapshot};
+use zzz_store::ledger::{self, Order, Snapshot};
 
 use crate::almanac;
 use crate::attempts::{Handle, Live, Subject};
@@ -142,6 +143,12 @@ struct SoFar {
 }
 
 impl Viewer {
+    /// One that knows only what is in the ledger.
+    pub fn of_records(home: Home, now: Now) -> Self {
+        let (live, strains) = (watch::channel(Live::new()).1, BTreeMap::new());
+        Self { home, live, now, hold: None, strains, explain: false, lists_steps: false }
+    }
+
     /// Stops early once it holds a page's worth of text, since one job may be megabytes long.
     pub fn jobs(&self, ledger: &dyn Snapshot, ids: impl Iterator<Item = JobId>) -> Result<Vec<reply::Job>> {
         const PAGE_BYTES: usize = 16 << 20;
@@ -150,15 +157,7 @@ impl Viewer {
         for id in ids {
             let job = ledger.listed_job(id)?;
             let definition = objects.definition(ledger, job.definition)?;
-            let current = steps::current(ledger, &job, || Plan::new(&definition), self.now)?;
-            let (step, sentence) = current.map(|it| (it.path, it.sentence)).unzip();
-            let so_far = self.so_far(ledger, &job, &definition)?;
-            let breaches = so_far.as_ref().map_or(&[][..], |it| &it.breaches);
-            let why = self.explain.then(|| self.why(ledger, &job, &definition, sentence, breaches)).transpose()?;
-            let has_steps = self.lists_steps && (definition.steps.is_some() || job.life.was_ever_claimed);
-            let steps =
-                has_steps.then(|| self.steps(ledger, &job, &Plan::new(&definition))).transpose()?.unwrap_or_default();
-            let job = reply::Job { why, steps, ..self.job(job, &definition, step, so_far) };
+            let job = self.job(ledger, &job, &definition)?;
             let words = job.steps.iter().flat_map(|step| step.argv.iter().chain([&step.dir])).chain(&job.argv);
             bytes += words.map(|word| word.len()).sum::<usize>();
             shown.push(job);
@@ -169,12 +168,24 @@ impl Viewer {
         Ok(shown)
     }
 
+    /// `shared` is what the job's `definition` names.
+    pub fn job(&self, ledger: &dyn Snapshot, job: &Job, shared: &Definition) -> ledger::Result<reply::Job> {
+        let current = steps::current(ledger, job, || Plan::new(shared), self.now)?;
+        let (step, sentence) = current.map(|it| (it.path, it.sentence)).unzip();
+        let so_far = self.so_far(ledger, job, shared)?;
+        let breaches = so_far.as_ref().map_or(&[][..], |it| &it.breaches);
+        let why = self.explain.then(|| self.why(ledger, job, shared, sentence, breaches)).transpose()?;
+        let has_steps = self.lists_steps && (shared.steps.is_some() || job.life.was_ever_claimed);
+        let steps = has_steps.then(|| self.steps(ledger, job, &Plan::new(shared))).transpose()?.unwrap_or_default();
+        Ok(reply::Job { why, steps, ..self.describe(job, shared, step, so_far) })
+    }
+
     fn status(&self, job: JobId, step: usize) -> Option<Status> {
         self.live.borrow().get(&Subject::Job(job, step)).and_then(Handle::status)
     }
 
     /// What the keepers of a job's running commands have said, and what its steps that are over have used.
-    fn so_far(&self, ledger: &dyn Snapshot, job: &Job, definition: &Definition) -> Result<Option<SoFar>> {
+    fn so_far(&self, ledger: &dyn Snapshot, job: &Job, definition: &Definition) -> ledger::Result<Option<SoFar>> {
         if !matches!(job.life.phase, Phase::Running { .. }) {
             return Ok(None);
         }
@@ -194,10 +205,10 @@ impl Viewer {
         Ok(Some(so_far))
     }
 
-    fn job(&self, job: Job, shared: &Definition, step: Option<String>, so_far: Option<SoFar>) -> reply::Job {
+    fn describe(&self, job: &Job, shared: &Definition, step: Option<String>, so_far: Option<SoFar>) -> reply::Job {
         let argv = if shared.steps.is_some() { Vec::new() } else { job.command(shared).argv() };
-        let Job { id, place, life, origin, units, .. } = job;
-        let run = origin.filter(|origin| origin.role == Role::Run);
+        let (id, place, life) = (job.id, job.place.clone(), &job.life);
+        let run = job.origin.as_ref().filter(|origin| origin.role == Role::Run);
         let is_running = matches!(life.phase, Phase::Running { .. });
         let last = life.history.last().filter(|_| !is_running);
         let (exit_code, signal) = exit_fields(last);
@@ -210,6 +221,7 @@ impl Viewer {
             Phase::Waiting { wait: Wait::Job(_), .. } => Some(WaitingFor::Dependency),
             Phase::Waiting { wait: Wait::Backoff(_), .. } => Some(WaitingFor::Backoff),
             Phase::Waiting { wait: Wait::Time(_), .. } => Some(WaitingFor::Time),
+            Phase::Waiting { wait: Wait::Hooks, .. } => Some(WaitingFor::Hooks),
             Phase::Running { .. } | Phase::RollingBack { .. } | Phase::Ended { .. } => None,
         };
         let rollback = match (&life.phase, life.rollback) {
@@ -238,13 +250,16 @@ impl Viewer {
             key: place.key,
             after: shared.dependency_ids().collect(),
             cause: job.cause.map(|(id, _)| id),
-            schedule: run.as_ref().map(|run| run.schedule.clone()),
+            schedule: run.map(|run| run.schedule.clone()),
+            hook: job.hook().cloned(),
+            via: job.arrival.via,
+            uid: job.arrival.uid,
             options: shared.settings().map(|(name, value)| (name.replace('-', "_"), value)).collect(),
             attempts: life.attempts,
             exit_code,
             signal,
             pid: self.status(id, 0).filter(|_| is_running).map(|status| status.pid),
-            units,
+            units: job.units.clone(),
             usage: usage.into(),
             progress,
             dir: self.home.job(id).into(),
@@ -268,8 +283,9 @@ impl Viewer {
         definition: &Definition,
         step: Option<String>,
         breaches: &[Breach],
-    ) -> Result<String> {
-        let queue = queue(ledger, &job.place.queue)?;
+    ) -> ledger::Result<String> {
+        let queue = ledger.queues()?.into_iter().find(|queue| queue.name == job.place.queue);
+        let queue = queue.ok_or_else(|| ledger::Error::Damaged(format!("the queue {} is missing", job.place.queue)))?;
         let (mut holders, mut ahead, mut shortage) = Default::default();
         if job.life.stage() == Stage::Ready {
             let in_queue = Filter { queue: Some(queue.name.clone()), ..Filter::at(&Stage::WITH_PROCESSES) };

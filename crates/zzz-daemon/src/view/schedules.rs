@@ -35,7 +35,7 @@ pub fn show(ledger: &dyn Snapshot, names: &[Name], now: Time) -> Result<Vec<repl
     let records = if names.is_empty() { all(ledger) } else { names.iter().map(|name| find(ledger, name)).collect() }?;
     let (machine_zone, mut objects) = (almanac::machine_zone(), Objects::default());
     let show = |record: Record| {
-        let (schedule, live) = (ledger.declaration(&record)?, ledger.live_runs(&record.name)?);
+        let (schedule, live) = (ledger.declaration(&record)?, ledger.live_runs(&record.name, schedule::Role::Run)?);
         let inheritance = record.surroundings.map(|hash| objects.inheritance(ledger, hash)).transpose()?;
         let zone = almanac::own_zone(&schedule, inheritance.as_deref()).unwrap_or_else(|| machine_zone.clone());
         let facts =

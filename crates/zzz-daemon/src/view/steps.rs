@@ -70,7 +70,7 @@ impl Viewer {
         Ok((1..plan.nodes.len()).filter(is_shown).map(step).collect())
     }
 
-    fn step(&self, job: &Job, plan: &Plan, number: usize, part: Option<&Part>) -> Step {
+    pub(super) fn step(&self, job: &Job, plan: &Plan, number: usize, part: Option<&Part>) -> Step {
         let (node, life) = (&plan.nodes[number], part.map(|part| &part.life));
         let start =
             life.and_then(|life| if let Phase::Running { start, .. } = &life.phase { Some(start.at) } else { None });

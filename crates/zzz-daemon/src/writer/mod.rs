@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::Instant;
 use zzz_core::flow::Number;
 use zzz_core::id::{Ids, JobId};
@@ -48,7 +48,7 @@ pub enum Request {
     Change {
         change: Change,
         token: Option<String>,
-        pins: Option<Pins>,
+        pins: Option<Arc<Pins>>,
         reply: Answer,
     },
     /// `obstacle` is what kept an attempt from starting, and would keep the next from it too.
@@ -101,6 +101,8 @@ pub struct Writer {
     pub most_running: u64,
     pub attempts: Address<attempts::Message>,
     pub caretaker: Address<Chore>,
+    /// The gatehouse's.
+    pub bell: Arc<Notify>,
     pub vault: Vault,
     pub condition: watch::Sender<Condition>,
     /// The jobs that each commit was about.
@@ -131,6 +133,7 @@ pub enum Gate {
 struct Outcome {
     effects: Effects,
     busy: bool,
+    has_unvetted: bool,
     hold: Option<String>,
     wake: Deadlines,
 }
@@ -233,6 +236,7 @@ impl Writer {
         batch.settle_services()?;
         batch.wake_parts()?;
         batch.settle_schedules()?;
+        batch.deliver()?;
         let mut queues = batch.ledger.queues()?;
         let mut backoff_over = None;
         if queues.iter().any(|queue| queue.tally.of(&[Stage::Delayed]) > 0) {
@@ -282,6 +286,9 @@ impl Writer {
                 }
             }
         }
+        if batch.deliver()? {
+            (queues, start_more) = (batch.ledger.queues()?, Some(now.steady));
+        }
         let sweep_more = self.sweeper.sweep(&mut batch, &queues)?;
 
         trap::reach("before-commit");
@@ -293,10 +300,12 @@ impl Writer {
             wall: [next_time, sweep_more, batch.next_firing()?.filter(|_| batch.may_fire)].into_iter().flatten().min(),
         };
         let busy = queues.iter().any(|queue| queue.is_busy(batch.short_of_units.contains(&queue.name)));
-        Ok(Outcome { effects: batch.commit()?, busy, hold, wake })
+        let has_unvetted = queues.iter().any(|queue| queue.tally.of(&[Stage::Unvetted]) > 0);
+        Ok(Outcome { effects: batch.commit()?, busy, has_unvetted, hold, wake })
     }
 
-    async fn act(&mut self, Outcome { effects, busy, hold, wake }: Outcome, answers: Vec<(Answer, Result<Receipt>)>) {
+    async fn act(&mut self, outcome: Outcome, answers: Vec<(Answer, Result<Receipt>)>) {
+        let Outcome { effects, busy, has_unvetted, hold, wake } = outcome;
         self.publish(|condition| {
             (condition.busy, condition.hold, condition.strains) = (busy, hold, self.governors.strains());
         });
@@ -322,6 +331,9 @@ impl Writer {
             // If its mailbox is full, it has a reason to look already.
             let _ = self.caretaker.try_send(Chore::Purge(None));
         }
+        if has_unvetted {
+            self.bell.notify_one();
+        }
         self.vault.loosen(effects.freed);
         self.wake_at(wake);
         // The attempts share this thread. Let them pass all this on to their keepers before it blocks again.
@@ -331,7 +343,7 @@ impl Writer {
     async fn recover_from(&mut self, error: &ledger::Error) {
         let (now, is_damage) = (self.clock.now().steady, matches!(error, ledger::Error::Damaged(_)));
         self.sweeper.start_over();
-        self.objects.underway.clear();
+        self.objects.start_over();
         self.gate.hold(error.to_string(), now);
         self.publish(|condition| {
             if condition.hold.replace(error.to_string()) != condition.hold {

@@ -51,7 +51,7 @@ impl Writer {
             requests.extend(self.holds().await);
         }
         self.sweeper.start_over();
-        self.objects.underway.clear();
+        self.objects.start_over();
         let _ = self.commits.send(Arc::new([IdRange::ALL].into_iter().collect()));
         let _ = self.caretaker.try_send(Chore::Purge(None));
         self.handle(requests).await;

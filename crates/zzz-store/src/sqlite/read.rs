@@ -6,6 +6,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Params, Row, params_from_iter};
 use zzz_core::bytes::Bytes;
 use zzz_core::flow::{Number, Part};
+use zzz_core::hook::{self, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::name::{Name, Tag};
@@ -205,10 +206,10 @@ impl Snapshot for Session<'_> {
         Ok(self.current_head()?.scheduled_history)
     }
 
-    fn live_runs(&self, schedule: &Name) -> Result<Vec<JobId>> {
-        let query = "SELECT job FROM runs INDEXED BY runs_by_schedule WHERE schedule = ? AND role = 0 AND stage < 16
+    fn live_runs(&self, schedule: &Name, role: Role) -> Result<Vec<JobId>> {
+        let query = "SELECT job FROM runs INDEXED BY runs_by_schedule WHERE schedule = ? AND role = ? AND stage < 16
             ORDER BY job";
-        self.all(query, [&**schedule], |row| rows::id(row, 0))
+        self.all(query, (&**schedule, role as i64), |row| rows::id(row, 0))
     }
 
     fn older_runs(&self, schedule: &Name, role: Role, stage: Stage, skip: u64, limit: u64) -> Result<Vec<JobId>> {
@@ -299,6 +300,20 @@ impl Snapshot for Session<'_> {
     fn next_schedule(&self) -> Result<Option<schedule::Record>> {
         let query = "SELECT * FROM schedules INDEXED BY schedules_by_wake WHERE wake IS NOT NULL ORDER BY wake";
         self.first(query, (), rows::schedule)
+    }
+
+    fn hooks(&self) -> Result<Vec<hook::Record>> {
+        self.all("SELECT * FROM hooks ORDER BY name", (), rows::hook)
+    }
+
+    fn next_notice(&self, hook: &Name) -> Result<Option<(u64, Notice)>> {
+        let query = "SELECT * FROM notices INDEXED BY notices_by_hook WHERE hook = ? ORDER BY number";
+        self.first(query, [&**hook], |row| Ok((rows::get::<i64>(row, 0)? as u64, rows::notice(row)?.1)))
+    }
+
+    fn backlog(&self, hook: &Name) -> Result<u64> {
+        let query = "SELECT coalesce(sum(jobs), 0) FROM notices INDEXED BY notices_by_hook WHERE hook = ?";
+        Ok(self.first(query, [&**hook], |row| rows::get::<i64>(row, 0))?.unwrap_or(0) as u64)
     }
 
     fn text(&self, source: &Bytes) -> Result<Option<Bytes>> {

@@ -8,8 +8,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 use zzz_core::flow::Part;
+use zzz_core::hook::{self, Notice};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
+use zzz_core::name::Name;
 use zzz_core::schedule;
 use zzz_service::Record;
 
@@ -109,6 +111,22 @@ pub fn schedule(row: &Row<'_>) -> Result<schedule::Record> {
         false => {
             Err(Error::Damaged(format!("the schedule {} is filed under values that are not its own", record.name)))
         }
+    }
+}
+
+/// From a row that ends in all the columns of `hooks`.
+pub fn hook(row: &Row<'_>) -> Result<hook::Record> {
+    match unseal::<hook::Record>(row, "a hook")? {
+        hook if *hook.name == get::<String>(row, row.as_ref().column_count() - 3)? => Ok(hook),
+        hook => Err(Error::Damaged(format!("the hook {} is filed under another name", hook.name))),
+    }
+}
+
+/// From `SELECT * FROM notices`.
+pub fn notice(row: &Row<'_>) -> Result<(Name, Notice)> {
+    match unseal::<(Name, Notice)>(row, "a notice to a hook")? {
+        (hook, notice) if *hook == get::<String>(row, 1)? => Ok((hook, notice)),
+        (hook, _) => Err(Error::Damaged(format!("a notice to the hook {hook} is filed under another name"))),
     }
 }
 

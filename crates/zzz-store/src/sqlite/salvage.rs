@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::Row;
 use zzz_core::bytes::Bytes;
 use zzz_core::flow::{LastStart, Part, Plan, recover};
+use zzz_core::hook;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::language;
@@ -48,6 +49,7 @@ pub struct Salvaged {
     /// Services that have a directory, and are not in the new ledger. Some may have been removed on purpose.
     pub missing_services: Vec<Name>,
     pub schedules: u64,
+    pub hooks: u64,
     /// Whether the latest changes, such as cancellations, may be lost.
     pub was_behind: bool,
 }
@@ -138,6 +140,12 @@ impl Rescue<'_, '_, '_> {
             self.unit(&unit)
         })?;
         scan(old, "schedules", 0, rows::schedule, |record| self.schedule(record))?;
+        scan(old, "hooks", 0, rows::hook, |record| self.hook(&record))?;
+        let hooks = self.new.hooks()?;
+        scan(old, "notices", 0, rows::notice, |(name, notice)| match hooks.iter().any(|hook| hook.name == name) {
+            true => self.new.add_notice(&name, &notice),
+            false => Ok(()),
+        })?;
         let text = |row: &Row<'_>| Ok((Bytes(rows::get(row, 1)?), unseal::<Bytes>(row, "")?));
         scan(old, "texts", 0, text, |(source, text)| self.new.set_text(&source, Some(&text)))?;
         let entry = |row: &Row<'_>| Ok((rows::get::<i64>(row, 0)?, unseal::<Entry>(row, "")?));
@@ -190,6 +198,15 @@ impl Rescue<'_, '_, '_> {
         }
         self.salvaged.schedules += u64::from(is_whole && !record.is_dormant);
         if is_whole { self.new.set_schedule(None, Some(&record)) } else { Ok(()) }
+    }
+
+    fn hook(&mut self, record: &hook::Record) -> Result<()> {
+        let mut is_whole = self.old.hook(record).is_ok() && self.new.hooks()?.iter().all(|it| it.name != record.name);
+        for hash in record.objects() {
+            is_whole = is_whole && self.copy_object(hash)?;
+        }
+        self.salvaged.hooks += u64::from(is_whole);
+        if is_whole { self.new.set_hook(None, Some(record)) } else { Ok(()) }
     }
 
     fn job(&mut self, folder: &Path, last_start: &impl Fn(&Path) -> Option<LastStart>, mut job: Job) -> Result<()> {
@@ -286,7 +303,7 @@ fn scan<T>(
     read: impl Fn(&Row<'_>) -> Result<T>,
     mut keep: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let columns = if matches!(table, "units" | "schedules" | "texts") { "rowid, *" } else { "*" };
+    let columns = if matches!(table, "units" | "schedules" | "hooks" | "texts") { "rowid, *" } else { "*" };
     let query = format!("SELECT {columns} FROM {table} WHERE rowid > ? ORDER BY rowid");
     let Ok(mut statement) = old.connection.prepare(&query) else { return Ok(()) };
     let (mut after, mut last_read) = (0, 0);

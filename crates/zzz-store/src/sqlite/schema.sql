@@ -13,6 +13,18 @@ CREATE TABLE schedules (name TEXT NOT NULL, wake INTEGER, record BLOB NOT NULL, 
 CREATE UNIQUE INDEX schedules_by_name ON schedules (name);
 CREATE INDEX schedules_by_wake ON schedules (wake) WHERE wake IS NOT NULL;
 
+CREATE TABLE hooks (name TEXT NOT NULL, record BLOB NOT NULL, checksum INTEGER NOT NULL);
+
+-- What each hook has yet to be told.
+CREATE TABLE notices (
+    number INTEGER PRIMARY KEY,
+    hook TEXT NOT NULL,
+    jobs INTEGER NOT NULL,
+    record BLOB NOT NULL,
+    checksum INTEGER NOT NULL
+);
+CREATE INDEX notices_by_hook ON notices (hook, number, jobs);
+
 -- What `crontab -l` gives back.
 CREATE TABLE texts (source BLOB NOT NULL, record BLOB NOT NULL, checksum INTEGER NOT NULL);
 CREATE UNIQUE INDEX texts_by_source ON texts (source);
@@ -37,7 +49,7 @@ CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended IS NOT NULL;
 CREATE INDEX jobs_by_name ON jobs (name) WHERE name IS NOT NULL;
 CREATE UNIQUE INDEX jobs_by_key ON jobs (key) WHERE key IS NOT NULL;
 
--- The jobs that schedules have added. Their `ended` is here and not in `jobs`, as they have a history of their own.
+-- The jobs that schedules and hooks have added. Their `ended` is here and not in `jobs`, as they have a history of their own.
 CREATE TABLE runs (job INTEGER PRIMARY KEY, schedule TEXT NOT NULL, role INTEGER NOT NULL, stage INTEGER NOT NULL, ended INTEGER);
 CREATE INDEX runs_by_schedule ON runs (schedule, role, stage);
 CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL;

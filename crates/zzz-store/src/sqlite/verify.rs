@@ -46,6 +46,7 @@ pub fn verify(home: &Home) -> Result<Census> {
     session.each("SELECT * FROM receipts", (), |row| unseal::<Receipt>(row, "a receipt").map(drop))?;
     session.each("SELECT * FROM texts", (), |row| unseal::<Bytes>(row, "a crontab").map(drop))?;
 
+    session.each("SELECT * FROM notices", (), |row| rows::notice(row).map(drop))?;
     session.each("SELECT * FROM parts", (), |row| rows::part(row).map(drop))?;
 
     let (mut runs, mut ended_runs) = (0, 0);
@@ -82,6 +83,10 @@ pub fn verify(home: &Home) -> Result<Census> {
     for record in session.schedules()? {
         census.mailing += u64::from(session.declaration(&record)?.job.mail_to.is_some() && !record.is_dormant);
         census.schedules += u64::from(!record.is_dormant);
+        record.objects().for_each(|hash| *uses.entry(hash).or_default() += 1);
+    }
+    for record in session.hooks()? {
+        session.hook(&record)?;
         record.objects().for_each(|hash| *uses.entry(hash).or_default() += 1);
     }
     for (&hash, &count) in &uses {

@@ -8,6 +8,7 @@ use rusqlite::{Connection, Params, params_from_iter};
 use zzz_core::bytes::Bytes;
 use zzz_core::declaration::Source;
 use zzz_core::flow::Part;
+use zzz_core::hook::{self, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::name::Name;
@@ -136,6 +137,12 @@ impl<'a> Session<'a> {
         let history = &mut self.head()?.scheduled_history;
         *history = *history + u64::from(ended.is_some()) - u64::from(had_ended);
         Ok(())
+    }
+
+    fn put_notice(&self, number: Option<u64>, hook: &Name, notice: &Notice) -> Result<()> {
+        let (record, checksum) = seal(&(hook, notice))?;
+        let values = (number.map(clamp), &**hook, clamp(notice.jobs()), record, checksum);
+        self.run("INSERT INTO notices VALUES (?, ?, ?, ?, ?)", values).map(drop)
     }
 
     fn exchange_uses(&mut self, old: impl Iterator<Item = Hash>, new: impl Iterator<Item = Hash>) {
@@ -309,6 +316,29 @@ impl Transaction for Session<'_> {
             self.run("DELETE FROM schedules WHERE name = ?", [&*schedule.name])?;
         }
         Ok(())
+    }
+
+    fn set_hook(&mut self, was: Option<&hook::Record>, is: Option<&hook::Record>) -> Result<()> {
+        self.exchange_uses(was.into_iter().flat_map(|it| it.objects()), is.into_iter().flat_map(|it| it.objects()));
+        if let Some(hook) = was {
+            self.run("DELETE FROM hooks WHERE name = ?", [&*hook.name])?;
+        }
+        if let Some(hook) = is {
+            let (record, checksum) = seal(hook)?;
+            self.run("INSERT INTO hooks VALUES (?, ?, ?)", (&*hook.name, record, checksum))?;
+        } else if let Some(hook) = was {
+            self.run("DELETE FROM notices WHERE hook = ?", [&*hook.name])?;
+        }
+        Ok(())
+    }
+
+    fn add_notice(&mut self, hook: &Name, notice: &Notice) -> Result<()> {
+        self.put_notice(None, hook, notice)
+    }
+
+    fn spend_notice(&mut self, hook: &Name, number: u64, left: Option<&Notice>) -> Result<()> {
+        self.run("DELETE FROM notices WHERE number = ?", [clamp(number)])?;
+        left.map_or(Ok(()), |left| self.put_notice(Some(number), hook, left))
     }
 
     fn set_text(&mut self, source: &Bytes, text: Option<&Bytes>) -> Result<()> {

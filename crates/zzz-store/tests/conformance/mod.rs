@@ -236,6 +236,7 @@ pub fn tallies_and_indexes_follow_every_change(fixture: &impl Fixture) -> Result
                 life,
                 command: None,
                 origin: None,
+                arrival: old.arrival.clone(),
                 units: old.units.clone(),
                 ..old
             },
@@ -479,7 +480,7 @@ pub fn the_jobs_of_schedules_have_a_history_of_their_own(fixture: &impl Fixture)
         ledger.ended(history, Order::OldestFirst, None, 9).map(|all| numbers(all.into_iter().map(|(_, id)| id)))
     };
     assert_eq!((ended(History::Added)?, ended(History::Scheduled)?), (vec![1], vec![2, 3, 5]));
-    assert_eq!((ledger.scheduled_history()?, ledger.live_runs(&name("s"))?), (3, vec![JobId(4)]));
+    assert_eq!((ledger.scheduled_history()?, ledger.live_runs(&name("s"), Role::Run)?), (3, vec![JobId(4)]));
     assert_eq!(ledger.older_runs(&name("s"), Role::Run, Stage::Cancelled, 1, 9)?, [JobId(2)]);
     assert_eq!(ledger.lost_need(JobId(6))?, Some(JobId(2)));
     for (label, expected) in [(None, "2-4"), ("l".parse().ok(), "2")] {
@@ -492,7 +493,7 @@ pub fn the_jobs_of_schedules_have_a_history_of_their_own(fixture: &impl Fixture)
     }
     tell(&mut *ledger, JobId(2), Event::Retry { needs: None }, 9)?;
     ledger.remove(&ledger.listed_job(JobId(3))?)?;
-    assert_eq!((ledger.scheduled_history()?, numbers(ledger.live_runs(&name("s"))?)), (1, vec![2, 4]));
+    assert_eq!((ledger.scheduled_history()?, numbers(ledger.live_runs(&name("s"), Role::Run)?)), (1, vec![2, 4]));
     Ok(())
 }
 

@@ -1,290 +1,16 @@
-//! The life cycle of a job, as a pure fold: `(life, event) -> decisions`.
-//!
-//! It knows of no ledger, process or clock. The daemon runs it, commits the result, and only then acts.
+//! The table of phases and events.
 
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
-
+use super::{
+    Afterwards, Decision, End, Epoch, Era, Event, Generation, HISTORY, Intent, Life, Phase, Rollback, Round, Start,
+    Vetting, Wait,
+};
 use crate::attempt::{Attempt, Outcome, Report};
 use crate::definition::{Definition, Handler};
-use crate::id::JobId;
-use crate::load::Strain;
-use crate::policy::{GiveUp, Spent, Verdict};
+use crate::policy::{Spent, Verdict};
 use crate::state::{Stage, State};
-use crate::time::{Now, Steady, Time};
-
-/// How many of its latest attempts a job remembers.
-pub const HISTORY: usize = 20;
-
-/// Rises with every change to a job. The generation in which an attempt started names that attempt for good.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Generation(pub u64);
-
-/// A job's generation, as the high half of its parts' own. It orders their starts by their run records alone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Era(pub u32);
-
-impl Era {
-    pub fn of_job(Generation(number): Generation) -> Self {
-        Self(number as u32)
-    }
-
-    pub fn of_part(Generation(number): Generation) -> Self {
-        Self((number >> 32) as u32)
-    }
-
-    pub fn first_generation(self) -> Generation {
-        Generation(u64::from(self.0) << 32)
-    }
-}
-
-/// A stretch of time in which nothing written to the home can have been lost: one mount, in one boot.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Epoch(pub String);
-
-impl Epoch {
-    pub fn is_same_boot(&self, other: &Self) -> bool {
-        self.0.split('/').next() == other.0.split('/').next()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Life {
-    pub generation: Generation,
-    pub phase: Phase,
-    /// How many attempts have started.
-    pub attempts: u32,
-    pub history: Vec<Attempt>,
-    /// None until the first start, and again after a retry by hand.
-    pub round: Option<Round>,
-    /// Whether it may have a directory, which even a void start can leave.
-    pub was_ever_claimed: bool,
-    /// How its latest rollback went. It stays through a retry, since its folder may still have to be cleared.
-    pub rollback: Option<Rollback>,
-    /// It has started since it last succeeded or was told to forget, so it may have left work half done.
-    pub is_half_done: bool,
-    /// When some of its progress was last thrown away on request.
-    pub afresh: Era,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Rollback {
-    Succeeded,
-    Failed,
-    /// It has been started again since.
-    Past,
-}
-
-/// What is put off until a rollback is over.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Afterwards {
-    handler: bool,
-    mail: bool,
-    pub forget: bool,
-    retry: bool,
-}
-
-/// What a job's retries are counted from.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Round {
-    pub began: Steady,
-    pub retries: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Phase {
-    Waiting { wait: Wait, paused: bool },
-    Running { start: Start, intent: Intent },
-    RollingBack { end: End, then: Afterwards },
-    Ended { at: Time, end: End },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Wait {
-    Slot,
-    /// The first of the jobs that it still needs.
-    Job(JobId),
-    Backoff(Steady),
-    /// On the wall clock.
-    Time(Time),
-}
-
-impl Wait {
-    /// What a job waits for first, given the first of the jobs that it still needs.
-    pub fn first(definition: &Definition, needs: Option<JobId>, now: Time) -> Self {
-        needs
-            .map(Self::Job)
-            .or(definition.not_before().filter(|&time| time > now).map(Self::Time))
-            .unwrap_or(Self::Slot)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Start {
-    pub generation: Generation,
-    pub at: Time,
-    pub epoch: Epoch,
-}
-
-/// What is wanted of a running attempt. It is a level, not an edge, so a new daemon can simply say it again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Intent {
-    Run,
-    Freeze,
-    /// Freeze, for the sake of the machine and not on request.
-    Yield,
-    Cancel,
-    Remove,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum End {
-    Succeeded,
-    Failed(GiveUp),
-    Interrupted(GiveUp),
-    Cancelled,
-    /// Cancelled, because this job that it needs cannot succeed.
-    Stranded(JobId),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Event {
-    /// The ledger has given it a slot.
-    Claimed(Epoch),
-    AttemptEnded(Generation, Report),
-    /// It is certain that the attempt never ran, and never will.
-    AttemptVoid(Generation, String),
-    Due,
-    /// The first job that it still needs is now this one, or there is none.
-    Needs(Option<JobId>),
-    DependencyLost(JobId),
-    Cancel,
-    Remove,
-    Pause,
-    Resume,
-    /// Its queue gives way to the load, or need no longer.
-    Yield(Strain),
-    Proceed,
-    /// Its queue cannot give it what it needs, for this reason.
-    Misfit(String),
-    Retry {
-        needs: Option<JobId>,
-    },
-    Edit,
-    /// An edit of only its nice value or its I/O class.
-    Renice,
-    /// Its `at` has been edited.
-    Retime,
-    /// By hand. With `then_retry`, it is the rest of one that has failed, before the job is run again.
-    RollBack {
-        then_retry: bool,
-    },
-    RolledBack {
-        is_whole: bool,
-    },
-    /// Stop rolling back.
-    Abandon,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decision {
-    Start {
-        attempt: u32,
-    },
-    Steer(Intent),
-    Wait(Wait),
-    Again {
-        after: Duration,
-    },
-    Park,
-    Amend,
-    End(End),
-    Run(Handler),
-    /// Its output, if its `mail-when` is met.
-    Mail,
-    RollBack,
-    StopRollback,
-    Forget,
-    /// The event is about a time that has passed. Nothing changes.
-    Stale,
-    /// What was asked for is already so. Nothing changes.
-    Already,
-    /// What was asked for cannot be done in this state. Nothing changes.
-    Refuse(State),
-}
-
-impl Decision {
-    pub fn changes_nothing(self) -> bool {
-        matches!(self, Self::Stale | Self::Already | Self::Refuse(_))
-    }
-}
-
-impl End {
-    pub fn stage(self) -> Stage {
-        match self {
-            Self::Succeeded => Stage::Succeeded,
-            Self::Failed(_) => Stage::Failed,
-            Self::Interrupted(_) => Stage::Interrupted,
-            Self::Cancelled | Self::Stranded(_) => Stage::Cancelled,
-        }
-    }
-}
+use crate::time::{Now, Time};
 
 impl Life {
-    pub fn new(wait: Wait) -> Self {
-        let phase = Phase::Waiting { wait, paused: false };
-        Self {
-            generation: Generation(0),
-            phase,
-            attempts: 0,
-            history: Vec::new(),
-            round: None,
-            was_ever_claimed: false,
-            rollback: None,
-            is_half_done: false,
-            afresh: Era(0),
-        }
-    }
-
-    pub fn stage(&self) -> Stage {
-        match self.phase {
-            Phase::Waiting { paused: true, .. } => Stage::Parked,
-            Phase::Waiting { wait: Wait::Slot, .. } => Stage::Ready,
-            Phase::Waiting { wait: Wait::Job(_), .. } => Stage::Blocked,
-            Phase::Waiting { wait: Wait::Backoff(_), .. } => Stage::Delayed,
-            Phase::Waiting { wait: Wait::Time(_), .. } => Stage::Timed,
-            Phase::Running { intent: Intent::Freeze, .. } => Stage::Frozen,
-            Phase::Running { intent: Intent::Yield, .. } => Stage::Yielded,
-            Phase::Running { .. } => Stage::Running,
-            Phase::RollingBack { .. } => Stage::RollingBack,
-            Phase::Ended { end, .. } => end.stage(),
-        }
-    }
-
-    /// When it should be sent [`Event::Due`].
-    pub fn due(&self) -> Option<Steady> {
-        match self.phase {
-            Phase::Waiting { wait: Wait::Backoff(due), paused: false } => Some(due),
-            _ => None,
-        }
-    }
-
-    /// The same, on the wall clock.
-    pub fn time(&self) -> Option<Time> {
-        match self.phase {
-            Phase::Waiting { wait: Wait::Time(time), paused: false } => Some(time),
-            _ => None,
-        }
-    }
-
-    pub fn ended(&self) -> Option<Time> {
-        match self.phase {
-            Phase::Ended { at, .. } => Some(at),
-            _ => None,
-        }
-    }
-
     pub fn step(&mut self, definition: &Definition, event: &Event, now: Now) -> Vec<Decision> {
         let decisions = self.decide(definition, event, now);
         if !decisions.iter().all(|decision| decision.changes_nothing()) {
@@ -304,6 +30,14 @@ impl Life {
             (Waiting { wait: Wait::Time(time), paused }, E::Due) if time <= now.wall => self.wait(Wait::Slot, paused),
             (Waiting { wait: Wait::Backoff(_) | Wait::Time(_), paused }, E::Retry { .. }) => {
                 self.wait(Wait::Slot, paused)
+            }
+            (Waiting { wait: Wait::Hooks, paused }, &E::Admitted { needs }) => {
+                self.vetting = None;
+                self.wait(Wait::first(definition, needs, now.wall), paused)
+            }
+            (Waiting { wait: Wait::Hooks, .. }, E::Refused(why)) => {
+                self.vetting = Some(Vetting::Refused(why.clone()));
+                self.end(End::Refused, now.wall)
             }
             (Waiting { wait, paused }, &E::Needs(Some(id))) if wait != Wait::Job(id) => {
                 self.wait(Wait::Job(id), paused)
@@ -370,7 +104,7 @@ impl Life {
                 vec![Decision::Stale]
             }
             (_, E::Due | E::Retime | E::Needs(_) | E::DependencyLost(_)) => vec![Decision::Stale],
-            (_, E::Yield(_) | E::Proceed | E::Misfit(_)) => vec![Decision::Stale],
+            (_, E::Yield(_) | E::Proceed | E::Misfit(_) | E::Admitted { .. } | E::Refused(_)) => vec![Decision::Stale],
         }
     }
 
@@ -431,6 +165,8 @@ impl Life {
     }
 
     fn wait(&mut self, wait: Wait, paused: bool) -> Vec<Decision> {
+        // So that no retry or edit takes a job past its hooks.
+        let wait = if self.vetting.is_some() { Wait::Hooks } else { wait };
         self.phase = Phase::Waiting { wait, paused };
         vec![if paused { Decision::Park } else { Decision::Wait(wait) }]
     }

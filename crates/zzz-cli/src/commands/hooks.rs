@@ -1,0 +1,63 @@
+//! `zzz hooks`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use zzz_api::reply::Hook;
+use zzz_core::id::JobId;
+use zzz_core::words::{grouped, joined};
+
+use crate::connect;
+use crate::table::{self, Column};
+use crate::terminal::{self, Out, remark};
+
+const COLUMNS: [Column; 7] = [
+    Column::text("NAME"),
+    Column::text("ON"),
+    Column::elastic("ONLY"),
+    Column::number("ACTIVE"),
+    Column::number("BEHIND"),
+    Column::number("LAST FAILED"),
+    Column::elastic("COMMAND"),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// One JSON object for each hook
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let (hooks, mut out) = (connect::client()?.hooks()?, Out::new());
+        match self.json {
+            true => hooks.iter().try_for_each(|hook| out.json(hook))?,
+            false if hooks.is_empty() && terminal::width().is_some() => {
+                remark("there are no hooks; `zzz apply FILE` declares them");
+            }
+            false => table::print(&mut out, &COLUMNS, &hooks.iter().map(row).collect::<Vec<_>>())?,
+        }
+        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+    }
+}
+
+fn row(hook: &Hook) -> [String; 7] {
+    let filters = [
+        ("queue", joined(&hook.queues, ",")),
+        ("label", joined(&hook.labels, ",")),
+        ("state", joined(&hook.states, ",")),
+    ];
+    let filters =
+        filters.iter().filter(|(_, values)| !values.is_empty()).map(|(kind, values)| format!("{kind} {values}"));
+    let job = |id: Option<JobId>| id.map(|id| format!("job {id}")).unwrap_or_default();
+    [
+        hook.name.to_string(),
+        joined(&hook.on, ","),
+        joined(filters, "; "),
+        job(hook.active),
+        grouped(hook.backlog),
+        job(hook.last_failure),
+        super::ls::command(&hook.argv, None),
+    ]
+}
