@@ -22,7 +22,7 @@ use crate::reply::{
 };
 use crate::request::{
     Apply, Crontab, Edit, FromDirectory, List, NewSchedule, QueueChange, RetryWith, ScheduleNames, ScheduleVerb,
-    ServiceNames, ServiceQuery, ServiceSignal, Stop, Submission, Trace, Verb, Wait,
+    ServiceNames, ServiceQuery, ServiceSignal, Split, Stop, Submission, Trace, Verb, Wait,
 };
 use crate::{Fault, FaultKind, TOKEN_HEADER};
 
@@ -89,6 +89,16 @@ impl Client {
 
     pub fn edit(&self, edit: &Edit) -> Result<Changed, Error> {
         self.ask(Manner::Change, "POST", "/v1/jobs/edit", Some(edit))
+    }
+
+    /// The id is that of the job which they have become.
+    pub fn merge(&self, selection: &Selection) -> Result<Changed, Error> {
+        self.ask(Manner::Change, "POST", "/v1/jobs/merge", Some(selection))
+    }
+
+    /// Likewise.
+    pub fn split(&self, split: &Split) -> Result<Changed, Error> {
+        self.ask(Manner::Change, "POST", "/v1/jobs/split", Some(split))
     }
 
     pub fn overview(&self) -> Result<Overview, Error> {

@@ -46,6 +46,10 @@ pub struct Job {
     pub schedule: Option<Name>,
     /// The hook that it is a run of.
     pub hook: Option<Name>,
+    /// If it has been merged or split, the jobs that have its work now.
+    pub heirs: Vec<JobId>,
+    /// The jobs that have been merged into it.
+    pub members: Vec<JobId>,
     /// How it came in, and from whom.
     pub via: Via,
     pub uid: u32,
@@ -254,6 +258,8 @@ pub struct Counts {
     pub failed: u64,
     pub cancelled: u64,
     pub interrupted: u64,
+    pub merged: u64,
+    pub split: u64,
 }
 
 impl Counts {
@@ -267,6 +273,8 @@ impl Counts {
             failed: count(State::Failed),
             cancelled: count(State::Cancelled),
             interrupted: count(State::Interrupted),
+            merged: count(State::Merged),
+            split: count(State::Split),
         }
     }
 
@@ -278,6 +286,7 @@ impl Counts {
         self.failed + self.cancelled + self.interrupted
     }
 
+    /// Without those that have handed their work on.
     pub fn ended(self) -> u64 {
         self.succeeded + self.unsuccessful()
     }

@@ -1,5 +1,7 @@
 //! What clients send. A field that the daemon does not know is refused, so that a slip is never ignored.
 
+use std::num::NonZeroUsize;
+
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::hook::Via;
@@ -122,6 +124,17 @@ pub struct Edit {
     pub changes: JobSpec,
     #[serde(default)]
     pub directory: Option<Bytes>,
+}
+
+/// `POST /v1/jobs/split`. With neither number, a merge is undone, a `par` gives its parts, and any other job one for each line.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Split {
+    pub select: Selection,
+    /// How many lines of the stdin each job gets.
+    pub lines: Option<NonZeroUsize>,
+    /// Or how many jobs share them.
+    pub into: Option<NonZeroUsize>,
 }
 
 /// `POST /v1/jobs/list`: one page of jobs, by id.

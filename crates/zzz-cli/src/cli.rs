@@ -7,8 +7,8 @@ use clap::{Parser, Subcommand};
 use zzz_api::request::Verb;
 
 use crate::commands::{
-    act, add, apply, check, checkpoint, daemon, doctor, edit, every, hooks, import, log, ls, mail_output, next, notify,
-    output, queue, run, schedule, service, show, step, submit, trace, undo_steps, up, wait, why,
+    act, add, apply, check, checkpoint, daemon, doctor, edit, every, hooks, import, log, ls, mail_output, merge, next,
+    notify, output, queue, run, schedule, service, show, step, submit, trace, undo_steps, up, wait, why,
 };
 use crate::drop_ins::DropIn;
 use crate::hints;
@@ -149,6 +149,18 @@ Examples:
   zzz edit --label sweep --set-queue gpu"
     )]
     Edit(edit::Args),
+
+    /// Make one job of waiting jobs that differ only in their stdin, and print its id
+    #[command(after_help = "Examples:
+  zzz merge 42 43
+  zzz merge --label reindex")]
+    Merge(merge::Args),
+
+    /// Undo a merge, or divide a job by the lines of its stdin or a par into its parts; prints the ids
+    #[command(after_help = "Examples:
+  zzz split 44
+  zzz split 44 --into 8")]
+    Split(merge::SplitArgs),
 
     /// Remove jobs and their logs, cancelling them and rolling them back first if need be
     #[command(after_help = "Examples:
@@ -333,6 +345,8 @@ impl Command {
             Self::Retry(args) => args.run(),
             Self::Rollback(args) => args.run(),
             Self::Edit(args) => args.run(),
+            Self::Merge(args) => args.run(),
+            Self::Split(args) => args.run(),
             Self::Rm(args) => args.run(Verb::Remove),
             Self::Pause(args) => args.run(Verb::Pause),
             Self::Resume(args) => args.run(Verb::Resume),

@@ -52,7 +52,7 @@ pub fn state_style(state: State) -> Style {
         State::Paused | State::RollingBack => Style::new().yellow(),
         State::Succeeded => Style::new().green(),
         State::Failed | State::Interrupted => Style::new().red(),
-        State::Cancelled => Style::new().dim(),
+        State::Cancelled | State::Merged | State::Split => Style::new().dim(),
     }
 }
 

@@ -42,6 +42,7 @@ pub struct Definition {
     pub at: Option<At>,
     pub after: Vec<Dependency>,
     pub key: Option<Tag>,
+    pub merge: Option<Tag>,
     /// Its `:needs`.
     pub demands: Vec<Demand>,
 

@@ -29,6 +29,8 @@ pub struct Facts<'a> {
     pub ahead: u64,
     /// The job that it waits for or is stranded by, and that job itself if it is still on record.
     pub dependency: Option<(JobId, Option<Job>)>,
+    /// The jobs that its work is with now, if it has been merged or split. If there is one, that is the `dependency`.
+    pub heirs: Ids,
     /// Why nothing at all can start just now.
     pub hold: Option<&'a str>,
     /// What its queue is giving way to.
@@ -121,6 +123,15 @@ fn why_itself(facts: &Facts<'_>) -> String {
             End::Cancelled => format!("cancelled on request: {last}"),
             End::Refused if let Some(Vetting::Refused(why)) = &life.vetting => format!("cancelled: hook {why}"),
             End::Refused => "cancelled by a hook".into(),
+            End::Merged | End::Split => {
+                let became = format!("{} into {}", end.stage().state(), job.heirs.in_words());
+                match (facts.heirs.count(), facts.heirs == job.heirs) {
+                    (1, true) => format!("merged into {}", dependency()),
+                    (1, false) => format!("{became}; its work is now with {}", dependency()),
+                    (_, true) => became,
+                    (_, false) => format!("{became}; its work is now with {}", facts.heirs.in_words()),
+                }
+            }
             End::Stranded(_) => format!("cancelled: it needed {}", dependency()),
         },
     }
@@ -170,6 +181,9 @@ fn why_no_slot(facts: &Facts<'_>) -> String {
 pub fn briefly(job: &Job, now: Now) -> String {
     match job.life.phase {
         Phase::Waiting { wait: Wait::Slot, paused: false } => format!("is waiting in queue {}", job.place.queue),
+        Phase::Ended { end: end @ (End::Merged | End::Split), .. } => {
+            format!("was {} into {}", end.stage().state(), job.heirs.in_words())
+        }
         _ => standing(&job.life, now),
     }
 }

@@ -101,6 +101,11 @@ impl Ids {
         self.0.is_empty()
     }
 
+    /// `job 42`, or `jobs 42-44, 50`.
+    pub fn in_words(&self) -> String {
+        format!("{} {self}", if self.count() == 1 { "job" } else { "jobs" })
+    }
+
     pub fn contains(&self, id: JobId) -> bool {
         self.0.iter().any(|range| range.first <= id && id <= range.last)
     }

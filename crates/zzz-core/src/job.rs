@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::definition::{Command, Definition};
 use crate::hook::Arrival;
-use crate::id::JobId;
+use crate::id::{Ids, JobId};
 use crate::life::Life;
 use crate::name::{Name, Tag};
 use crate::object::{Hash, Object};
@@ -33,6 +33,8 @@ pub struct Job {
     pub life: Life,
     /// What its latest attempt was given. It holds them for as long as it holds its slot.
     pub units: Units,
+    /// The jobs that it has been merged or split into.
+    pub heirs: Ids,
 }
 
 /// The part of a definition that a ledger sorts and searches by.
@@ -75,6 +77,7 @@ impl Job {
                 added,
                 life,
                 units: Units::default(),
+                heirs: Ids::default(),
             },
             shared,
         )

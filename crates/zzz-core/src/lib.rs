@@ -16,6 +16,7 @@ pub mod job;
 pub mod language;
 pub mod life;
 pub mod load;
+pub mod merging;
 pub mod monitor;
 pub mod name;
 pub mod object;

@@ -15,6 +15,8 @@ pub enum State {
     Failed,
     Cancelled,
     Interrupted,
+    Merged,
+    Split,
 }
 
 spelt!(State {
@@ -26,6 +28,8 @@ spelt!(State {
     Failed => "failed",
     Cancelled => "cancelled",
     Interrupted => "interrupted",
+    Merged => "merged",
+    Split => "split",
 });
 
 impl State {
@@ -58,10 +62,12 @@ pub enum Stage {
     Failed = 17,
     Cancelled = 18,
     Interrupted = 19,
+    Merged = 20,
+    Split = 21,
 }
 
 impl Stage {
-    pub const ALL: [Self; 14] = {
+    pub const ALL: [Self; 16] = {
         use Stage::*;
         [
             Ready,
@@ -78,6 +84,8 @@ impl Stage {
             Failed,
             Cancelled,
             Interrupted,
+            Merged,
+            Split,
         ]
     };
     pub const WITH_PROCESSES: [Self; 4] = [Self::Running, Self::Frozen, Self::RollingBack, Self::Yielded];
@@ -93,7 +101,10 @@ impl Stage {
         Self::Yielded,
         Self::Unvetted,
     ];
-    pub const ENDED: [Self; 4] = [Self::Succeeded, Self::Failed, Self::Cancelled, Self::Interrupted];
+    pub const ENDED: [Self; 6] =
+        [Self::Succeeded, Self::Failed, Self::Cancelled, Self::Interrupted, Self::Merged, Self::Split];
+    /// Its work has gone to its heirs.
+    pub const HANDED_ON: [Self; 2] = [Self::Merged, Self::Split];
 
     pub fn state(self) -> State {
         match self {
@@ -105,6 +116,8 @@ impl Stage {
             Self::Failed => State::Failed,
             Self::Cancelled => State::Cancelled,
             Self::Interrupted => State::Interrupted,
+            Self::Merged => State::Merged,
+            Self::Split => State::Split,
         }
     }
 
@@ -114,6 +127,6 @@ impl Stage {
 
     /// Whether a job that needs this one waits in vain.
     pub fn is_dead_end(self) -> bool {
-        self.has_ended() && self != Self::Succeeded
+        matches!(self, Self::Failed | Self::Cancelled | Self::Interrupted)
     }
 }

@@ -11,6 +11,7 @@ use crate::monitor::Breach;
 use crate::name::Name;
 use crate::time::Time;
 use crate::units::Exactly;
+use crate::words::counted;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -58,6 +59,10 @@ impl From<&Event> for Note {
             Event::DependencyLost(id) => Self::new("dependency-lost", format!("job {id} did not succeed")),
             Event::Admitted { .. } => Self::new("admitted", "its hooks have let it in"),
             Event::Refused(why) => Self::new("refused", format!("hook {why}")),
+            Event::Merge(heir) => Self::new("merge", format!("its work goes to job {heir}")),
+            Event::Absorb(count) => Self::new("absorb", format!("it takes on the work of {}", counted(*count, "job"))),
+            Event::Split(heirs) => Self::new("split", format!("its work goes to {:.200}", heirs.in_words())),
+            Event::Unmerge { .. } => Self::new("unmerge", "its merge is undone"),
             Event::Cancel => Self::new("cancel", "asked to cancel"),
             Event::Remove => Self::new("remove", "asked to remove"),
             Event::Pause => Self::new("pause", "asked to pause"),
@@ -106,6 +111,8 @@ impl From<Decision> for Note {
             Decision::End(End::Failed(why)) => Self::new("failed", format!("failed: {why}")),
             Decision::End(End::Interrupted(why)) => Self::new("interrupted", format!("interrupted: {why}")),
             Decision::End(End::Cancelled | End::Stranded(_) | End::Refused) => Self::new("cancelled", "cancelled"),
+            Decision::End(End::Merged) => Self::new("merged", "merged"),
+            Decision::End(End::Split) => Self::new("split", "split"),
             Decision::Run(handler) => Self::new("handler", format!("add its {handler} job")),
             Decision::Mail => Self::new("mail", "see to its mail"),
             Decision::RollBack => Self::new("rollback", "roll it back"),

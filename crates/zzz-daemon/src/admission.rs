@@ -11,6 +11,7 @@ use zzz_core::hook::{self, Arrival, Hook, Via};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::language::Amendment;
+use zzz_core::merging::Division;
 use zzz_core::object::Hash;
 use zzz_core::selection::Selection;
 use zzz_core::surroundings::Inheritance;
@@ -30,6 +31,8 @@ pub enum Entry {
     Resume(JobId, Box<Resumption>),
     Rework(Box<Rework>),
     Edit(Selection, Box<Amendment>),
+    Merge(Selection),
+    Split(Selection, Option<Division>),
     /// Of a job that the daemon has added by itself.
     Release(JobId),
 }

@@ -57,6 +57,9 @@ pub fn check(submission: Submission, file: &str, request_bytes: usize, pins: &mu
     if lines.is_some() && jobs.iter().any(|pattern| pattern.key.is_some()) {
         return Err(invalid("a list of lines takes no key, since a key belongs to one job"));
     }
+    if lines.is_some() && jobs.iter().any(|pattern| pattern.merge.is_some()) {
+        return Err(invalid("a list of lines takes no merge, since that is for jobs which differ only in their stdin"));
+    }
     let surroundings = environment_or_login(surroundings.as_ref())?;
     // A row and its indexes, first in the log and then in the main file.
     let count = lines.as_ref().map_or(jobs.len() as u64, Lines::count);

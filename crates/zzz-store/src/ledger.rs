@@ -1,6 +1,6 @@
 //! The ledger in the domain's own words. Every driver passes the one suite in `tests/conformance`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
@@ -11,6 +11,7 @@ use zzz_core::hook::{self, Hook, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{Epoch, Generation};
+use zzz_core::merging::Member;
 use zzz_core::name::{Name, Tag};
 use zzz_core::object::{Hash, Object};
 use zzz_core::queue::{Pace, Queue, Settings, Tally};
@@ -128,6 +129,9 @@ pub trait Snapshot {
     /// Whether a job with this label is still to end.
     fn is_label_live(&self, label: &Tag) -> Result<bool>;
 
+    /// The jobs that this one still needs, ascending.
+    fn needs(&self, id: JobId) -> Result<Vec<JobId>>;
+
     /// The lowest of the jobs that this one still needs.
     fn first_need(&self, id: JobId) -> Result<Option<JobId>>;
 
@@ -136,6 +140,12 @@ pub trait Snapshot {
 
     /// The jobs that still need this one.
     fn dependants(&self, id: JobId) -> Result<Ids>;
+
+    /// In the order of their shares. Empty unless it has come of a merge.
+    fn members(&self, id: JobId) -> Result<Vec<Member>>;
+
+    /// The job that was last set for this likeness, if that is still on record.
+    fn gatherer(&self, likeness: Hash) -> Result<Option<JobId>>;
 
     fn part(&self, job: JobId, number: Number) -> Result<Option<Part>>;
 
@@ -225,6 +235,20 @@ pub trait Snapshot {
         }
     }
 
+    /// The jobs that have the work of these now: each itself, or the last of its heirs. Some may be off the record.
+    fn bearers(&self, mut ids: Vec<JobId>) -> Result<BTreeSet<JobId>> {
+        let (mut bearers, mut seen) = (BTreeSet::new(), BTreeSet::new());
+        while let Some(id) = ids.pop() {
+            if seen.insert(id) {
+                match self.job(id)?.map(|job| job.heirs).filter(|heirs| !heirs.is_empty()) {
+                    Some(heirs) => ids.extend(heirs.iter()),
+                    None => _ = bearers.insert(id),
+                }
+            }
+        }
+        Ok(bearers)
+    }
+
     /// For an id that the ledger itself has just given.
     fn listed_job(&self, id: JobId) -> Result<Job> {
         self.job(id)?.ok_or_else(|| Error::Damaged(format!("job {id} is in an index, but missing")))
@@ -248,7 +272,7 @@ pub trait Transaction: Snapshot {
     /// Stores a change to anything about a job but its id and its needs.
     fn replace(&mut self, old: &Job, new: &Job) -> Result<()>;
 
-    /// Also forgets its parts and what it needs, and lists it in [`purges`](Snapshot::purges) if it may have a directory.
+    /// Also forgets its parts, its members and what it needs, and lists it in [`purges`](Snapshot::purges) if it may have a directory.
     fn remove(&mut self, job: &Job) -> Result<()>;
 
     /// Up to `limit` of the queue's jobs that have a slot to start in, in their order. Until this transaction ends, no
@@ -259,6 +283,11 @@ pub trait Transaction: Snapshot {
     fn put_part(&mut self, job: JobId, part: &Part) -> Result<()>;
 
     fn clear_parts(&mut self, job: JobId) -> Result<()>;
+
+    fn set_members(&mut self, id: JobId, members: &[Member]) -> Result<()>;
+
+    /// In place of any other job for this likeness, and any other likeness for this job.
+    fn set_gatherer(&mut self, likeness: Hash, id: JobId) -> Result<()>;
 
     fn set_needs(&mut self, id: JobId, needs: &[JobId]) -> Result<()>;
 

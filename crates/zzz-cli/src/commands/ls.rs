@@ -100,6 +100,8 @@ fn detail(job: &Job, now: Timestamp) -> String {
     let outcome = job.history.last().map(|attempt| attempt.outcome);
     match (job.state, job.waiting_for, job.exit_code, job.signal) {
         _ if job.rollback == Some(Rollback::Failed) => style("ROLLBACK FAILED").red().bold().to_string(),
+        _ if let [only] = job.heirs[..] => format!("into {only}"),
+        (State::Merged | State::Split, ..) => format!("into {}", counted(job.heirs.len() as u64, "job")),
         (_, None, ..) if job.rollback == Some(Rollback::Succeeded) => "rolled back".into(),
         (_, None, ..) if let Some(step) = &job.step => format!("at {step:.24}"),
         (_, Some(WaitingFor::Time), ..) if let Some(due) = job.times.due => format!("in {}", About(between(now, due))),
@@ -114,6 +116,7 @@ fn detail(job: &Job, now: Timestamp) -> String {
         (State::Failed | State::Succeeded, _, Some(code @ 1..), _) => format!("exit {code}"),
         (State::Running, ..) if let Some(progress) = &job.progress => format!("{progress:.24}"),
         (State::Running | State::Succeeded, ..) if job.attempts > 1 => format!("attempt {}", job.attempts),
+        _ if !job.members.is_empty() => format!("merge of {}", job.members.len()),
         _ => String::new(),
     }
 }

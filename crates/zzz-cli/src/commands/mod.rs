@@ -15,6 +15,7 @@ pub mod install;
 pub mod log;
 pub mod ls;
 pub mod mail_output;
+pub mod merge;
 pub mod next;
 pub mod notify;
 pub mod output;

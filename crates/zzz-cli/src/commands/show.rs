@@ -83,6 +83,7 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
     field("labels", Some(joined(&job.labels, ", ")))?;
     field("key", job.key.as_deref().map(String::from))?;
     field("after", Some(job.after.iter().copied().collect::<Ids>().to_string()))?;
+    field("merge of", Some(job.members.iter().copied().collect::<Ids>().to_string()))?;
     field("follows", job.cause.map(|cause| format!("job {cause}")))?;
     field(
         "run of",

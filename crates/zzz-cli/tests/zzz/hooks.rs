@@ -204,9 +204,9 @@ fn every_event_is_told_in_order_while_everything_is_killed() {
         let told = s.read("told").len();
         until("more to be told", || s.read("told").len() > told || s.read("told").contains("\"ended\",20]"));
         if kills % 3 == 0 {
-            s.kill_everything()
+            s.kill_everything();
         } else {
-            s.daemon().into_iter().for_each(kill)
+            s.daemon().into_iter().for_each(kill);
         }
         s.zzz("daemon start").ok();
         kills += 1;

@@ -19,6 +19,7 @@ mod history;
 mod hooks;
 mod install;
 mod logs;
+mod merging;
 mod monitors;
 mod ordering;
 mod otp;

@@ -13,7 +13,7 @@ use crate::schedule::Schedule;
 
 pub const SCHEDULE_OPTIONS: [&str; 6] = ["tz", "catch-up", "overlap", "jitter", "expect-success", "on-overdue"];
 /// The options of a job that mean nothing for one that is run again and again.
-pub const NOT_FOR_SCHEDULES: [&str; 4] = ["name", "at", "after", "key"];
+pub const NOT_FOR_SCHEDULES: [&str; 5] = ["name", "at", "after", "key", "merge"];
 
 /// A job's options may stand on the schedule or on its job.
 pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_>) -> Option<Schedule> {

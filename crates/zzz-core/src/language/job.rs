@@ -26,8 +26,8 @@ pub const MAX_STEPS: usize = 50_000;
 const MAX_LIMIT: u32 = 1000;
 
 /// The options that are about a job as a whole, and those that are about one process.
-const NOT_FOR_STEPS: [&str; 10] =
-    ["queue", "priority", "needs", "label", "at", "after", "key", "mail-to", "mail-from", "mail-when"];
+const NOT_FOR_STEPS: [&str; 11] =
+    ["queue", "priority", "needs", "label", "at", "after", "key", "merge", "mail-to", "mail-from", "mail-when"];
 const NOT_FOR_GROUPS: [&str; 11] = [
     "stdin",
     "keep-alive",
@@ -152,9 +152,11 @@ impl<'a> JobReader<'a> {
 
     fn read_handler(&mut self, sexp: &Sexp, place: usize) {
         let handler = self.at_depth(Depth::default(), sexp).unwrap_or_default();
-        if !handler.after.is_empty() || handler.key.is_some() || handler.at.is_some() {
-            self.problems
-                .add(Problem::at(sexp, "a handler takes no `:at`, `:after` or `:key`: it runs when its job ends"));
+        if !handler.after.is_empty() || handler.key.is_some() || handler.merge.is_some() || handler.at.is_some() {
+            self.problems.add(Problem::at(
+                sexp,
+                "a handler takes no `:at`, `:after`, `:key` or `:merge`: it runs when its job ends",
+            ));
         }
         self.table[place] = handler;
     }

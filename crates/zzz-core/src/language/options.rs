@@ -91,6 +91,8 @@ pub const OPTIONS: &[JobOption] = &[
     },
     option!("key" "KEY" One, "If a job with this key is on record, give its id and add nothing",
         key: |value, _| parsed(value), |key| Sexp::string(&**key)),
+    option!("merge" "KEY" One, "Become one job with those that wait under this key and differ only in their stdin",
+        merge: |value, _| parsed(value), |key| Sexp::string(&**key)),
     JobOption {
         name: "needs", placeholder: "[NAME=]N", shape: Shape::Words,
         help: "How many units of its queue's resources it is given [default: 1 of each]",
@@ -190,6 +192,15 @@ pub const OPTIONS: &[JobOption] = &[
 ];
 
 impl Definition {
+    /// The first option that the two do not have alike.
+    pub fn other_option(&self, other: &Self) -> Option<&'static str> {
+        let value = |option: &JobOption, job: &Self| match option.name.parse() {
+            Ok(handler) => job.handler(handler).map(|handler| handler.to_sexp().to_string()),
+            Err(_) => (option.write)(job).map(|value| value.to_string()),
+        };
+        OPTIONS.iter().find(|option| value(option, self) != value(option, other)).map(|option| option.name)
+    }
+
     /// The options that say how it is run and retried, as they are written. Those that may hold secrets are left out.
     pub fn settings(&self) -> impl Iterator<Item = (&'static str, String)> {
         const OTHERS: [&str; 9] = ["name", "queue", "priority", "label", "after", "key", "cwd", "env", "stdin"];

@@ -23,7 +23,7 @@ const MAX_LOGS: usize = 8;
 /// The options of a job that mean nothing for a service, and what to do instead.
 const NOT_FOR_SERVICES: [(&[&str], &str); 8] = [
     (&["name", "key"], "its name comes first in its form"),
-    (&["queue", "priority", "needs"], "it waits in no queue"),
+    (&["queue", "priority", "needs", "merge"], "it waits in no queue"),
     (&["after"], "use `:start-after`"),
     (&["rollback", "rollback-on"], "it is never finished, so there is nothing to undo"),
     (&["at"], "it starts when it is applied"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{End, Epoch, Generation, Intent, Wait};
 use crate::attempt::Report;
 use crate::definition::Handler;
-use crate::id::JobId;
+use crate::id::{Ids, JobId};
 use crate::load::Strain;
 use crate::state::State;
 
@@ -26,6 +26,17 @@ pub enum Event {
     },
     /// One of them has not. Completes "hook …".
     Refused(String),
+    /// Its work goes to this job.
+    Merge(JobId),
+    /// It takes on the work of this many more.
+    Absorb(u64),
+    /// Its work goes to these.
+    Split(Ids),
+    /// Its merge is undone.
+    Unmerge {
+        needs: Option<JobId>,
+        paused: bool,
+    },
     Cancel,
     Remove,
     Pause,

@@ -50,6 +50,9 @@ impl Life {
             (Waiting { wait, paused: false }, E::Pause | E::Misfit(_)) => self.wait(wait, true),
             (Waiting { wait, paused: true }, E::Resume) => self.wait(wait, false),
             (Waiting { .. }, E::Pause | E::Resume) => vec![Decision::Already],
+            (Waiting { .. }, E::Merge(_)) => self.end(End::Merged, now.wall),
+            (Waiting { .. }, E::Absorb(_)) => vec![Decision::Amend],
+            (Waiting { .. }, E::Split(_)) => self.end(End::Split, now.wall),
             (Waiting { .. }, E::Cancel) => self.end(End::Cancelled, now.wall),
             (Waiting { .. }, E::Remove) => [self.end(End::Cancelled, now.wall), vec![Decision::Forget]].concat(),
 
@@ -84,6 +87,16 @@ impl Life {
             }
             (RollingBack { .. }, E::Remove | E::Cancel | E::RollBack { .. }) => vec![Decision::Already],
             (RollingBack { .. }, E::Abandon) => vec![Decision::StopRollback],
+            (Ended { end: End::Merged, .. }, &E::Unmerge { needs, paused }) => {
+                self.wait(Wait::first(definition, needs, now.wall), paused)
+            }
+            // Its work is with its heirs, and would be done twice, or go on in spite of a cancel.
+            (
+                Ended { end: end @ (End::Merged | End::Split), .. },
+                E::Retry { .. } | E::Edit | E::Cancel | E::RollBack { .. },
+            ) => {
+                vec![Decision::Refuse(end.stage().state())]
+            }
             (Ended { end, .. }, &E::RollBack { then_retry }) => {
                 self.phase = RollingBack { end, then: Afterwards { retry: then_retry, ..Afterwards::default() } };
                 vec![Decision::RollBack]
@@ -103,6 +116,7 @@ impl Life {
             (_, E::Claimed(_) | E::AttemptEnded(..) | E::AttemptVoid(..) | E::RolledBack { .. }) => {
                 vec![Decision::Stale]
             }
+            (_, E::Merge(_) | E::Absorb(_) | E::Split(_) | E::Unmerge { .. }) => vec![Decision::Stale],
             (_, E::Due | E::Retime | E::Needs(_) | E::DependencyLost(_)) => vec![Decision::Stale],
             (_, E::Yield(_) | E::Proceed | E::Misfit(_) | E::Admitted { .. } | E::Refused(_)) => vec![Decision::Stale],
         }

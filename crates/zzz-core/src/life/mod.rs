@@ -161,6 +161,8 @@ pub enum End {
     Stranded(JobId),
     /// Cancelled by an `adding` hook.
     Refused,
+    Merged,
+    Split,
 }
 
 impl End {
@@ -170,6 +172,8 @@ impl End {
             Self::Failed(_) => Stage::Failed,
             Self::Interrupted(_) => Stage::Interrupted,
             Self::Cancelled | Self::Stranded(_) | Self::Refused => Stage::Cancelled,
+            Self::Merged => Stage::Merged,
+            Self::Split => Stage::Split,
         }
     }
 }
@@ -221,6 +225,10 @@ impl Life {
             Phase::Waiting { wait: Wait::Time(time), paused: false } => Some(time),
             _ => None,
         }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.phase, Phase::Waiting { .. })
     }
 
     pub fn ended(&self) -> Option<Time> {

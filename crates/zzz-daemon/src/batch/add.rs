@@ -25,7 +25,7 @@ use crate::error::Result;
 use crate::submission::Addition;
 
 /// Over all the lines of one list.
-const MAX_NEEDS: u64 = 2 * MAX_LINES;
+pub const MAX_NEEDS: u64 = 2 * MAX_LINES;
 
 impl Batch<'_> {
     pub(super) fn add(&mut self, addition: &Addition, vetting: Vetting<'_>) -> Result<Receipt> {
@@ -69,9 +69,10 @@ impl Batch<'_> {
         }
         resolve_names(&mut jobs, &addition.jobs, &ranges);
         let surroundings = self.ledger.keep(surroundings)?;
-        let mut dependent = Vec::new();
+        let (mut dependent, mut merging) = (Vec::new(), Vec::new());
         for ((job, &range), _) in jobs.into_iter().zip(&ranges).zip(&existing).filter(|(_, id)| id.is_none()) {
             dependent.extend((!job.after.is_empty()).then_some(range));
+            merging.extend(job.merge.as_ref().map(|_| range.first));
             self.insert(job, range, lines, surroundings, &arrival)?;
         }
         // Only now, since a job may wait for one later in the same file.
@@ -82,6 +83,7 @@ impl Batch<'_> {
                 skip(&mut receipt, id, false, || format!("is cancelled, since job {lost} did not succeed"));
             }
         }
+        self.gather(merging)?;
         receipt.jobs = ranges.into_iter().collect();
         Ok(receipt)
     }
@@ -132,7 +134,7 @@ impl Batch<'_> {
     /// That every queue and job that a definition names is there.
     pub(super) fn check_references(&self, definition: &Definition) -> Result<()> {
         self.check_queues(definition)?;
-        for id in definition.dependency_ids() {
+        for id in self.ledger.bearers(definition.dependency_ids().collect())? {
             if self.ledger.job(id)?.is_none() {
                 let message = format!("unknown dependency: there is no job {id} on record; `zzz ls --all` lists them");
                 return Err(FaultKind::NotFound.with(message).into());
@@ -144,12 +146,11 @@ impl Batch<'_> {
     /// Ascending. A job that is not there yet is one of the same submission.
     pub(super) fn unmet_needs(&self, definition: &Definition) -> ledger::Result<Vec<JobId>> {
         let mut needs = Vec::new();
-        for id in definition.dependency_ids() {
+        for id in self.ledger.bearers(definition.dependency_ids().collect())? {
             if self.ledger.job(id)?.is_none_or(|needed| needed.life.stage() != Stage::Succeeded) {
                 needs.push(id);
             }
         }
-        needs.sort_unstable();
         Ok(needs)
     }
 

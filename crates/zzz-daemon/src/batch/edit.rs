@@ -69,6 +69,9 @@ impl Batch<'_> {
                 Err(reason) => skip(&mut receipt, id, true, || reason),
             }
         }
+        if amendment.alone().merge.is_some() {
+            self.gather(receipt.jobs.iter().collect())?;
+        }
         Ok(receipt)
     }
 

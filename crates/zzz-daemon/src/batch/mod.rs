@@ -7,7 +7,9 @@ mod add;
 mod declare;
 mod edit;
 mod followers;
+mod heirs;
 mod hooks;
+mod merge;
 mod notices;
 mod parts;
 mod queues;
@@ -15,6 +17,7 @@ mod resume;
 mod schedules;
 mod services;
 mod slots;
+mod split;
 mod verbs;
 mod vetting;
 

@@ -45,6 +45,9 @@ impl Batch<'_> {
                 skip(&mut receipt, id, !is_undone && singled_out.contains(&id), || reason.into());
             } else if self.admits(&job, &event, singled_out.contains(&id), &mut receipt)? {
                 let has_run = job.life.attempts > 0;
+                if singled_out.contains(&id) && !job.heirs.is_empty() {
+                    skip(&mut receipt, id, false, || format!("{}, which this does not stop", briefly(&job, self.now)));
+                }
                 self.apply(job, &event)?;
                 done.push(id);
                 if has_run && self.ledger.job(id)?.is_some_and(|job| Stage::WITH_PROCESSES.contains(&job.life.stage()))
@@ -171,6 +174,9 @@ impl Batch<'_> {
 /// Follows how a job stands, to say why a request left it as it was.
 fn consequence(event: &Event, decision: Decision) -> &'static str {
     match (event, decision) {
+        (_, Decision::Refuse(State::Merged | State::Split)) => {
+            ", so it has no work of its own; `zzz why` says where that is"
+        }
         (Event::Pause | Event::Remove, Decision::Already) => " already",
         (Event::Resume, Decision::Already) => ", and was not paused",
         (Event::RollBack { .. }, Decision::Already) => " already",

@@ -75,6 +75,11 @@ impl Ticket {
         Self { which: job.id.0, version: job.life.generation.0 }
     }
 
+    /// For a job that is made of others, any of which may change.
+    pub fn by_content(which: u64, definition: &Definition) -> Self {
+        Self { which, version: xxhash_rust::xxh3::xxh3_64(definition.to_object().bytes()) }
+    }
+
     /// For a job that comes with the request, and so cannot change.
     pub fn new(which: u64) -> Self {
         Self { which, version: 0 }
@@ -91,6 +96,8 @@ impl Batch<'_> {
             Entry::Resume(id, resumption) => self.resume(*id, resumption, vetting),
             Entry::Rework(rework) => self.rework(rework, vetting),
             Entry::Edit(selection, amendment) => self.edit(selection, amendment, vetting),
+            Entry::Merge(selection) => self.merge(selection, vetting),
+            Entry::Split(selection, division) => self.split(selection, *division, vetting),
             Entry::Release(id) => self.release(*id, clearance).map(|()| Receipt::default()),
         }
     }

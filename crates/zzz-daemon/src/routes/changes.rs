@@ -7,11 +7,12 @@ use axum::Json;
 use axum::extract::State;
 use zzz_api::JobSpec;
 use zzz_api::reply::{self, Changed, Skipped};
-use zzz_api::request::{Edit, Submission, Verb};
+use zzz_api::request::{Edit, Split, Submission, Verb};
 use zzz_core::hook::Via;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::Rollback;
+use zzz_core::merging::Division;
 use zzz_core::name::Name;
 use zzz_core::selection::Selection;
 use zzz_core::state::Stage;
@@ -163,6 +164,19 @@ pub async fn edit(State(context): Shared, asker: Asker, body: Body) -> Result<Js
     }
     context.rewrite(&receipt.jobs).await;
     Ok(changed(receipt))
+}
+
+pub async fn merge(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Changed>> {
+    context.admit(Entry::Merge(body.parse()?), Via::Merge, asker, None).await.map(changed)
+}
+
+pub async fn split(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Changed>> {
+    let Split { select, lines, into } = body.parse()?;
+    if lines.is_some() && into.is_some() {
+        return Err(submission::invalid("give `lines` or `into`, not both").into());
+    }
+    let division = lines.map(Division::Lines).or(into.map(Division::Into));
+    context.admit(Entry::Split(select, division), Via::Split, asker, None).await.map(changed)
 }
 
 pub async fn set_queue(

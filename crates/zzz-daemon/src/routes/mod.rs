@@ -89,6 +89,8 @@ fn router(context: Context) -> Router {
         .route("/v1/jobs/list", post(reads::list))
         .route("/v1/jobs/wait", post(waits::wait))
         .route("/v1/jobs/edit", post(changes::edit))
+        .route("/v1/jobs/merge", post(changes::merge))
+        .route("/v1/jobs/split", post(changes::split))
         .route("/v1/jobs/retry-with", post(resumes::retry_with))
         .route("/v1/jobs/from-directory", post(resumes::from_directory))
         .route("/v1/queues", get(reads::queues))

@@ -7,7 +7,7 @@ use axum::extract::State;
 use tokio::time::timeout;
 use zzz_api::reply::{Counts, Progress, TraceEntry};
 use zzz_api::request::{Resume, Trace, Wait};
-use zzz_core::id::{Ids, JobId};
+use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::queue::Queue;
 use zzz_core::selection::{Filter, Selection};
 use zzz_core::state::Stage;
@@ -51,10 +51,17 @@ impl Context {
 
     /// Returns once no job meets `filter`. It watches the newest that does, which is likely to be the last.
     pub(super) async fn until_none(&self, filter: Filter) -> Result<()> {
-        self.watch(|| {
+        self.until_none_of(move |_| Ok(filter.clone())).await
+    }
+
+    async fn until_none_of(
+        &self,
+        filter: impl Fn(&dyn Snapshot) -> Result<Filter> + Clone + Send + 'static,
+    ) -> Result<()> {
+        self.watch(move || {
             let filter = filter.clone();
             self.reader.ask(move |ledger| {
-                let newest = ledger.find(&filter, Order::NewestFirst, 1)?.iter().next();
+                let newest = ledger.find(&filter(ledger)?, Order::NewestFirst, 1)?.iter().next();
                 Ok(newest.map_or(Look::Found(()), |id| Look::Again(Some(id))))
             })
         })
@@ -93,10 +100,9 @@ pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Progress>> 
     if resume.jobs.is_empty() {
         return Ok(Json(Progress { done: true, ..Progress::default() }));
     }
-    timeout(patience, context.until_none(resume.jobs.ids_only().narrowed_to(&Stage::UNENDED)))
-        .await
-        .ok()
-        .transpose()?;
+    let jobs = resume.jobs.clone();
+    let unended = move |ledger: &dyn Snapshot| Ok(with_heirs(ledger, &jobs)?.narrowed_to(&Stage::UNENDED));
+    timeout(patience, context.until_none_of(unended)).await.ok().transpose()?;
     let viewer = context.viewer(true);
     context.reader.ask(move |ledger| progress(ledger, &viewer, resume)).await.map(Json)
 }
@@ -106,12 +112,21 @@ fn begin(ledger: &dyn Snapshot, select: &Selection) -> Result<Resume> {
     Ok(Resume { jobs: Selection::of(&ids), removals: ledger.unsuccessful_removals()? })
 }
 
+/// These jobs, and those that have the work of any that have been merged or split.
+fn with_heirs(ledger: &dyn Snapshot, jobs: &Selection) -> Result<Filter> {
+    let filter = jobs.ids_only();
+    let handed_on = ledger.find(&filter.narrowed_to(&Stage::HANDED_ON), Order::OldestFirst, u64::MAX)?;
+    let bearers = ledger.bearers(handed_on.iter().collect())?.into_iter().map(IdRange::from);
+    Ok(jobs.filter(filter.ranges.into_iter().chain(bearers).collect()))
+}
+
 fn progress(ledger: &dyn Snapshot, viewer: &Viewer, resume: Resume) -> Result<Progress> {
-    let filter = resume.jobs.ids_only();
+    let filter = with_heirs(ledger, &resume.jobs)?;
     let (mut tallies, mut queues) = (ledger.count(&filter)?, ledger.queues()?);
     queues.iter_mut().for_each(|queue| queue.tally = tallies.remove(&queue.name).unwrap_or_default());
     let mut counts = counts(&queues);
-    let mut removed = filter.ranges.iter().map(|range| range.count()).sum::<u64>() - counts.ended() - counts.unended();
+    let on_record = counts.ended() + counts.unended() + counts.merged + counts.split;
+    let mut removed = filter.ranges.iter().map(|range| range.count()).sum::<u64>() - on_record;
     // Retention takes the first jobs of a very long list before its last have run.
     if ledger.unsuccessful_removals()? == resume.removals {
         counts.succeeded += std::mem::take(&mut removed);

@@ -15,7 +15,7 @@ use zzz_core::attempt::{Attempt, Exit, Outcome};
 use zzz_core::definition::Definition;
 use zzz_core::explain::{self, Facts, MAX_AHEAD};
 use zzz_core::flow::{Part, Plan};
-use zzz_core::id::{IdRange, JobId};
+use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{End, Phase, Rollback, Wait};
 use zzz_core::load::Strain;
@@ -177,7 +177,9 @@ impl Viewer {
         let why = self.explain.then(|| self.why(ledger, job, shared, sentence, breaches)).transpose()?;
         let has_steps = self.lists_steps && (shared.steps.is_some() || job.life.was_ever_claimed);
         let steps = has_steps.then(|| self.steps(ledger, job, &Plan::new(shared))).transpose()?.unwrap_or_default();
-        Ok(reply::Job { why, steps, ..self.describe(job, shared, step, so_far) })
+        let heirs = ledger.bearers(job.heirs.iter().collect())?.into_iter().collect();
+        let members = ledger.members(job.id)?.into_iter().map(|member| member.id).collect();
+        Ok(reply::Job { why, steps, heirs, members, ..self.describe(job, shared, step, so_far) })
     }
 
     fn status(&self, job: JobId, step: usize) -> Option<Status> {
@@ -252,6 +254,8 @@ impl Viewer {
             cause: job.cause.map(|(id, _)| id),
             schedule: run.map(|run| run.schedule.clone()),
             hook: job.hook().cloned(),
+            heirs: Vec::new(),
+            members: Vec::new(),
             via: job.arrival.via,
             uid: job.arrival.uid,
             options: shared.settings().map(|(name, value)| (name.replace('-', "_"), value)).collect(),
@@ -297,10 +301,11 @@ impl Viewer {
                 shortage = free_units(ledger, &queue)?.take(&demands).err().map(|shortage| (first, shortage));
             }
         }
+        let heirs: Ids = ledger.bearers(job.heirs.iter().collect())?.into_iter().collect();
         let needed = match job.life.phase {
             Phase::Waiting { wait: Wait::Job(id), .. } => Some(id),
             Phase::Ended { end: End::Stranded(id), .. } => Some(ledger.lost_need(job.id)?.unwrap_or(id)),
-            _ => None,
+            _ => heirs.iter().next(),
         };
         let dependency = needed.map(|id| ledger.job(id).map(|job| (id, job))).transpose()?;
         let (hold, now) = (self.hold.as_deref(), self.now);
@@ -317,6 +322,7 @@ impl Viewer {
             holders,
             ahead,
             dependency,
+            heirs,
             hold,
             strain: self.strains.get(&queue.name).copied(),
             shortage,

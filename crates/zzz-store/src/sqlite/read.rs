@@ -9,6 +9,7 @@ use zzz_core::flow::{Number, Part};
 use zzz_core::hook::{self, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
+use zzz_core::merging::Member;
 use zzz_core::name::{Name, Tag};
 use zzz_core::object::{Hash, Object};
 use zzz_core::queue::{Queue, Tally};
@@ -224,6 +225,10 @@ impl Snapshot for Session<'_> {
             .is_some())
     }
 
+    fn needs(&self, id: JobId) -> Result<Vec<JobId>> {
+        self.all("SELECT needed FROM needs WHERE job = ? ORDER BY needed", [sql(id)], |row| rows::id(row, 0))
+    }
+
     fn first_need(&self, id: JobId) -> Result<Option<JobId>> {
         self.first_id("SELECT needed FROM needs WHERE job = ? ORDER BY needed", [sql(id)])
     }
@@ -236,6 +241,14 @@ impl Snapshot for Session<'_> {
 
     fn dependants(&self, id: JobId) -> Result<Ids> {
         self.ids("SELECT job FROM needs INDEXED BY needs_by_needed WHERE needed = ? ORDER BY job", [sql(id)])
+    }
+
+    fn members(&self, id: JobId) -> Result<Vec<Member>> {
+        Ok(self.first("SELECT * FROM merges WHERE job = ?", [sql(id)], rows::merge)?.unwrap_or_default().1)
+    }
+
+    fn gatherer(&self, likeness: Hash) -> Result<Option<JobId>> {
+        self.first_id("SELECT job FROM gatherers INDEXED BY gatherers_by_likeness WHERE likeness = ?", [likeness.0])
     }
 
     fn part(&self, job: JobId, number: Number) -> Result<Option<Part>> {

@@ -11,6 +11,7 @@ use zzz_core::flow::Part;
 use zzz_core::hook::{self, Notice};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
+use zzz_core::merging::Member;
 use zzz_core::name::Name;
 use zzz_core::schedule;
 use zzz_service::Record;
@@ -119,6 +120,14 @@ pub fn hook(row: &Row<'_>) -> Result<hook::Record> {
     match unseal::<hook::Record>(row, "a hook")? {
         hook if *hook.name == get::<String>(row, row.as_ref().column_count() - 3)? => Ok(hook),
         hook => Err(Error::Damaged(format!("the hook {} is filed under another name", hook.name))),
+    }
+}
+
+/// From `SELECT * FROM merges`.
+pub fn merge(row: &Row<'_>) -> Result<(JobId, Vec<Member>)> {
+    match unseal::<(JobId, _)>(row, "a merge")? {
+        (job, members) if job == id(row, 0)? => Ok((job, members)),
+        (job, _) => Err(Error::Damaged(format!("the members of job {job} are filed under another"))),
     }
 }
 

@@ -135,6 +135,10 @@ impl Rescue<'_, '_, '_> {
         }
 
         scan(old, "jobs", self.last_job.0, rows::job, |job| self.job(&home.job(job.id), last_start, job))?;
+        scan(old, "merges", self.last_job.0, rows::merge, |(id, members)| match self.new.job(id)? {
+            Some(_) => self.new.set_members(id, &members),
+            None => Ok(()),
+        })?;
         scan(old, "units", 0, rows::unit, |mut unit| {
             unit.catch_up(|name| last_start(&home.service(name)).map(|start| start.generation));
             self.unit(&unit)
@@ -274,7 +278,7 @@ impl Rescue<'_, '_, '_> {
         };
         let definition = self.new.definition(job.definition)?;
         let mut needs = Vec::new();
-        for needed in definition.dependency_ids().filter(|&needed| needed >= lowest_unmet) {
+        for needed in self.new.bearers(definition.dependency_ids().collect())?.split_off(&lowest_unmet) {
             if self.new.job(needed)?.is_none_or(|needed| needed.life.stage() != Stage::Succeeded) {
                 needs.push(needed);
             }

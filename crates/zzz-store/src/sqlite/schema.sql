@@ -61,6 +61,13 @@ CREATE INDEX labels_live ON labels (label) WHERE live = 1;
 CREATE TABLE needs (job INTEGER, needed INTEGER, PRIMARY KEY (job, needed)) WITHOUT ROWID;
 CREATE INDEX needs_by_needed ON needs (needed);
 
+-- The members of each job that has come of a merge.
+CREATE TABLE merges (job INTEGER PRIMARY KEY, record BLOB NOT NULL, checksum INTEGER NOT NULL);
+
+-- The job that others with `:merge` may join. It is a hint, and is checked before it is followed.
+CREATE TABLE gatherers (job INTEGER PRIMARY KEY, likeness BLOB NOT NULL);
+CREATE UNIQUE INDEX gatherers_by_likeness ON gatherers (likeness);
+
 -- The steps and rollbacks that have begun. An activity of 0 is "ready", and 1 is "with processes".
 CREATE TABLE parts (
     job INTEGER,

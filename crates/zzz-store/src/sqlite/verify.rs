@@ -47,6 +47,7 @@ pub fn verify(home: &Home) -> Result<Census> {
     session.each("SELECT * FROM texts", (), |row| unseal::<Bytes>(row, "a crontab").map(drop))?;
 
     session.each("SELECT * FROM notices", (), |row| rows::notice(row).map(drop))?;
+    session.each("SELECT * FROM merges", (), |row| rows::merge(row).map(drop))?;
     session.each("SELECT * FROM parts", (), |row| rows::part(row).map(drop))?;
 
     let (mut runs, mut ended_runs) = (0, 0);

@@ -11,6 +11,7 @@ use zzz_core::flow::Part;
 use zzz_core::hook::{self, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
+use zzz_core::merging::Member;
 use zzz_core::name::Name;
 use zzz_core::object::{Hash, Object};
 use zzz_core::queue::{Pace, Queue, Settings};
@@ -246,6 +247,8 @@ impl Transaction for Session<'_> {
             self.run("INSERT OR IGNORE INTO purges VALUES (?)", [sql(job.id)])?;
             self.clear_parts(job.id)?;
         }
+        self.run("DELETE FROM merges WHERE job = ?", [sql(job.id)])?;
+        self.run("DELETE FROM gatherers WHERE job = ?", [sql(job.id)])?;
         self.set_needs(job.id, &[])
     }
 
@@ -269,6 +272,15 @@ impl Transaction for Session<'_> {
 
     fn clear_parts(&mut self, job: JobId) -> Result<()> {
         self.run("DELETE FROM parts WHERE job = ?", [sql(job)]).map(drop)
+    }
+
+    fn set_members(&mut self, id: JobId, members: &[Member]) -> Result<()> {
+        let (record, checksum) = seal(&(id, members))?;
+        self.run("INSERT OR REPLACE INTO merges VALUES (?, ?, ?)", (sql(id), record, checksum)).map(drop)
+    }
+
+    fn set_gatherer(&mut self, likeness: Hash, id: JobId) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO gatherers VALUES (?, ?)", (sql(id), likeness.0)).map(drop)
     }
 
     fn set_needs(&mut self, id: JobId, needs: &[JobId]) -> Result<()> {

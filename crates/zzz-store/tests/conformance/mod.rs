@@ -236,6 +236,7 @@ pub fn tallies_and_indexes_follow_every_change(fixture: &impl Fixture) -> Result
                 life,
                 command: None,
                 origin: None,
+                heirs: Ids::default(),
                 arrival: old.arrival.clone(),
                 units: old.units.clone(),
                 ..old

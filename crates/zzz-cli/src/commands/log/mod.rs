@@ -3,19 +3,21 @@
 mod job;
 mod printer;
 
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
-use zzz_api::Client;
 use zzz_api::reply::Job;
 use zzz_api::request::List;
+use zzz_api::{Client, FaultKind};
 use zzz_core::id::JobId;
 use zzz_core::name::Name;
 use zzz_core::selection::{Selection, Target};
+use zzz_core::state::State;
 use zzz_process::output::{Reader, Stream};
 use zzz_store::home::Home;
 
@@ -70,7 +72,7 @@ impl Args {
         let (mut select, home) = (required(self.select.clone())?, connect::home()?);
         let client = connect::client_of(&home);
         let services = services(&client, &home, &mut select)?;
-        let is_single = is_single(&select);
+        let mut is_single = is_single(&select);
         let stream =
             [(self.stdout, Stream::Stdout), (self.stderr, Stream::Stderr)].into_iter().find(|&(asked, _)| asked);
         let form = match (self.json, self.timestamps) {
@@ -85,8 +87,17 @@ impl Args {
             (_, false) => return Err(Usage("give jobs or services, and not both".into()).into()),
         }
         let path = take_step(&client, &mut select)?;
+        let mut printed = BTreeSet::new();
         each_page_of(&client, List { select, steps: true, ..List::default() }, |jobs| {
-            for job in jobs {
+            let mut jobs = VecDeque::from(jobs);
+            while let Some(mut job) = jobs.pop_front() {
+                if printed.contains(&job.id) {
+                    continue;
+                } else if !job.heirs.is_empty() && job.attempts == 0 {
+                    is_single &= job.heirs.len() == 1;
+                    heirs(&client, &job, &printed)?.into_iter().rev().for_each(|heir| jobs.push_front(heir));
+                    continue;
+                }
                 let (what, attempts, is_group) = match job::find(&job, &path) {
                     Some(step) => (format!("step {}/{path}", job.id), step.attempts, step.group.is_some()),
                     None if path.is_empty() => (format!("job {}", job.id), job.attempts, job.group.is_some()),
@@ -104,8 +115,12 @@ impl Args {
                 let mut logs = Logs::new(&home, job.id, &path, self.tail);
                 logs.print(&job, &mut printer)?;
                 if self.follow && !job.state.has_ended() {
-                    logs.follow(&home, &mut printer)?;
+                    job = logs.follow(&home, &mut printer)?;
                 }
+                // One that has just been merged may be given its work back.
+                printed.extend((job.state != State::Merged).then_some(job.id));
+                is_single &= job.heirs.is_empty() || job.state == State::Merged;
+                heirs(&client, &job, &printed)?.into_iter().rev().for_each(|heir| jobs.push_front(heir));
             }
             Ok(())
         })?;
@@ -156,9 +171,41 @@ fn services(client: &Client, home: &Home, select: &mut Selection) -> Result<Vec<
     Ok(declared.into_iter().filter(|service| service.dir.is_some()).map(|service| service.name).collect())
 }
 
-/// Prints the job's output as it comes, and gives the job as it ended.
+/// Those of the jobs that have its work which are still on record, and have not been printed.
+fn heirs(client: &Client, job: &Job, printed: &BTreeSet<JobId>) -> Result<Vec<Job>> {
+    let (mut heirs, wanted): (_, BTreeSet<_>) =
+        (Vec::new(), job.heirs.iter().filter(|id| !printed.contains(id)).collect());
+    for &id in wanted {
+        match client.list(&List { select: Selection::of(&[id].into_iter().collect()), steps: true, ..List::default() })
+        {
+            Err(zzz_api::Error::Fault(fault)) if fault.kind == FaultKind::NotFound => {
+                remark(format_args!("the work of job {} went to job {id}, which is no longer on record", job.id));
+            }
+            page => heirs.extend(page?.jobs),
+        }
+    }
+    Ok(heirs)
+}
+
+/// Prints the job's output as it comes, and gives the job as it ended. If it is merged or split, that is the first of
+/// its heirs not to succeed, or else the last.
 pub fn follow(home: &Home, id: JobId, printer: &mut Printer) -> Result<Job> {
-    Logs::new(home, id, "", None).follow(home, printer)
+    let (mut ended, mut verdict) = (BTreeSet::new(), None::<Job>);
+    let mut left = vec![id];
+    while let Some(next) = left.pop() {
+        let job = Logs::new(home, next, "", None).follow(home, printer)?;
+        if job.heirs.is_empty() {
+            ended.insert(next);
+            verdict = verdict.filter(|it| it.state != State::Succeeded).or(Some(job));
+            continue;
+        }
+        // From the start again, since a merge that is undone gives each job its own work back.
+        let page = connect::client_of(home)
+            .list(&List { select: Selection::of(&[id].into_iter().collect()), ..List::default() })?;
+        let heirs = page.jobs.into_iter().flat_map(|job| if job.heirs.is_empty() { vec![id] } else { job.heirs });
+        left = heirs.filter(|heir| !ended.contains(heir)).rev().collect();
+    }
+    verdict.context("the job has been removed")
 }
 
 fn reader(tail: Option<u64>, folder: &Path) -> io::Result<Reader> {
