@@ -18,11 +18,12 @@ use zzz_core::selection::Selection;
 use zzz_service::{Hand, Verdict};
 
 use crate::reply::{
-    Applied, Changed, Daemon, Hook, JobSource, Overview, Page, Progress, Queue, Reworked, Schedule, Service, TraceEntry,
+    self, Applied, Changed, Daemon, Glance, Hook, JobSource, Overview, Page, Progress, Queue, Reworked, Schedule,
+    Service, TraceEntry,
 };
 use crate::request::{
     Apply, Crontab, Edit, FromDirectory, List, NewSchedule, QueueChange, RetryWith, ScheduleNames, ScheduleVerb,
-    ServiceNames, ServiceQuery, ServiceSignal, Split, Stop, Submission, Trace, Verb, Wait,
+    ServiceNames, ServiceQuery, ServiceSignal, Split, Stats, Stop, Submission, Trace, Verb, Wait,
 };
 use crate::{Fault, FaultKind, TOKEN_HEADER};
 
@@ -130,8 +131,15 @@ impl Client {
     }
 
     pub fn trace(&self, query: Trace) -> Result<Vec<TraceEntry>, Error> {
-        let encoded = serde_urlencoded::to_string(query).map_err(|error| Error::Garbled(error.to_string()))?;
-        self.get(if query.wait { Manner::Wait } else { Manner::Read }, &format!("/v1/trace?{encoded}"))
+        self.get(if query.wait { Manner::Wait } else { Manner::Read }, &with_query("/v1/trace", &query)?)
+    }
+
+    pub fn stats(&self, query: &Stats) -> Result<Vec<reply::Stats>, Error> {
+        self.get(Manner::Read, &with_query("/v1/stats", query)?)
+    }
+
+    pub fn glance(&self) -> Result<Glance, Error> {
+        self.get(Manner::Read, "/v1/glance")
     }
 
     pub fn apply(&self, apply: &Apply) -> Result<Applied, Error> {
@@ -279,6 +287,10 @@ impl Client {
             false => Err(unreachable(io::Error::other("it belongs to another user; set ZZZ_HOME to your own"))),
         }
     }
+}
+
+fn with_query(path: &str, query: &impl Serialize) -> Result<String, Error> {
+    Ok(format!("{path}?{}", serde_urlencoded::to_string(query).map_err(|error| Error::Garbled(error.to_string()))?))
 }
 
 fn path_of(kind: &str, name: &str) -> String {

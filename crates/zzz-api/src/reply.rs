@@ -17,7 +17,7 @@ use zzz_core::state::State;
 use zzz_core::surroundings::Surroundings;
 use zzz_service::{Difference, Kind};
 
-use crate::request::Resume;
+use crate::request::{Grouping, Resume};
 
 /// Nothing of its environment is in here.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -433,6 +433,54 @@ pub struct SkippedRuns {
     pub count: u64,
     pub reason: String,
     pub detail: String,
+}
+
+/// One line of `GET /v1/stats`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stats {
+    pub by: Grouping,
+    /// The queue, name, label or day. None for the names or labels that were too many to keep apart.
+    pub key: Option<String>,
+    /// Each end counts, so a job that is retried by hand counts again.
+    pub jobs: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    pub interrupted: u64,
+    /// From 0 to 1: the failed and the interrupted, of those that were not cancelled.
+    pub failure_rate: Option<f64>,
+    pub attempts: u64,
+    /// Until each job's first attempt.
+    pub wait: Option<Seconds>,
+    /// Of each attempt.
+    pub duration: Option<Seconds>,
+    pub cpu_seconds: f64,
+    pub peak_memory: u64,
+    /// How many jobs ended on each of the last 14 days, today last.
+    pub recent: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Seconds {
+    pub total: f64,
+    pub mean: f64,
+    pub median: f64,
+    pub p95: f64,
+    pub max: f64,
+}
+
+/// `GET /v1/glance`: the first few of each kind.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Glance {
+    pub counts: Counts,
+    /// With the paused that have processes, and those that are rolling back.
+    pub running: Vec<Job>,
+    /// With the interrupted, newest first.
+    pub failed: Vec<Job>,
+    /// Those that lack only a slot; then those that wait for a time, soonest first; then the rest.
+    pub next: Vec<Job>,
+    /// Soonest first.
+    pub schedules: Vec<Schedule>,
 }
 
 /// `GET /v1/hooks`. Nothing of its environment is in here.

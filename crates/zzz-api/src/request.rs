@@ -1,6 +1,6 @@
 //! What clients send. A field that the daemon does not know is refused, so that a slip is never ignored.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroUsize};
 
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
@@ -195,6 +195,30 @@ pub struct Trace {
     /// Do not answer until there is an entry.
     pub wait: bool,
 }
+
+/// The query of `GET /v1/stats`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stats {
+    pub by: Grouping,
+    pub queue: Option<Name>,
+    pub name: Option<Name>,
+    pub label: Option<Tag>,
+    /// Only today, and the days before it up to this many in all.
+    pub days: Option<NonZeroU16>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Grouping {
+    #[default]
+    Queue,
+    Name,
+    Label,
+    Day,
+}
+
+zzz_core::spelt!(Grouping { Queue => "queue", Name => "name", Label => "label", Day => "day" });
 
 /// `POST /v1/daemon/stop`.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

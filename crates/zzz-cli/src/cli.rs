@@ -8,7 +8,7 @@ use zzz_api::request::Verb;
 
 use crate::commands::{
     act, add, apply, check, checkpoint, daemon, doctor, edit, every, hooks, import, log, ls, mail_output, merge, next,
-    notify, output, queue, run, schedule, service, show, step, submit, trace, undo_steps, up, wait, why,
+    notify, output, queue, run, schedule, service, show, stats, step, submit, trace, undo_steps, up, wait, why,
 };
 use crate::drop_ins::DropIn;
 use crate::hints;
@@ -25,11 +25,12 @@ use crate::hints;
   zzz every nightly '30 2 * * *' -- ./report
   zzz ls
 
+With no command, it says what is running, what has failed and what is next.
 State is kept in $ZZZ_HOME (by default ~/.local/state/zzz). The daemon starts when it is first needed."
 )]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
 }
 
 impl Cli {
@@ -105,6 +106,13 @@ Example:
   zzz why 42
   zzz why --state failed")]
     Why(why::Args),
+
+    /// Sum up the jobs that have ended, also those that are no longer on record
+    #[command(after_help = "Examples:
+  zzz stats
+  zzz stats --by name --days 7
+  zzz stats --by day --label sweep --json")]
+    Stats(stats::Args),
 
     /// Wait for jobs to end; with none given, until nothing runs or is due
     #[command(after_help = "With jobs given, it exits 0 only if all of them succeeded.
@@ -340,6 +348,7 @@ impl Command {
             Self::Show(args) => args.run(),
             Self::Log(args) => args.run(),
             Self::Why(args) => args.run(),
+            Self::Stats(args) => args.run(),
             Self::Wait(args) => args.run(),
             Self::Cancel(args) => args.run(Verb::Cancel),
             Self::Retry(args) => args.run(),

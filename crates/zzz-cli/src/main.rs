@@ -10,6 +10,7 @@ mod folder;
 mod format;
 mod hints;
 mod job_flags;
+mod listing;
 mod machine;
 mod select;
 mod systemd;
@@ -37,10 +38,10 @@ fn main() -> ExitCode {
         return drop_in.run(arguments);
     }
     let command = Cli::read().command;
-    let stands_for_job = matches!(command, Command::Run(_) | Command::Step(_));
+    let stands_for_job = matches!(command, Some(Command::Run(_) | Command::Step(_)));
     // For these, 0 would say that jobs had succeeded.
-    let is_verdict = stands_for_job || matches!(command, Command::Submit(_) | Command::Wait(_));
-    command.run().unwrap_or_else(|error| {
+    let is_verdict = stands_for_job || matches!(command, Some(Command::Submit(_) | Command::Wait(_)));
+    command.map_or_else(commands::glance::run, Command::run).unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::from(if is_verdict { BROKEN_PIPE } else { 0 });
         }

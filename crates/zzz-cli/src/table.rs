@@ -46,7 +46,8 @@ pub fn print<const N: usize>(out: &mut Out, columns: &[Column; N], rows: &[[Stri
     });
     let widths = share(room, columns, wanted);
     let heading = columns.each_ref().map(|column| Style::new().bold().apply_to(column.heading).to_string());
-    for row in std::iter::once(&heading).chain(rows).filter(|_| !rows.is_empty()) {
+    let has_heading = !rows.is_empty() && columns.iter().any(|column| !column.heading.is_empty());
+    for row in has_heading.then_some(&heading).into_iter().chain(rows) {
         let cell = |column: usize| {
             let fitted = fit(&row[column], widths[column]);
             pad_str(&fitted, widths[column], columns[column].alignment, None).into_owned()

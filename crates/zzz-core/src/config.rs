@@ -9,6 +9,8 @@ use crate::bytes::Bytes;
 use crate::language::form::{Form, c_string, duration, integer};
 use crate::language::{Problem, Problems, read_forms};
 
+pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub retention: Retention,
@@ -25,19 +27,22 @@ pub struct Retention {
     /// For each schedule, and each way of ending.
     pub runs: u64,
     pub trace: u64,
+    pub compress_after: Duration,
+    pub summaries: Duration,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        let age = Duration::from_secs(30 * 24 * 60 * 60);
+        let (age, summaries) = (DAY * 30, DAY * 730);
         Self {
-            retention: Retention { age, jobs: 100_000, runs: 1000, trace: 100_000 },
+            retention: Retention { age, jobs: 100_000, runs: 1000, trace: 100_000, compress_after: DAY, summaries },
             sendmail: "/usr/sbin/sendmail".into(),
         }
     }
 }
 
-const SETTINGS: [(&str, &[&str]); 2] = [("retention", &["age", "jobs", "runs", "trace"]), ("mail", &["sendmail"])];
+const SETTINGS: [(&str, &[&str]); 2] =
+    [("retention", &["age", "jobs", "runs", "trace", "compress-after", "summaries"]), ("mail", &["sendmail"])];
 
 impl Config {
     pub fn parse(source: &[u8]) -> Result<Self, Problems> {
@@ -71,6 +76,8 @@ impl Config {
             ("retention", "jobs") => count().map(|jobs| self.retention.jobs = jobs),
             ("retention", "runs") => count().map(|runs| self.retention.runs = runs),
             ("retention", "trace") => count().map(|trace| self.retention.trace = trace),
+            ("retention", "compress-after") => duration(value).map(|age| self.retention.compress_after = age),
+            ("retention", "summaries") => duration(value).map(|age| self.retention.summaries = age),
             ("mail", "sendmail") => absolute(value).map(|path| self.sendmail = path),
             _ => return None,
         })

@@ -27,6 +27,7 @@ pub mod schedule;
 pub mod selection;
 pub mod signal;
 pub mod state;
+pub mod summary;
 pub mod surroundings;
 pub mod time;
 pub mod trace;

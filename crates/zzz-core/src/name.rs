@@ -31,6 +31,12 @@ impl Name {
     }
 }
 
+impl From<Name> for Tag {
+    fn from(name: Name) -> Self {
+        name.0
+    }
+}
+
 impl TryFrom<String> for Tag {
     type Error = String;
 

@@ -1,14 +1,17 @@
 //! What the writer knows of its machine, for the sake of timed work: its zone, its boot, its sendmail.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::PathBuf;
 
+use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use zzz_core::id::JobId;
 use zzz_core::name::Tag;
 use zzz_core::schedule::{Record, Schedule};
 use zzz_core::surroundings::Inheritance;
-use zzz_core::time::Now;
+use zzz_core::time::{Now, Time};
 
 /// A smaller step back of the clock moves no due time enough to matter.
 const STEP_MICROS: i64 = 500_000;
@@ -28,12 +31,26 @@ pub struct Almanac {
     /// As they last were: the machine's zone, and how far the wall clock is ahead of the steady one.
     pub zone_name: Option<String>,
     pub lead: i64,
+    /// The day that was last asked about, with its first moment and the next day's.
+    pub day: Option<(Range<Time>, Date)>,
 }
 
 impl Almanac {
     pub fn watch_clock(&mut self, now: Now) {
         let lead = now.wall.0 - now.steady.0;
         self.is_review_due |= lead < std::mem::replace(&mut self.lead, lead).saturating_sub(STEP_MICROS);
+    }
+
+    /// In the machine's zone.
+    pub fn day_of(&mut self, time: Time) -> Date {
+        if let Some((_, day)) = self.day.as_ref().filter(|(span, _)| span.contains(&time)) {
+            return *day;
+        }
+        let moment = Timestamp::from(time).to_zoned_datetime(machine_zone());
+        let start = |day: Date| Some(Time::from(day.to_zoned_datetime(machine_zone()).ok()?.timestamp()));
+        let span = start(moment.date()).zip(moment.date().tomorrow().ok().and_then(start));
+        self.day = span.map(|(start, end)| (start..end, moment.date()));
+        moment.date()
     }
 
     /// For the schedules in its files, each run of `zzz up` is a boot.

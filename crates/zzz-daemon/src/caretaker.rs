@@ -7,6 +7,7 @@ use std::time::Duration;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
+use zzz_core::time::Time;
 use zzz_process::record::unfinished;
 use zzz_process::trap;
 use zzz_store::home::Home;
@@ -16,6 +17,7 @@ use zzz_supervisor::{Address, Mailbox, Reply};
 
 use crate::attaching::Vault;
 use crate::batch::CHUNK;
+use crate::compression::Compression;
 use crate::underway::Underway;
 use crate::writer::Request;
 
@@ -27,6 +29,8 @@ pub enum Chore {
     Purge(Option<Reply<()>>),
     /// Furnish these jobs' directories again from the ledger.
     Rewrite(Ids, Reply<()>),
+    /// The logs of the jobs that ended up to then. It is done a little at a time, between the other chores.
+    Compress(Time),
 }
 
 pub struct Caretaker {
@@ -37,6 +41,7 @@ pub struct Caretaker {
     pub writer: Address<Request>,
     /// A power cut may have torn the main files of the latest jobs.
     pub must_mend: bool,
+    pub compression: Compression,
 }
 
 impl Caretaker {
@@ -51,7 +56,21 @@ impl Caretaker {
         }
         while let Some(chore) = self.inbox.blocking_receive() {
             self.perform(chore).unwrap_or_else(complain);
+            while self.compression.until.is_some() {
+                self.compress_some().unwrap_or_else(complain);
+                for chore in self.inbox.drain().collect::<Vec<_>>() {
+                    self.perform(chore).unwrap_or_else(complain);
+                }
+            }
         }
+    }
+
+    fn compress_some(&mut self) -> anyhow::Result<()> {
+        let ledger = self.ledger.read().inspect_err(|_| self.compression.until = None)?;
+        let jobs = self.compression.next(&*ledger)?;
+        drop(ledger);
+        self.compression.compress(&self.home, &jobs);
+        Ok(())
     }
 
     fn perform(&mut self, chore: Chore) -> anyhow::Result<()> {
@@ -72,6 +91,10 @@ impl Caretaker {
                 reply.into_iter().for_each(|reply| reply.send(()));
                 self.vault.collect(&mut *self.ledger)?;
                 Ok(delete::empty(&self.home.purge())?)
+            }
+            Chore::Compress(until) => {
+                self.compression.until = Some(until);
+                Ok(())
             }
             Chore::Rewrite(ids, reply) => {
                 self.rewrite(ids.iter()).map(|()| reply.send(()))?;

@@ -20,6 +20,7 @@ mod attempts;
 mod batch;
 mod caretaker;
 mod clock;
+mod compression;
 mod errand;
 mod error;
 mod gatehouse;

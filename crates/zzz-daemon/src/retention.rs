@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use zzz_core::config::Retention;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use zzz_core::config::{DAY, Retention};
 use zzz_core::id::JobId;
 use zzz_core::life::Rollback;
 use zzz_core::name::Tag;
@@ -15,9 +17,10 @@ use zzz_core::words::counted;
 use zzz_store::ledger::{History, Order, Result};
 
 use crate::batch::{Batch, CHUNK};
+use crate::compression::ended_after;
 
 /// A request can be repeated safely for a day, or until this many others have come, whichever is longer.
-const RECEIPT_AGE: Duration = Duration::from_secs(24 * 60 * 60);
+const RECEIPT_AGE: Duration = DAY;
 const RECEIPTS_KEPT: u64 = 10_000;
 /// While busy, trim after at most this many entries.
 const TRIM_INTERVAL: u64 = 1000;
@@ -28,6 +31,8 @@ pub struct Sweeper {
     due: Option<Time>,
     /// The same for the jobs of schedules.
     runs_due: Option<Time>,
+    /// When the next log is old enough to be compressed.
+    logs_due: Option<Time>,
     untrimmed: u64,
     spared: Spared,
 }
@@ -42,7 +47,14 @@ struct Spared {
 
 impl Sweeper {
     pub fn new(policy: Retention) -> Self {
-        Self { policy, due: Some(Time(0)), runs_due: None, untrimmed: TRIM_INTERVAL, spared: Spared::default() }
+        Self {
+            policy,
+            due: Some(Time(0)),
+            runs_due: None,
+            logs_due: Some(Time(0)),
+            untrimmed: TRIM_INTERVAL,
+            spared: Spared::default(),
+        }
     }
 
     /// After a batch that was rolled back.
@@ -56,12 +68,15 @@ impl Sweeper {
         let scheduled = batch.ledger.scheduled_history()?;
         let (ended, is_idle) = (count(&Stage::ENDED).saturating_sub(scheduled), count(&[Stage::Running]) == 0);
 
-        self.untrimmed += batch.traced();
+        self.untrimmed += batch.effects.traced;
         let trims = self.untrimmed >= TRIM_INTERVAL.min(self.policy.trace / 10 + 1);
         if trims {
             self.untrimmed = 0;
             batch.ledger.trim_trace(self.policy.trace)?;
             batch.ledger.trim_receipts(Time(batch.now.wall.0 - RECEIPT_AGE.as_micros() as i64), RECEIPTS_KEPT)?;
+            // A day late, so that no zone's day is cut short.
+            let oldest = Timestamp::from(batch.now.wall.minus(self.policy.summaries + DAY));
+            batch.ledger.trim_summaries(TimeZone::UTC.to_datetime(oldest).date())?;
         }
         if (trims || is_idle) && self.has_lapsed_label(batch)? {
             (self.spared, self.due) = (Spared::default(), Some(Time(0)));
@@ -77,7 +92,18 @@ impl Sweeper {
         if scheduled > 0 && self.runs_due.is_none_or(|due| due <= batch.now.wall) {
             self.runs_due = self.remove_old_runs(batch)?;
         }
-        Ok(self.due.into_iter().chain(self.runs_due.filter(|_| scheduled > 0)).min())
+        if self.logs_due.is_some_and(|due| due <= batch.now.wall) {
+            let until = batch.now.wall.minus(self.policy.compress_after);
+            batch.effects.compress = Some(until);
+            self.logs_due =
+                ended_after(&*batch.ledger, Some((until, JobId::MAX)), 1)?.pop().map(|(at, _)| self.ripe(at));
+        }
+        self.logs_due = self.logs_due.into_iter().chain(batch.effects.first_end.map(|at| self.ripe(at))).min();
+        Ok(self.due.into_iter().chain(self.runs_due.filter(|_| scheduled > 0)).chain(self.logs_due).min())
+    }
+
+    fn ripe(&self, ended: Time) -> Time {
+        late(ended, self.policy.compress_after)
     }
 
     /// By age alone. Each schedule keeps down the number of its own.
@@ -98,9 +124,8 @@ impl Sweeper {
         lapsed.find(|lapsed| lapsed != &Ok(false)).unwrap_or(Ok(false))
     }
 
-    /// A little late, so that jobs which ended close together go in one waking.
     fn expiry(&self, ended: Time) -> Time {
-        ended.plus(self.policy.age).plus((self.policy.age / 100).min(Duration::from_secs(3600)))
+        late(ended, self.policy.age)
     }
 
     fn remove_oldest(&mut self, batch: &mut Batch<'_>, mut excess: u64) -> Result<Option<Time>> {
@@ -130,6 +155,11 @@ impl Sweeper {
         }
         trace_removal(batch, removed).map(|()| due)
     }
+}
+
+/// A little after a job is this old, so that jobs which ended close together are seen to in one waking.
+fn late(ended: Time, age: Duration) -> Time {
+    ended.plus(age).plus((age / 100).min(Duration::from_secs(3600)))
 }
 
 fn trace_removal(batch: &mut Batch<'_>, removed: u64) -> Result<()> {

@@ -31,6 +31,7 @@ use crate::attaching::Vault;
 use crate::attempts::{Attempts, Live};
 use crate::caretaker::{Caretaker, condemn_old_logs};
 use crate::clock::{Clock, wall};
+use crate::compression::Compression;
 use crate::gatehouse::{Gatehouse, MOST_ERRANDS};
 use crate::incoming::Incoming;
 use crate::launch::Site;
@@ -201,6 +202,7 @@ impl Daemon {
             is_review_due: true,
             zone_name: None,
             lead: i64::MIN,
+            day: None,
         };
         let parts = Parts {
             http: Server::new(listener, context)?,
@@ -218,6 +220,7 @@ impl Daemon {
                 writer: writer.clone(),
                 vault: vault.clone(),
                 must_mend: is_new_epoch,
+                compression: Compression::resume(&home),
             },
             reader: answerer,
             alarm: Alarm { deadlines: alarm.subscribe(), clock: clock.clone(), writer: writer.clone() },

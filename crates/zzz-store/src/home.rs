@@ -128,6 +128,11 @@ impl Home {
         self.root.join("systemd")
     }
 
+    /// Says up to when the logs of ended jobs have been compressed.
+    pub fn compression_note(&self) -> PathBuf {
+        self.root.join("compressed")
+    }
+
     pub fn keepers(&self) -> PathBuf {
         self.root.join("keepers")
     }

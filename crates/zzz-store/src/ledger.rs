@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::declaration::{Declared, Source};
@@ -18,6 +19,7 @@ use zzz_core::queue::{Pace, Queue, Settings, Tally};
 use zzz_core::schedule::{self, Role, Schedule};
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
+use zzz_core::summary::{Dimension, Key, Summary};
 use zzz_core::surroundings::Inheritance;
 use zzz_core::time::{Now, Steady, Time};
 use zzz_core::trace::Entry;
@@ -195,6 +197,9 @@ pub trait Snapshot {
     /// Entries beyond the number `from`, about `job` if one is given.
     fn trace(&self, order: Order, from: Option<u64>, job: Option<JobId>, limit: u64) -> Result<Vec<(u64, Entry)>>;
 
+    /// From the latest day back to `since`. One key may come in several parts.
+    fn summaries(&self, dimension: Dimension, since: Date, visit: &mut dyn FnMut(&Key, &Summary)) -> Result<()>;
+
     fn receipt(&self, token: &str) -> Result<Option<Receipt>>;
 
     /// Removed jobs whose directories may still be there.
@@ -322,6 +327,11 @@ pub trait Transaction: Snapshot {
 
     /// Gives the entry's number, which is higher than any before it.
     fn record(&mut self, entry: &Entry) -> Result<u64>;
+
+    /// Adds to what is there. Past [its day's limit](zzz_core::summary::MAX_VALUES_IN_DAY), a new key loses its value.
+    fn summarise(&mut self, key: Key, more: &Summary) -> Result<()>;
+
+    fn trim_summaries(&mut self, before: Date) -> Result<()>;
 
     fn give_receipt(&mut self, token: &str, at: Time, receipt: &Receipt) -> Result<()>;
 

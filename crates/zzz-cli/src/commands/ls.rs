@@ -1,6 +1,7 @@
 //! `zzz ls`.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use console::style;
@@ -15,20 +16,9 @@ use zzz_core::units::About;
 use zzz_core::words::{counted, grouped};
 
 use crate::connect;
+use crate::listing::{Listing, Row};
 use crate::select::{Select, each_page};
-use crate::table::{self, Column};
 use crate::terminal::{self, Out, between, remark, state_style};
-
-const COLUMNS: [Column; 8] = [
-    Column::number("ID"),
-    Column::text("STATE"),
-    Column::text("DETAIL").minor(),
-    Column::elastic("QUEUE").minor(),
-    Column::number("RAN").minor(),
-    Column::number("AGO").minor(),
-    Column::elastic("NAME"),
-    Column::elastic("COMMAND"),
-];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,6 +29,10 @@ pub struct Args {
     #[arg(long, short)]
     all: bool,
 
+    /// A line for each job, also in a long run of like ones
+    #[arg(long)]
+    each: bool,
+
     /// One JSON object for each job
     #[arg(long)]
     json: bool,
@@ -48,12 +42,13 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (client, select) = (connect::client()?, Selection::from(self.select));
         let (mut out, mut shown) = (Out::new(), 0);
+        let mut listing = Listing::new(!self.each && terminal::width().is_some());
         let mut print = |jobs: Vec<Job>| {
             let now = Timestamp::now();
             shown += jobs.len() as u64;
             match self.json {
                 true => jobs.iter().try_for_each(|job| out.json(job))?,
-                false => table::print(&mut out, &COLUMNS, &jobs.iter().map(|job| row(job, now)).collect::<Vec<_>>())?,
+                false => jobs.iter().try_for_each(|job| listing.add(&mut out, job, row(job, now)))?,
             }
             Ok(out.flush()?)
         };
@@ -63,6 +58,7 @@ impl Args {
             let overview = client.overview()?;
             print(overview.jobs).map(|()| Some(overview.total))?
         };
+        listing.end(&mut out)?;
         match total {
             Some(total) if total > shown => {
                 remark(format_args!("these are {} of {} jobs; --all lists every one", grouped(shown), grouped(total)));
@@ -75,7 +71,7 @@ impl Args {
     }
 }
 
-fn row(job: &Job, now: Timestamp) -> [String; 8] {
+fn row(job: &Job, now: Timestamp) -> Row {
     let times = job.times;
     let ran = match job.history.last() {
         _ if job.waiting_for.is_none() && matches!(job.state, State::Running | State::Paused) => {
@@ -90,13 +86,17 @@ fn row(job: &Job, now: Timestamp) -> [String; 8] {
         detail(job, now),
         job.queue.to_string(),
         ran.map(|ran| About(ran).to_string()).unwrap_or_default(),
-        if since.as_secs() < 10 { format!("{}s", since.as_secs()) } else { About(since).to_string() },
+        age(since),
         job.name.as_deref().unwrap_or_default().into(),
         command(&job.argv, job.group),
     ]
 }
 
-fn detail(job: &Job, now: Timestamp) -> String {
+pub fn age(age: Duration) -> String {
+    if age.as_secs() < 10 { format!("{}s", age.as_secs()) } else { About(age).to_string() }
+}
+
+pub fn detail(job: &Job, now: Timestamp) -> String {
     let outcome = job.history.last().map(|attempt| attempt.outcome);
     match (job.state, job.waiting_for, job.exit_code, job.signal) {
         _ if job.rollback == Some(Rollback::Failed) => style("ROLLBACK FAILED").red().bold().to_string(),

@@ -18,6 +18,7 @@ mod schedules;
 mod services;
 mod slots;
 mod split;
+mod summaries;
 mod verbs;
 mod vetting;
 
@@ -85,6 +86,10 @@ pub struct Effects {
     /// Attachments that may have lost their last use.
     pub freed: Vec<Hash>,
     pub has_reviewed: bool,
+    /// The earliest time at which one of this batch's jobs has ended.
+    pub first_end: Option<Time>,
+    /// The logs of the jobs that ended up to then are old.
+    pub compress: Option<Time>,
 }
 
 /// What one step of a job leaves to be done in the same transaction.
@@ -112,7 +117,7 @@ pub struct Batch<'a> {
     /// That their schedules have yet to hear of.
     endings: VecDeque<ScheduledEnding>,
     sequels: VecDeque<Sequel>,
-    effects: Effects,
+    pub effects: Effects,
 }
 
 impl<'a> Batch<'a> {
@@ -146,10 +151,6 @@ impl<'a> Batch<'a> {
 
     pub fn commit(self) -> ledger::Result<Effects> {
         self.ledger.commit().map(|freed| Effects { freed, ..self.effects })
-    }
-
-    pub fn traced(&self) -> u64 {
-        self.effects.traced
     }
 
     /// A change whose token has been seen before gets its first answer again.
@@ -275,6 +276,7 @@ impl<'a> Batch<'a> {
         let definition = self.definition(&job)?;
         let was = Version::of(&job);
         let (mut decisions, mut owed) = (job.life.step(&definition, event, self.now), Vec::new());
+        self.summarise(&job, &definition, event, &decisions)?;
         if decisions.contains(&Decision::RollBack) || job.life.calls_for_rollback(event, &decisions) {
             owed = self.owed(&job, &definition, *event == Event::RollBack { then_retry: false })?;
         }
@@ -320,6 +322,7 @@ impl<'a> Batch<'a> {
                         state: end.stage().state(),
                         at: job.life.ended().unwrap_or(self.now.wall),
                     };
+                    self.effects.first_end = self.effects.first_end.into_iter().chain([ending.at]).min();
                     self.endings.extend(job.origin.clone().map(|origin| (origin, end.stage(), ending)));
                     self.sequels.push_back(Sequel::End(job.id, end));
                 }

@@ -107,6 +107,8 @@ fn router(context: Context) -> Router {
             "/v1/crontabs/{user}",
             get(schedules::crontab).put(schedules::set_crontab).delete(schedules::remove_crontab),
         )
+        .route("/v1/glance", get(reads::glance))
+        .route("/v1/stats", get(reads::stats))
         .route("/v1/hooks", get(reads::hooks))
         .route("/v1/trace", get(waits::trace))
         .route("/v1/daemon", get(reads::daemon))

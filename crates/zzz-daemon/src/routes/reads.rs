@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::Uri;
 use zzz_api::FaultKind;
 use zzz_api::reply::{self, JobSource, Overview, Page};
-use zzz_api::request::List;
+use zzz_api::request::{List, Stats};
 use zzz_core::id::{IdRange, JobId};
 use zzz_core::name::Name;
 use zzz_core::selection::{Filter, Selection, Target};
@@ -15,8 +15,9 @@ use zzz_core::state::Stage;
 use zzz_core::surroundings::Surroundings;
 use zzz_store::ledger::{History, Order};
 
-use super::http::{Body, Named};
+use super::http::{Body, Named, Query};
 use super::{Context, Shared};
+use crate::almanac::machine_zone;
 use crate::error::Result;
 use crate::view::{self, Viewer};
 
@@ -114,6 +115,16 @@ pub async fn queues(State(context): Shared) -> Result<Json<Vec<reply::Queue>>> {
 pub async fn queue(State(context): Shared, Named(name): Named<Name>) -> Result<Json<reply::Queue>> {
     let queue = context.reader.ask(move |ledger| view::queue(ledger, &name)).await?;
     Ok(Json(view::show_queue(queue, &context.condition.borrow().strains)))
+}
+
+pub async fn glance(State(context): Shared) -> Result<Json<reply::Glance>> {
+    let viewer = context.viewer(false);
+    context.reader.ask(move |ledger| viewer.glance(ledger)).await.map(Json)
+}
+
+pub async fn stats(State(context): Shared, Query(query): Query<Stats>) -> Result<Json<Vec<reply::Stats>>> {
+    let today = machine_zone().to_datetime(context.clock.now().wall.into()).date();
+    context.reader.ask(move |ledger| view::stats::show(ledger, query, today)).await.map(Json)
 }
 
 pub async fn hooks(State(context): Shared) -> Result<Json<Vec<reply::Hook>>> {

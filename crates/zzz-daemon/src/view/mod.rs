@@ -1,7 +1,9 @@
 //! From what the ledger holds to what a client is shown.
 
+mod glance;
 pub mod hooks;
 pub mod schedules;
+pub mod stats;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -331,6 +331,10 @@ impl Writer {
             // If its mailbox is full, it has a reason to look already.
             let _ = self.caretaker.try_send(Chore::Purge(None));
         }
+        if let Some(until) = effects.compress {
+            // If its mailbox is full, these logs wait for the next that are old.
+            let _ = self.caretaker.try_send(Chore::Compress(until));
+        }
         if has_unvetted {
             self.bell.notify_one();
         }

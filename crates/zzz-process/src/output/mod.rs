@@ -4,12 +4,14 @@
 //! last few are kept. Each is named for its offset in the whole output, so what was cut is the gap between two
 //! segments. A service's start is of no special interest, so its first segment goes like any other. Beside each, an index says which stream and attempt wrote each stretch, and when.
 
+mod pack;
 mod read;
 mod write;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+pub use pack::pack;
 pub use read::{Piece, Reader};
 pub(crate) use write::Writer;
 
@@ -62,7 +64,7 @@ fn segment_paths(folder: &Path, offset: u64) -> [PathBuf; 2] {
 
 /// Whether anything has been written.
 pub fn exists(folder: &Path) -> bool {
-    segment_paths(folder, 0)[0].metadata().is_ok_and(|log| log.len() > 0)
+    pack::length(folder, 0).is_ok_and(|length| length > 0)
 }
 
 /// The offsets of the segments in `folder`, ascending.
@@ -71,12 +73,14 @@ fn segments(folder: &Path) -> io::Result<Vec<u64>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,
     };
-    let offset = |entry: fs::DirEntry| match entry.file_name().to_str()?.strip_prefix("output.")? {
-        "log" => Some(0),
-        rest => rest.strip_suffix(".log")?.parse().ok(),
-    };
+    let offset =
+        |entry: fs::DirEntry| match entry.file_name().to_str()?.trim_end_matches(".gz").strip_prefix("output.")? {
+            "log" => Some(0),
+            rest => rest.strip_suffix(".log")?.parse().ok(),
+        };
     let mut offsets: Vec<_> = entries.flatten().filter_map(offset).collect();
     offsets.sort_unstable();
+    offsets.dedup();
     Ok(offsets)
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::{Entry, Origin, Stream, segment_paths, segments};
+use super::{Entry, Origin, Stream, pack, segment_paths, segments};
 
 /// For bytes whose index entry a power cut took.
 const UNKNOWN: Origin = Origin { stream: Stream::Stdout, attempt: 0, at: 0 };
@@ -39,7 +39,7 @@ impl Reader {
     pub fn at_last(lines: u64, folder: &Path) -> io::Result<Self> {
         let (mut left, mut buffer, mut is_end) = (lines, vec![0; 64 << 10], true);
         for segment in segments(folder)?.into_iter().rev() {
-            let Ok(data) = File::open(&segment_paths(folder, segment)[0]) else { break };
+            let Some(data) = pack::open(folder, segment, 0)? else { break };
             let mut unread = data.metadata()?.len();
             while unread > 0 {
                 let from = unread.saturating_sub(buffer.len() as u64);
@@ -76,11 +76,9 @@ impl Reader {
     }
 
     fn read_segment(&mut self, sink: &mut Sink<'_>) -> io::Result<()> {
-        let [data, index] = segment_paths(&self.folder, self.segment).map(File::open);
-        let data = match data {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            data => data?,
-        };
+        let known = self.position.saturating_sub(self.segment);
+        let Some(data) = pack::open(&self.folder, self.segment, known)? else { return Ok(()) };
+        let index = File::open(&segment_paths(&self.folder, self.segment)[1]);
         let length = data.metadata()?.len();
         if self.position < self.segment && length > 0 {
             sink(Piece::Cut(self.segment - self.position))?;

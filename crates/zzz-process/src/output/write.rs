@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Entry, Origin, Stream, segment_paths, segments};
+use super::{Entry, Origin, Stream, pack, segment_paths, segments};
 use crate::protocol::wall_micros;
 use crate::sys;
 
@@ -80,7 +80,11 @@ impl Writer {
     /// None unless it has written to them.
     pub fn files(&self) -> io::Result<Vec<PathBuf>> {
         let offsets = if self.position.is_some() { segments(&self.folder)? } else { Vec::new() };
-        Ok(offsets.into_iter().flat_map(|offset| segment_paths(&self.folder, offset)).collect())
+        Ok(offsets
+            .into_iter()
+            .flat_map(|offset| segment_paths(&self.folder, offset))
+            .filter(|it| it.exists())
+            .collect())
     }
 
     fn tail_bytes(&self) -> u64 {
@@ -104,8 +108,11 @@ impl Writer {
     /// Goes on where an earlier attempt left off.
     fn resume(&mut self) -> Option<u64> {
         let offset = segments(&self.folder).ok()?.pop()?;
-        self.segment = self.open(offset).ok();
-        Some(offset + fs::metadata(&segment_paths(&self.folder, offset)[0]).ok()?.len())
+        // What cannot be unpacked, as on a full disk, stays as it is, and a new segment follows it.
+        let _ = pack::unpack(&self.folder);
+        let is_plain = segment_paths(&self.folder, offset)[0].exists();
+        self.segment = is_plain.then(|| self.open(offset).ok()).flatten();
+        Some(offset + pack::length(&self.folder, offset).ok()?)
     }
 
     /// Old output goes only once the new is written, so that a full disk does not empty the log.

@@ -5,6 +5,7 @@
 mod read;
 mod rows;
 mod salvage;
+mod summaries;
 mod verify;
 mod write;
 
@@ -122,7 +123,7 @@ impl Sqlite {
         // Otherwise a statement is planned again for each value that a partial index might cover.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.busy_timeout(Duration::from_secs(5))?;
-        connection.set_prepared_statement_cache_capacity(64);
+        connection.set_prepared_statement_cache_capacity(96);
         Ok(Self { connection, folder: folder.into(), writer: None, log_pages: Arc::default(), tidied_pages: 0 })
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::civil::Date;
 use rusqlite::types::ValueRef;
 use rusqlite::{Params, Row, params_from_iter};
 use zzz_core::bytes::Bytes;
@@ -16,6 +17,7 @@ use zzz_core::queue::{Queue, Tally};
 use zzz_core::schedule::{self, Role};
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
+use zzz_core::summary::{Dimension, Key, Summary};
 use zzz_core::time::{Steady, Time};
 use zzz_core::trace::Entry;
 use zzz_service::Record;
@@ -341,6 +343,12 @@ impl Snapshot for Session<'_> {
         );
         let read = |row: &Row<'_>| Ok((rows::get::<i64>(row, 0)? as u64, unseal(row, "an entry of the trace")?));
         self.all(&query, (from.map_or(start, clamp), job.map(sql), clamp(limit)), read)
+    }
+
+    fn summaries(&self, dimension: Dimension, since: Date, visit: &mut dyn FnMut(&Key, &Summary)) -> Result<()> {
+        let pending = self.summaries.iter().rev().filter(|(key, _)| key.dimension == dimension && key.day >= since);
+        pending.for_each(|(key, summary)| visit(key, summary));
+        self.stored_summaries(dimension, since, visit)
     }
 
     fn receipt(&self, token: &str) -> Result<Option<Receipt>> {

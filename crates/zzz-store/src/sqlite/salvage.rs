@@ -29,7 +29,7 @@ use zzz_service::Record;
 
 use super::rows::{self, clamp, unseal};
 use super::write::Session;
-use super::{LOG, MAIN, MARK, PAGE_BYTES, Sqlite, install};
+use super::{LOG, MAIN, MARK, PAGE_BYTES, Sqlite, install, summaries};
 use crate::durable;
 use crate::home::{Home, Lock};
 use crate::ledger::{Error, Order, Receipt, Result, Snapshot, Transaction, Version};
@@ -152,6 +152,7 @@ impl Rescue<'_, '_, '_> {
         })?;
         let text = |row: &Row<'_>| Ok((Bytes(rows::get(row, 1)?), unseal::<Bytes>(row, "")?));
         scan(old, "texts", 0, text, |(source, text)| self.new.set_text(&source, Some(&text)))?;
+        scan(old, "summaries", 0, summaries::row, |(key, summary)| self.new.summarise(key, &summary))?;
         let entry = |row: &Row<'_>| Ok((rows::get::<i64>(row, 0)?, unseal::<Entry>(row, "")?));
         scan(old, "trace", 0, entry, |(number, entry)| {
             // Under their old numbers, which followers of the trace use as a cursor.
@@ -307,7 +308,8 @@ fn scan<T>(
     read: impl Fn(&Row<'_>) -> Result<T>,
     mut keep: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let columns = if matches!(table, "units" | "schedules" | "hooks" | "texts") { "rowid, *" } else { "*" };
+    let columns =
+        if matches!(table, "units" | "schedules" | "hooks" | "texts" | "summaries") { "rowid, *" } else { "*" };
     let query = format!("SELECT {columns} FROM {table} WHERE rowid > ? ORDER BY rowid");
     let Ok(mut statement) = old.connection.prepare(&query) else { return Ok(()) };
     let (mut after, mut last_read) = (0, 0);

@@ -89,6 +89,17 @@ CREATE TABLE bodies (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
 CREATE TABLE files (object BLOB, file BLOB, PRIMARY KEY (object, file)) WITHOUT ROWID;
 CREATE INDEX files_by_file ON files (file);
 
+-- A `day` is written as 20301231, and a `value` that is none as ''.
+CREATE TABLE summaries (
+    dimension INTEGER NOT NULL,
+    day INTEGER NOT NULL,
+    queue TEXT NOT NULL,
+    value TEXT NOT NULL,
+    record BLOB NOT NULL,
+    checksum INTEGER NOT NULL
+);
+CREATE UNIQUE INDEX summaries_by_key ON summaries (dimension, day, queue, value);
+
 CREATE TABLE trace (
     number INTEGER PRIMARY KEY,
     first_job INTEGER,

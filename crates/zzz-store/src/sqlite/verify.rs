@@ -9,7 +9,7 @@ use zzz_core::queue::{Queue, Tally};
 
 use super::rows::{self, unseal};
 use super::write::Session;
-use super::{SCHEMA, Sqlite, is_fresh};
+use super::{SCHEMA, Sqlite, is_fresh, summaries};
 use crate::home::Home;
 use crate::ledger::{Error, Receipt, Result, Snapshot};
 use crate::mark::Mark;
@@ -48,6 +48,7 @@ pub fn verify(home: &Home) -> Result<Census> {
 
     session.each("SELECT * FROM notices", (), |row| rows::notice(row).map(drop))?;
     session.each("SELECT * FROM merges", (), |row| rows::merge(row).map(drop))?;
+    session.each("SELECT * FROM summaries", (), |row| summaries::row(row).map(drop))?;
     session.each("SELECT * FROM parts", (), |row| rows::part(row).map(drop))?;
 
     let (mut runs, mut ended_runs) = (0, 0);

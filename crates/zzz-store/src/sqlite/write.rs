@@ -1,8 +1,9 @@
-//! Transactions. What many changes touch (the head, tallies, use counts) is gathered here and written once.
+//! Transactions. What many changes touch (the head, tallies, use counts, summaries) is gathered here and written once.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 
+use jiff::civil::Date;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params, params_from_iter};
 use zzz_core::bytes::Bytes;
@@ -17,12 +18,16 @@ use zzz_core::object::{Hash, Object};
 use zzz_core::queue::{Pace, Queue, Settings};
 use zzz_core::schedule;
 use zzz_core::state::Stage;
+use zzz_core::summary::{Key, Summary};
 use zzz_core::time::Time;
 use zzz_core::trace::Entry;
 use zzz_service::Record;
 
 use super::rows::{self, Head, clamp, seal, sql};
+use super::summaries;
 use crate::ledger::{ClockReading, Error, Receipt, Result, Snapshot, Transaction, Version};
+
+const MOST_PENDING_SUMMARIES: usize = 1000;
 
 /// An open SQLite transaction, for reading or for writing. Dropping it rolls it back.
 pub struct Session<'a> {
@@ -34,6 +39,7 @@ pub struct Session<'a> {
     has_changed_head: bool,
     changed_queues: BTreeSet<Name>,
     objects: BTreeMap<Hash, Pending>,
+    pub summaries: BTreeMap<Key, Summary>,
 }
 
 /// What the one writer carries from a commit to its next transaction, so as not to read it again.
@@ -69,6 +75,7 @@ impl<'a> Session<'a> {
             has_changed_head: false,
             changed_queues: BTreeSet::new(),
             objects: BTreeMap::new(),
+            summaries: BTreeMap::new(),
         })
     }
 
@@ -138,6 +145,10 @@ impl<'a> Session<'a> {
         let history = &mut self.head()?.scheduled_history;
         *history = *history + u64::from(ended.is_some()) - u64::from(had_ended);
         Ok(())
+    }
+
+    fn store_summaries(&mut self) -> Result<()> {
+        std::mem::take(&mut self.summaries).into_iter().try_for_each(|(key, summary)| self.store_summary(key, summary))
     }
 
     fn put_notice(&self, number: Option<u64>, hook: &Name, notice: &Notice) -> Result<()> {
@@ -375,6 +386,16 @@ impl Transaction for Session<'_> {
         Ok(self.connection.last_insert_rowid() as u64)
     }
 
+    fn summarise(&mut self, key: Key, more: &Summary) -> Result<()> {
+        self.summaries.entry(key).or_default().add(more);
+        if self.summaries.len() < MOST_PENDING_SUMMARIES { Ok(()) } else { self.store_summaries() }
+    }
+
+    fn trim_summaries(&mut self, before: Date) -> Result<()> {
+        self.store_summaries()?;
+        self.run("DELETE FROM summaries WHERE dimension IN (0, 1, 2) AND day < ?", [summaries::day(before)]).map(drop)
+    }
+
     fn give_receipt(&mut self, token: &str, at: Time, receipt: &Receipt) -> Result<()> {
         let (record, checksum) = seal(receipt)?;
         self.run("INSERT INTO receipts VALUES (NULL, ?, ?, ?, ?)", (token, at.0, record, checksum)).map(drop)
@@ -403,6 +424,7 @@ impl Transaction for Session<'_> {
     }
 
     fn commit(mut self: Box<Self>) -> Result<Vec<Hash>> {
+        self.store_summaries()?;
         let mut freed = Vec::new();
         for (&hash, pending) in &self.objects {
             freed.extend(self.store_object(hash, pending)?);

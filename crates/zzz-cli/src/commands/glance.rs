@@ -1,0 +1,111 @@
+//! `zzz` with no command: what is running, what has failed and what is next, in 24 lines.
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use console::style;
+use jiff::Timestamp;
+use zzz_api::reply::{Glance, Job, Schedule, Service};
+use zzz_api::request::ServiceQuery;
+use zzz_core::state::State;
+use zzz_core::units::About;
+use zzz_core::words::{counted, grouped, joined};
+
+use super::ls;
+use crate::connect;
+use crate::table::{self, Column};
+use crate::terminal::{Out, between, state_style};
+
+const COLUMNS: [Column; 6] = [
+    Column::number(""),
+    Column::text(""),
+    Column::text("").minor(),
+    Column::number("").minor(),
+    Column::elastic(""),
+    Column::elastic(""),
+];
+const LINES: usize = 5;
+const WELCOME: &str = "Nothing has been queued here yet. To begin:
+
+  zzz run -- echo hello                         run a job, and follow it
+  zzz add --retry 3 -- ./backup                 queue one
+  zzz every nightly '30 2 * * *' -- ./report    run one each night
+  zzz --help                                    list every command";
+
+type Row = [String; 6];
+
+pub fn run() -> Result<ExitCode> {
+    let (home, mut out) = (connect::home()?, Out::new());
+    // A look at a home that has never been used leaves nothing behind.
+    if !home.check()? {
+        return Ok(out.line(WELCOME).and_then(|()| out.flush()).map(|()| ExitCode::SUCCESS)?);
+    }
+    let client = connect::client_of(&home);
+    let Glance { counts, running, failed, next, schedules } = client.glance()?;
+    let mut services = client.services(&ServiceQuery::default())?;
+    services.retain(|service| service.argv.is_some());
+    let (now, down) = (Timestamp::now(), services.iter().filter(|service| !service.ok).collect::<Vec<_>>());
+    let jobs = |jobs: &[Job]| jobs.iter().map(|job| job_row(job, now)).collect::<Vec<_>>();
+    let up = services.iter().filter(|service| service.pid.is_some()).count() as u64;
+
+    let of_running = [(counts.running + counts.rolling_back, "job"), (up, "service")];
+    section(&mut out, "Running", &of_running, "zzz ls --state running", jobs(&running))?;
+    let of_failed = [(counts.failed + counts.interrupted, "job"), (down.len() as u64, "service")];
+    let rows = down.iter().take(LINES - failed.len().min(3)).map(|service| service_row(service)).chain(jobs(&failed));
+    section(&mut out, "Failed", &of_failed, "zzz why --state failed,interrupted", rows.collect())?;
+    let mut rows = jobs(&next[..next.len().min(LINES - schedules.len().min(2))]);
+    rows.extend(schedules.iter().map(|schedule| schedule_row(schedule, now)));
+    section(&mut out, "Next", &[(counts.waiting, "waiting job"), (counts.paused, "paused job")], "zzz ls", rows)?;
+
+    let paused: Vec<_> = client.queues()?.into_iter().filter(|queue| queue.paused).map(|queue| queue.name).collect();
+    let paused = (!paused.is_empty()).then(|| format!("paused queues: {:.60}", joined(paused, ", ")));
+    let trouble = client.daemon()?.trouble.map(|why| format!("no job can start: {why}"));
+    trouble.into_iter().chain(paused).try_for_each(|warning| out.line(style(warning).yellow()))?;
+    out.line(
+        style(format!("{} on record succeeded; `zzz --help` lists the commands", grouped(counts.succeeded))).dim(),
+    )?;
+    Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+}
+
+/// `more` is the command that shows the jobs that there is no room for.
+fn section(out: &mut Out, title: &str, counts: &[(u64, &str)], more: &str, mut rows: Vec<Row>) -> io::Result<()> {
+    let said = joined(counts.iter().filter(|(count, _)| *count > 0).map(|&(count, kind)| counted(count, kind)), ", ");
+    let said = match (said.is_empty(), rows.is_empty()) {
+        (true, true) => ": nothing".into(),
+        (true, false) => String::new(),
+        (false, _) if counts[0].0 > LINES as u64 => format!(": {said}  {}", style(format!("({more})")).dim()),
+        (false, _) => format!(": {said}"),
+    };
+    out.line(format_args!("{}{said}", style(title).bold()))?;
+    rows.truncate(LINES);
+    table::print(out, &COLUMNS, &rows).and_then(|()| out.line(""))
+}
+
+fn job_row(job: &Job, now: Timestamp) -> Row {
+    let time = match (job.times.ended, job.times.started) {
+        (Some(ended), _) => format!("{} ago", ls::age(between(ended, now))),
+        (None, Some(started)) if job.waiting_for.is_none() => format!("for {}", ls::age(between(started, now))),
+        _ => String::new(),
+    };
+    let (name, command) = (job.name.as_deref().unwrap_or_default().into(), ls::command(&job.argv, job.group));
+    [
+        job.id.to_string(),
+        state_style(job.state).apply_to(job.state).to_string(),
+        ls::detail(job, now),
+        time,
+        name,
+        command,
+    ]
+}
+
+fn service_row(service: &Service) -> Row {
+    let kind = state_style(State::Failed).apply_to("service").to_string();
+    [String::new(), kind, service.state.to_string(), String::new(), service.name.to_string(), service.why.clone()]
+}
+
+fn schedule_row(schedule: &Schedule, now: Timestamp) -> Row {
+    let due = schedule.next.map(|next| format!("in {}", About(between(now, next)))).unwrap_or_default();
+    let command = ls::command(&schedule.argv, schedule.group);
+    [String::new(), "schedule".into(), due, String::new(), schedule.name.to_string(), command]
+}
