@@ -9,6 +9,7 @@ mod peers;
 mod queue;
 mod report;
 mod services;
+mod stats;
 mod steps;
 mod time;
 
@@ -21,7 +22,7 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 11] = [
+const GROUPS: [(&str, Group); 12] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
@@ -32,6 +33,7 @@ const GROUPS: [(&str, Group); 11] = [
     ("time", time::firing),
     ("steps", steps::steps),
     ("monitors", monitors::monitoring),
+    ("stats", stats::summaries),
     ("library", library::supervision),
 ];
 

@@ -55,3 +55,59 @@ fn tree_draws_its_branches_and_up_colours_its_names() {
     let names: Vec<_> = screen.lines().map(|line| line.split("  running").next().unwrap().trim_end()).collect();
     assert_eq!(names[1..], ["a", "├─ b", "│  └─ c", "└─ d"]);
 }
+
+#[test]
+fn ls_gives_a_long_run_of_like_jobs_one_line() {
+    let s = Sandbox::new();
+    s.shell(
+        "$Z pause --queue default; seq -f 'train --seed %g' 2500 | $Z add --lines -; $Z cancel 8-10; $Z add -- other",
+    )
+    .ok();
+    let lines = |flags: &str| {
+        let screen = Output::of(on_terminal(&s, 100, &format!("NO_COLOR=1 $Z ls {flags}"))).ok();
+        screen.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>()
+    };
+    let all = lines("--all");
+    assert_eq!(all.len(), 7, "{all:?}");
+    assert!(all[1].starts_with("1-7 waiting 7 jobs default") && all[1].ends_with(" train --seed …"), "{all:?}");
+    assert!(all[2].starts_with("8 cancelled") && all[5].starts_with("11-2500 waiting 2,490 jobs"), "{all:?}");
+    assert_eq!((lines("1-20 --each").len(), s.zzz("ls --all").ok().lines().count()), (21, 2501));
+}
+
+#[test]
+fn stats_has_charts_only_on_a_terminal() {
+    let s = Sandbox::new();
+    s.shell("$Z add -- true; $Z add -- false; $Z wait").ok();
+    for (by, chart) in [("queue", "·█"), ("day", "█▒")] {
+        let screen = Output::of(on_terminal(&s, 80, &format!("NO_COLOR=1 $Z stats --by {by}"))).ok();
+        assert!(screen.contains(chart) && screen.contains("50%"), "{screen}");
+        assert!(s.zzz(&format!("stats --by {by}")).ok().is_ascii());
+    }
+}
+
+#[test]
+fn bare_zzz_is_one_screen() {
+    let s = Sandbox::new();
+    assert_has(s.zzz("").ok(), "zzz run -- echo hello");
+    assert!(!s.home.exists());
+    s.shell(&format!(
+        "$Z queue wide --slots 9; $Z add --name broken --sh 'exit 3'; $Z wait; seq 40 | sed 's/^/exit /' | $Z add --lines -; $Z wait
+         $Z add --name last --sh 'exit 9'; $Z wait; yes '{GATE}' | head -50 | $Z add --queue wide --lines -
+         $Z every nightly '30 2 * * *' -- ./report; $Z pause --queue timed"
+    ))
+    .ok();
+    s.write("app.sexp", r#"(service "down" (run "false"))"#);
+    s.zzz("apply app.sexp --wait").fails(1, "");
+    let mut screen = String::new();
+    until("the service to be down", || {
+        screen = Output::of(on_terminal(&s, 80, "NO_COLOR=1 $Z")).ok();
+        screen.contains("Failed: 42 jobs, 1 service")
+    });
+    assert!(
+        screen.lines().count() <= 24 && screen.lines().all(|line| console::measure_text_width(line) <= 80),
+        "{screen}"
+    );
+    for part in ["Running: 9 jobs", "exit 9", "down", "Next: 41 waiting jobs", "./report", "paused queues: timed"] {
+        assert_has(&screen, part);
+    }
+}

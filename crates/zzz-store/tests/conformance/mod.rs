@@ -1,5 +1,8 @@
 //! What every ledger must do. A driver runs it all with `conformance::suite!(Fixture)`.
 
+mod aftermath;
+
+pub use aftermath::*;
 use zzz_core::attempt::{Exit, Outcome, Report};
 use zzz_core::declaration::Source;
 use zzz_core::definition::Definition;
@@ -47,6 +50,9 @@ macro_rules! suite {
             the_trace_is_ordered_and_trimmed
             receipts_are_kept_by_age_and_by_number
             removed_jobs_are_listed_until_they_are_purged
+            hooks_are_kept_with_their_notices
+            heirs_lead_on_and_members_go_with_their_job
+            summaries_add_up_within_their_limits
         );
     };
     ($fixture:ty: $($test:ident)*) => {$(
