@@ -46,7 +46,7 @@ pub struct Job {
     pub schedule: Option<Name>,
     /// The hook that it is a run of.
     pub hook: Option<Name>,
-    /// If it has been merged or split, the jobs that have its work now.
+    /// The jobs that it has been merged or split into.
     pub heirs: Vec<JobId>,
     /// The jobs that have been merged into it.
     pub members: Vec<JobId>,
@@ -473,7 +473,9 @@ pub struct Seconds {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Glance {
     pub counts: Counts,
-    /// With the paused that have processes, and those that are rolling back.
+    /// Of the paused, those that have processes.
+    pub frozen: u64,
+    /// With the frozen, and those that are rolling back.
     pub running: Vec<Job>,
     /// With the interrupted, newest first.
     pub failed: Vec<Job>,

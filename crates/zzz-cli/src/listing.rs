@@ -33,10 +33,11 @@ pub struct Listing {
     run: Option<Run>,
 }
 
-/// Jobs whose ids follow each other, and whose rows differ only in their times, their numbers and their arguments.
+/// Jobs that are listed one after another, and whose rows differ only in their times, their numbers and their arguments.
 struct Run {
     first: JobId,
     last: JobId,
+    count: u64,
     /// No more than it takes to know that the run is long.
     rows: Vec<Row>,
     /// The latest row, with the name and the command cut to what they all start with.
@@ -51,10 +52,10 @@ impl Listing {
     pub fn add(&mut self, out: &mut Out, job: &Job, row: Row) -> io::Result<()> {
         let may_join = self.collapses && job.state != State::Running;
         match &mut self.run {
-            Some(run) if may_join && run.last.0 + 1 == job.id.0 && is_like(&run.rows[0], &row) => run.add(row),
+            Some(run) if may_join && is_like(&run.rows[0], &row) => run.add(job.id, row),
             _ => {
                 self.close_run();
-                self.run = Some(Run { first: job.id, last: job.id, rows: vec![row.clone()], common: row });
+                self.run = Some(Run { first: job.id, last: job.id, count: 1, rows: vec![row.clone()], common: row });
             }
         }
         if self.rows.len() < ROWS_IN_TABLE {
@@ -70,19 +71,21 @@ impl Listing {
     }
 
     fn close_run(&mut self) {
-        let Some(Run { first, last, rows, common }) = self.run.take() else { return };
-        let (count, [_, state, detail, queue, _, ago, name, command]) = (last.0 - first.0 + 1, common);
+        let Some(Run { first, last, count, rows, common }) = self.run.take() else { return };
+        let [_, state, detail, queue, _, ago, name, command] = common;
         if count < SHORTEST_RUN {
             return self.rows.extend(rows);
         }
         let detail =
             if detail.is_empty() { counted(count, "job") } else { format!("{}, {detail}", counted(count, "job")) };
-        self.rows.push([format!("{first}-{last}"), state, detail, queue, String::new(), ago, name, command]);
+        // A dash would make it a range, which has other jobs in it if there are gaps.
+        let between = if last.0 - first.0 + 1 == count { '-' } else { '…' };
+        self.rows.push([format!("{first}{between}{last}"), state, detail, queue, String::new(), ago, name, command]);
     }
 }
 
 impl Run {
-    fn add(&mut self, row: Row) {
+    fn add(&mut self, id: JobId, row: Row) {
         let ([.., ago, name, command], [.., its_ago, its_name, its_command]) = (&mut self.common, &row);
         ago.clone_from(its_ago);
         for (common, other) in
@@ -92,7 +95,7 @@ impl Run {
                 common.trim_end_matches('…').chars().zip(other.chars()).take_while(|(ours, theirs)| ours == theirs);
             *common = shared.map(|(ours, _)| ours).chain(['…']).collect();
         }
-        self.last.0 += 1;
+        (self.last, self.count) = (id, self.count + 1);
         if (self.rows.len() as u64) < SHORTEST_RUN {
             self.rows.push(row);
         }

@@ -9,12 +9,12 @@ use crate::life::{End, Intent, Life, Phase, Rollback, Vetting, Wait};
 use crate::load::Strain;
 use crate::monitor::{Action, Breach};
 use crate::policy::GiveUp;
-use crate::queue::Queue;
+use crate::queue::{Queue, Tally};
 use crate::resource::Shortage;
 use crate::state::{Stage, State};
 use crate::time::Now;
 use crate::units::{About, Exactly};
-use crate::words::{counted, grouped};
+use crate::words::{counted, grouped, joined};
 
 /// Jobs ahead in a queue are counted only this far.
 pub const MAX_AHEAD: u64 = 1000;
@@ -29,8 +29,10 @@ pub struct Facts<'a> {
     pub ahead: u64,
     /// The job that it waits for or is stranded by, and that job itself if it is still on record.
     pub dependency: Option<(JobId, Option<Job>)>,
-    /// The jobs that its work is with now, if it has been merged or split. If there is one, that is the `dependency`.
+    /// Where its work has gone, through any merges. If that is one job, it is the `dependency`.
     pub heirs: Ids,
+    /// If it has been split, how they stand in each queue.
+    pub pieces: Vec<Tally>,
     /// Why nothing at all can start just now.
     pub hold: Option<&'a str>,
     /// What its queue is giving way to.
@@ -128,7 +130,12 @@ fn why_itself(facts: &Facts<'_>) -> String {
                 match (facts.heirs.count(), facts.heirs == job.heirs) {
                     (1, true) => format!("merged into {}", dependency()),
                     (1, false) => format!("{became}; its work is now with {}", dependency()),
-                    (_, true) => became,
+                    (_, true) => {
+                        let count = |state| facts.pieces.iter().map(|tally| tally.in_state(state)).sum::<u64>();
+                        let states = State::ALL.iter().filter(|&&state| count(state) > 0);
+                        let counts = joined(states.map(|&state| format!("{} {state}", grouped(count(state)))), ", ");
+                        if counts.is_empty() { became } else { format!("{became}: {counts}") }
+                    }
                     (_, false) => format!("{became}; its work is now with {}", facts.heirs.in_words()),
                 }
             }

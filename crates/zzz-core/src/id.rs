@@ -106,6 +106,10 @@ impl Ids {
         format!("{} {self}", if self.count() == 1 { "job" } else { "jobs" })
     }
 
+    pub fn single(&self) -> Option<JobId> {
+        if let [only] = self.0[..] { only.single() } else { None }
+    }
+
     pub fn contains(&self, id: JobId) -> bool {
         self.0.iter().any(|range| range.first <= id && id <= range.last)
     }

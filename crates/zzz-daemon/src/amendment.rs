@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 use zzz_api::JobSpec;
+use zzz_core::bytes::Bytes;
 use zzz_core::definition::Definition;
 use zzz_core::language::options::OPTIONS;
 use zzz_core::language::{self, Amendment};
@@ -14,8 +15,23 @@ use crate::clock::wall;
 /// Other jobs of the same request may depend on the first two, and a hook is given no file to attach.
 const FIXED: [&str; 3] = ["key", "after", "attach"];
 
+type Object = Map<String, Value>;
+
+/// None, or one for each of the jobs that the hook was `given`.
+pub fn objects(stdout: &[u8], given: usize) -> Result<Vec<Object>, String> {
+    let text = stdout.strip_prefix("\u{feff}".as_bytes()).unwrap_or(stdout);
+    match serde_json::Deserializer::from_slice(text).into_iter().collect::<Result<Vec<_>, _>>() {
+        Ok(objects) if objects.is_empty() || objects.len() == given => Ok(objects),
+        Ok(objects) => Err(format!("it has {} objects, and was given {given}", objects.len())),
+        Err(error) => {
+            let start = Bytes::from(&text.trim_ascii()[..text.trim_ascii().len().min(60)]);
+            Err(format!("expected a JSON object, and found `{start}` ({error}); send anything else to stderr"))
+        }
+    }
+}
+
 /// `shown` is what the hook was given for `job`. None if nothing differs.
-pub fn amend(job: &Definition, shown: &Value, printed: Value) -> Result<Option<Definition>, String> {
+pub fn amend(job: &Definition, shown: &Value, printed: Object) -> Result<Option<Definition>, String> {
     let changes = differences(shown, printed)?;
     if changes.is_empty() {
         return Ok(None);
@@ -33,13 +49,21 @@ pub fn amend(job: &Definition, shown: &Value, printed: Value) -> Result<Option<D
     Ok(Some(Definition { after: job.after.clone(), ..amended }))
 }
 
-fn differences(shown: &Value, printed: Value) -> Result<Map<String, Value>, String> {
-    let Value::Object(mut fields) = printed else { return Err("expected a JSON object".into()) };
+fn differences(shown: &Value, mut fields: Object) -> Result<Object, String> {
     let mut options = match fields.remove("options") {
         None => Map::new(),
         Some(Value::Object(options)) => options,
         Some(_) => return Err("`options` is an object".into()),
     };
+    // Only the whole job has a state, and there what is left out has been deleted.
+    if fields.contains_key("state") {
+        for name in shown["options"].as_object().into_iter().flat_map(Map::keys) {
+            options.entry(name).or_insert(Value::Null);
+        }
+        for name in ["name", "labels", "priority"] {
+            fields.entry(name).or_insert(Value::Null);
+        }
+    }
     options.retain(|name, value| shown["options"].get(name) != Some(value));
     fields.retain(|name, value| shown.get(name).is_none_or(|was| !is_same(was, value)));
     let mut changes = Map::new();

@@ -28,7 +28,7 @@ use zzz_supervisor::{Address, Mailbox, Ready, Reply};
 
 use crate::batch::ServiceEvent;
 use crate::clock::wall;
-use crate::errand::{self, Errand};
+use crate::errand::{self, Errand, ONLY};
 use crate::keeper_words::{breach, report};
 use crate::launch::{Launch, ServiceLaunch, Site};
 use crate::writer::{Answer, RETRY, Request};
@@ -137,49 +137,44 @@ impl Attempts {
         ready.notify();
         loop {
             let (subject, generation, intent, origin) = tokio::select! {
-                            message = inbox.receive() => match message {
-                                None => return Ok(()),
-                                Some(Message::Start(it)) => (it.subject.clone(), it.generation, Intent::Run, Origin::Job(it)),
-                                Some(Message::StartService(it)) => {
-                                    let subject = Subject::Service(it.start.member.name.clone());
-                                    (subject, it.start.generation, Intent::Run, Origin::Service(it))
-                                }
-                                Some(Message::Errand(it, reply)) => {
-                                    let (subject, generation) = (Subject::Errand(it.folder.clone()), Generation(1));
-                                    let (reins, is_over) = take_up(&live, &subject, generation, Intent::Run);
-                                    let run = Arc::clone(&crew).run_errand(it, reins, is_over, reply);
-                                    tasks.spawn(async move {
-            run.await;
-            (subject, generation)
-            });
-                                    continue;
-                                }
-                                Some(Message::Adopt { subject, folder, generation, intent, same_epoch }) => {
-                                    (subject, generation, intent, Origin::Adopted { folder, same_epoch })
-                                }
-                                Some(Message::Steer(subject, intent)) => {
-                                    live.borrow().get(&subject).into_iter().for_each(|handle| _ = handle.intent.send(intent));
-                                    continue;
-                                }
-                                Some(Message::EndYielding) => {
-                                    let has_yielded = |handle: &&Handle| *handle.intent.borrow() == Intent::Yield;
-                                    live.borrow().values().filter(has_yielded).for_each(|it| _ = it.intent.send(Intent::Run));
-                                    continue;
-                                }
-                                Some(Message::CatchUp(reply)) => {
-                                    reply.send(live.borrow().clone());
-                                    continue;
-                                }
-                            },
-                            Some(finished) = tasks.join_next() => {
-                                let (subject, generation) = finished?;
-                                // Its next attempt may have begun already.
-                                if live.borrow().get(&subject).is_some_and(|handle| handle.generation == generation) {
-                                    live.send_modify(|live| _ = live.remove(&subject));
-                                }
-                                continue;
-                            }
-                        };
+                message = inbox.receive() => match message {
+                    None => return Ok(()),
+                    Some(Message::Start(it)) => (it.subject.clone(), it.generation, Intent::Run, Origin::Job(it)),
+                    Some(Message::StartService(it)) => {
+                        let subject = Subject::Service(it.start.member.name.clone());
+                        (subject, it.start.generation, Intent::Run, Origin::Service(it))
+                    }
+                    Some(Message::Errand(it, reply)) => {
+                        let (reins, is_over) = take_up(&live, &Subject::Errand(it.folder.clone()), ONLY, Intent::Run);
+                        tasks.spawn(Arc::clone(&crew).run_errand(it, reins, is_over, reply));
+                        continue;
+                    }
+                    Some(Message::Adopt { subject, folder, generation, intent, same_epoch }) => {
+                        (subject, generation, intent, Origin::Adopted { folder, same_epoch })
+                    }
+                    Some(Message::Steer(subject, intent)) => {
+                        live.borrow().get(&subject).into_iter().for_each(|handle| _ = handle.intent.send(intent));
+                        continue;
+                    }
+                    Some(Message::EndYielding) => {
+                        let has_yielded = |handle: &&Handle| *handle.intent.borrow() == Intent::Yield;
+                        live.borrow().values().filter(has_yielded).for_each(|it| _ = it.intent.send(Intent::Run));
+                        continue;
+                    }
+                    Some(Message::CatchUp(reply)) => {
+                        reply.send(live.borrow().clone());
+                        continue;
+                    }
+                },
+                Some(finished) = tasks.join_next() => {
+                    let (subject, generation) = finished?;
+                    // Its next attempt may have begun already.
+                    if live.borrow().get(&subject).is_some_and(|handle| handle.generation == generation) {
+                        live.send_modify(|live| _ = live.remove(&subject));
+                    }
+                    continue;
+                }
+            };
             let (reins, is_over) = take_up(&live, &subject, generation, intent);
             tasks.spawn(Arc::clone(&crew).attend(subject, generation, origin, reins, is_over));
         }
@@ -264,12 +259,13 @@ impl Crew {
         mut reins: Reins,
         is_over: IsOver,
         reply: Reply<errand::Answer>,
-    ) {
+    ) -> (Subject, Generation) {
         let folder = errand.folder.clone();
         let finished = self.keepers.start(errand.into_order(&self.site), &mut reins).await;
         is_over.send_replace(true);
         reply.send(errand::Answer::collect(finished.ending.clone(), &folder));
         self.keepers.release(finished).await;
+        (Subject::Errand(folder), ONLY)
     }
 
     /// Tells the writer when a service has been spawned and when it is ready, and of each check that is breached.

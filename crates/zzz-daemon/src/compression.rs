@@ -60,7 +60,7 @@ impl Compression {
     }
 }
 
-/// With its steps and rollbacks. It follows no link, and leaves out what belongs to another user.
+/// With its steps and rollbacks. It follows no link, and stays out of `own/`, which is another user's.
 fn pack_all(folder: &Path, scratch: &Path, depth: usize) -> io::Result<()> {
     let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|it| it.is_dir());
     if !is_folder(folder) || depth > MAX_STEP_DEPTH + 1 {

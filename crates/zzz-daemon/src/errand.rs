@@ -6,12 +6,15 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use zzz_core::definition::Definition;
+use zzz_core::life::Generation;
 use zzz_core::name::Name;
 use zzz_core::surroundings::Inheritance;
 use zzz_process::Ending;
 use zzz_process::output::{Piece, Reader, Stream};
 
 pub const MAX_OUTPUT: u64 = 64 << 20;
+/// It is started once.
+pub const ONLY: Generation = Generation(1);
 pub const LINEAGE: &str = "hooks";
 
 pub struct Errand {

@@ -10,12 +10,13 @@ use tokio::task::JoinSet;
 use zzz_api::FaultKind;
 use zzz_core::attempt::{Exit, Interruption, Outcome};
 use zzz_core::bytes::Bytes;
-use zzz_core::hook::{Arrival, Hook, Moment, Via};
+use zzz_core::hook::{Arrival, Hook, MAX_HOOKS, Moment, Via};
 use zzz_core::id::JobId;
 use zzz_core::life::Event;
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::trace::Note;
+use zzz_core::words::joined;
 use zzz_process::trap;
 use zzz_store::durable;
 use zzz_store::home::Home;
@@ -23,7 +24,7 @@ use zzz_store::ledger::{Order, Receipt, Snapshot};
 use zzz_supervisor::Address;
 
 use crate::admission::{Admission, Caller, Candidate, Clearance, Entry, Petition, Standing, declarations};
-use crate::amendment::amend;
+use crate::amendment::{amend, objects};
 use crate::attaching::Pins;
 use crate::attempts::Message;
 use crate::batch::Change;
@@ -53,6 +54,15 @@ pub struct Gatehouse {
     pub bell: Arc<Notify>,
 }
 
+struct Case {
+    of: Candidate,
+    is_amended: bool,
+    /// A bit for each hook.
+    seen_by: u128,
+}
+
+const _: () = assert!(MAX_HOOKS <= u128::BITS as usize);
+
 enum Denial {
     /// Completes "hook …".
     ByHook(String),
@@ -74,7 +84,7 @@ impl Gatehouse {
             Err(Denial::ByHook(why)) => why,
         };
         let undone = if matches!(via, Via::Edit | Via::Merge | Via::Split) { "changed" } else { "added" };
-        let event = Note::new("refused", format!("by {via}, for uid {uid}: hook {why}"));
+        let event = Note::new("refused", format!("by {via}, for uid {uid}: hook {}", on_one_line(&why)));
         let decisions = vec![Note::new("refuse", format!("nothing is {undone}"))];
         let _ = self.writer.send(Request::Trace { about: None, event, decisions }).await;
         Err(FaultKind::Refused.with(format_args!("nothing was {undone}: hook {why}")).into())
@@ -105,8 +115,13 @@ impl Gatehouse {
             Ok(_) => true,
             Err(Denial::Other(_)) => false,
             Err(Denial::ByHook(why)) => {
-                let request =
-                    |reply| Request::Report { job, part: 0, event: Event::Refused(why), obstacle: None, reply };
+                let request = |reply| Request::Report {
+                    job,
+                    part: 0,
+                    event: Event::Refused(on_one_line(&why)),
+                    obstacle: None,
+                    reply,
+                };
                 matches!(self.writer.call(request, Duration::MAX).await, Ok(Ok(_)))
             }
         };
@@ -137,24 +152,26 @@ impl Gatehouse {
         if clearance.by != declarations(&hooks) {
             *clearance = Clearance { by: declarations(&hooks), ..Clearance::default() };
         }
-        let mut cases: Vec<_> = candidates.into_iter().map(|candidate| (candidate, false)).collect();
-        for standing in &hooks {
-            let hook = &standing.hook;
-            let mut covered: Vec<_> = cases.iter_mut().filter(|(candidate, _)| candidate.is_for(hook)).collect();
-            for batch in covered.chunks_mut(hook.batch as usize) {
-                self.ask(standing, &arrival, batch).await?;
+        let mut cases: Vec<_> = candidates.into_iter().map(|of| Case { of, is_amended: false, seen_by: 0 }).collect();
+        // An amendment may bring a job under a hook that has had its turn.
+        let is_due = |case: &Case, turn: usize| case.seen_by & 1 << turn == 0 && case.of.is_for(&hooks[turn].hook);
+        while let Some(turn) = (0..hooks.len()).find(|&turn| cases.iter().any(|case| is_due(case, turn))) {
+            let mut due: Vec<_> = cases.iter_mut().filter(|case| is_due(case, turn)).collect();
+            due.iter_mut().for_each(|case| case.seen_by |= 1 << turn);
+            for batch in due.chunks_mut(hooks[turn].hook.batch as usize) {
+                self.ask(&hooks[turn], &arrival, batch).await?;
             }
         }
-        for (Candidate { ticket, definition, .. }, is_amended) in cases {
+        for Case { of: Candidate { ticket, definition, .. }, is_amended, .. } in cases {
             clearance.passed.insert(ticket.which, (ticket.version, is_amended.then(|| definition.into())));
         }
         Ok(())
     }
 
-    /// One run of one hook. Each case has whether it has been amended.
-    async fn ask(&self, of: &Standing, arrival: &Arrival, cases: &mut [&mut (Candidate, bool)]) -> Result<(), Denial> {
+    /// One run of one hook.
+    async fn ask(&self, of: &Standing, arrival: &Arrival, cases: &mut [&mut Case]) -> Result<(), Denial> {
         let (hook, viewer) = (&of.hook, Viewer::of_records(self.home.clone(), self.clock.now()));
-        let shown: Vec<Value> = cases.iter().map(|(candidate, _)| viewer.candidate(candidate, arrival)).collect();
+        let shown: Vec<Value> = cases.iter().map(|case| viewer.candidate(&case.of, arrival)).collect();
         let stdin = Bytes(shown.iter().flat_map(|job| format!("{job}\n").into_bytes()).collect());
         let errand = Box::new(Errand {
             folder: self.home.scratch().join(durable::unique_name().map_err(|it| FaultKind::Unavailable.with(it))?),
@@ -165,26 +182,21 @@ impl Gatehouse {
         let _turn = self.errands.acquire().await;
         let stdout = accepted(hook, self.attempts.call(|reply| Message::Errand(errand, reply), Duration::MAX).await?)?;
 
-        let garbled = |why: &dyn std::fmt::Display| {
-            Denial::ByHook(format!(
-                "{} printed an amendment that does not hold: {why:.500}",
-                hook.name,
-                why = why.to_string()
-            ))
-        };
-        let printed: Result<Vec<Value>, _> = serde_json::Deserializer::from_slice(&stdout).into_iter().collect();
-        let printed = printed.map_err(|error| garbled(&format_args!("it is not JSON ({error})")))?;
-        if !printed.is_empty() && printed.len() != cases.len() {
-            return Err(garbled(&format_args!("it has {} objects, and was given {}", printed.len(), cases.len())));
-        }
-        for (((candidate, is_amended), shown), printed) in cases.iter_mut().map(|it| &mut **it).zip(&shown).zip(printed)
+        let garbled =
+            |why: String| Denial::ByHook(format!("{} printed an amendment that does not hold: {why:.500}", hook.name));
+        for ((case, shown), printed) in
+            cases.iter_mut().zip(&shown).zip(objects(&stdout, shown.len()).map_err(garbled)?)
         {
-            if let Some(amended) = amend(&candidate.definition, shown, printed).map_err(|why| garbled(&why))? {
-                (candidate.definition, *is_amended) = (amended, true);
+            if let Some(amended) = amend(&case.of.definition, shown, printed).map_err(garbled)? {
+                (case.of.definition, case.is_amended) = (amended, true);
             }
         }
         Ok(())
     }
+}
+
+fn on_one_line(text: &str) -> String {
+    joined(text.lines().map(str::trim), " | ")
 }
 
 fn held(ledger: &dyn Snapshot) -> Result<Vec<JobId>> {
@@ -196,13 +208,16 @@ fn accepted(hook: &Hook, Answer { ending, stdout, stderr, is_whole }: Answer) ->
     let name = &hook.name;
     let report =
         report(ending).map_err(|why| FaultKind::Unavailable.with(format_args!("cannot run hook {name}: {why}")))?;
-    let said = stderr.trim_ascii();
-    let said = Bytes::from(&said[said.len().saturating_sub(MAX_REASON_BYTES)..]);
+    let said = if stderr.trim_ascii().is_empty() { &stdout } else { &stderr }.trim_ascii();
+    let lines = said[said.len().saturating_sub(MAX_REASON_BYTES)..].split(|&byte| byte == b'\n');
+    let said = joined(lines.map(|line| Bytes::from(line.trim_ascii_end())), "\n");
     Err(Denial::ByHook(match &report.outcome {
         Outcome::Interrupted(Interruption::Shutdown) => return Err(stopping().into()),
         outcome if hook.job.policy.accepts(outcome) && is_whole => return Ok(stdout),
         outcome if hook.job.policy.accepts(outcome) => format!("{name} printed more than could be kept"),
         Outcome::Exited(Exit::Code(_)) if !said.is_empty() => format!("{name} refused: {said}"),
+        // Its keeper has written the same on its stderr.
+        Outcome::NotRun { .. } => format!("{name} {report}"),
         _ if said.is_empty() => format!("{name} {report}"),
         _ => format!("{name} {report}: {said}"),
     }))

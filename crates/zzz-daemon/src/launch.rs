@@ -223,7 +223,7 @@ impl Errand {
         let Self { folder, definition, inheritance, lineage } = self;
         process::Order {
             folder,
-            generation: 1,
+            generation: errand::ONLY.0,
             attempt: 1,
             description: vec![(errand::LINEAGE.into(), joined(lineage, "\n").into_bytes().into())],
             depth: None,

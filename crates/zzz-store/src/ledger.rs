@@ -371,6 +371,8 @@ pub struct Receipt {
     pub skipped_count: u64,
     /// Those of them that it has left being stopped or rolled back.
     pub stopping: Ids,
+    /// Those of the skipped that were being stopped or rolled back already.
+    pub underway: Ids,
     /// The finished steps that an edited definition keeps, and those that it does not.
     pub kept: Vec<String>,
     pub dropped: Vec<String>,

@@ -10,7 +10,7 @@ use zzz_api::reply::{Glance, Job, Schedule, Service};
 use zzz_api::request::ServiceQuery;
 use zzz_core::state::State;
 use zzz_core::units::About;
-use zzz_core::words::{counted, grouped, joined};
+use zzz_core::words::{counted, joined};
 
 use super::ls;
 use crate::connect;
@@ -42,29 +42,33 @@ pub fn run() -> Result<ExitCode> {
         return Ok(out.line(WELCOME).and_then(|()| out.flush()).map(|()| ExitCode::SUCCESS)?);
     }
     let client = connect::client_of(&home);
-    let Glance { counts, running, failed, next, schedules } = client.glance()?;
+    let Glance { counts, frozen, running, failed, next, schedules } = client.glance()?;
     let mut services = client.services(&ServiceQuery::default())?;
     services.retain(|service| service.argv.is_some());
     let (now, down) = (Timestamp::now(), services.iter().filter(|service| !service.ok).collect::<Vec<_>>());
     let jobs = |jobs: &[Job]| jobs.iter().map(|job| job_row(job, now)).collect::<Vec<_>>();
     let up = services.iter().filter(|service| service.pid.is_some()).count() as u64;
 
-    let of_running = [(counts.running + counts.rolling_back, "job"), (up, "service")];
+    let of_running = [(counts.running + counts.rolling_back, "job"), (frozen, "paused job"), (up, "service")];
     section(&mut out, "Running", &of_running, "zzz ls --state running", jobs(&running))?;
     let of_failed = [(counts.failed + counts.interrupted, "job"), (down.len() as u64, "service")];
     let rows = down.iter().take(LINES - failed.len().min(3)).map(|service| service_row(service)).chain(jobs(&failed));
     section(&mut out, "Failed", &of_failed, "zzz why --state failed,interrupted", rows.collect())?;
     let mut rows = jobs(&next[..next.len().min(LINES - schedules.len().min(2))]);
     rows.extend(schedules.iter().map(|schedule| schedule_row(schedule, now)));
-    section(&mut out, "Next", &[(counts.waiting, "waiting job"), (counts.paused, "paused job")], "zzz ls", rows)?;
+    section(
+        &mut out,
+        "Next",
+        &[(counts.waiting, "waiting job"), (counts.paused - frozen, "paused job")],
+        "zzz ls",
+        rows,
+    )?;
 
     let paused: Vec<_> = client.queues()?.into_iter().filter(|queue| queue.paused).map(|queue| queue.name).collect();
     let paused = (!paused.is_empty()).then(|| format!("paused queues: {:.60}", joined(paused, ", ")));
     let trouble = client.daemon()?.trouble.map(|why| format!("no job can start: {why}"));
     trouble.into_iter().chain(paused).try_for_each(|warning| out.line(style(warning).yellow()))?;
-    out.line(
-        style(format!("{} on record succeeded; `zzz --help` lists the commands", grouped(counts.succeeded))).dim(),
-    )?;
+    out.line(style("`zzz --help` lists the commands").dim())?;
     Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
 }
 

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use console::style;
+use console::{style, truncate_str};
 use jiff::Timestamp;
 use zzz_api::reply::{Group, Job, Outcome, Rollback, WaitingFor};
 use zzz_core::bytes::Bytes;
@@ -110,7 +110,9 @@ pub fn detail(job: &Job, now: Timestamp) -> String {
         (_, Some(WaitingFor::Dependency), ..) => format!("after {} jobs", job.after.len()),
         (_, Some(WaitingFor::Hooks), ..) => "hooks".into(),
         (State::Failed, ..) if outcome == Some(Outcome::TimedOut) => "timeout".into(),
-        (State::Failed, ..) if outcome == Some(Outcome::Halted) => "halted".into(),
+        (State::Failed, ..) if let Some(last) = job.history.last().filter(|last| last.outcome == Outcome::Halted) => {
+            truncate_str(last.detail.split_once(": ").map_or("halted", |(_, finding)| finding), 24, "…").into()
+        }
         (State::Failed, ..) if outcome == Some(Outcome::NotRun) => "not run".into(),
         (State::Failed, _, _, Some(signal)) => format!("signal {}", Signal(signal)),
         (State::Failed | State::Succeeded, _, Some(code @ 1..), _) => format!("exit {code}"),

@@ -45,7 +45,9 @@ impl Args {
         if is_for_all {
             if let held @ 1.. = counts.unended() {
                 let held = counted(held, "job");
-                remark(format_args!("nothing runs or is due, but a pause or a queue with no slots holds back {held}"));
+                remark(format_args!(
+                    "nothing runs or is due, but a later time, a pause or a queue with no slots holds back {held}"
+                ));
             }
             return Ok(ExitCode::SUCCESS);
         }

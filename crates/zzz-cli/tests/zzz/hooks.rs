@@ -25,11 +25,13 @@ fn the_manuals_hooks_guard_audit_and_analyse() {
     s.shell("chmod +x guard audit analyse").ok();
     s.apply(manual("lisp", 0));
 
-    s.zzz("add -- /bin/rm x").fails(1, "nothing was added: hook guard refused: rm is not allowed here");
-    s.write("deep.sexp", r#"(run "true") (seq (run "true" :rollback (run "rm" "x")))"#);
-    s.zzz("submit deep.sexp").fails(1, "rm is not allowed here");
+    s.zzz("queue prod --slots 0").ok();
+    s.zzz("add --queue prod --sh /opt/jobs/x")
+        .fails(1, "nothing was added: hook guard refused: prod runs only what is");
+    s.write("deep.sexp", r#"(run "true") (seq :queue prod (run "/opt/jobs/x" :rollback (run "rm" "x")))"#);
+    s.zzz("submit deep.sexp").fails(1, "prod runs only");
     assert_eq!(s.states(), "");
-    assert_has(s.zzz("trace").ok(), "hook guard refused: rm is not allowed here → nothing is added");
+    assert_has(s.zzz("trace").ok(), "hook guard refused: prod runs only what is in /opt/jobs → nothing is added");
 
     let id = s.add("--label mine", r#"echo "try $BATCH" >>tries; echo Out of memory; exit 1"#);
     s.zzz("wait").ok();
@@ -41,6 +43,7 @@ fn the_manuals_hooks_guard_audit_and_analyse() {
     let round = [r#""started" "running""#, r#""ended" "failed""#];
     assert_eq!(audited, [&[r#""added" "waiting""#][..], &round, &round].concat());
     assert!(objects(&s, "audit.log").iter().all(|it| it["id"] == id && it["via"] == "add" && it["uid"] == uid));
+    s.shell("sed -i 's,rm,/opt/jobs/undo,' deep.sexp && $Z submit deep.sexp").ok();
 }
 
 #[test]
@@ -174,19 +177,23 @@ fn an_amendment_is_the_whole_job_or_a_part_and_a_bad_one_is_named() {
     s.zzz("submit pair.sexp").ok();
     assert_eq!((&s.job(5)["name"], &s.job(6)["after"]), (&json!("n-x"), &json!([5])));
 
+    s.write("filter", "del(.options.retry, .labels)");
+    let stripped = s.job(s.add("--retry 2 --timeout 1h --label l", "true"));
+    assert_eq!((&stripped["options"], &stripped["labels"]), (&json!({"timeout": "1h"}), &json!([])));
+
     for (filter, complaint) in [
         ("{state: \"succeeded\"}", "a hook cannot change `state`"),
         ("{key: \"k\"}", "a hook cannot change `key`"),
         ("{timeuot: 1}", "timeout"),
         ("{queue: \"nowhere\"}", "as a hook has amended it, there is no queue named nowhere"),
         ("{rollback: \"(run (file \\\"filter\\\"))\"}", "a hook cannot attach a file"),
-        ("\"yes\"", "expected a JSON object"),
+        ("\"yes\"", "expected a JSON object, and found `\"yes\"`"),
         ("{}, {}", "it has 2 objects, and was given 1"),
     ] {
         s.write("filter", filter);
         s.zzz("add -- true").fails(1, complaint);
     }
-    assert_eq!(s.json("ls --all").len(), 6);
+    assert_eq!(s.json("ls --all").len(), 7);
 }
 
 #[test]
@@ -310,6 +317,7 @@ fn a_mistake_in_a_hook_is_named() {
         (r#"(hook "h" (run "x") :on adding :retry 2)"#, "runs once and is no job"),
         (r#"(hook "h" (run "x") :on added :stdin "y")"#, "a hook's job takes no `:stdin`"),
         (r#"(hook "h" (run "x") :on added) (hook "h" (run "y") :on added)"#, "declared twice"),
+        (r#"(hook "h" (run "x") :on adding :queue "defualt")"#, "did you mean default?"),
         (r#"(hook "h" (run "x" :queue "nowhere") :on added)"#, "there is no queue named nowhere"),
     ] {
         s.write("app.sexp", form);
@@ -318,4 +326,45 @@ fn a_mistake_in_a_hook_is_named() {
     assert_eq!(s.json("check app.sexp"), [json!({"kind": "hook", "name": "h"})]);
     s.apply(r#"(hook "h" (run "true") :on added)"#);
     s.zzz("apply app.sexp --as other").fails(1, "the name h belongs to");
+}
+
+#[test]
+fn a_job_that_is_amended_into_a_guarded_queue_meets_its_guard() {
+    let s = Sandbox::new();
+    s.write("route", r#"printf '\357\273\277{"queue": "timed"}\r\n'"#);
+    s.apply(
+        r#"(hook "guard" (sh "printf 'no\\r\\nway\\r\\n'; exit 1") :on adding :queue "timed")
+           (hook "route" (run "sh" "route") :on adding)"#,
+    );
+    s.zzz("add -- true").fails(1, "hook guard refused: no\nway\n");
+    assert_has(s.zzz("trace").ok(), "hook guard refused: no | way →");
+}
+
+#[test]
+fn a_hook_is_not_told_of_anything_else_that_it_does() {
+    for (set_up, state, deed) in [
+        ("$Z add --rollback false -- false", "failed", "$ZZZ rollback $ZZZ_CAUSE"),
+        ("$Z every s 1h -- true; $Z schedule run s", "succeeded", "$ZZZ schedule run s"),
+        (
+            "$Z pause --queue default; $Z add -- cat; $Z add -- cat; $Z merge 1 2",
+            "merged",
+            "$ZZZ split --state waiting; $ZZZ merge 1 2",
+        ),
+    ] {
+        let s = Sandbox::new();
+        s.apply(&format!(r#"(hook "h" (sh "echo >>runs; {deed}; true") :on ended :state {state})"#));
+        s.shell(&format!("{set_up}; $Z wait")).ok();
+        assert_eq!(s.read("runs").len(), if state == "merged" { 2 } else { 1 }, "{deed}");
+    }
+}
+
+#[test]
+fn a_range_leaves_the_runs_of_hooks_alone() {
+    let s = Sandbox::new();
+    s.apply(&format!(r#"(queue "still" :slots 0) (hook "h" (sh "{GATE}; jq .id >>told") :on added)"#));
+    assert_eq!([(); 2].map(|()| s.add("--queue still", "true")), [1, 3]);
+    assert_has(s.zzz("rm 1-3").stderr, "job 2 is a run of hook h");
+    s.open_gate();
+    s.zzz("wait").ok();
+    assert_eq!(s.read("told"), "1\n3\n");
 }

@@ -111,7 +111,8 @@ fn the_old_ids_lead_to_the_new() {
     s.zzz(&format!("wait {after_good}")).ok();
     s.zzz(&format!("wait {after_bad}")).fails(1, "it needed job 2");
     s.zzz("wait 5").fails(1, "job 2: failed");
-    assert_eq!(s.why(5), "split into jobs 1-2");
+    assert_eq!(s.why(5), "split into jobs 1-2: 1 succeeded, 1 failed");
+    s.shell("$Z rm 2 && $Z wait 5").fails(1, "went off the record");
 }
 
 #[test]
@@ -178,6 +179,39 @@ fn an_adding_hook_sees_what_merging_and_splitting_make() {
     s.zzz("merge 1 2").fails(1, "nothing was changed: hook h exited with status 1");
     s.shell("touch yes && $Z merge 1 2 && $Z split 3 --lines 1").ok();
     assert_eq!([3, 4, 5].map(|id| s.job(id)["labels"][0].clone()), ["merge", "split", "split"]);
+}
+
+#[test]
+fn jobs_that_still_wait_for_different_things_stay_apart() {
+    let s = Sandbox::new();
+    s.run("", "[ ! -e again ] || sleep 600").ok();
+    s.zzz("queue still --slots 0").ok();
+    let add = || s.add("--queue still --after 1 --merge k", "cat");
+    let free = add();
+    s.shell("touch again && $Z retry 1").ok();
+    s.zzz(&format!("merge {free} {}", add())).fails(1, "differ in the jobs that they still wait for");
+    assert_eq!(s.states(), "running waiting waiting");
+}
+
+#[test]
+fn what_would_be_too_large_is_refused() {
+    let s = paused();
+    s.shell("head -c 2M /dev/zero | tr '\\0' '\\n' >half; for n in 1 2; do $Z add --stdin-file half -- cat; done").ok();
+    s.zzz("merge 1 2").fails(1, "over the limit of 4 MiB");
+    s.zzz("split 1").fails(1, "over the limit of 100,000 jobs");
+    s.shell("$Z edit 2 --after 1 && $Z split 1 2 --into 1500").fails(1, "over 2,000,000 dependencies");
+    assert_eq!(s.states(), "waiting waiting");
+}
+
+#[test]
+fn run_gets_its_own_job_back_when_a_merge_is_undone() {
+    let s = paused();
+    s.add("--stdin other", "cat");
+    let run = s.spawn("run --stdin own --sh cat", &[]);
+    until("the job", || s.states() == "waiting waiting");
+    s.shell("$Z merge 1 2 && $Z split 3").ok();
+    drain(&s);
+    assert_eq!(Output::of(run).ok(), "own");
 }
 
 #[derive(Clone, Debug)]

@@ -221,3 +221,15 @@ fn progress_is_shown_for_any_job_and_is_not_the_next_ones() {
     assert_eq!((&s.job(job)["progress"], s.job(2)["progress"].is_null()), (&"all".into(), true));
     assert_eq!(s.zzz("log 1").ok(), "unset\n");
 }
+
+#[test]
+fn the_first_answer_after_a_crash_knows_what_a_check_did_meanwhile() {
+    let s = Sandbox::new();
+    s.add("--keep-alive 1s", "echo $$ >pid; until [ -e go ]; do $ZZZ alive; done; exec sleep 600");
+    let job = s.process_in("pid");
+    let keeper = crate::sandbox::parent(job);
+    s.kill_daemon();
+    s.open_gate();
+    until("the keeper to leave", || !keeper.is_alive());
+    assert_eq!(s.why(1), "failed: attempt 1 was stopped: no keep-alive for 1s");
+}

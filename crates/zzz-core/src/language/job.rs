@@ -302,21 +302,30 @@ pub fn argument(sexp: &Sexp) -> Result<Bytes, Problem> {
     }
 }
 
-/// For what comes in, and not for what is stored: zzz adds a little to a job that it has accepted.
-pub fn check_size(sexp: &Sexp, definition: &Definition, problems: &mut Problems) {
-    // Each value counts for a few bytes more than its text, so that a job within this limit is within the reader's too.
+/// Each value counts for a few bytes more than its text, so that a job within its limit is within the reader's too.
+fn weight(definition: &Definition) -> usize {
     const PIECE: usize = 8;
     let mut weight = 0;
     for job in std::iter::once(definition).chain(&*definition.handlers) {
         write(job)
             .walk(&mut |sexp| weight += PIECE + if let Value::String(text) = &sexp.value { text.len() } else { 0 });
     }
+    weight
+}
+
+/// How long its stdin may be.
+pub fn room_for_stdin(job: &Definition) -> usize {
+    MAX_JOB_BYTES.saturating_sub(weight(&Definition { stdin: Some(Bytes::default()), ..job.clone() }))
+}
+
+/// For what comes in, and not for what is stored: zzz adds a little to a job that it has accepted.
+pub fn check_size(sexp: &Sexp, definition: &Definition, problems: &mut Problems) {
     if definition.with_handlers().len() > MAX_STEPS + 1 {
         problems.add(Problem::at(
             sexp,
             format!("this job is over the limit of {MAX_STEPS} steps, with its rollbacks and handlers"),
         ));
-    } else if weight > MAX_JOB_BYTES {
+    } else if weight(definition) > MAX_JOB_BYTES {
         let problem = Problem::at(sexp, format!("this job is over the limit of {} MiB", MAX_JOB_BYTES >> 20));
         problems.add(problem.help("keep large input in a file, and attach that"));
     }

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 use zzz_api::FaultKind;
 use zzz_calendar::When;
 use zzz_core::declaration::Source;
+use zzz_core::definition::Definition;
 use zzz_core::name::Name;
 use zzz_core::queue::Queue;
 use zzz_core::schedule::{CatchUp, Event, Facts, MAX_SCHEDULES, Progress, Record};
@@ -39,7 +40,12 @@ impl Batch<'_> {
             let jobs = jobs.into_iter().filter(|job| job.queue.is_some() || !job.demands.is_empty());
             jobs.map(move |job| (source, owner, job, job.queue.clone().unwrap_or_else(|| usual.clone())))
         });
-        for (source, owner, job, ref name) in jobs {
+        // A slip in a filter would leave the true queue unguarded.
+        let plain = Definition::default();
+        let filters = hooks
+            .iter()
+            .flat_map(|(it, hook)| hook.queues.iter().map(|name| (Some(&it.source), &it.name, &plain, name.clone())));
+        for (source, owner, job, ref name) in jobs.chain(filters) {
             let stored = || known.iter().find(|queue| queue.name == *name).map(|queue| &queue.settings);
             let objection = match of_queues.iter().find_map(|step| step.leaves(name)).unwrap_or_else(stored) {
                 Some(settings) => settings.misfit(name, &job.demands).map(|why| format!("its job {why}")),

@@ -81,7 +81,8 @@ impl Batch<'_> {
 
     /// If its queue has been removed, it goes to the one for its kind.
     pub(super) fn add_follower(&mut self, follower: Follower, part: &str) -> ledger::Result<JobId> {
-        let Follower { mut definition, surroundings, cause, origin, arrival } = follower;
+        let Follower { mut definition, surroundings, cause, origin, mut arrival } = follower;
+        arrival.hooks.extend(self.lineage.iter().cloned());
         let queues = self.ledger.queues()?;
         let named = definition.queue.filter(|name| queues.iter().any(|queue| queue.name == *name));
         let is_run = origin.as_ref().is_some_and(|origin| origin.role == Role::Run);

@@ -8,7 +8,7 @@ use zzz_core::explain::briefly;
 use zzz_core::hook::{Arrival, Via};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
-use zzz_core::language::MAX_JOB_BYTES;
+use zzz_core::language::{self, MAX_JOB_BYTES};
 use zzz_core::life::Event;
 use zzz_core::merging::{Likeness, Merger, share_of};
 use zzz_core::object::Hash;
@@ -49,7 +49,9 @@ impl Batch<'_> {
                         continue;
                     };
                     let other_cause = (first.cause != cause).then(|| "the job that they follow".into());
-                    if let Some(what) = like.difference(&likeness).or(other_cause) {
+                    let has_other_needs = self.ledger.needs(first.id)? != self.ledger.needs(id)?;
+                    let other_needs = has_other_needs.then(|| "the jobs that they still wait for".into());
+                    if let Some(what) = like.difference(&likeness).or(other_cause).or(other_needs) {
                         return Err(refuse(format_args!("jobs {} and {id} differ in {what}", first.id)));
                     }
                     merger.take(id, &definition);
@@ -65,6 +67,9 @@ impl Batch<'_> {
         let Some((_, _, mut merger)) = merging.filter(|(.., merger)| merger.members.len() > 1) else {
             return Err(refuse("it takes two or more jobs that wait, and have never started"));
         };
+        if merger.bytes() > language::room_for_stdin(&merger.definition) {
+            return Err(refuse(format_args!("the job would be over the limit of {}", Size(MAX_JOB_BYTES as u64))));
+        }
         if vetting.is_needed() {
             vetting.show(Ticket::by_content(0, &merger.definition), &merger.definition, None)?;
         }
@@ -77,15 +82,17 @@ impl Batch<'_> {
 
     /// Has each of these that has `:merge` join the one that waits under the same likeness, or become that one.
     pub(super) fn gather(&mut self, ids: Vec<JobId>) -> ledger::Result<()> {
-        let mut kinds: BTreeMap<Hash, Vec<(Job, Definition)>> = BTreeMap::new();
+        let mut kinds: BTreeMap<_, Vec<(Job, Definition)>> = BTreeMap::new();
         for id in ids {
             if let Some((likeness, job, definition)) = self.open_to_merging(id)? {
-                kinds.entry(likeness).or_default().push((job, definition));
+                kinds.entry((likeness, self.ledger.needs(id)?)).or_default().push((job, definition));
             }
         }
-        for (likeness, mut jobs) in kinds {
+        for ((likeness, needs), mut jobs) in kinds {
             let open = self.ledger.gatherer(likeness)?.map(|id| self.open_to_merging(id)).transpose()?.flatten();
-            if let Some((_, job, definition)) = open.filter(|(is_now, ..)| *is_now == likeness) {
+            if let Some((_, job, definition)) = open.filter(|(is_now, ..)| *is_now == likeness)
+                && self.ledger.needs(job.id)? == needs
+            {
                 jobs.retain(|(other, _)| other.id != job.id);
                 jobs.insert(0, (job, definition));
             }
@@ -97,8 +104,9 @@ impl Batch<'_> {
                     0 => merger.take(first.id, &definition),
                     _ => merger = Merger { definition, members },
                 }
+                let room = FULL_BYTES.min(language::room_for_stdin(&merger.definition));
                 let fits = |merger: &Merger, next: &Definition| {
-                    merger.members.len() < FULL_MEMBERS && merger.bytes() + share_of(next).len() <= FULL_BYTES
+                    merger.members.len() < FULL_MEMBERS && merger.bytes() + share_of(next).len() <= room
                 };
                 while let Some((job, definition)) = jobs.next_if(|(_, next)| fits(&merger, next)) {
                     merger.take(job.id, &definition);

@@ -22,7 +22,7 @@ mod summaries;
 mod verbs;
 mod vetting;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
@@ -70,7 +70,18 @@ pub enum Change {
     RemoveQueue(Name),
     Declare(Box<Application>),
     Ask(Hand, Vec<String>),
-    AskSchedules(ScheduleVerb, Vec<Name>),
+    AskSchedules(ScheduleVerb, Vec<Name>, Caller),
+}
+
+impl Change {
+    /// Of one that can make something happen to a job.
+    fn caller(&self) -> Option<Caller> {
+        match self {
+            Self::Admit(admission, _) => Some(admission.caller),
+            Self::Act(.., caller) | Self::AskSchedules(.., caller) => Some(*caller),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -108,6 +119,8 @@ pub struct Batch<'a> {
     pub may_fire: bool,
     /// The queues whose next job has been found to lack its units.
     pub short_of_units: Vec<Name>,
+    /// The hooks that have led to the change that is being made. They are told of nothing that comes of it.
+    lineage: BTreeSet<Name>,
     draft: Option<Draft>,
     home: &'a Home,
     clock: &'a Clock,
@@ -137,6 +150,7 @@ impl<'a> Batch<'a> {
             services,
             may_fire: true,
             short_of_units: Vec::new(),
+            lineage: BTreeSet::new(),
             draft: None,
             home,
             clock,
@@ -158,20 +172,27 @@ impl<'a> Batch<'a> {
         if let Some(receipt) = token.map(|token| self.ledger.receipt(token)).transpose()?.flatten() {
             return Ok(receipt);
         }
-        let receipt = match change {
-            Change::Reserve => Receipt { jobs: [self.ledger.allot(1)?].into_iter().collect(), ..Receipt::default() },
-            Change::Admit(admission, clearance) => self.admit(&admission, clearance.as_deref())?,
-            Change::Act(verb, selection, caller) => self.act(verb, &selection, caller)?,
-            Change::SetQueue(name, change) => self.set_queue(&name, change).map(|()| Receipt::default())?,
-            Change::RemoveQueue(name) => self.remove_queue(&name).map(|()| Receipt::default())?,
-            Change::Declare(application) => self.declare(*application)?,
-            Change::Ask(hand, names) => self.ask(hand, &names).map(|()| Receipt::default())?,
-            Change::AskSchedules(verb, names) => self.ask_schedules(verb, &names)?,
-        };
+        self.lineage = self.lineage_of(change.caller().and_then(|caller| caller.pid))?;
+        let result = self.make(change);
+        self.lineage.clear();
+        let receipt = result?;
         if let Some(token) = token {
             self.ledger.give_receipt(token, self.now.wall, &receipt)?;
         }
         Ok(receipt)
+    }
+
+    fn make(&mut self, change: Change) -> Result<Receipt> {
+        Ok(match change {
+            Change::Reserve => Receipt { jobs: [self.ledger.allot(1)?].into_iter().collect(), ..Receipt::default() },
+            Change::Admit(admission, clearance) => self.admit(&admission, clearance.as_deref())?,
+            Change::Act(verb, selection, _) => self.act(verb, &selection)?,
+            Change::SetQueue(name, change) => self.set_queue(&name, change).map(|()| Receipt::default())?,
+            Change::RemoveQueue(name) => self.remove_queue(&name).map(|()| Receipt::default())?,
+            Change::Declare(application) => self.declare(*application)?,
+            Change::Ask(hand, names) => self.ask(hand, &names).map(|()| Receipt::default())?,
+            Change::AskSchedules(verb, names, _) => self.ask_schedules(verb, &names)?,
+        })
     }
 
     /// Passes on what became of an attempt.
@@ -275,6 +296,10 @@ impl<'a> Batch<'a> {
     fn fold(&mut self, mut job: Job, event: &Event) -> ledger::Result<()> {
         let definition = self.definition(&job)?;
         let was = Version::of(&job);
+        if matches!(event, Event::Retry { .. } | Event::RollBack { .. } | Event::Unmerge { .. }) && job.hook().is_none()
+        {
+            job.arrival.hooks.clone_from(&self.lineage);
+        }
         let (mut decisions, mut owed) = (job.life.step(&definition, event, self.now), Vec::new());
         self.summarise(&job, &definition, event, &decisions)?;
         if decisions.contains(&Decision::RollBack) || job.life.calls_for_rollback(event, &decisions) {

@@ -53,7 +53,8 @@ impl Batch<'_> {
         hooks.retain(|standing| {
             let (hook, state) = (&standing.hook, job.life.stage().state());
             let is_in_state = moment != Moment::Ended || hook.states.is_empty() || hook.states.contains(&state);
-            job.hook().is_none() && is_in_state && hook.covers(&job.place.queue, &job.place.labels)
+            let is_its_doing = job.hook().is_some() || self.lineage.contains(&hook.name);
+            !is_its_doing && is_in_state && hook.covers(&job.place.queue, &job.place.labels)
         });
         Ok(hooks.iter().map(|standing| standing.hook.name.clone()).collect())
     }

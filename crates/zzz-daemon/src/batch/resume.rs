@@ -44,7 +44,7 @@ impl Batch<'_> {
         let mut new =
             Definition { name, queue, key: old.key.clone(), after: old.after.clone(), at: old.at.clone(), ..new };
         self.check_queues(&new)?;
-        let arrival = self.vet(vetting, &mut new, Some(&job))?;
+        self.vet(vetting, &mut new, Some(&job))?;
         if let Some(why) = self.misfit(&new)? {
             return Err(FaultKind::Refused.with(format_args!("nothing was changed: the job {why}")).into());
         }
@@ -57,7 +57,7 @@ impl Batch<'_> {
         let steps = (std::mem::take(&mut carried.kept), std::mem::take(&mut carried.dropped));
         if !is_dry_run {
             self.amend(&job, &old, &new, &carried)?;
-            receipt = self.retry(&ids, &singled_out, false, false, &arrival.hooks)?;
+            receipt = self.retry(&ids, &singled_out, false, false)?;
         }
         if !carried.unowed.is_empty() {
             let steps = joined(carried.unowed.iter().take(MOST_STEPS_NAMED), ", ");

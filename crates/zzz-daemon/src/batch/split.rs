@@ -1,6 +1,6 @@
 //! Splitting a job: back into the members of its merge, by the lines of its stdin, or into the parts of its `par`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
 use zzz_api::FaultKind;
@@ -75,6 +75,12 @@ impl Batch<'_> {
                 Err(why) => skip(&mut receipt, id, is_singled_out, || why),
             }
         }
+        if self.count_needs(&plans)? > MAX_NEEDS {
+            let advice = "`--into N` makes fewer";
+            let message =
+                format!("nothing was split: that would make over {} dependencies; {advice}", grouped(MAX_NEEDS));
+            return Err(FaultKind::Refused.with(message).into());
+        }
         let pieces = || (0..).zip(plans.iter().flat_map(|(_, pieces)| pieces));
         for (which, Piece { definition, .. }) in pieces().filter(|(_, piece)| piece.member.is_none()) {
             if vetting.covers(definition, None) {
@@ -119,17 +125,25 @@ impl Batch<'_> {
         allowance: &mut Allowance,
     ) -> ledger::Result<Result<Vec<Piece>, String>> {
         let merger = Merger { definition: job.whole(&*self.definition(job)?), members: self.ledger.members(job.id)? };
-        let links = self.ledger.dependants(job.id)?.count() + self.ledger.needs(job.id)?.len() as u64;
-        Ok(plan(&merger, division, allowance).and_then(|pieces| match pieces.len() as u64 * links {
-            ..=MAX_NEEDS => Ok(pieces),
-            _ => Err(format!("would make over {} dependencies; `--into N` makes fewer", grouped(MAX_NEEDS))),
-        }))
+        Ok(plan(&merger, division, allowance))
+    }
+
+    /// Each piece needs every piece of each job that its own did.
+    fn count_needs(&self, plans: &[(JobId, Vec<Piece>)]) -> ledger::Result<u64> {
+        let (pieces, mut count): (BTreeMap<_, _>, _) =
+            (plans.iter().map(|(id, it)| (*id, it.len() as u64)).collect(), 0);
+        for (&id, own) in &pieces {
+            let needed: u64 = self.ledger.needs(id)?.iter().map(|id| pieces.get(id).unwrap_or(&1)).sum();
+            count += own
+                * (needed + self.ledger.dependants(id)?.iter().filter(|id| !pieces.contains_key(id)).count() as u64);
+        }
+        Ok(count)
     }
 
     fn divide(&mut self, id: JobId, pieces: Vec<Piece>, arrival: &Arrival) -> ledger::Result<Ids> {
         if self.ledger.listed_job(id)?.life.ended().is_some() {
             // For the sake of the jobs that it has stranded.
-            self.retry(&[id].into_iter().collect(), &BTreeSet::from([id]), false, true, &arrival.hooks)?;
+            self.retry(&[id].into_iter().collect(), &BTreeSet::from([id]), false, true)?;
         }
         let (job, needs, mut heirs) = (self.ledger.listed_job(id)?, self.ledger.needs(id)?, Ids::default());
         let estate = Estate { of: &job, arrival, needs: &needs, paused: job.life.stage() == Stage::Parked };

@@ -8,24 +8,21 @@ use zzz_core::explain::briefly;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{Decision, End, Event, Phase, Rollback};
-use zzz_core::name::Name;
 use zzz_core::selection::Selection;
 use zzz_core::state::{Stage, State};
 use zzz_store::ledger::{self, Order, Receipt};
 
 use super::{Batch, skip};
-use crate::admission::Caller;
 use crate::error::Result;
 use crate::view::{Resolved, resolve};
 
 impl Batch<'_> {
-    pub(super) fn act(&mut self, verb: Verb, selection: &Selection, caller: Caller) -> Result<Receipt> {
+    pub(super) fn act(&mut self, verb: Verb, selection: &Selection) -> Result<Receipt> {
         let (ids, singled_out) = self.select(selection)?;
         let event = match verb {
             Verb::Retry | Verb::RetryFresh => {
                 let with_succeeded = selection.states.contains(&State::Succeeded);
-                let hooks = self.lineage(caller.pid)?;
-                return Ok(self.retry(&ids, &singled_out, with_succeeded, verb == Verb::RetryFresh, &hooks)?);
+                return Ok(self.retry(&ids, &singled_out, with_succeeded, verb == Verb::RetryFresh)?);
             }
             Verb::Rollback => Event::RollBack { then_retry: false },
             Verb::Abandon => Event::Abandon,
@@ -84,8 +81,19 @@ impl Batch<'_> {
         singled_out: bool,
         receipt: &mut Receipt,
     ) -> ledger::Result<bool> {
+        // Its id falls between the user's own, and it may be all that is left of an event.
+        if let Some(hook) = job.hook().filter(|_| !singled_out && job.life.ended().is_none() && *event != Event::Resume)
+        {
+            skip(receipt, job.id, false, || {
+                format!("is a run of hook {hook}, and is left alone unless you give its own id")
+            });
+            return Ok(false);
+        }
         let decisions = self.foresee(job, event)?;
         let Some(&decision) = decisions.iter().find(|decision| decision.changes_nothing()) else { return Ok(true) };
+        if decision == Decision::Already && Stage::WITH_PROCESSES.contains(&job.life.stage()) {
+            receipt.underway.push(job.id);
+        }
         let refused = singled_out && decision != Decision::Already;
         skip(receipt, job.id, refused, || format!("{}{}", briefly(job, self.now), consequence(event, decision)));
         if singled_out {
@@ -94,15 +102,13 @@ impl Batch<'_> {
         Ok(false)
     }
 
-    /// Also revives the jobs that these had stranded, each once all that it needs is alive again. The `hooks` that
-    /// have led to the request are not told of what comes of it.
+    /// Also revives the jobs that these had stranded, each once all that it needs is alive again.
     pub(super) fn retry(
         &mut self,
         ids: &Ids,
         singled_out: &BTreeSet<JobId>,
         with_succeeded: bool,
         is_fresh: bool,
-        hooks: &BTreeSet<Name>,
     ) -> ledger::Result<Receipt> {
         let mut receipt = Receipt::default();
         let mut revived = BTreeSet::new();
@@ -145,9 +151,6 @@ impl Batch<'_> {
                 skip(&mut receipt, id, false, || {
                     "has finished all its steps; `zzz retry --fresh` runs them again".into()
                 });
-            }
-            if job.hook().is_none() {
-                job.arrival.hooks.clone_from(hooks);
             }
             self.apply(job, &event)?;
             held_back.remove(&id);

@@ -89,7 +89,7 @@ impl Ticket {
 impl Batch<'_> {
     pub(super) fn admit(&mut self, admission: &Admission, clearance: Option<&Clearance>) -> Result<Receipt> {
         let Admission { of, via, caller } = admission;
-        let arrival = Arrival { via: *via, uid: caller.uid, hooks: self.lineage(caller.pid)? };
+        let arrival = Arrival { via: *via, uid: caller.uid, hooks: self.lineage.clone() };
         let vetting = self.vetting(arrival, clearance)?;
         match of {
             Entry::Add(addition) => self.add(addition, vetting),
@@ -171,8 +171,8 @@ impl Batch<'_> {
     }
 
     /// The hooks that have led to this process. Its ancestors tell, since it could set any variable.
-    pub(super) fn lineage(&mut self, pid: Option<i32>) -> ledger::Result<BTreeSet<Name>> {
-        let has_hooks = !self.hooks()?.is_empty();
+    pub(super) fn lineage_of(&mut self, pid: Option<i32>) -> ledger::Result<BTreeSet<Name>> {
+        let has_hooks = pid.is_some() && !self.hooks()?.is_empty();
         let place = pid.filter(|_| has_hooks).and_then(|pid| {
             let root = self.home.root().canonicalize().ok()?;
             let folder = zzz_process::attempt_around(pid, &self.home.keepers().canonicalize().ok()?)?;

@@ -116,9 +116,7 @@ pub async fn submit(State(context): Shared, asker: Asker, body: Body) -> Result<
 
 pub async fn act(verb: Verb, State(context): Shared, Asker(caller, token): Asker, body: Body) -> Result<Json<Changed>> {
     let mut receipt = context.change(Change::Act(verb, body.parse()?, caller), token).await?;
-    // A job that was being stopped already is among the skipped.
-    let skipped = receipt.skipped.iter().map(|skip| skip.job.into());
-    let touched = Selection::of(&receipt.jobs.ranges().iter().copied().chain(skipped).collect());
+    let touched = Selection::of(&receipt.jobs.ranges().iter().chain(receipt.underway.ranges()).copied().collect());
     match verb {
         _ if touched.is_empty() => {}
         Verb::Cancel | Verb::Remove | Verb::Rollback | Verb::Abandon => {

@@ -9,7 +9,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::name::{Name, Tag};
 
 use super::changes::changed;
-use super::http::{Body, Named, Token};
+use super::http::{Asker, Body, Named, Token};
 use super::{Context, Shared};
 use crate::application::{self, Application};
 use crate::attaching::Pins;
@@ -46,10 +46,15 @@ pub async fn add(State(context): Shared, token: Token, body: Body) -> Result<Jso
     context.declare(token, |pins| Ok(application::by_hand(body.parse()?, pins)?)).await
 }
 
-pub async fn ask(verb: ScheduleVerb, State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
+pub async fn ask(
+    verb: ScheduleVerb,
+    State(context): Shared,
+    Asker(caller, token): Asker,
+    body: Body,
+) -> Result<Json<Changed>> {
     match body.parse::<ScheduleNames>()?.names {
         names if names.is_empty() => Err(FaultKind::Invalid.with("say which schedules, in `names`").into()),
-        names => context.change(Change::AskSchedules(verb, names), token).await.map(changed),
+        names => context.change(Change::AskSchedules(verb, names, caller), token).await.map(changed),
     }
 }
 

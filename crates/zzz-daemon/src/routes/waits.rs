@@ -1,5 +1,6 @@
 //! Routes that answer when something has happened. They sleep on the writer's news, and never poll.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use axum::Json;
@@ -20,6 +21,8 @@ use crate::error::{Error, Result, stopping};
 use crate::view::{self, Viewer};
 
 const MOST_EXPLAINED: u64 = 5;
+/// No count of removals gets here, and JSON's numbers still hold it exactly.
+const UNKNOWN: u64 = 1 << 53;
 
 impl Context {
     /// Returns when waiting has become pointless.
@@ -109,14 +112,24 @@ pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Progress>> 
 
 fn begin(ledger: &dyn Snapshot, select: &Selection) -> Result<Resume> {
     let ids = ledger.find(&view::resolve(ledger, select)?.filter, Order::OldestFirst, u64::MAX)?;
-    Ok(Resume { jobs: Selection::of(&ids), removals: ledger.unsuccessful_removals()? })
+    let (jobs, mut removals) = (Selection::of(&ids), ledger.unsuccessful_removals()?);
+    for heir in if ids.is_empty() { BTreeSet::new() } else { bearers(ledger, &jobs.ids_only())? } {
+        // Nobody knows how one ended that has gone already, so no count may match.
+        removals = if ledger.job(heir)?.is_some() { removals } else { UNKNOWN };
+    }
+    Ok(Resume { jobs, removals })
+}
+
+/// Of those that have been merged or split.
+fn bearers(ledger: &dyn Snapshot, filter: &Filter) -> Result<BTreeSet<JobId>> {
+    let handed_on = ledger.find(&filter.narrowed_to(&Stage::HANDED_ON), Order::OldestFirst, u64::MAX)?;
+    Ok(ledger.bearers(handed_on.iter().collect())?)
 }
 
 /// These jobs, and those that have the work of any that have been merged or split.
 fn with_heirs(ledger: &dyn Snapshot, jobs: &Selection) -> Result<Filter> {
     let filter = jobs.ids_only();
-    let handed_on = ledger.find(&filter.narrowed_to(&Stage::HANDED_ON), Order::OldestFirst, u64::MAX)?;
-    let bearers = ledger.bearers(handed_on.iter().collect())?.into_iter().map(IdRange::from);
+    let bearers = bearers(ledger, &filter)?.into_iter().map(IdRange::from);
     Ok(jobs.filter(filter.ranges.into_iter().chain(bearers).collect()))
 }
 

@@ -33,6 +33,7 @@ impl Viewer {
         schedules.sort_by_key(|schedule| schedule.next);
         Ok(Glance {
             counts: Counts::by(|state| queues.iter().map(|queue| queue.tally.in_state(state)).sum()),
+            frozen: queues.iter().map(|queue| queue.tally.of(&[Stage::Frozen, Stage::Yielded])).sum(),
             running: self.jobs(ledger, find(&Stage::WITH_PROCESSES, Order::OldestFirst)?.iter())?,
             failed: self.jobs(ledger, find(&[Stage::Failed, Stage::Interrupted], Order::NewestFirst)?.iter())?,
             next: self.jobs(ledger, next.take(FEW as usize))?,

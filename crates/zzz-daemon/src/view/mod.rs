@@ -17,7 +17,7 @@ use zzz_core::attempt::{Attempt, Exit, Outcome};
 use zzz_core::definition::Definition;
 use zzz_core::explain::{self, Facts, MAX_AHEAD};
 use zzz_core::flow::{Part, Plan};
-use zzz_core::id::{IdRange, Ids, JobId};
+use zzz_core::id::{IdRange, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{End, Phase, Rollback, Wait};
 use zzz_core::load::Strain;
@@ -161,7 +161,8 @@ impl Viewer {
             let definition = objects.definition(ledger, job.definition)?;
             let job = self.job(ledger, &job, &definition)?;
             let words = job.steps.iter().flat_map(|step| step.argv.iter().chain([&step.dir])).chain(&job.argv);
-            bytes += words.map(|word| word.len()).sum::<usize>();
+            bytes += words.map(|word| word.len()).sum::<usize>()
+                + size_of::<JobId>() * (job.heirs.len() + job.members.len());
             shown.push(job);
             if bytes > PAGE_BYTES {
                 break;
@@ -179,9 +180,8 @@ impl Viewer {
         let why = self.explain.then(|| self.why(ledger, job, shared, sentence, breaches)).transpose()?;
         let has_steps = self.lists_steps && (shared.steps.is_some() || job.life.was_ever_claimed);
         let steps = has_steps.then(|| self.steps(ledger, job, &Plan::new(shared))).transpose()?.unwrap_or_default();
-        let heirs = ledger.bearers(job.heirs.iter().collect())?.into_iter().collect();
         let members = ledger.members(job.id)?.into_iter().map(|member| member.id).collect();
-        Ok(reply::Job { why, steps, heirs, members, ..self.describe(job, shared, step, so_far) })
+        Ok(reply::Job { why, steps, members, ..self.describe(job, shared, step, so_far) })
     }
 
     fn status(&self, job: JobId, step: usize) -> Option<Status> {
@@ -256,7 +256,7 @@ impl Viewer {
             cause: job.cause.map(|(id, _)| id),
             schedule: run.map(|run| run.schedule.clone()),
             hook: job.hook().cloned(),
-            heirs: Vec::new(),
+            heirs: job.heirs.iter().collect(),
             members: Vec::new(),
             via: job.arrival.via,
             uid: job.arrival.uid,
@@ -303,11 +303,18 @@ impl Viewer {
                 shortage = free_units(ledger, &queue)?.take(&demands).err().map(|shortage| (first, shortage));
             }
         }
-        let heirs: Ids = ledger.bearers(job.heirs.iter().collect())?.into_iter().collect();
+        // Only as far as the next split, or each member of a merge would go through all the pieces.
+        let mut heirs = job.heirs.clone();
+        while let Some(next) =
+            heirs.single().map(|id| ledger.job(id)).transpose()?.flatten().filter(|it| !it.heirs.is_empty())
+        {
+            heirs = next.heirs;
+        }
+        let pieces = (job.life.stage() == Stage::Split).then(|| ledger.count(&Selection::of(&heirs).ids_only()));
         let needed = match job.life.phase {
             Phase::Waiting { wait: Wait::Job(id), .. } => Some(id),
             Phase::Ended { end: End::Stranded(id), .. } => Some(ledger.lost_need(job.id)?.unwrap_or(id)),
-            _ => heirs.iter().next(),
+            _ => heirs.single(),
         };
         let dependency = needed.map(|id| ledger.job(id).map(|job| (id, job))).transpose()?;
         let (hold, now) = (self.hold.as_deref(), self.now);
@@ -325,6 +332,7 @@ impl Viewer {
             ahead,
             dependency,
             heirs,
+            pieces: pieces.transpose()?.unwrap_or_default().into_values().collect(),
             hold,
             strain: self.strains.get(&queue.name).copied(),
             shortage,

@@ -1,18 +1,18 @@
 //! A writer's first work: finding what the last one left running, and adopting it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use zzz_core::flow::Plan;
-use zzz_core::id::IdRange;
+use zzz_core::flow::{Number, Plan};
+use zzz_core::id::{IdRange, JobId};
 use zzz_core::life::Phase;
 use zzz_core::name::Name;
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::trace::Note;
 use zzz_core::words::counted;
-use zzz_process::record::{unfinished, was_lost};
+use zzz_process::record::{ending, unfinished, was_lost};
 use zzz_service::{Run, Services, Unit};
 use zzz_store::ledger::{self, Activity, Order};
 use zzz_supervisor::Ready;
@@ -43,6 +43,7 @@ impl Writer {
         };
         let adopt = Note::new("adopt", format!("take over {jobs}{}", services.unwrap_or_default()));
         requests.push(Request::Trace { about: None, event, decisions: vec![adopt] });
+        let mut over: HashSet<_> = adoptions.iter().filter_map(ended_meanwhile).collect();
         // First, so that nothing is steered before it has been adopted.
         for adoption in adoptions {
             let _ = self.attempts.send(adoption).await;
@@ -55,7 +56,19 @@ impl Writer {
         let _ = self.commits.send(Arc::new([IdRange::ALL].into_iter().collect()));
         let _ = self.caretaker.try_send(Chore::Purge(None));
         self.handle(requests).await;
-        // Only now, so that no client is told of a service as the last daemon left it.
+        let deadline = tokio::time::Instant::now() + KEEPER_PATIENCE;
+        while !over.is_empty()
+            && let Ok(Some(first)) = tokio::time::timeout_at(deadline, self.inbox.receive()).await
+        {
+            let requests: Vec<_> = std::iter::once(first).chain(self.inbox.drain()).collect();
+            for request in &requests {
+                if let &Request::Report { job, part, .. } = request {
+                    over.remove(&(job, part));
+                }
+            }
+            self.handle(requests).await;
+        }
+        // Only now, so that no client is told of a job or a service as the last daemon left it.
         ready.notify();
         Ok(())
     }
@@ -132,4 +145,12 @@ impl Writer {
         self.services.send_modify(|services| *services = Arc::new(Services::new(units, services.halting())));
         Ok(adoptions)
     }
+}
+
+/// The job and the part, if their ending is on record already.
+fn ended_meanwhile(adoption: &attempts::Message) -> Option<(JobId, Number)> {
+    let attempts::Message::Adopt { subject: Subject::Job(job, part), folder, generation, .. } = adoption else {
+        return None;
+    };
+    ending(folder, generation.0).map(|_| (*job, *part))
 }

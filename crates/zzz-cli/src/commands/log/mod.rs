@@ -2,8 +2,8 @@
 
 mod job;
 mod printer;
+mod trail;
 
-use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
+use zzz_api::Client;
 use zzz_api::reply::Job;
 use zzz_api::request::List;
-use zzz_api::{Client, FaultKind};
 use zzz_core::id::JobId;
 use zzz_core::name::Name;
 use zzz_core::selection::{Selection, Target};
@@ -28,6 +28,7 @@ use crate::{Usage, connect};
 use job::Logs;
 use printer::Form;
 pub use printer::Printer;
+use trail::Trail;
 
 /// A log is looked at again after this long: soon while it grows, and less often while it does not.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
@@ -72,7 +73,7 @@ impl Args {
         let (mut select, home) = (required(self.select.clone())?, connect::home()?);
         let client = connect::client_of(&home);
         let services = services(&client, &home, &mut select)?;
-        let mut is_single = is_single(&select);
+        let is_single = is_single(&select);
         let stream =
             [(self.stdout, Stream::Stdout), (self.stderr, Stream::Stderr)].into_iter().find(|&(asked, _)| asked);
         let form = match (self.json, self.timestamps) {
@@ -87,42 +88,27 @@ impl Args {
             (_, false) => return Err(Usage("give jobs or services, and not both".into()).into()),
         }
         let path = take_step(&client, &mut select)?;
-        let mut printed = BTreeSet::new();
-        each_page_of(&client, List { select, steps: true, ..List::default() }, |jobs| {
-            let mut jobs = VecDeque::from(jobs);
-            while let Some(mut job) = jobs.pop_front() {
-                if printed.contains(&job.id) {
-                    continue;
-                } else if !job.heirs.is_empty() && job.attempts == 0 {
-                    is_single &= job.heirs.len() == 1;
-                    heirs(&client, &job, &printed)?.into_iter().rev().for_each(|heir| jobs.push_front(heir));
-                    continue;
-                }
-                let (what, attempts, is_group) = match job::find(&job, &path) {
-                    Some(step) => (format!("step {}/{path}", job.id), step.attempts, step.group.is_some()),
-                    None if path.is_empty() => (format!("job {}", job.id), job.attempts, job.group.is_some()),
-                    None => bail!("job {} has no step {path}; `zzz show {0}` lists those that it has", job.id),
-                };
-                if let Some(attempt) =
-                    self.attempt.filter(|&it| is_single && !is_group && !self.follow && it > attempts)
-                {
-                    bail!("{what} has had no attempt {attempt}; it has had {attempts}");
-                } else if !is_single && !self.json {
-                    printer.interject(&format!("==> {what} <=="))?;
-                } else if attempts == 0 && !self.follow {
-                    remark(format_args!("{what} has not started; `zzz why {}` says why", job.id));
-                }
-                let mut logs = Logs::new(&home, job.id, &path, self.tail);
-                logs.print(&job, &mut printer)?;
-                if self.follow && !job.state.has_ended() {
-                    job = logs.follow(&home, &mut printer)?;
-                }
-                // One that has just been merged may be given its work back.
-                printed.extend((job.state != State::Merged).then_some(job.id));
-                is_single &= job.heirs.is_empty() || job.state == State::Merged;
-                heirs(&client, &job, &printed)?.into_iter().rev().for_each(|heir| jobs.push_front(heir));
+        let mut trail = Trail::new(&client);
+        let mut print = |job: Job, is_alone: bool| {
+            let (what, attempts, is_group) = match job::find(&job, &path) {
+                Some(step) => (format!("step {}/{path}", job.id), step.attempts, step.group.is_some()),
+                None if path.is_empty() => (format!("job {}", job.id), job.attempts, job.group.is_some()),
+                None => bail!("job {} has no step {path}; `zzz show {0}` lists those that it has", job.id),
+            };
+            let is_single = is_single && is_alone;
+            if let Some(attempt) = self.attempt.filter(|&it| is_single && !is_group && !self.follow && it > attempts) {
+                bail!("{what} has had no attempt {attempt}; it has had {attempts}");
+            } else if !is_single && !self.json {
+                printer.interject(&format!("==> {what} <=="))?;
+            } else if attempts == 0 && !self.follow {
+                remark(format_args!("{what} has not started; `zzz why {}` says why", job.id));
             }
-            Ok(())
+            let mut logs = Logs::new(&home, job.id, &path, self.tail);
+            logs.print(&job, &mut printer)?;
+            if self.follow && !job.state.has_ended() { logs.follow(&home, &mut printer) } else { Ok(job) }
+        };
+        each_page_of(&client, List { select, steps: true, ..List::default() }, |jobs| {
+            jobs.into_iter().try_for_each(|job| trail.walk(job, &mut print))
         })?;
         Ok(ExitCode::SUCCESS)
     }
@@ -171,41 +157,23 @@ fn services(client: &Client, home: &Home, select: &mut Selection) -> Result<Vec<
     Ok(declared.into_iter().filter(|service| service.dir.is_some()).map(|service| service.name).collect())
 }
 
-/// Those of the jobs that have its work which are still on record, and have not been printed.
-fn heirs(client: &Client, job: &Job, printed: &BTreeSet<JobId>) -> Result<Vec<Job>> {
-    let (mut heirs, wanted): (_, BTreeSet<_>) =
-        (Vec::new(), job.heirs.iter().filter(|id| !printed.contains(id)).collect());
-    for &id in wanted {
-        match client.list(&List { select: Selection::of(&[id].into_iter().collect()), steps: true, ..List::default() })
-        {
-            Err(zzz_api::Error::Fault(fault)) if fault.kind == FaultKind::NotFound => {
-                remark(format_args!("the work of job {} went to job {id}, which is no longer on record", job.id));
-            }
-            page => heirs.extend(page?.jobs),
-        }
-    }
-    Ok(heirs)
-}
-
 /// Prints the job's output as it comes, and gives the job as it ended. If it is merged or split, that is the first of
 /// its heirs not to succeed, or else the last.
 pub fn follow(home: &Home, id: JobId, printer: &mut Printer) -> Result<Job> {
-    let (mut ended, mut verdict) = (BTreeSet::new(), None::<Job>);
-    let mut left = vec![id];
-    while let Some(next) = left.pop() {
-        let job = Logs::new(home, next, "", None).follow(home, printer)?;
-        if job.heirs.is_empty() {
-            ended.insert(next);
-            verdict = verdict.filter(|it| it.state != State::Succeeded).or(Some(job));
-            continue;
-        }
-        // From the start again, since a merge that is undone gives each job its own work back.
-        let page = connect::client_of(home)
-            .list(&List { select: Selection::of(&[id].into_iter().collect()), ..List::default() })?;
-        let heirs = page.jobs.into_iter().flat_map(|job| if job.heirs.is_empty() { vec![id] } else { job.heirs });
-        left = heirs.filter(|heir| !ended.contains(heir)).rev().collect();
+    let mut follow = |id| Logs::new(home, id, "", None).follow(home, printer);
+    let (job, client, mut verdict) = (follow(id)?, connect::client_of(home), None::<Job>);
+    if job.heirs.is_empty() {
+        return Ok(job);
     }
-    verdict.context("the job has been removed")
+    let mut trail = Trail::new(&client);
+    trail.walk(Job { attempts: 0, ..job }, &mut |heir, _| {
+        let heir = follow(heir.id)?;
+        if heir.heirs.is_empty() && verdict.as_ref().is_none_or(|it| it.state == State::Succeeded) {
+            verdict = Some(heir.clone());
+        }
+        Ok(heir)
+    })?;
+    verdict.filter(|_| !trail.has_gap).context("some of its work is no longer on record")
 }
 
 fn reader(tail: Option<u64>, folder: &Path) -> io::Result<Reader> {
