@@ -1,7 +1,7 @@
-//! Has the linker put the functions that everyday use runs side by side.
+//! Tunes the linking of a release build. One without this does the same, a little slower.
 //!
-//! Linux maps code in 64 KiB at a time. Scattered, those functions would bring nearly all the rest into the daemon's
-//! memory, and cost each client a page fault apiece. `scripts/order-code` writes the list.
+//! The functions that everyday use runs are put side by side, since Linux maps code in 64 KiB at a time. Scattered, they
+//! would bring nearly all the rest into the daemon's memory. `scripts/order-code` writes their list.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -24,5 +24,7 @@ fn main() -> io::Result<()> {
     let script = PathBuf::from(variable("OUT_DIR")).join("hot-code.ld");
     fs::write(&script, format!("SECTIONS {{ .text.hot : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+    // The unwinder, so that each start has one shared library less to load.
+    println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue};
-use clap::{Parser, Subcommand};
+use clap::{Args, FromArgMatches, Parser, Subcommand};
 use zzz_api::request::Verb;
 
 use crate::commands::{
@@ -36,6 +36,9 @@ pub struct Cli {
 impl Cli {
     /// Exits on wrong usage, or having shown help.
     pub fn read() -> Self {
+        if let Some(add) = Self::just_add() {
+            return Self { command: Some(Command::Add(add)) };
+        }
         Self::try_parse().unwrap_or_else(|mut error| {
             let typed = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
             let is_first = |typed: &String| std::env::args_os().nth(1).is_some_and(|first| first == **typed);
@@ -45,6 +48,14 @@ impl Cli {
             }
             error.exit()
         })
+    }
+
+    /// Scripts call it in loops, so it is spared the list of commands unless there is something to say.
+    fn just_add() -> Option<add::Args> {
+        std::env::args_os().nth(1).filter(|name| name == "add")?;
+        let matches =
+            add::Args::augment_args(clap::Command::new("add")).try_get_matches_from(std::env::args_os().skip(1));
+        add::Args::from_arg_matches_mut(&mut matches.ok()?).ok()
     }
 }
 

@@ -40,7 +40,9 @@ impl clap::Args for JobFlags {
         };
         let stdin_file = Arg::new("stdin-file").long("stdin-file").value_name("FILE").conflicts_with("stdin");
         let stdin_file = stdin_file.help("Its stdin is what this file holds now").value_parser(value_parser!(PathBuf));
-        command.args(OPTIONS.iter().map(flag)).arg(stdin_file.help_heading(HEADING))
+        let needed = needed_for(&command);
+        let options = OPTIONS.iter().filter(|option| needed.as_ref().is_none_or(|names| names.contains(&option.name)));
+        command.args(options.map(flag)).arg(stdin_file.help_heading(HEADING))
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -48,10 +50,26 @@ impl clap::Args for JobFlags {
     }
 }
 
+/// The options that `zzz add` has been given, and those that its own flags refer to, so that the others need not be
+/// built. None for help or a slip, which need them all.
+fn needed_for(command: &clap::Command) -> Option<Vec<&'static str>> {
+    let mut words = std::env::args_os().skip(1);
+    let mut needed = words.next().filter(|name| name == "add").map(|_| vec!["key", "stdin"])?;
+    for word in
+        words.take_while(|word| word != "--").filter(|word| word.len() > 1 && word.as_encoded_bytes()[0] == b'-')
+    {
+        let name = word.to_str()?.strip_prefix("--")?.split('=').next()?;
+        if command.get_arguments().all(|own| own.get_long() != Some(name)) {
+            needed.push(OPTIONS.iter().find(|option| option.name == name)?.name);
+        }
+    }
+    Some(needed)
+}
+
 impl FromArgMatches for JobFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let values = |option: &'static JobOption| {
-            Some((option, matches.get_many::<OsString>(option.name)?.cloned().map(Bytes::from).collect()))
+            Some((option, matches.try_get_many::<OsString>(option.name).ok()??.cloned().map(Bytes::from).collect()))
         };
         Ok(Self {
             given: OPTIONS.iter().filter_map(values).collect(),

@@ -271,6 +271,9 @@ pub trait Transaction: Snapshot {
     /// Its queue must exist, and its objects be kept.
     fn insert(&mut self, job: &Job) -> Result<()>;
 
+    /// Inserts a shell job for each script, with ids that rise from `like`'s. They are like it in all else.
+    fn insert_scripts(&mut self, like: Job, scripts: &mut dyn Iterator<Item = &[u8]>) -> Result<()>;
+
     /// Stores a change to the job's life, unless the stored job is no longer as it `was`.
     fn update(&mut self, job: &Job, was: Version) -> Result<()>;
 

@@ -167,26 +167,14 @@ impl Batch<'_> {
         let (mut job, shared) = Job::new(ids.first, definition, surroundings, self.now.wall, Life::new(wait));
         job.arrival = arrival.clone();
         self.ledger.keep(&shared)?;
-        let mut scripts = lines.into_iter().flat_map(Lines::iter);
-        for id in ids.ids() {
-            job.id = id;
-            if let Some(line) = scripts.next() {
-                job.command = Some(Command::Sh(line.into()));
-            }
-            self.ledger.insert(&job)?;
-            if !needs.is_empty() {
-                self.ledger.set_needs(id, &needs)?;
-            }
-        }
-        let decision = Decision::Wait(wait);
-        self.trace(
-            Some(ids),
-            Note::new("added", format!("added to queue {}", job.place.queue)),
-            vec![decision.into()],
-        )?;
+        ids.ids().take_while(|_| !needs.is_empty()).try_for_each(|id| self.ledger.set_needs(id, &needs))?;
+        let event = Note::new("added", format!("added to queue {}", job.place.queue));
+        self.trace(Some(ids), event, vec![Decision::Wait(wait).into()])?;
         match lines {
-            Some(lines) => self.notice_lines(ids.first, lines),
-            None => self.notice(Moment::Added, &job),
+            Some(lines) => {
+                self.ledger.insert_scripts(job, &mut lines.iter()).and_then(|()| self.notice_lines(ids.first, lines))
+            }
+            None => self.ledger.insert(&job).and_then(|()| self.notice(Moment::Added, &job)),
         }
     }
 }

@@ -8,6 +8,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Params, params_from_iter};
 use zzz_core::bytes::Bytes;
 use zzz_core::declaration::Source;
+use zzz_core::definition::Command;
 use zzz_core::flow::Part;
 use zzz_core::hook::{self, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
@@ -21,12 +22,14 @@ use zzz_core::state::Stage;
 use zzz_core::summary::{Key, Summary};
 use zzz_core::time::Time;
 use zzz_core::trace::Entry;
+use zzz_core::words::joined;
 use zzz_service::Record;
 
 use super::rows::{self, Head, clamp, seal, sql};
 use super::summaries;
 use crate::ledger::{ClockReading, Error, Receipt, Result, Snapshot, Transaction, Version};
 
+const ROWS_IN_STATEMENT: usize = 64;
 const MOST_PENDING_SUMMARIES: usize = 1000;
 
 /// An open SQLite transaction, for reading or for writing. Dropping it rolls it back.
@@ -139,6 +142,12 @@ impl<'a> Session<'a> {
         self.account(job, -1)
     }
 
+    fn file_labels(&self, job: &Job) -> Result<()> {
+        let is_live = !job.life.stage().has_ended();
+        let file = |label: &str| self.run("INSERT INTO labels VALUES (?, ?, ?)", (label, sql(job.id), is_live));
+        job.place.labels.iter().try_for_each(|label| file(label).map(drop))
+    }
+
     fn file_run(&mut self, job: &Job, had_ended: bool) -> Result<()> {
         let Some((schedule, role, stage, ended)) = rows::run(job) else { return Ok(()) };
         self.run("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?)", (sql(job.id), schedule, role, stage, ended))?;
@@ -217,11 +226,36 @@ impl Transaction for Session<'_> {
         let (record, checksum) = seal(job)?;
         let values = rows::columns(job).into_iter().chain([ValueRef::Blob(&record), ValueRef::Integer(checksum)]);
         self.run("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", params_from_iter(values))?;
-        for label in &job.place.labels {
-            self.run("INSERT INTO labels VALUES (?, ?, ?)", (&**label, sql(job.id), !job.life.stage().has_ended()))?;
-        }
+        self.file_labels(job)?;
         self.file_run(job, false)?;
         self.account(job, 1)
+    }
+
+    fn insert_scripts(&mut self, mut job: Job, scripts: &mut dyn Iterator<Item = &[u8]>) -> Result<()> {
+        // `?1` is the first id, and `?2` to `?9` are the columns that they share.
+        let row = |n| format!("(?1 + {n}, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?{}, ?{})", 10 + 2 * n, 11 + 2 * n);
+        // Any failure ends the whole transaction, and saying so spares SQLite a journal for each statement.
+        let statement = |rows| format!("INSERT OR ROLLBACK INTO jobs VALUES {}", joined((0..rows).map(row), ", "));
+        let full = statement(ROWS_IN_STATEMENT);
+        loop {
+            let (first, mut sealed) = (sql(job.id), Vec::with_capacity(ROWS_IN_STATEMENT));
+            for script in scripts.take(ROWS_IN_STATEMENT) {
+                job.command = Some(Command::Sh(script.into()));
+                sealed.push(seal(&job)?);
+                self.file_labels(&job)?;
+                self.file_run(&job, false)?;
+                job.id.0 += 1;
+            }
+            let shared = [ValueRef::Integer(first)].into_iter().chain(rows::columns(&job).into_iter().skip(1));
+            let own =
+                sealed.iter().flat_map(|(record, checksum)| [ValueRef::Blob(record), ValueRef::Integer(*checksum)]);
+            match sealed.len() {
+                0 => return Ok(()),
+                ROWS_IN_STATEMENT => self.run(&full, params_from_iter(shared.chain(own)))?,
+                rows => self.connection.execute(&statement(rows), params_from_iter(shared.chain(own)))?,
+            };
+            self.account(&job, sealed.len() as i64)?;
+        }
     }
 
     fn update(&mut self, job: &Job, was: Version) -> Result<()> {

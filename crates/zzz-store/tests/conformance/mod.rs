@@ -35,6 +35,7 @@ macro_rules! suite {
             a_commit_lasts_and_a_rollback_leaves_nothing
             readers_see_only_commits_and_wait_for_none
             ids_are_never_reused
+            a_list_of_scripts_is_stored_as_its_jobs_would_be
             a_change_names_the_generation_that_it_expects
             claims_follow_priority_age_slots_and_pauses
             selections_find_and_count
@@ -136,6 +137,24 @@ pub fn readers_see_only_commits_and_wait_for_none(fixture: &impl Fixture) -> Res
     assert!(everything(&*early)?.is_empty(), "a snapshot does not move");
     drop(early);
     assert_eq!(everything(&*reader.read()?)?, [1]);
+    Ok(())
+}
+
+pub fn a_list_of_scripts_is_stored_as_its_jobs_would_be(fixture: &impl Fixture) -> Result<()> {
+    let (mut ledger, scripts) = (fixture.open(), (2..=150).map(|id| format!("echo {id}")).collect::<Vec<_>>());
+    add_all(&mut *ledger, &[":label l :priority 3"])?;
+    commit(&mut *ledger, |ledger| {
+        let like = Job { id: ledger.allot(149)?.first, ..ledger.listed_job(JobId(1))? };
+        ledger.insert_scripts(like, &mut scripts.iter().map(String::as_bytes))
+    })?;
+    let view = ledger.read()?;
+    for (id, script) in (2..).map(JobId).zip(&scripts) {
+        let command = Some(zzz_core::definition::Command::Sh(script.as_str().into()));
+        assert_eq!(view.listed_job(id)?, Job { id, command, ..view.listed_job(JobId(1))? });
+    }
+    let labelled = Filter { label: "l".parse().ok(), ..Filter::at(&[Stage::Ready]) };
+    assert_eq!(view.find(&labelled, Order::OldestFirst, 999)?.to_string(), "1-150");
+    assert_eq!(view.queues()?[0].tally.of(&[Stage::Ready]), 150);
     Ok(())
 }
 
