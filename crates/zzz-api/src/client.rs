@@ -22,8 +22,8 @@ use crate::reply::{
     Service, TraceEntry,
 };
 use crate::request::{
-    Apply, Crontab, Edit, FromDirectory, List, NewSchedule, QueueChange, RetryWith, ScheduleNames, ScheduleVerb,
-    ServiceNames, ServiceQuery, ServiceSignal, Split, Stats, Stop, Submission, Trace, Verb, Wait,
+    Apply, Crontab, Edit, FromDirectory, Letter, List, NewSchedule, QueueChange, RetryWith, ScheduleNames,
+    ScheduleVerb, ServiceNames, ServiceQuery, ServiceSignal, Split, Stats, Stop, Submission, Trace, Verb, Wait,
 };
 use crate::{Fault, FaultKind, TOKEN_HEADER};
 
@@ -76,6 +76,10 @@ impl Client {
         self.ask(Manner::Change, "POST", "/v1/jobs", Some(submission))
     }
 
+    pub fn post(&self, letter: &Letter) -> Result<Changed, Error> {
+        self.ask(Manner::Change, "POST", "/v1/mail", Some(letter))
+    }
+
     pub fn submit_directory(&self, request: &FromDirectory) -> Result<Changed, Error> {
         self.ask(Manner::Change, "POST", "/v1/jobs/from-directory", Some(request))
     }
@@ -108,6 +112,11 @@ impl Client {
 
     pub fn list(&self, list: &List) -> Result<Page, Error> {
         self.ask(Manner::Read, "POST", "/v1/jobs/list", Some(list))
+    }
+
+    /// Starts no daemon.
+    pub fn list_if_running(&self, list: &List) -> Result<Option<Page>, Error> {
+        self.ask_if_running(&request("POST", "/v1/jobs/list", None, Some(list))?)
     }
 
     pub fn wait(&self, wait: &Wait) -> Result<Progress, Error> {
@@ -298,7 +307,7 @@ fn path_of(kind: &str, name: &str) -> String {
 }
 
 /// Time first, so that the ledger's index of tokens only ever grows at its end.
-fn token() -> String {
+pub(crate) fn token() -> String {
     let mut random = [0; 8];
     let _ = rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty());
     format!(

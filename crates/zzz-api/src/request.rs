@@ -52,6 +52,19 @@ impl From<Way> for Via {
     }
 }
 
+/// `POST /v1/mail`: a whole message, for the mail queue.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Letter {
+    /// Perhaps with a name; or `<>`.
+    pub from: String,
+    pub to: Vec<String>,
+    pub message: Bytes,
+    /// As a job's.
+    #[serde(default)]
+    pub key: Option<Tag>,
+}
+
 /// `POST /v1/jobs/VERB`, whose body is a [`Selection`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

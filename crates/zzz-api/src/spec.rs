@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use zzz_core::bytes::Bytes;
 use zzz_core::language::options::{OPTIONS, Shape};
+use zzz_core::routine::Kind;
 use zzz_sexp::Sexp;
 
 const KINDS: [&str; 4] = ["argv", "sh", "seq", "par"];
 
-/// One of those, and any options by name, with `_` for `-`: `{"argv": ["make"], "retry": 3, "on_failure": {…}}`.
+/// One of those or a routine, and any options by name, with `_` for `-`: `{"argv": ["make"], "retry": 3, "on_failure": {…}}`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JobSpec(pub Map<String, Value>);
 
@@ -22,7 +23,10 @@ impl JobSpec {
         let is_job =
             |field: &str| OPTIONS.iter().any(|it| it.shape == Shape::Job && it.name == field.replace('_', "-"));
         !self.0.keys().any(|field| {
-            ["seq", "par"].contains(&field.as_str()) || field.eq_ignore_ascii_case("attach") || is_job(field)
+            ["seq", "par"].contains(&field.as_str())
+                || field.replace('_', "-").parse::<Kind>().is_ok()
+                || field.eq_ignore_ascii_case("attach")
+                || is_job(field)
         })
     }
 
@@ -49,11 +53,18 @@ impl ScheduleSpec {
 }
 
 fn form(fields: &Map<String, Value>) -> Result<Sexp, String> {
-    let mut kinds = KINDS.into_iter().filter_map(|kind| Some((kind, fields.get(kind)?)));
+    let routine = |field: &str| field.replace('_', "-").parse::<Kind>().ok();
+    let is_kind = |field: &str| KINDS.contains(&field) || routine(field).is_some();
+    let options = fields.iter().filter(|(field, _)| !is_kind(field));
+    let mut kinds = fields.iter().map(|(field, value)| (field.as_str(), value)).filter(|(field, _)| is_kind(field));
     let step = |step: &Value| step.as_object().map_or_else(|| Err("a step is an object".into()), form);
     let (head, arguments) = match (kinds.next(), kinds.next()) {
         (Some((first, _)), Some((second, _))) => return Err(format!("a job has `{first}` or `{second}`, not both")),
         (None, _) => ("run", Vec::new()),
+        (Some((field, own)), _) if let Some(kind) = routine(field) => {
+            let own = own.as_object().ok_or_else(|| format!("`{field}` is an object"))?;
+            return with_options(vec![Sexp::word(kind)], own.iter().chain(options));
+        }
         (Some(("sh", script)), _) => ("sh", vec![plain(script)?]),
         (Some(("argv", Value::Array(argv))), _) => ("run", argv.iter().map(plain).collect::<Result<_, _>>()?),
         (Some(("argv", _)), _) => return Err("`argv` is a list of strings".into()),
@@ -61,7 +72,7 @@ fn form(fields: &Map<String, Value>) -> Result<Sexp, String> {
         (Some((order, _)), _) => return Err(format!("`{order}` is a list of jobs")),
     };
     let items = std::iter::once(Sexp::word(head)).chain(arguments).collect();
-    with_options(items, fields.iter().filter(|(field, _)| !KINDS.contains(&field.as_str())))
+    with_options(items, options)
 }
 
 fn with_options<'a>(

@@ -7,8 +7,9 @@ use clap::{Args, FromArgMatches, Parser, Subcommand};
 use zzz_api::request::Verb;
 
 use crate::commands::{
-    act, add, apply, check, checkpoint, daemon, doctor, edit, every, hooks, import, log, ls, mail_output, merge, next,
-    notify, output, queue, run, schedule, service, show, stats, step, submit, trace, undo_steps, up, wait, why,
+    act, add, apply, backup, check, checkpoint, daemon, doctor, edit, every, hooks, import, log, ls, mail_output,
+    merge, next, notify, output, queue, routine, run, schedule, service, show, stats, step, submit, trace, undo_steps,
+    up, wait, why,
 };
 use crate::drop_ins::DropIn;
 use crate::hints;
@@ -272,6 +273,36 @@ Examples:
   zzz import supervisord supervisord.conf > services.sexp")]
     Import(import::Args),
 
+    /// Make a dated snapshot with rsync, or list, verify or restore those that there are
+    #[command(after_help = "Examples:
+  zzz backup --from /srv --to /mnt/backup --keep 30
+  zzz backup --from ~/work --to nas:backups/work --keep-daily 7 --keep-monthly 12 --exclude '*.o'
+  zzz backup list /mnt/backup
+  zzz backup restore /mnt/backup 2030-07-31 --into /tmp/then")]
+    Backup(backup::Args),
+
+    /// Copy a web site for reading offline; again, it fetches only what has changed
+    #[command(after_help = "Example:
+  zzz mirror-site https://example.org/docs/ --max-bytes 1G --on-failure mail-me")]
+    MirrorSite(routine::MirrorSite),
+
+    /// Make an HTTP request, and repeat it until it is answered
+    #[command(after_help = "Examples:
+  zzz http https://example.org/ping/nightly
+  zzz http https://example.org/hook --body '{\"text\": \"done\"}' --header-file token.txt")]
+    Http(routine::Http),
+
+    /// Write a mail, and see it delivered
+    #[command(after_help = "Example:
+  zzz send-mail --to ops@example.org --subject Report --body 'Here it is.' --attach report.pdf")]
+    SendMail(routine::SendMail),
+
+    /// Mail yourself a notice, as the handler of that name does; a way to try the settings
+    #[command(after_help = "Examples:
+  zzz mail-me
+  zzz add --on-failure mail-me -- ./long-thing")]
+    MailMe(routine::MailMe),
+
     /// Inside a job: run a command once, and in later attempts replay its stdout
     #[command(after_help = "Examples:
   zzz step build -- make
@@ -341,6 +372,18 @@ Examples:
     /// As the program of that name: run the commands on stdin once the load is low
     Batch,
 
+    /// As the program of that name: put the message on stdin in the mail queue
+    Sendmail,
+
+    /// As the program of that name: list the mail that has not been delivered, and why
+    Mailq,
+
+    #[command(hide = true)]
+    Routine(routine::Process),
+
+    #[command(hide = true)]
+    WatchRelay,
+
     #[command(hide = true)]
     MailOutput(mail_output::Args),
 
@@ -394,6 +437,15 @@ impl Command {
             Self::Atq => Ok(DropIn::Atq.run(Vec::new())),
             Self::Atrm => Ok(DropIn::Atrm.run(Vec::new())),
             Self::Batch => Ok(DropIn::Batch.run(Vec::new())),
+            Self::Sendmail => Ok(DropIn::Sendmail.run(Vec::new())),
+            Self::Mailq => Ok(DropIn::Mailq.run(Vec::new())),
+            Self::Backup(args) => args.run(),
+            Self::MirrorSite(args) => args.run(),
+            Self::Http(args) => args.run(),
+            Self::SendMail(args) => args.run(),
+            Self::MailMe(args) => args.run(),
+            Self::Routine(args) => args.run(),
+            Self::WatchRelay => Ok(routine::watch_relay()),
             Self::MailOutput(args) => args.run(),
         }
     }

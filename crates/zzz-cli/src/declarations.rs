@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use zzz_api::request::{DeclarationFile, Folder};
 use zzz_core::bytes::Bytes;
-use zzz_core::declaration::Declaration;
+use zzz_core::declaration::{Declaration, Declared};
 use zzz_core::language::{self, Contents, Problem, Problems, Wanted};
 use zzz_import::{Finding, Input, Owner, Place, Purpose, Severity, Translation};
 
@@ -13,6 +13,7 @@ use crate::commands::add::current_directory;
 use crate::commands::check::JobFile;
 use crate::folder;
 use crate::format::{Format, Hint};
+use crate::hints;
 use crate::machine::{Machine, lacks};
 use crate::terminal::remark;
 
@@ -76,6 +77,19 @@ impl Reading {
                 finding.message
             ));
         }
+        let declared = self.contents.iter().flat_map(|contents| &contents.declarations);
+        let jobs = declared.flat_map(|declaration| match &declaration.of {
+            // Nearly every crontab has `:mail-to`, and most have no output. `zzz doctor` speaks of those.
+            Declared::Schedule(it) => {
+                it.on_overdue.iter().chain([&it.job]).filter(|job| job.mail_to.is_none()).collect()
+            }
+            Declared::Hook(hook) => vec![&hook.job],
+            Declared::Unit(top) => {
+                top.child.with_descendants().into_iter().filter_map(|it| it.service()?.on_failure.as_ref()).collect()
+            }
+            Declared::Queue { .. } => Vec::new(),
+        });
+        hints::lack_of_mail(jobs).into_iter().for_each(|hint| remark(format_args!("{}: {hint}", self.file.name)));
         let own = self.findings.iter().filter(|finding| is_error(finding)).count();
         let problems = self.contents.as_ref().err().filter(|_| own == 0);
         problems.into_iter().for_each(|problems| self.file.report(problems));

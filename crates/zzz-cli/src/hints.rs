@@ -38,7 +38,7 @@ fn can_find_on(path: Option<&OsStr>, program: &Bytes, job: &Definition) -> bool 
 fn argv(job: &Definition) -> &[Bytes] {
     match &job.command {
         Command::Run(argv) if job.file_arguments.first().is_none_or(|&(place, _)| place > 0) => argv,
-        Command::Run(_) | Command::Sh(_) => &[],
+        Command::Run(_) | Command::Sh(_) | Command::Routine(_) => &[],
     }
 }
 
@@ -95,6 +95,14 @@ pub fn idle_option(job: &Definition) -> Option<String> {
     let option = if policy.retry_on.is_empty() { policy.backoff.map(|_| "--backoff")? } else { "--retry-on" };
     (policy.retries() == Limit::Of(0) && policy.on_interrupt.is_none())
         .then(|| format!("{option} does nothing without --retry or --give-up-after"))
+}
+
+pub fn lack_of_mail<'a>(jobs: impl IntoIterator<Item = &'a Definition>) -> Option<String> {
+    let mails = |job: &Definition| job.mail_to.is_some() || job.routine().is_some_and(|it| it.kind().is_mail());
+    jobs.into_iter().flat_map(Definition::with_handlers).find(|job| mails(job))?;
+    let settings = zzz_daemon::read_config(zzz_store::home::ConfigFile::locate().as_ref()).ok()?.mail;
+    zzz_routines::mail::Route::lack(&settings)
+        .map(|lack| format!("warning: its mail would only wait in `mailq`, since {lack}"))
 }
 
 pub fn live_file(job: &Definition) -> Option<String> {

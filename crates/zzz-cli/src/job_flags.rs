@@ -13,6 +13,7 @@ use zzz_api::request::List;
 use zzz_core::bytes::Bytes;
 use zzz_core::language::MAX_JOB_BYTES;
 use zzz_core::language::options::{JobOption, OPTIONS, Shape};
+use zzz_core::routine::Kind;
 use zzz_core::selection::{Selection, Target};
 
 use crate::terminal::remark;
@@ -161,6 +162,8 @@ pub fn handler(command: &Bytes) -> Value {
         (Some("run" | "port"), _) => json!(text),
         (Some("seq" | "par" | "probe"), Some(first)) if first.starts_with(['(', ':']) => json!(text),
         (Some("sh"), Some(script)) if script.starts_with('"') => json!(text),
+        (Some(name), _) if name.trim_end_matches(')').parse::<Kind>().is_ok() => json!(text),
+        _ if text.trim() == "mail-me" => json!(text),
         _ => json!({ "sh": command }),
     }
 }

@@ -18,6 +18,7 @@ use crate::name::{Name, Tag};
 use crate::policy::Policy;
 use crate::queue::Queue;
 use crate::resource::Demand;
+use crate::routine::{Kind, Routine};
 use crate::signal::Signal;
 use crate::time::Time;
 use crate::words::{counted, joined, spelt};
@@ -96,7 +97,11 @@ impl Definition {
 
     /// Where it goes when it is added.
     pub fn queue_name(&self) -> Name {
-        self.queue.clone().unwrap_or_else(if self.at.is_some() { Queue::timed_name } else { Queue::default_name })
+        self.queue.clone().unwrap_or_else(|| match self.routine().map(Routine::kind) {
+            Some(Kind::SendMail | Kind::MailMe | Kind::Http) => Queue::system_name(),
+            _ if self.at.is_some() => Queue::timed_name(),
+            _ => Queue::default_name(),
+        })
     }
 
     pub fn children(&self) -> &[Self] {
@@ -158,7 +163,7 @@ impl Definition {
 
     /// What a step takes from its group, and a rollback from its step.
     pub fn within(self, outer: &Self) -> Self {
-        let inherits_files = self.env_files.is_empty() && (self.user.is_none() || self.user == outer.user);
+        let inherits_files = self.env_files.is_empty() && self.user_under(outer) == outer.user;
         let env: std::collections::BTreeMap<_, _> = outer.env.iter().chain(&self.env).cloned().collect();
         Self {
             env: env.into_iter().collect(),
@@ -174,7 +179,14 @@ impl Definition {
 
     /// A handler runs where its cause did, and with no more rights, unless it says otherwise.
     pub fn following(self, cause: &Self) -> Self {
-        Self { cwd: self.cwd.or_else(|| cause.cwd.clone()), user: self.user.or_else(|| cause.user.clone()), ..self }
+        let user = self.user_under(cause);
+        // A job may have failed because its directory is gone.
+        let cwd = if self.is_mail_me() { Some("/".into()) } else { cause.cwd.clone() };
+        Self { cwd: self.cwd.or(cwd), user, ..self }
+    }
+
+    fn user_under(&self, outer: &Self) -> Option<Tag> {
+        self.user.clone().or_else(|| outer.user.clone().filter(|_| !self.is_mail_me()))
     }
 
     /// A probe has the variables of what it probes too, under its own; but no file that another user than its own could write.
@@ -243,6 +255,9 @@ pub enum Command {
     /// A program and its arguments; never empty.
     Run(Vec<Bytes>),
     Sh(Bytes),
+    /// It is stored only as a part of its definition.
+    #[serde(skip)]
+    Routine(Box<Routine>),
 }
 
 /// The command that does nothing.
@@ -257,6 +272,7 @@ impl Command {
         match self {
             Self::Run(argv) => argv.clone(),
             Self::Sh(script) => vec!["/bin/sh".into(), "-c".into(), script.clone()],
+            Self::Routine(routine) => routine.argv(),
         }
     }
 }
@@ -272,7 +288,7 @@ impl fmt::Display for Command {
             }
         };
         match self {
-            Self::Run(argv) => f.write_str(&joined(argv.iter().map(quoted), " ")),
+            Self::Run(_) | Self::Routine(_) => f.write_str(&joined(self.argv().iter().map(quoted), " ")),
             Self::Sh(script) => script.fmt(f),
         }
     }

@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 
+use crate::attempt::Attempt;
 use crate::definition::{Definition, Limit};
 use crate::id::{Ids, JobId};
 use crate::job::Job;
@@ -68,7 +69,11 @@ pub fn why(facts: &Facts<'_>) -> String {
 fn why_itself(facts: &Facts<'_>) -> String {
     let &Facts { job, definition, now, .. } = facts;
     let (id, life) = (job.id, &job.life);
-    let last = life.history.last().map(|attempt| format!("attempt {} {}", attempt.number, attempt.report));
+    let last = life.history.last().map(|Attempt { number, report, .. }| match &report.progress {
+        // A routine's last words are its result.
+        Some(words) if definition.routine().is_some() => format!("attempt {number} {report} ({words})"),
+        _ => format!("attempt {number} {report}"),
+    });
     let last = last.as_deref().unwrap_or("it never started");
     let dependency = || match &facts.dependency {
         Some((id, Some(job))) => format!("job {id}, which {}", briefly(job, now)),
@@ -116,6 +121,7 @@ fn why_itself(facts: &Facts<'_>) -> String {
         Phase::Ended { end, .. } | Phase::RollingBack { end, .. } => match end {
             End::Succeeded => format!("succeeded: {last}"),
             End::Failed(GiveUp::NoRetries) => format!("failed: {last}"),
+            End::Failed(GiveUp::NotRetryable) if definition.routine().is_some() => format!("failed for good: {last}"),
             End::Failed(why) => format!("failed: {last}, and {why}"),
             End::Interrupted(why) => {
                 let can_undo = life.rollback.is_none() && definition.tree().iter().any(|it| it.rollback.is_some());

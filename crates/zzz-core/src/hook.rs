@@ -120,6 +120,7 @@ pub enum Via {
     #[default]
     Api,
     Incoming,
+    Sendmail,
     Edit,
     Merge,
     Split,
@@ -134,6 +135,7 @@ spelt!(Via {
     Submit => "submit",
     Api => "api",
     Incoming => "incoming",
+    Sendmail => "sendmail",
     Edit => "edit",
     Merge => "merge",
     Split => "split",

@@ -60,6 +60,7 @@ impl Job {
         let is_short = match &definition.command {
             Command::Run(argv) => argv.iter().map(|word| word.len() + 1).sum::<usize>() <= MAX_OWN_COMMAND,
             Command::Sh(script) => script.len() <= MAX_OWN_COMMAND,
+            Command::Routine(_) => false,
         };
         let is_short = is_short && definition.file_arguments.is_empty();
         let command = is_short.then(|| std::mem::take(&mut definition.command));
@@ -93,6 +94,19 @@ impl Job {
     /// Its origin, unless that is a hook.
     pub fn schedule(&self) -> Option<&Origin> {
         self.origin.as_ref().filter(|origin| origin.role != Role::Hook)
+    }
+
+    /// What it has in common with the other times that the same work is done, in words. `shared` is as below.
+    pub fn subject(&self, shared: &Definition) -> String {
+        match (self.schedule().filter(|origin| origin.role == Role::Run), &self.place.name) {
+            (Some(origin), _) => format!("schedule {}", origin.schedule),
+            (None, Some(name)) => format!("job {name}"),
+            (None, None) => {
+                // Alike on their face, two jobs may differ in their steps, their stdin or their directory.
+                let whole = self.whole(shared);
+                format!("job `{:.80}` [{:.6}]", whole.summary(), whole.to_object().hash().to_string())
+            }
+        }
     }
 
     /// The hook that it is a run of.

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to zzz. It does no I/O and reads no clock: callers bring the files and the time.
 
+pub mod address;
 pub mod attachment;
 pub mod attempt;
 pub mod bytes;
@@ -23,6 +24,7 @@ pub mod object;
 pub mod policy;
 pub mod queue;
 pub mod resource;
+pub mod routine;
 pub mod schedule;
 pub mod selection;
 pub mod signal;

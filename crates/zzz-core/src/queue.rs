@@ -99,11 +99,16 @@ impl Queue {
         if self.is_open() { free.min(self.tally.of(&[Stage::Ready])) } else { 0 }
     }
 
-    /// Whether something in it runs, or will without anyone's help.
-    pub fn is_busy(&self, is_short_of_units: bool) -> bool {
+    /// Whether something in it runs, or will without anyone's help. Mail may back off for days, and is not waited for.
+    pub fn is_busy(&self, is_short_of_units: bool, is_backoff_near: bool) -> bool {
+        let awaited = if is_backoff_near || *self.name != *"system" {
+            &[Stage::Ready, Stage::Delayed][..]
+        } else {
+            &[Stage::Ready]
+        };
         let has_usable_slot = self.is_open() && self.tally.of(&[Stage::Frozen]) < self.settings.slots.into();
         self.tally.of(&[Stage::Running, Stage::RollingBack, Stage::Yielded, Stage::Unvetted]) > 0
-            || has_usable_slot && !is_short_of_units && self.tally.of(&[Stage::Ready, Stage::Delayed]) > 0
+            || has_usable_slot && !is_short_of_units && self.tally.of(awaited) > 0
     }
 
     /// A guess, from how long its recent attempts took. None while all its jobs wait for something else than a slot.

@@ -1,4 +1,4 @@
-//! What the writer knows of its machine, for the sake of timed work: its zone, its boot, its sendmail.
+//! What the writer knows of its machine, for the sake of timed work: its zone, its boot, its settings.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -12,6 +12,7 @@ use zzz_core::name::Tag;
 use zzz_core::schedule::{Record, Schedule};
 use zzz_core::surroundings::Inheritance;
 use zzz_core::time::{Now, Time};
+use zzz_store::home::ConfigFile;
 
 /// A smaller step back of the clock moves no due time enough to matter.
 const STEP_MICROS: i64 = 500_000;
@@ -20,7 +21,7 @@ pub struct Almanac {
     pub boot: String,
     /// The run of `zzz up` that this daemon belongs to.
     pub session: Option<Tag>,
-    pub sendmail: PathBuf,
+    pub config_file: Option<ConfigFile>,
     /// This program.
     pub program: PathBuf,
     pub runs_kept: u64,

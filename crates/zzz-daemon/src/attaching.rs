@@ -3,12 +3,13 @@
 //! A file is stored before the commit that refers to it. In between, only a pin keeps it from being collected.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io;
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use rustix::fs::MemfdFlags;
 use zzz_core::attachment::{Attachment, Content};
 use zzz_core::flow::layout::places_of;
 use zzz_core::object::Hash;
@@ -89,6 +90,13 @@ impl Pins {
             let place = path.strip_prefix(folder).ok().filter(is_inside);
             Foreign::open(folder)?.file(place.ok_or_else(|| io::Error::other("it is outside the job's directory"))?)
         })
+    }
+
+    /// For content that has come in a request.
+    pub fn attach_bytes(&mut self, bytes: &[u8]) -> io::Result<Content> {
+        let mut file = File::from(rustix::fs::memfd_create("attachment", MemfdFlags::CLOEXEC)?);
+        file.set_permissions(Permissions::from_mode(0o600))?;
+        file.write_all(bytes).and_then(|()| self.store(&file))
     }
 
     fn take(

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rustix::process::geteuid;
 use zzz_core::bytes::Bytes;
 use zzz_core::declaration::{LogTo, Ready, Run, Streams};
 use zzz_core::definition::{Command, DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit, StopFirst};
@@ -23,7 +24,8 @@ use zzz_process::output::Stream;
 use zzz_process::service::{self, Readiness, Target};
 use zzz_process::watch::Rules;
 use zzz_service::Start;
-use zzz_store::home::Home;
+use zzz_sexp::Sexp;
+use zzz_store::home::{ConfigFile, Home};
 use zzz_store::job_folder::{ENVIRONMENT, Identity, MAIN_FILE, main_file};
 use zzz_store::workspace;
 
@@ -98,6 +100,7 @@ impl Launch {
         // Its rollback may read its output.
         let (mut description, mut depth) = (Vec::new(), definition.rollback.as_ref().map(|_| 0));
         let is_shared = part.as_ref().map_or(definition.user.is_some(), |(underway, _)| underway.has_users);
+        let mut attached = Vec::new();
         told.push(("ZZZ_ATTEMPT", attempt.to_string()));
         match &part {
             None => {
@@ -120,6 +123,7 @@ impl Launch {
                     }
                 }
                 paths.extend(underway.has_files.then(|| ("ZZZ_FILES", job.join(layout::FILES))));
+                attached.extend(definition.attached.iter().map(|file| job.join(plan.place_of(file))));
                 if let Command::Run(argv) = &mut definition.command {
                     definition
                         .file_arguments
@@ -130,6 +134,13 @@ impl Launch {
                     }
                 }
             }
+        }
+        if let Some(form) = definition.routine().map(|routine| Sexp::list(routine.items()).to_string()) {
+            let words = [site.program.clone().into(), "routine".into(), form.as_str().into()];
+            definition.command = Command::Run(words.into_iter().chain(attached.into_iter().map(Bytes::from)).collect());
+            // Root's settings are not for a job that runs as another user.
+            let config = ConfigFile::passed_on(site.config_file.as_ref().filter(|_| site.is_own_user(&definition)));
+            paths.push(("ZZZ_CONFIG", config));
         }
         let (rules, max_output) = (rules(&definition), definition.max_output.unwrap_or(DEFAULT_MAX_OUTPUT));
         told.extend((!units.0.is_empty()).then(|| (surroundings::RESOURCES, joined(units.0.keys(), " "))));
@@ -242,12 +253,19 @@ pub struct Site {
     pub home: Home,
     /// This program, for them to call.
     pub program: PathBuf,
+    pub config_file: Option<ConfigFile>,
 }
 
 /// The variables that zzz itself sets for one attempt.
 type Told<'a> = [(&'a str, Bytes)];
 
 impl Site {
+    fn is_own_user(&self, job: &Definition) -> bool {
+        job.user
+            .as_deref()
+            .is_none_or(|user| matches!(user.split(':').next(), Some("root" | "0")) || !geteuid().is_root())
+    }
+
     fn oversight(&self, job: &Definition, inheritance: &Inheritance, told: &Told<'_>) -> process::Oversight {
         let health =
             job.checks.health.as_ref().map(|it| (self.probe(it.probe.clone(), job, inheritance, told), it.interval));

@@ -28,6 +28,7 @@ mod governors;
 mod incoming;
 mod keeper_words;
 mod launch;
+mod letters;
 mod login;
 mod mail;
 mod objects;

@@ -6,6 +6,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::definition::{Command, Definition, Leftovers, Limit};
 use zzz_core::job::Job;
 use zzz_core::policy::{Backoff, Policy};
+use zzz_store::home::ConfigFile;
 
 use crate::almanac::Almanac;
 use crate::login;
@@ -27,8 +28,8 @@ pub fn errand(job: &Job, definition: &Definition, to: &str, even_if_empty: bool,
     argv.push(format!("--attempt={}", job.life.attempts).as_str().into());
     argv.extend(definition.user.iter().map(|user| format!("--user={user}").as_str().into()));
     argv.extend(even_if_empty.then(|| "--even-if-empty".into()));
-    argv.extend(["--".into(), almanac.sendmail.clone().into()]);
-    argv.extend(options.iter().chain([&to]).map(|&word| word.into()));
+    argv.extend([format!("--to={to}").as_str().into(), "--".into()]);
+    argv.extend(options.iter().map(|&word| word.into()));
     let line = |(name, value): &(&str, String)| {
         format!("{name}: {}\n", &value[..value.floor_char_boundary(MAX_VALUE_BYTES.max(to.len()))])
     };
@@ -36,6 +37,7 @@ pub fn errand(job: &Job, definition: &Definition, to: &str, even_if_empty: bool,
         command: Command::Run(argv),
         name: format!("mail-{}", job.id).parse().ok(),
         cwd: Some("/".into()),
+        env: vec![("ZZZ_CONFIG".into(), Some(ConfigFile::passed_on(almanac.config_file.as_ref()).into()))],
         stdin: Some(headers.iter().map(line).chain(["\n".into()]).collect::<String>().as_str().into()),
         // A sendmail may leave a process behind to deliver.
         leftovers: Some(Leftovers::Wait),

@@ -35,6 +35,7 @@ use crate::compression::Compression;
 use crate::gatehouse::{Gatehouse, MOST_ERRANDS};
 use crate::incoming::Incoming;
 use crate::launch::Site;
+use crate::letters::{self, Counter};
 use crate::objects::Objects;
 use crate::reader::Reader;
 use crate::retention::Sweeper;
@@ -86,6 +87,7 @@ pub fn has_work_of_its_own(home: &Home, lock: &Lock) -> bool {
 pub struct Daemon {
     home: Home,
     config: Config,
+    config_file: Option<ConfigFile>,
     ledger: Sqlite,
     lock: Lock,
 }
@@ -109,7 +111,7 @@ impl Daemon {
         };
         let _ = zzz_store::delete::empty(&home.scratch());
         let ledger = Sqlite::open(&home, &lock).with_context(|| home.root().display().to_string())?;
-        Ok(Some(Self { home, config, ledger, lock }))
+        Ok(Some(Self { home, config, config_file: config_file.cloned(), ledger, lock }))
     }
 
     /// Serves until it is told to stop. `revive` are the arguments that make this program start a daemon, and
@@ -132,7 +134,7 @@ impl Daemon {
     }
 
     fn wire(self, revive: Vec<OsString>, up: Option<Up>) -> Result<(Parts, Controls)> {
-        let Self { home, config, mut ledger, lock } = self;
+        let Self { home, config, config_file, mut ledger, lock } = self;
         // Its threads may write until the process ends, so the lock lasts that long too.
         std::mem::forget(lock);
         let (clock, is_new_epoch) = resume_clock(&mut ledger, &home)?;
@@ -174,7 +176,9 @@ impl Daemon {
             errands: Arc::new(Semaphore::new(MOST_ERRANDS)),
             bell: Arc::default(),
         };
+        let counter = Counter { gatehouse: gatehouse.clone(), vault: vault.clone(), max_size: config.mail.max_size };
         let context = Context {
+            counter: counter.clone(),
             gatehouse: gatehouse.clone(),
             home: home.clone(),
             clock: clock.clone(),
@@ -195,7 +199,7 @@ impl Daemon {
         let almanac = Almanac {
             boot: zzz_process::boot()?,
             session,
-            sendmail: config.sendmail,
+            config_file: config_file.clone(),
             program: program.clone(),
             runs_kept: config.retention.runs,
             over: Default::default(),
@@ -206,6 +210,7 @@ impl Daemon {
         };
         let parts = Parts {
             http: Server::new(listener, context)?,
+            letters: config.mail.local_users.as_deref().map(letters::listen).transpose()?.map(|it| (counter, it)),
             incoming: Incoming {
                 home: home.clone(),
                 vault: vault.clone(),
@@ -226,7 +231,7 @@ impl Daemon {
             alarm: Alarm { deadlines: alarm.subscribe(), clock: clock.clone(), writer: writer.clone() },
             attempts: Attempts {
                 inbox: attempts_inbox,
-                site: Site { home: home.clone(), program },
+                site: Site { home: home.clone(), program, config_file },
                 revive,
                 writer: writer.clone(),
                 live,

@@ -10,6 +10,7 @@
 //!   gatehouse
 //!   caretaker
 //!   incoming          significant: it finishes when the home has been taken away
+//!   letters           only if it takes other users' mail
 //!   http
 //! ```
 //!
@@ -17,6 +18,7 @@
 //! same reason the threads are never asked to stop, and end with the process.
 
 use std::io;
+use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +37,7 @@ use crate::attempts::Attempts;
 use crate::caretaker::Caretaker;
 use crate::gatehouse::Gatehouse;
 use crate::incoming::Incoming;
+use crate::letters::Counter;
 use crate::reader::Answerer;
 use crate::routes::Server;
 use crate::writer::{Request, Writer};
@@ -55,6 +58,7 @@ pub struct Parts {
     pub reader: Answerer,
     pub caretaker: Caretaker,
     pub incoming: Incoming,
+    pub letters: Option<(Counter, Arc<UnixListener>)>,
     pub http: Server,
 }
 
@@ -66,7 +70,7 @@ impl Parts {
     }
 
     fn declare(self) -> Supervisor {
-        let Self { attempts, writer, alarm, gatehouse, reader, caretaker, incoming, http } = self;
+        let Self { attempts, writer, alarm, gatehouse, reader, caretaker, incoming, letters, http } = self;
         let (writer, reader, caretaker) = (handed_on(writer), handed_on(reader), handed_on(caretaker));
         let write = async move |ready: Ready, stop: Stop| writer.lock().await.run(ready, stop).await;
         let attend = move |ready: Ready| attempts.run(ready);
@@ -89,13 +93,14 @@ impl Parts {
             Child::thread("incoming", move |ready: Ready| incoming.run(ready))
                 .restart(Restart::Transient)
                 .significant(),
-            Child::task("http", move |stop: Stop| http.run(stop)).shutdown(Shutdown::Graceful(FAREWELL)),
         ];
+        let letters = letters.map(|(counter, listener)| Child::task("letters", move || counter.serve(listener)));
+        let http = Child::task("http", move |stop: Stop| http.run(stop)).shutdown(Shutdown::Graceful(FAREWELL));
         Supervisor::new("daemon")
             .intensity(RESTARTS, PERIOD)
             .auto_shutdown(AutoShutdown::AnySignificant)
             .child(ledger)
-            .children(others.map(patient))
+            .children(others.into_iter().chain(letters).chain([http]).map(patient))
     }
 }
 

@@ -60,6 +60,7 @@ fn xdg_folder(name: &str, usual: &str) -> Option<PathBuf> {
 }
 
 /// Where `config.sexp` would be.
+#[derive(Clone)]
 pub struct ConfigFile {
     pub path: PathBuf,
     /// One that the user has named must exist.
@@ -67,6 +68,11 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
+    /// For `$ZZZ_CONFIG`, in a process that is to have the same settings.
+    pub fn passed_on(file: Option<&Self>) -> PathBuf {
+        file.filter(|file| file.is_required || file.path.exists()).map_or("/dev/null".into(), |file| file.path.clone())
+    }
+
     pub fn locate() -> Option<Self> {
         match variable("ZZZ_CONFIG") {
             Some(named) => Some(Self { path: std::path::absolute(&named).unwrap_or(named), is_required: true }),
@@ -160,6 +166,16 @@ impl Home {
 
     pub fn objects(&self) -> PathBuf {
         self.root.join("objects")
+    }
+
+    /// What routines remember from one job to the next.
+    pub fn routines(&self) -> PathBuf {
+        self.root.join("routines")
+    }
+
+    /// It exists from a failure that `mail-me` has told of until the recovery.
+    pub fn incident(&self, subject: &str) -> PathBuf {
+        self.routines().join(format!("incident-{:.32}", blake3::hash(subject.as_bytes()).to_hex()))
     }
 
     pub fn damaged(&self) -> PathBuf {

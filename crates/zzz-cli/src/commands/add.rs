@@ -84,15 +84,21 @@ impl NewJob {
         if !set_command(&mut spec, self.sh, self.command)? {
             return Err(Usage("give a command after --, or with --sh, as in: zzz add -- make -j8".into()).into());
         }
-        let directory = current_directory()?;
-        let definition = define(&spec, &directory)?;
+        let (submission, definition) = submission_of(spec)?;
         hints::refuse_slip(&definition)?;
+        hints::lack_of_mail([&definition]).into_iter().for_each(remark);
         [hints::late_option, hints::idle_option, hints::live_file, hints::namesakes]
             .iter()
             .filter_map(|hint| hint(&definition))
             .for_each(remark);
-        Ok((Submission { jobs: vec![spec], directory: Some(directory.into()), ..Submission::default() }, definition))
+        Ok((submission, definition))
     }
+}
+
+pub fn submission_of(spec: JobSpec) -> Result<(Submission, Definition)> {
+    let directory = current_directory()?;
+    let definition = define(&spec, &directory)?;
+    Ok((Submission { jobs: vec![spec], directory: Some(directory.into()), ..Submission::default() }, definition))
 }
 
 fn lines(file: &Path, flags: JobFlags) -> Result<Submission> {

@@ -74,7 +74,10 @@ impl JobFile {
     pub fn remark_on(&self, jobs: &[Definition]) {
         let hint = jobs.iter().flat_map(Definition::with_handlers).find_map(hints::shell_line_in_file);
         let namesakes = jobs.iter().find_map(hints::namesakes);
-        hint.into_iter().chain(namesakes).for_each(|hint| remark(format_args!("{}: {hint}", self.name)));
+        hint.into_iter()
+            .chain(namesakes)
+            .chain(hints::lack_of_mail(jobs))
+            .for_each(|hint| remark(format_args!("{}: {hint}", self.name)));
     }
 
     pub fn report(&self, problems: &Problems) {

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -10,6 +11,7 @@ use rustix::process::{Pid, getpriority_process};
 use serde::Serialize;
 use zzz_core::id::Ids;
 use zzz_core::words::{counted, joined};
+use zzz_routines::mail::{Route, queue};
 use zzz_store::home::{ConfigFile, Home};
 use zzz_store::ledger::Error;
 use zzz_store::sqlite::{self, Census, Salvaged};
@@ -133,15 +135,7 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
     if is_timed && !home.is_held_by_up() {
         examine_boot(home, daemon.as_ref().ok().and_then(|daemon| Some(daemon.as_ref()?.pid)), findings);
     }
-    let sendmail = zzz_daemon::read_config(ConfigFile::locate().as_ref()).unwrap_or_default().sendmail;
-    if census.mailing > 0 && !sendmail.exists() {
-        let (path, schedules) = (sendmail.display(), counted(census.mailing, "schedule"));
-        findings.add(
-            "mail",
-            Status::Warning,
-            format_args!("there is no {path}, so the output of {schedules} is only in `zzz log`"),
-        );
-    }
+    examine_mail(home, &census, matches!(daemon, Ok(Some(_))), findings);
     match daemon {
         Err(error) => findings.add("daemon", Status::Error, error),
         Ok(None) if is_timed => findings.add(
@@ -175,6 +169,39 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
                 format_args!("{} holds {what}; delete them once you have looked", folder.display()),
             );
         }
+    }
+}
+
+fn examine_mail(home: &Home, census: &Census, has_daemon: bool, findings: &mut Findings) {
+    let settings = zzz_daemon::read_config(ConfigFile::locate().as_ref()).unwrap_or_default().mail;
+    let unsent = has_daemon.then(|| queue::entries(&client_of(home)).ok()).flatten().unwrap_or_default();
+    let stuck: Vec<_> = unsent.iter().filter(|entry| entry.due.is_some() || entry.state.has_ended()).collect();
+    let (message, schedules) = (|count| counted(count, "mail"), counted(census.mailing, "schedule"));
+    let warning = match (Route::lack(&settings), stuck.last()) {
+        (Some(lack), _) if census.unsent_mail > 0 => {
+            format!("{} in `mailq` cannot go, since {lack}", message(census.unsent_mail))
+        }
+        (Some(lack), _) if census.mailing > 0 => format!("the mail of {schedules} will only wait, since {lack}"),
+        (_, Some(last)) => format!("{} in `mailq`; job {} is {}", message(stuck.len() as u64), last.id, last.why),
+        _ if census.unsent_mail > 0 && !has_daemon => format!("{} in `mailq`", message(census.unsent_mail)),
+        _ => String::new(),
+    };
+    match (&settings.relay, warning.is_empty()) {
+        (_, false) => findings.add("mail", Status::Warning, warning),
+        (Some(relay), _) => findings.add(
+            "mail",
+            Status::Ok,
+            format_args!("it goes to {}:{}, and none is held up", relay.host, relay.port),
+        ),
+        (None, _) => {}
+    }
+    let mode = settings.password_file.as_ref().map(|file| (file.display(), fs::metadata(file).map(|it| it.mode())));
+    match mode {
+        Some((file, Err(error))) => findings.add("mail", Status::Error, format_args!("cannot read {file}: {error}")),
+        Some((file, Ok(mode))) if mode & 0o004 != 0 => {
+            findings.add("mail", Status::Warning, format_args!("anyone can read {file}"));
+        }
+        _ => {}
     }
 }
 

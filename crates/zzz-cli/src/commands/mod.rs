@@ -3,6 +3,7 @@
 pub mod act;
 pub mod add;
 pub mod apply;
+pub mod backup;
 pub mod check;
 pub mod checkpoint;
 pub mod daemon;
@@ -21,6 +22,7 @@ pub mod next;
 pub mod notify;
 pub mod output;
 pub mod queue;
+pub mod routine;
 pub mod run;
 pub mod schedule;
 pub mod service;

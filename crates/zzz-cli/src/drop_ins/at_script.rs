@@ -39,7 +39,8 @@ pub fn print(JobSource { source, surroundings }: &JobSource) -> Result<()> {
     out.bytes(&match (job.command, job.stdin) {
         (Command::Sh(script), _) => script.0,
         (Command::Run(argv), Some(script)) if argv == ["/bin/sh".into()] => script.0,
-        (Command::Run(argv), _) => argv
+        (command, _) => command
+            .argv()
             .iter()
             .map(|word| if word.is_empty() { b"''".into() } else { escaped(word) })
             .collect::<Vec<_>>()

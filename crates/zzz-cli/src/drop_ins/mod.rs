@@ -5,6 +5,9 @@
 mod at;
 mod at_script;
 mod crontab;
+mod mailq;
+mod sendmail;
+mod smtp;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -14,6 +17,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+const OWN_CALLS: [&str; 4] = ["mail-output", "undo-steps", "routine", "watch-relay"];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DropIn {
     Crontab,
@@ -21,9 +26,19 @@ pub enum DropIn {
     Atq,
     Atrm,
     Batch,
+    Sendmail,
+    Mailq,
 }
 
-zzz_core::spelt!(DropIn { Crontab => "crontab", At => "at", Atq => "atq", Atrm => "atrm", Batch => "batch" });
+zzz_core::spelt!(DropIn {
+    Crontab => "crontab",
+    At => "at",
+    Atq => "atq",
+    Atrm => "atrm",
+    Batch => "batch",
+    Sendmail => "sendmail",
+    Mailq => "mailq",
+});
 
 /// The whole of what a drop-in says as it fails.
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +52,7 @@ impl DropIn {
         let (program, first) = (words.next()?, words.next());
         let named = |name: &OsString| Path::new(name).file_name()?.to_str()?.parse().ok();
         // Under a hard link, this is also the path by which zzz calls itself.
-        let is_own_call = first.as_ref().is_some_and(|first| first == "mail-output" || first == "undo-steps")
+        let is_own_call = first.as_ref().is_some_and(|first| OWN_CALLS.iter().any(|own| first == own))
             || first.as_ref().is_some_and(|first| first == "daemon")
                 && std::env::args_os().nth(2).is_some_and(|it| it == "run");
         match named(&program).filter(|_| !is_own_call) {
@@ -53,6 +68,8 @@ impl DropIn {
             Self::Atq => self.parse(arguments).and_then(at::Atq::run),
             Self::Atrm => self.parse(arguments).and_then(at::Atrm::run),
             Self::Batch => self.parse(arguments).and_then(at::Batch::run),
+            Self::Sendmail => return sendmail::run(arguments),
+            Self::Mailq => self.parse(arguments).and_then(mailq::Args::run),
         };
         done.unwrap_or_else(|error| {
             match error.downcast_ref::<io::Error>() {

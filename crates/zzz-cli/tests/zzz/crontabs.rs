@@ -246,17 +246,19 @@ fn a_format_that_cannot_be_told_is_asked_for() {
 fn mail_is_a_job_that_is_retried_and_its_absence_is_on_record() {
     let s = Sandbox::new();
     s.run("--mail-to ops@example.org", "echo hello").ok();
-    assert_has(s.zzz("trace 1").ok(), "sendmail → send ops@example.org nothing; the output is in its log");
+    s.zzz("wait").ok();
+    assert_has(s.zzz("mailq").ok(), "there is no relay and no other sendmail");
+    let s = Sandbox::new();
 
     s.shell("printf '#!/bin/sh\\n[ -e %s/go ] || exit 75\\n{ echo \"$@\"; cat; } >>%s/mail\\n' $PWD $PWD >sendmail; chmod +x sendmail").ok();
     s.run("--mail-to ops --mail-from zzz@example.org --retry 1 --backoff 0", "echo try $ZZZ_ATTEMPT; false")
         .fails(1, "");
-    until("its backoff", || s.job(3)["waiting_for"] == "backoff");
+    until("its backoff", || s.job(2)["waiting_for"] == "backoff");
     s.open_gate();
-    s.shell("$Z retry 3 && $Z wait 3").ok();
+    s.shell("$Z retry 2 && $Z wait 2").ok();
     assert_eq!(
         s.read("mail"),
-        "-i ops\nSubject: Output from your job        2\nTo: ops\nFrom: zzz@example.org\n\ntry 2\n"
+        "-i ops\nSubject: Output from your job        1\nTo: ops\nFrom: zzz@example.org\n\ntry 2\n"
     );
     for (when, script, mails) in
         [("output", "true", 1), ("failure", "echo", 1), ("failure", "false", 2), ("always", "true", 3)]

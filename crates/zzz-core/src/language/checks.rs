@@ -102,7 +102,9 @@ fn probe_job(form: &Sexp, timeout: Option<Duration>, reader: &mut JobReader<'_>)
     let mut part =
         Definition { command, cwd, env, env_files, stdin, user, umask, nice, timeout: own, ..Definition::default() };
     part.policy.ok_exit = policy.ok_exit;
-    if job != part {
+    if job.routine().is_some() {
+        return Err(Problem::at(form, "a probe's job is a `run` or a `sh`"));
+    } else if job != part {
         let known = ":cwd :env :env-file :stdin :user :umask :nice :timeout :ok-exit";
         return Err(Problem::at(form, format!("a probe's job takes only these options: {known}")));
     }

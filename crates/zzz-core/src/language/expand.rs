@@ -8,7 +8,7 @@ use super::declare::STANDING_FORMS;
 use super::form::split_at_options;
 use super::job::JOB_FORMS;
 use super::service::PARTS;
-use super::{Problem, Problems, head, options};
+use super::{Problem, Problems, head, options, routine};
 use crate::definition::Handler;
 use crate::words::{counted, joined, probably_meant};
 
@@ -221,7 +221,8 @@ impl<'a> Expander<'a> {
         let is_callable = |define: &Define| !define.parameters.is_empty() || !head(&define.body).is_empty();
         let callee = self.defines.get_key_value(&name).filter(|(_, define)| is_callable(define));
         let callee = callee.filter(|_| !scope.contains_key(name.as_str()));
-        let kept = usize::from(callee.is_some() || is_form(&name) || PARTS.contains(&name.as_str()));
+        let is_part = PARTS.iter().chain(&routine::PARTS).any(|part| *part == name);
+        let kept = usize::from(callee.is_some() || is_form(&name) || is_part);
         let is_handler =
             |at: usize| at > 0 && items[at - 1].as_keyword().is_some_and(|it| it.parse::<Handler>().is_ok());
         let one = |at: usize| match is_handler(at) {

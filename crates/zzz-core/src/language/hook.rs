@@ -45,6 +45,8 @@ pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_
     let is_bare = job.attachments().next().is_none() && job.handlers.is_empty() && job.rollback.is_none();
     if job.steps.is_some() {
         reader.problems.add(Problem::at(job_form, "a hook is one command, since it reads the job on its stdin"));
+    } else if on.contains(&Moment::Adding) && job.routine().is_some() {
+        reader.problems.add(Problem::at(job_form, "an `adding` hook is a `run` or a `sh`"));
     } else if on.contains(&Moment::Adding) && !(is_bare && job.policy.retries() == Limit::Of(0)) {
         let message = "an `adding` hook runs once and is no job, so it has no attachment, retry, handler or rollback";
         reader.problems.add(Problem::at(job_form, message));

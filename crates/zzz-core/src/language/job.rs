@@ -1,4 +1,4 @@
-//! The job forms, `run`, `sh`, `seq` and `par`: from a form to a definition, and back.
+//! The job forms, `run`, `sh`, `seq`, `par` and the routines: from a form to a definition, and back.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -10,12 +10,13 @@ use zzz_sexp::{Graph, Sexp, Value};
 use super::declare::Options;
 use super::form::{Form, c_string, flag, integer};
 use super::handlers::{MAX_NESTING, is_printable};
-use super::options::{OPTIONS, find};
-use super::{Problem, Problems, attach, head};
+use super::options::{JobOption, OPTIONS, find};
+use super::{Problem, Problems, attach, head, routine};
 use crate::bytes::Bytes;
 use crate::definition::{Command, Definition, Order, Steps};
+use crate::routine::Kind;
 
-pub const JOB_FORMS: [&str; 4] = ["run", "sh", "seq", "par"];
+pub const JOB_FORMS: [&str; 9] = ["run", "sh", "seq", "par", "send-mail", "mail-me", "backup", "mirror-site", "http"];
 pub const GROUP_OPTIONS: [&str; 2] = ["limit", "keep-going"];
 /// All the text in one job, with its stdin, its steps and its handlers.
 pub const MAX_JOB_BYTES: usize = 4 << 20;
@@ -189,10 +190,14 @@ impl<'a> JobReader<'a> {
 
     /// A job without its table.
     pub fn part(&mut self, sexp: &Sexp) -> Option<Definition> {
+        if sexp.as_symbol().and_then(|name| name.parse().ok()) == Some(Kind::MailMe) {
+            return Some(Kind::MailMe.blank().into_job());
+        }
         let mut form = self.form(sexp)?;
         let mut job = Definition::default();
         match (form.name.parse(), JOB_FORMS.iter().any(|known| known.eq_ignore_ascii_case(form.name))) {
             (Ok(order), _) => job.steps = Some(self.steps(order, &mut form)),
+            _ if let Ok(kind) = form.name.parse() => job = routine::read(kind, &mut form, self),
             (Err(_), true) => self.set_command(&mut job, &form),
             (Err(_), false) => {
                 self.problems.add(Problem::unknown("form", form.head, form.name, "", JOB_FORMS));
@@ -236,7 +241,8 @@ impl<'a> JobReader<'a> {
         if self.problems.is_full() {
             return None;
         }
-        let read = if head(sexp).parse::<Order>().is_ok() { Form::with_children } else { Form::of };
+        let has_children = head(sexp).parse::<Order>().is_ok() || head(sexp).parse::<Kind>().is_ok();
+        let read = if has_children { Form::with_children } else { Form::of };
         read(sexp, r#"a job, such as (run "make" "test") or (sh "make && make test")"#, self.problems)
     }
 
@@ -279,6 +285,9 @@ impl<'a> JobReader<'a> {
                 }
                 () if value.is_some() && job.steps.is_some() && NOT_FOR_GROUPS.contains(&name) => {
                     format!("`:{name}` is for one command, and a `seq` or a `par` has none")
+                }
+                () if value.is_some() && job.is_mail_me() && name == "user" => {
+                    "`mail-me` reads the home, so it runs as the daemon's user".into()
                 }
                 () => {
                     given.push(name);
@@ -337,12 +346,15 @@ pub fn write(job: &Definition) -> Sexp {
         (Some(steps), _) => std::iter::once(Sexp::word(steps.order)).chain(steps.children.iter().map(write)).collect(),
         (None, Command::Run(argv)) => std::iter::once(Sexp::word("run")).chain(argv.iter().map(Sexp::string)).collect(),
         (None, Command::Sh(script)) => vec![Sexp::word("sh"), Sexp::string(script)],
+        (None, Command::Routine(routine)) => routine.items(),
     };
     job.file_arguments.iter().for_each(|(place, file)| items[place + 1] = file.to_sexp());
     let of_group = job.steps.iter().flat_map(|it| [it.limit.map(Sexp::word), it.keeps_going.then(|| Sexp::word("#t"))]);
-    for (name, value) in
-        GROUP_OPTIONS.into_iter().zip(of_group).chain(OPTIONS.iter().map(|it| (it.name, (it.write)(job))))
-    {
+    // A routine's default that has been taken away must not come back when this is read.
+    let defaults = job.routine().map(|routine| routine.clone().into_job());
+    let unset = |option: &JobOption| (option.write)(defaults.as_ref()?).map(|_| Sexp::word("#f"));
+    let options = OPTIONS.iter().map(|option| (option.name, (option.write)(job).or_else(|| unset(option))));
+    for (name, value) in GROUP_OPTIONS.into_iter().zip(of_group).chain(options) {
         if let Some(value) = value {
             items.extend([Sexp::word(format_args!(":{name}")), value]);
         }

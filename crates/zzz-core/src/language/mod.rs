@@ -18,6 +18,7 @@ pub mod options;
 mod order;
 mod problem;
 mod queue;
+mod routine;
 mod service;
 
 use std::path::{Path, PathBuf};
@@ -37,7 +38,8 @@ use crate::declaration::{Declaration, Declared};
 use crate::definition::Definition;
 use crate::object::Object;
 use declare::STANDING_FORMS;
-use job::{JOB_FORMS, JobReader};
+use job::JOB_FORMS;
+pub(crate) use job::JobReader;
 
 /// What a file holds, each kind in the order written.
 #[derive(Debug, Default)]

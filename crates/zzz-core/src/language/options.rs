@@ -183,7 +183,7 @@ pub const OPTIONS: &[JobOption] = &[
     option!("rollback-on" "failure|manual" One, "With manual, only `zzz rollback` undoes it [default: failure]",
         rollback_on: |value, _| parsed(value), |choice| Sexp::word(choice)),
 
-    option!("mail-to" "ADDRESSES" One, "Mail its output there when it ends, by the system's sendmail",
+    option!("mail-to" "ADDRESSES" One, "Mail its output there when it ends",
         mail_to: |value, _| address(value), |to| Sexp::string(to)),
     option!("mail-from" "ADDRESS" One, "The sender of that mail",
         mail_from: |value, _| address(value), |from| Sexp::string(from)),

@@ -72,7 +72,10 @@ pub fn read(
     check_size(job_form, &job, reader.problems);
 
     let (backoff, labels) = (job.policy.backoff.take(), std::mem::take(&mut job.labels));
-    if job.steps.is_some() || job.with_handlers().iter().any(|it| it.attachments().next().is_some()) {
+    if job.steps.is_some()
+        || job.routine().is_some()
+        || job.with_handlers().iter().any(|it| it.attachments().next().is_some())
+    {
         reader.problems.add(Problem::at(job_form, "a service is one `run` or `sh`, and has no attachments"));
     }
     if job.checks.all().any(|check| check.action == Action::Pause) {

@@ -1,5 +1,7 @@
 //! The jobs that the daemon adds by itself: handlers, mail, and the runs of schedules and hooks.
 
+use std::collections::BTreeSet;
+
 use zzz_core::definition::{Definition, Handler, MailWhen};
 use zzz_core::hook::{Arrival, Moment, Via};
 use zzz_core::id::JobId;
@@ -7,6 +9,7 @@ use zzz_core::job::Job;
 use zzz_core::life::{Decision, End, Life, Wait};
 use zzz_core::object::Hash;
 use zzz_core::queue::Queue;
+use zzz_core::routine::{MailMe, Routine};
 use zzz_core::schedule::{Origin, Role};
 use zzz_core::state::State;
 use zzz_core::trace::Note;
@@ -47,12 +50,33 @@ impl Batch<'_> {
         step: Option<(&str, End)>,
     ) -> ledger::Result<()> {
         let Some(job) = definition.handler(handler) else { return Ok(()) };
+        let job = job.following(definition).about(|| cause.subject(definition));
         let (mut follower, mut about) =
-            (Follower::of(cause, job.following(definition), cause.surroundings, Via::Handler), cause.id.to_string());
+            (Follower::of(cause, job, cause.surroundings, Via::Handler), cause.id.to_string());
         if let Some((path, end)) = step {
             (follower.cause, about) = (Some((cause.id, end.stage().state())), format!("{about}/{path}"));
         }
         self.add_follower(follower, &format!("{handler} of job {about}")).map(drop)
+    }
+
+    /// After a success, if a `mail-me` has told of an earlier failure. `shared` is as below.
+    pub(super) fn add_recovery(&mut self, job: &Job, shared: &Definition) -> ledger::Result<()> {
+        let own = shared.handlers.iter().filter_map(|handler| match handler.routine() {
+            Some(Routine::MailMe(MailMe { about, .. })) => Some(about.clone()),
+            _ => None,
+        });
+        let is_run = job.schedule().is_some_and(|origin| origin.role == Role::Run);
+        let subjects = own.chain(is_run.then_some(None)).map(|about| about.unwrap_or_else(|| job.subject(shared)));
+        // Its own notice of success tells of the recovery too.
+        let is_told = shared.on_success.is_some_and(|place| shared.handlers[place].is_mail_me());
+        for about in subjects.collect::<BTreeSet<_>>() {
+            if !is_told && self.home.incident(&about).exists() {
+                let notice = Routine::MailMe(MailMe { about: Some(about), recovered: true, to: Vec::new() }).into_job();
+                let follower = Follower::of(job, notice.following(shared), job.surroundings, Via::Mail);
+                self.add_follower(follower, &format!("to mail the recovery of job {}", job.id))?;
+            }
+        }
+        Ok(())
     }
 
     /// `shared` is what the job's `definition` names.
@@ -64,14 +88,7 @@ impl Batch<'_> {
             MailWhen::Always => true,
             MailWhen::Failure => job.life.stage().is_dead_end(),
         };
-        if is_wanted && !self.almanac.sendmail.exists() {
-            let event = Note::new("no-sendmail", format!("there is no {}", self.almanac.sendmail.display()));
-            self.trace_job(
-                job,
-                event,
-                vec![Note::new("no-mail", format!("send {to} nothing; the output is in its log"))],
-            )?;
-        } else if is_wanted {
+        if is_wanted {
             let errand = mail::errand(job, &job.whole(shared), to, when != MailWhen::Output, self.almanac);
             let follower = Follower::of(job, errand, self.ledger.keep(login::object())?, Via::Mail);
             self.add_follower(follower, &format!("to mail the output of job {}", job.id))?;

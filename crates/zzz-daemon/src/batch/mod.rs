@@ -350,6 +350,9 @@ impl<'a> Batch<'a> {
                     self.effects.first_end = self.effects.first_end.into_iter().chain([ending.at]).min();
                     self.endings.extend(job.origin.clone().map(|origin| (origin, end.stage(), ending)));
                     self.sequels.push_back(Sequel::End(job.id, end));
+                    if end == End::Succeeded {
+                        self.add_recovery(&job, &definition)?;
+                    }
                 }
                 Decision::Mail => self.add_mail(&job, &definition)?,
                 Decision::Run(handler) => self.add_handler(&job, &definition, handler, None)?,

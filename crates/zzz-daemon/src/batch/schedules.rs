@@ -178,7 +178,8 @@ impl Batch<'_> {
                     started.push(self.add_for(&record, job, time, Role::Run)?);
                 }
                 (Decision::Alert, Some(handler)) => {
-                    let mut job = handler.clone().following(&schedule.job);
+                    let mut job =
+                        handler.clone().following(&schedule.job).about(|| format!("schedule {}", record.name));
                     job.env.push(("ZZZ_REASON".into(), Some(facts.overdue().as_str().into())));
                     self.add_for(&record, job, self.now.wall.whole_second(), Role::Follower)?;
                 }

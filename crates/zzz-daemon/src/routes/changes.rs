@@ -114,6 +114,10 @@ pub async fn submit(State(context): Shared, asker: Asker, body: Body) -> Result<
     context.admit(Entry::Add(addition), via, asker, pins).await.map(changed)
 }
 
+pub async fn post(State(context): Shared, Asker(caller, Token(token)): Asker, body: Body) -> Result<Json<Changed>> {
+    context.counter.take(at_leisure(|| body.parse()).await?, caller, token).await.map(changed)
+}
+
 pub async fn act(verb: Verb, State(context): Shared, Asker(caller, token): Asker, body: Body) -> Result<Json<Changed>> {
     let mut receipt = context.change(Change::Act(verb, body.parse()?, caller), token).await?;
     let touched = Selection::of(&receipt.jobs.ranges().iter().chain(receipt.underway.ranges()).copied().collect());

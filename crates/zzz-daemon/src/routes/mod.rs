@@ -33,6 +33,7 @@ use crate::caretaker::Chore;
 use crate::clock::Clock;
 use crate::error::Error;
 use crate::gatehouse::Gatehouse;
+use crate::letters::Counter;
 use crate::reader::Reader;
 use crate::writer::{Condition, Request};
 use http::OwnerOnly;
@@ -46,6 +47,7 @@ pub struct Context {
     pub identity: reply::Daemon,
     pub writer: Address<Request>,
     pub gatehouse: Gatehouse,
+    pub counter: Counter,
     pub reader: Reader,
     pub attempts: Address<attempts::Message>,
     pub live: watch::Receiver<attempts::Live>,
@@ -93,6 +95,7 @@ fn router(context: Context) -> Router {
         .route("/v1/jobs/split", post(changes::split))
         .route("/v1/jobs/retry-with", post(resumes::retry_with))
         .route("/v1/jobs/from-directory", post(resumes::from_directory))
+        .route("/v1/mail", post(changes::post))
         .route("/v1/queues", get(reads::queues))
         .route("/v1/queues/{name}", get(reads::queue).put(changes::set_queue).delete(changes::remove_queue))
         .route("/v1/declarations", post(services::apply))

@@ -38,6 +38,8 @@ use crate::objects::Objects;
 use crate::retention::Sweeper;
 
 /// The pause before trying again, when the machine or the disk has refused something.
+/// A longer backoff in the queue `system` does not hold up a wait for everything.
+const NEAR: Duration = Duration::from_secs(60);
 pub const RETRY: Duration = Duration::from_secs(1);
 /// A batch that took longer than this has used memory that is worth giving back.
 const LONG_BATCH: Duration = Duration::from_millis(50);
@@ -299,7 +301,8 @@ impl Writer {
                 .min(),
             wall: [next_time, sweep_more, batch.next_firing()?.filter(|_| batch.may_fire)].into_iter().flatten().min(),
         };
-        let busy = queues.iter().any(|queue| queue.is_busy(batch.short_of_units.contains(&queue.name)));
+        let is_near = backoff_over.is_some_and(|due| due.since(now.steady) <= NEAR);
+        let busy = queues.iter().any(|queue| queue.is_busy(batch.short_of_units.contains(&queue.name), is_near));
         let has_unvetted = queues.iter().any(|queue| queue.tally.of(&[Stage::Unvetted]) > 0);
         Ok(Outcome { effects: batch.commit()?, busy, has_unvetted, hold, wake })
     }

@@ -6,6 +6,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
 use zzz_core::object::Hash;
 use zzz_core::queue::{Queue, Tally};
+use zzz_core::state::Stage;
 
 use super::rows::{self, unseal};
 use super::write::Session;
@@ -23,6 +24,8 @@ pub struct Census {
     pub timed: u64,
     /// Schedules that mail their output.
     pub mailing: u64,
+    /// Mail that has not been delivered, and has not been cancelled.
+    pub unsent_mail: u64,
     pub objects: u64,
     pub commits: u64,
     /// For each attachment that is damaged or gone, one job that has it.
@@ -54,7 +57,7 @@ pub fn verify(home: &Home) -> Result<Census> {
     let (mut runs, mut ended_runs) = (0, 0);
     let mut census = Census { commits: mark.commits, ..Census::default() };
     let mut tallies: BTreeMap<_, Tally> = BTreeMap::new();
-    let mut files = BTreeMap::new();
+    let (mut files, mut mails) = (BTreeMap::new(), BTreeSet::new());
     let mut uses: HashMap<Hash, i64> = HashMap::new();
     session.each("SELECT * FROM jobs", (), |row| {
         let job = rows::job(row)?;
@@ -67,10 +70,14 @@ pub fn verify(home: &Home) -> Result<Census> {
             (runs, ended_runs) = (runs + 1, ended_runs + u64::from(ended.is_some()));
         }
         if !uses.contains_key(&job.definition) {
-            for file in session.definition(job.definition)?.with_handlers().iter().flat_map(|it| it.attachments()) {
+            let definition = session.definition(job.definition)?;
+            mails.extend(definition.routine().filter(|it| it.kind().is_mail()).map(|_| job.definition));
+            for file in definition.with_handlers().iter().flat_map(|it| it.attachments()) {
                 files.extend(file.content.map(|content| (content, job.id)));
             }
         }
+        let is_done = matches!(job.life.stage(), Stage::Succeeded | Stage::Cancelled | Stage::Merged | Stage::Split);
+        census.unsent_mail += u64::from(!is_done && mails.contains(&job.definition));
         [job.definition, job.surroundings].into_iter().for_each(|hash| *uses.entry(hash).or_default() += 1);
         tallies.entry(job.place.queue).or_default().add(job.life.stage(), 1);
         Ok(())

@@ -17,6 +17,7 @@ use zzz_core::state::State;
 use zzz_process::output::Reader;
 use zzz_store::home::Home;
 
+use super::bar::Bar;
 use super::printer::Printer;
 use super::{LONGEST_PAUSE, SHORTEST_PAUSE, reader};
 use crate::connect;
@@ -40,6 +41,7 @@ pub struct Logs {
 enum News {
     Look(Box<Job>),
     Step { path: String, is_running: bool },
+    Held(String),
     Over(Result<Box<Job>>),
 }
 
@@ -68,6 +70,7 @@ impl Logs {
             let end = until_ended(&client, id, &path, &|news| _ = tell.send(news));
             let _ = tell.send(News::Over(end.map(Box::new)));
         })?;
+        printer.bar = Bar::on_terminal(connect::client_of(home), id);
         let mut pause = SHORTEST_PAUSE;
         loop {
             let grew = match news.recv_timeout(pause) {
@@ -83,9 +86,19 @@ impl Logs {
                     }
                     is_running || self.catch_up(printer)?
                 }
-                Ok(News::Over(Ok(job))) => return Ok(self.print(&job, printer).map(|_| *job)?),
-                Ok(News::Over(Err(error))) => return self.catch_up(printer).map_err(Into::into).and(Err(error)),
+                Ok(News::Held(why)) => {
+                    printer.bar.iter_mut().for_each(Bar::clear);
+                    self.catch_up(printer).inspect(|_| remark(format_args!("job {id}: {why}")))?
+                }
+                Ok(News::Over(end)) => {
+                    printer.bar = None;
+                    return match end {
+                        Ok(job) => Ok(self.print(&job, printer).map(|_| *job)?),
+                        Err(error) => self.catch_up(printer).map_err(Into::into).and(Err(error)),
+                    };
+                }
             };
+            printer.show_progress();
             pause = if grew { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
         }
     }
@@ -131,7 +144,7 @@ fn until_ended(client: &Client, id: JobId, path: &str, tell: &dyn Fn(News)) -> R
         if job.state.has_ended() || find(&job, path).and_then(|step| step.state).is_some_and(State::has_ended) {
             return Ok(job);
         } else if std::mem::replace(&mut last_told, situation) != situation && job.state != State::Running {
-            remark(format_args!("job {id}: {}", job.why.as_deref().unwrap_or_default()));
+            tell(News::Held(job.why.clone().unwrap_or_default()));
         }
         tell(News::Look(Box::new(job)));
         'steps: loop {

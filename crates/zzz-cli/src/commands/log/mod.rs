@@ -1,5 +1,6 @@
 //! `zzz log`. The output is read from the job's or the service's directory, so following it does not depend on the daemon.
 
+mod bar;
 mod job;
 mod printer;
 mod trail;

@@ -8,6 +8,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::units::Size;
 use zzz_process::output::{Origin, Piece, Reader, Stream};
 
+use super::bar::Bar;
 use crate::terminal::{self, Out, local};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +28,8 @@ pub struct Printer {
     /// The last that was printed. None unless a person is reading.
     heading: Option<String>,
     is_mid_line: bool,
+    /// It makes way for any output.
+    pub bar: Option<Bar>,
 }
 
 impl Printer {
@@ -36,7 +39,7 @@ impl Printer {
 
     pub fn new(form: Form, stream: Option<Stream>, attempt: Option<u32>) -> Self {
         let heading = terminal::width().filter(|_| form != Form::Json).map(|_| String::new());
-        Self { out: Out::new(), form, stream, attempt, heading, is_mid_line: false }
+        Self { out: Out::new(), form, stream, attempt, heading, is_mid_line: false, bar: None }
     }
 
     /// Says whether the log had grown. `whose` has the fields of JSON that say which it is.
@@ -56,6 +59,11 @@ impl Printer {
         self.out.flush().map(|()| grew)
     }
 
+    /// Not over the start of a line.
+    pub fn show_progress(&mut self) {
+        self.bar.iter_mut().filter(|_| !self.is_mid_line).for_each(Bar::update);
+    }
+
     fn wants(&self, origin: Origin) -> bool {
         self.stream.is_none_or(|stream| stream == origin.stream)
             && self.attempt.is_none_or(|attempt| attempt == origin.attempt)
@@ -68,6 +76,7 @@ impl Printer {
     }
 
     fn output(&mut self, whose: &Value, origin: Origin, bytes: &[u8]) -> io::Result<()> {
+        self.bar.iter_mut().for_each(Bar::clear);
         let time = Timestamp::from(zzz_core::time::Time(origin.at));
         match (self.form, origin.stream) {
             (Form::PassedThrough, Stream::Stderr) => {

@@ -1,9 +1,13 @@
 //! `config.sexp`: the few settings of a home. None is needed.
 
+mod mail;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use zzz_sexp::Sexp;
+
+pub use mail::{Aliases, MAIL_SOCKET, Mail, Relay, Tls};
 
 use crate::bytes::Bytes;
 use crate::language::form::{Form, c_string, duration, integer};
@@ -14,8 +18,7 @@ pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub retention: Retention,
-    /// The program that jobs' output is mailed with.
-    pub sendmail: PathBuf,
+    pub mail: Mail,
 }
 
 /// How much history is kept.
@@ -36,19 +39,20 @@ impl Default for Config {
         let (age, summaries) = (DAY * 30, DAY * 730);
         Self {
             retention: Retention { age, jobs: 100_000, runs: 1000, trace: 100_000, compress_after: DAY, summaries },
-            sendmail: "/usr/sbin/sendmail".into(),
+            mail: Mail::default(),
         }
     }
 }
 
 const SETTINGS: [(&str, &[&str]); 2] =
-    [("retention", &["age", "jobs", "runs", "trace", "compress-after", "summaries"]), ("mail", &["sendmail"])];
+    [("retention", &["age", "jobs", "runs", "trace", "compress-after", "summaries"]), ("mail", &mail::OPTIONS)];
 
 impl Config {
     pub fn parse(source: &[u8]) -> Result<Self, Problems> {
         let mut problems = Problems::default();
         let mut config = Self::default();
-        for sexp in &read_forms(source, &mut problems) {
+        let (forms, mut mail) = (read_forms(source, &mut problems), None);
+        for sexp in &forms {
             let Some(form) = Form::of(sexp, "a setting, such as (retention :age \"7 days\")", &mut problems) else {
                 continue;
             };
@@ -57,6 +61,7 @@ impl Config {
                 problems.add(Problem::unknown("setting", form.head, form.name, "", SETTINGS.map(|(name, _)| name)));
                 continue;
             };
+            mail = if setting == "mail" { Some(form.head) } else { mail };
             if let Some(extra) = form.arguments.first() {
                 problems.add(Problem::at(extra, format!("`{setting}` takes only options: :{}", known.join(" :"))));
             }
@@ -64,6 +69,9 @@ impl Config {
                 let unknown = || Err(Problem::unknown("option", keyword, name, ":", known.iter().copied()));
                 problems.note(config.set(setting, &name.to_ascii_lowercase(), value).unwrap_or_else(unknown));
             }
+        }
+        if let Some((place, flaw)) = mail.zip(config.mail.flaw()).filter(|_| problems.iter().next().is_none()) {
+            problems.add(Problem::at(place, flaw));
         }
         problems.or(config)
     }
@@ -78,7 +86,7 @@ impl Config {
             ("retention", "trace") => count().map(|trace| self.retention.trace = trace),
             ("retention", "compress-after") => duration(value).map(|age| self.retention.compress_after = age),
             ("retention", "summaries") => duration(value).map(|age| self.retention.summaries = age),
-            ("mail", "sendmail") => absolute(value).map(|path| self.sendmail = path),
+            ("mail", _) => self.mail.set(option, value)?,
             _ => return None,
         })
     }

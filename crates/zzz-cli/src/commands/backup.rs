@@ -1,0 +1,176 @@
+//! `zzz backup`: make a snapshot, or list, verify or restore those that there are.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{ArgMatches, FromArgMatches, Subcommand};
+use zzz_core::routine::Location;
+use zzz_core::units::Size;
+use zzz_core::words::{counted, grouped};
+use zzz_routines::backup::{Archive, Findings, Snapshot};
+
+use super::{exit_code, routine};
+use crate::Usage;
+use crate::table::{self, Column};
+use crate::terminal::{Out, remark};
+
+const COLUMNS: [Column; 5] = [
+    Column::text("SNAPSHOT"),
+    Column::number("FILES"),
+    Column::number("SIZE"),
+    Column::number("COPIED"),
+    Column::elastic("SERIES"),
+];
+
+pub enum Args {
+    Make(Box<routine::Backup>),
+    Read(Reading),
+}
+
+impl clap::Args for Args {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let command = routine::Backup::augment_args(command).args_conflicts_with_subcommands(true);
+        Reading::augment_subcommands(command).subcommand_negates_reqs(true).disable_help_subcommand(true)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Args {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        match matches.subcommand() {
+            Some(_) => Reading::from_arg_matches(matches).map(Self::Read),
+            None => routine::Backup::from_arg_matches(matches).map(Box::new).map(Self::Make),
+        }
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|args| *self = args)
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Reading {
+    /// List the whole snapshots in a destination
+    List {
+        #[command(flatten)]
+        place: Place,
+
+        /// Print {"name", "time", "series", "number", "files", "bytes", "new_bytes"} for each
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Read a snapshot, and compare each file with the checksum that it was copied with
+    Verify {
+        #[command(flatten)]
+        place: Place,
+
+        /// Its name, or the start of that [default: the newest]
+        snapshot: Option<String>,
+
+        /// Print {"snapshot", "sound", "damaged", "surplus"}
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Copy a snapshot out
+    Restore {
+        #[command(flatten)]
+        place: Place,
+
+        /// Its name, or the start of that [default: the newest]
+        snapshot: Option<String>,
+
+        /// A folder that is new or empty
+        #[arg(long, visible_alias = "to", value_name = "FOLDER")]
+        into: PathBuf,
+
+        /// Only this file or folder of the snapshot
+        #[arg(long, value_name = "PATH")]
+        only: Option<PathBuf>,
+
+        /// Write over the files that are there. None is deleted
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Place {
+    /// The folder that holds the snapshots, perhaps as HOST:FOLDER
+    destination: OsString,
+
+    /// How to reach that host
+    #[arg(long, value_name = "COMMAND")]
+    ssh: Option<String>,
+}
+
+impl Place {
+    fn open(self) -> Result<Archive> {
+        let local = Location { remote: None, path: std::path::absolute(&self.destination)?.into() };
+        Archive::open(&Location::remote(self.destination.as_encoded_bytes()).map_err(Usage)?.unwrap_or(local), self.ssh)
+    }
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut out = Out::new();
+        match self {
+            Self::Make(args) => {
+                drop(out);
+                return args.run();
+            }
+            Self::Read(Reading::List { place, json: true }) => {
+                place.open()?.snapshots.iter().try_for_each(|it| out.json(it))?;
+            }
+            Self::Read(Reading::List { place, json: false }) => {
+                let row = |it: Snapshot| {
+                    [it.name, grouped(it.files), Size(it.bytes).to_string(), Size(it.new_bytes).to_string(), it.series]
+                };
+                table::print(&mut out, &COLUMNS, &place.open()?.snapshots.into_iter().map(row).collect::<Vec<_>>())?;
+            }
+            Self::Read(Reading::Verify { place, snapshot, json }) => {
+                let mut archive = place.open()?;
+                let findings = archive.verify(&archive.find(snapshot.as_deref())?)?;
+                if json {
+                    out.json(&findings)?;
+                } else {
+                    report(&findings, &mut out)?;
+                }
+                return Ok(out.flush().map(|()| exit_code(findings.is_good()))?);
+            }
+            Self::Read(Reading::Restore { place, snapshot, into, only, force }) => {
+                let is_in_use = into.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+                ensure!(force || !is_in_use, "{} is not empty; name a new folder, or give --force", into.display());
+                let archive = place.open()?;
+                let snapshot = archive.find(snapshot.as_deref())?;
+                let files = archive.restore(&snapshot, only.as_deref(), &into)?;
+                remark(format_args!(
+                    "restored {} of {} into {}",
+                    counted(files, "file"),
+                    snapshot.name,
+                    into.display()
+                ));
+            }
+        }
+        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+    }
+}
+
+fn report(Findings { snapshot, sound, damaged, surplus }: &Findings, out: &mut Out) -> std::io::Result<()> {
+    damaged.iter().try_for_each(|path| out.line(format_args!("damaged or changed: {path}")))?;
+    let count = match surplus {
+        0 => String::new(),
+        _ => format!(
+            "; it has {} {} than it was made with",
+            counted(surplus.unsigned_abs(), "file"),
+            if *surplus < 0 { "fewer" } else { "more" }
+        ),
+    };
+    out.line(format_args!("{snapshot}: {} as copied, {} not{count}", counted(*sound, "file"), damaged.len()))
+}

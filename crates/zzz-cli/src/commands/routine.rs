@@ -1,0 +1,136 @@
+//! `zzz send-mail`, `backup`, `mirror-site` and `http`, which add a job; and `zzz routine`, which is that job's process.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, value_parser};
+use serde_json::{Map, json};
+use zzz_api::request::Way;
+use zzz_core::bytes::Bytes;
+use zzz_core::language;
+use zzz_core::language::options::Shape;
+use zzz_core::routine::{Kind, Role, Setting};
+use zzz_core::state::State;
+use zzz_routines::mail::Office;
+use zzz_store::home::ConfigFile;
+
+use super::log::{Printer, follow};
+use super::{add, exit_code, run};
+use crate::job_flags::JobFlags;
+use crate::terminal::remark;
+use crate::{Usage, connect, hints};
+
+/// `KIND` is a place in [`Kind::ALL`].
+#[derive(clap::Args)]
+pub struct Args<const KIND: usize> {
+    #[command(flatten)]
+    own: Own<KIND>,
+
+    /// Print the job's id, and do not wait for it
+    #[arg(long, short)]
+    detach: bool,
+
+    #[command(flatten)]
+    flags: JobFlags,
+}
+
+pub type SendMail = Args<{ Kind::SendMail as usize }>;
+pub type MailMe = Args<{ Kind::MailMe as usize }>;
+pub type Backup = Args<{ Kind::Backup as usize }>;
+pub type MirrorSite = Args<{ Kind::MirrorSite as usize }>;
+pub type Http = Args<{ Kind::Http as usize }>;
+
+/// A flag for each of its settings.
+struct Own<const KIND: usize>(Map<String, serde_json::Value>);
+
+impl<const KIND: usize> clap::Args for Own<KIND> {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.args(Kind::ALL[KIND].settings().iter().map(|setting: &Setting| {
+            let flag = Arg::new(setting.name).help(setting.help).required(setting.role != Role::Option);
+            let flag = if setting.role == Role::Operand {
+                flag
+            } else {
+                flag.long(setting.name).allow_hyphen_values(setting.shape != Shape::Flag)
+            };
+            let flag = flag.value_parser(value_parser!(OsString)).hide(setting.name == "recovered");
+            match setting.shape {
+                Shape::Flag => flag.action(ArgAction::Set).num_args(0).default_missing_value(""),
+                Shape::Texts => flag.action(ArgAction::Append).value_name(setting.placeholder),
+                _ => flag.value_name(setting.placeholder),
+            }
+        }))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<const KIND: usize> FromArgMatches for Own<KIND> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let field = |setting: &Setting| {
+            let values: Vec<_> = matches.get_many::<OsString>(setting.name)?.cloned().map(Bytes::from).collect();
+            Some((setting.name.into(), if setting.shape == Shape::Flag { json!(true) } else { json!(values) }))
+        };
+        Ok(Self(Kind::ALL[KIND].settings().iter().filter_map(field).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|own| *self = own)
+    }
+}
+
+impl<const KIND: usize> Args<KIND> {
+    pub fn run(self) -> Result<ExitCode> {
+        let (kind, mut spec) = (Kind::ALL[KIND], self.flags.into_spec()?);
+        spec.set(kind.word(), self.own.0);
+        // Its caller may hold the only slot of the usual queue.
+        if std::env::var_os("ZZZ_JOB").is_some() && !spec.0.contains_key("queue") {
+            spec.set("queue", "system");
+        }
+        let (submission, definition) = add::submission_of(spec)?;
+        let is_waiting = hints::lack_of_mail([&definition]).inspect(|hint| remark(hint)).is_some() && kind.is_mail();
+        let home = connect::home()?;
+        let ids = add::submit(&connect::client_of(&home), submission, Way::Add)?;
+        if self.detach || is_waiting {
+            return add::print_ids(&ids, false).map(|()| ExitCode::SUCCESS);
+        }
+        run::detach_on_interrupt(&ids)?;
+        let job = follow(&home, *ids.first().context("the daemon added no job")?, &mut Printer::passing_through())?;
+        match job.history.last().filter(|_| job.state == State::Failed).and_then(|last| last.exit_code) {
+            // Its log has said why.
+            Some(_) => remark(format_args!("job {0} has failed; `zzz retry {0}` runs it again", job.id)),
+            None if job.state != State::Succeeded => run::explain(&job),
+            None => {}
+        }
+        Ok(exit_code(job.state == State::Succeeded))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Process {
+    form: String,
+    attached: Vec<PathBuf>,
+}
+
+impl Process {
+    pub fn run(self) -> Result<ExitCode> {
+        let jobs =
+            language::parse(self.form.as_bytes(), Path::new("/")).map_err(|problems| Usage(problems.to_string()))?;
+        let routine =
+            jobs.first().and_then(|job| job.routine()).ok_or_else(|| Usage("only the daemon runs this".into()))?;
+        Ok(zzz_routines::run(routine, &self.attached, office))
+    }
+}
+
+/// The settings are read at each attempt, so a mail that waits needs no restart to get the new ones.
+pub fn office() -> Result<Office> {
+    let (settings, home) = (zzz_daemon::read_config(ConfigFile::locate().as_ref())?.mail, connect::home()?);
+    Ok(Office { settings, client: connect::client_of(&home), home })
+}
+
+pub fn watch_relay() -> ExitCode {
+    zzz_routines::conclude(office().and_then(|office| office.watch_relay()))
+}

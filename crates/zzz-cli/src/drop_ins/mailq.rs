@@ -1,0 +1,66 @@
+//! `mailq`, laid out as Postfix's, which is what monitoring scripts count and people know.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use zzz_core::bytes::Bytes;
+use zzz_core::state::State;
+use zzz_core::words::counted;
+use zzz_routines::mail::queue::{self, Entry};
+
+use crate::connect;
+use crate::terminal::{Out, local};
+
+/// List the mail that has not been delivered, and why. A * marks one that is being sent, and a ! one that waits for you
+#[derive(Default, clap::Parser)]
+#[command(
+    after_help = "Each is a job: `zzz why`, `retry` and `rm` take its id. `sendmail -q` tries all that wait now."
+)]
+pub struct Args {
+    /// Print {"id", "state", "uid", "added", "due", "from", "subject", "size", "recipients", "why"} for each
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let (home, mut out) = (connect::home()?, Out::new());
+        let entries = if home.has_ledger() { queue::entries(&connect::client_of(&home))? } else { Vec::new() };
+        match (self.json, entries.is_empty()) {
+            (true, _) => entries.iter().try_for_each(|entry| out.json(entry))?,
+            (false, true) => out.line("Mail queue is empty")?,
+            (false, false) => {
+                out.line("-Queue ID-  --Size-- ----Arrival Time---- -Sender/Recipient-------")?;
+                entries.iter().try_for_each(|entry| print(entry, &mut out))?;
+                let size: u64 = entries.iter().map(|entry| entry.standing.size).sum();
+                out.line(format_args!(
+                    "-- {} Kbytes in {}.",
+                    size / 1024,
+                    counted(entries.len() as u64, "Request").replace(',', "")
+                ))?;
+            }
+        }
+        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+    }
+}
+
+fn print(Entry { id, state, added, standing, why, .. }: &Entry, out: &mut Out) -> std::io::Result<()> {
+    let mark = match state {
+        State::Running => "*",
+        State::Waiting => "",
+        _ => "!",
+    };
+    let shown = |text: &str| Bytes::from(text);
+    let (id, added) = (format!("{id}{mark}"), local(*added, "%a %b %e %T"));
+    out.line(format_args!("{id:11} {:8} {added}  {}", standing.size, shown(&standing.from)))?;
+    let mut last = None;
+    for problem in &standing.recipients {
+        let why = if problem.why.is_empty() { why } else { &problem.why };
+        if last.replace(why) != Some(why) {
+            out.line(format_args!("({})", shown(why)))?;
+        }
+        out.line(format_args!("{:42}{}", "", shown(&problem.address)))?;
+    }
+    last.is_none().then(|| out.line(format_args!("({})", shown(why)))).transpose()?;
+    out.line("")
+}

@@ -1,0 +1,181 @@
+//! `backup`, with the real rsync, on a local folder and over a real sshd.
+
+use crate::sandbox::{Sandbox, Up, assert_has, free_port, has_private_mounts, is_root, kill, until};
+
+const TREE: &str = r#"mkdir -p src/sub/empty src/closed 'src/it'\''s a "dir"'; cd src
+    for n in $(seq 40); do head -c 100K /dev/urandom >sub/$n; done
+    ln sub/1 hard; ln -s sub/1 soft; ln -s /nowhere dangling; mkfifo fifo
+    truncate -s 64M sparse; echo end >>sparse; echo a >$'new\nline'; echo b >$'\xff\xfe'; echo c >-rf; echo d >'back\#012slash'
+    echo e >closed/in; chmod 555 closed; chmod 4711 sub/2; chmod 400 sub/3; touch -d 2001-01-01 sub/4; chown 33:7 sub/5 || true"#;
+
+fn described(s: &Sandbox, folder: &str) -> String {
+    s.shell(&format!(
+        r"cd {folder} && find . -printf '%p %y %m %U:%G %Ts %l\n' | sort && find . -type f -exec md5sum {{}} + | sort &&
+          [ hard -ef sub/1 ] && [ $(stat -c %b sparse) -lt 1000 ]"
+    ))
+    .ok()
+}
+
+fn snapshots(s: &Sandbox) -> Vec<String> {
+    s.shell("cd dest; ls -d [0-9]*Z*").stdout.lines().map(String::from).collect()
+}
+
+fn killed_half_way_it_resumes(s: &Sandbox, from: &str, to: &str, ssh: &str) {
+    s.shell(TREE).ok();
+    s.shell(&format!("$Z backup -d --from {from} --to {to} {ssh} --rsync-option --bwlimit=20M")).ok();
+    // It is slow only until it has been struck.
+    let copied = || s.shell("ls -i dest/.partial-*/sub").stdout;
+    until("some files", || copied().lines().count() > 5);
+    s.kill_everything();
+    let early = copied();
+    assert_eq!(snapshots(s), [""; 0]);
+    s.zzz("wait 1").ok();
+    assert_has(s.zzz("log 1").ok(), "going on with the snapshot that was interrupted");
+    assert_has(s.shell("ls -i dest/latest/sub").ok(), early.lines().nth(2).unwrap());
+
+    s.shell(&format!("cp -a dest/latest/. by-cp; $Z backup restore {to} {ssh} --into by-zzz")).ok();
+    assert_eq!([described(s, "by-cp"), described(s, "by-zzz")], [(); 2].map(|()| described(s, "src")));
+    assert_has(s.shell(&format!("$Z backup verify {to} {ssh}")).ok(), ": 47 files as copied, 0 not");
+
+    s.shell(&format!("echo new >src/sub/7; $Z backup --from {from} --to {to} {ssh} && $Z backup verify {to} {ssh}"))
+        .ok();
+    let [old, new] = &snapshots(s)[..] else { panic!() };
+    s.shell(&format!(
+        "cd dest; [ {old}/sub/6 -ef {new}/sub/6 ] && cmp {old}/sub/7 ../by-cp/sub/7 && cmp {new}/sub/7 ../src/sub/7"
+    ))
+    .ok();
+    s.shell("chmod -R u+w .").ok();
+}
+
+#[test]
+fn a_real_tree_restores_identically() {
+    killed_half_way_it_resumes(&Sandbox::new(), "src", "dest", "");
+}
+
+#[test]
+fn the_same_to_and_from_a_real_sshd() {
+    // sshd wants a folder in /run.
+    if !has_private_mounts() {
+        return;
+    }
+    let (server, port) = (Sandbox::new(), free_port());
+    server.shell("mount -t tmpfs none /run; mkdir /run/sshd; for key in host user; do ssh-keygen -qt ed25519 -N '' -f $key; done").ok();
+    let options = format!(
+        "-o ListenAddress=127.0.0.1:{port} -o AuthorizedKeysFile=$PWD/user.pub -o StrictModes=no -o PidFile=none -o UsePAM=no"
+    );
+    let _sshd = Up::start(&server, &format!("exec /usr/sbin/sshd -De -f /dev/null -h $PWD/host {options}"));
+    until("sshd", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let trust = "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=error";
+    let ssh = format!("--ssh 'ssh {trust} -i {}'", server.path("user").display());
+    killed_half_way_it_resumes(&Sandbox::new(), "src", &format!("ssh://127.0.0.1:{port}$PWD/dest"), &ssh);
+    let s = Sandbox::new();
+    killed_half_way_it_resumes(&s, "127.0.0.1:$PWD/src", "dest", &ssh.replace("-i", &format!("-p {port} -i")));
+
+    let odd = format!(r#"ssh://127.0.0.1:{port}"$PWD/it's \$(touch x) a dir""#);
+    s.shell(&format!(
+        "for _ in 1 2; do $Z backup --from src/closed --to {odd} {ssh} --keep 1 || exit; done; cat it*/2*/in"
+    ))
+    .ok();
+    s.shell(&format!("$Z backup --from src --to ssh://127.0.0.1:{}/x {ssh} --retry 1 --backoff 0", free_port()))
+        .fails(1, "attempt 1 exited with status 75 (cannot reach");
+}
+
+#[test]
+fn resuming_never_changes_an_older_snapshot() {
+    let s = Sandbox::new();
+    s.shell("mkdir src; echo a >src/a; echo b >src/b; chmod 644 src/a; $Z backup --from src --to dest").ok();
+    s.set_trap("snapshot-synced");
+    s.zzz("backup -d --from src --to dest --backoff 0").ok();
+    let process = s.caught("snapshot-synced");
+    assert_eq!(s.zzz("backup list dest").ok().lines().count(), 1);
+    s.shell("chmod 600 src/a; rm src/b").ok();
+    s.set_trap("snapshot-renamed");
+    kill(process);
+    kill(s.caught("snapshot-renamed"));
+    s.zzz("wait 2").ok();
+    assert_eq!(s.shell("cd dest; stat -c %a 2*/a; ls latest").ok(), "644\n600\na\n");
+}
+
+#[test]
+fn it_prunes_only_its_own_and_only_after_a_success() {
+    let s = Sandbox::new();
+    s.shell("mkdir -p src/cache other dest/2001-01-01T000000Z; touch src/a src/a.o src/cache/x other/b; $Z backup --from other --to dest").ok();
+    let back_up = || s.zzz("backup --from src --to dest --keep 1 --keep-monthly 2 --exclude *.o --exclude /cache");
+    for day in ["01-15", "02-01", "02-20", "03-01", "03-02"] {
+        s.set_clock(&format!("2040-{day}T12:00:00Z"));
+        back_up().ok();
+    }
+    let days = || snapshots(&s).iter().map(|name| name[..10].to_owned()).collect::<Vec<_>>();
+    assert_eq!((&*days()[0], &days()[2..]), ("2001-01-01", &["2040-02-20".into(), "2040-03-02".to_owned()][..]));
+    assert_eq!(s.shell("ls -A dest/latest; ls -d dest/.[pt]*").stdout, "a\n");
+
+    let before = days();
+    s.shell("mv src gone").ok();
+    back_up().fails(1, "is missing");
+    s.shell("mkdir src").ok();
+    back_up().fails(1, "is suddenly empty");
+    s.shell("mkdir src/only-folders").ok();
+    back_up().fails(1, "it had 1 file, and has 0");
+    s.shell("$Z backup --from other --from gone --to dest && rm other/b").ok();
+    s.zzz("backup --from other --from gone --to dest --keep 1").fails(1, "other is suddenly empty");
+    assert_eq!((&days()[..4], days().len()), (&before[..], 5));
+    s.zzz("backup --from src --to dest --force").ok();
+}
+
+#[test]
+fn a_destination_that_is_no_longer_mounted_is_refused() {
+    if !has_private_mounts() {
+        return;
+    }
+    let s = Sandbox::new();
+    s.shell("mkdir src disk; touch src/a; mount -t tmpfs none disk; $Z backup --from src --to disk/here; umount disk")
+        .ok();
+    s.zzz("backup --from src --to disk/here").fails(1, "is it mounted?");
+    s.shell("echo none $PWD/disk tmpfs noauto >fstab; LIBMOUNT_FSTAB=$PWD/fstab $Z backup --from src --to disk/new")
+        .fails(1, "nothing is mounted on");
+    assert_eq!(s.shell("ls -A disk").ok(), "");
+
+    // After a power cut, a file may have its size and its time, and not its content.
+    s.shell("echo good >src/a; truncate -s 16M image; mkfs.ext4 -q image; mount -o loop image disk").ok();
+    s.set_trap("snapshot-synced");
+    s.zzz("backup -d --from src --to disk/here --force").ok();
+    s.caught("snapshot-synced");
+    s.kill_everything();
+    s.shell("cd disk/here/.partial-*; echo evil >a; touch -r ~/src/a a; cd; umount disk; mount -o loop image disk; $Z wait 4").ok();
+    assert_eq!(s.shell("cat disk/here/latest/a; $Z backup verify disk/here >&2 && umount disk").ok(), "good\n");
+}
+
+#[test]
+fn two_runs_take_turns_and_a_destination_is_no_part_of_its_source() {
+    let s = Sandbox::new();
+    s.write("src/a", "a");
+    s.set_trap("snapshot-synced");
+    s.shell("$Z queue default --slots 2; $Z backup -d --from src --to 'src/[dest]'").ok();
+    s.caught("snapshot-synced");
+    s.shell("$Z backup -d --from src --to 'src/[dest]'").ok();
+    until("the second to wait", || {
+        s.job(2)["progress"].as_str().is_some_and(|it| it.starts_with("waiting for another backup"))
+    });
+    s.release("snapshot-synced");
+    assert_eq!(s.shell("$Z wait 1 2; cd src/?dest?; find 2* -mindepth 1 -printf '%P %n\\n'").ok(), "a 2\na 2\n");
+}
+
+#[test]
+fn verify_finds_what_has_rotted_or_gone_and_restore_overwrites_nothing() {
+    let s = Sandbox::new();
+    s.shell("mkdir -p src/d; for it in a b c d/e; do echo $it >src/$it; done; $Z backup --from src --to dest; $Z backup --from src --to dest").ok();
+    s.zzz("backup verify dest").ok();
+    s.zzz("backup restore dest --into src").fails(1, "is not empty");
+    assert_eq!(s.shell("$Z backup restore dest 20 --into out --only d/e; find out -type f").ok(), "out/d/e\n");
+    s.shell("cd dest/latest; echo x >a; touch -r ~/src/a a; echo longer >b; rm c").ok();
+    s.zzz("backup verify dest").fails(1, "damaged or changed: a\ndamaged or changed: b\n");
+    s.zzz("backup verify dest").fails(1, "1 file as copied, 2 not; it has 1 file fewer");
+    s.zzz("backup list src").fails(1, "there are no backups in");
+
+    if is_root() {
+        s.shell("chmod 755 .; chmod 600 src/b; mkdir -m 777 open bin; cp $Z bin; $Z daemon stop; bin/zzz daemon start")
+            .ok();
+        s.zzz("backup --from src --to open --user nobody").fails(1, "some files could not be copied");
+        assert_eq!(s.shell("ls open").ok(), "");
+    }
+}

@@ -1,0 +1,219 @@
+//! `backup`: dated snapshots, made by rsync, that share their unchanged files.
+//!
+//! A snapshot is made under a hidden name, synced, and only then renamed. So whatever has a date for its name is whole.
+
+mod guards;
+mod keep;
+mod reading;
+mod rsync;
+mod shelf;
+mod shell;
+mod sums;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+use zzz_core::bytes::Bytes;
+use zzz_core::routine::Backup;
+use zzz_core::units::Size;
+use zzz_core::words::{counted, joined};
+
+pub use reading::{Archive, Findings};
+pub use shelf::Snapshot;
+
+use crate::attempt::{Attempt, Pacer, lasting, now, progress, say};
+use rsync::{FAITHFUL, Heard, Rsync, Totals};
+use shelf::{Leftover, Shelf, partial};
+
+const REPORTS: Duration = Duration::from_millis(100);
+/// Every so many snapshots, old checksums are dropped.
+const THINNING: u64 = 64;
+
+#[derive(Default, Serialize, Deserialize)]
+struct State {
+    /// How many files and bytes the best attempt has got through. One that gets no further spends a retry.
+    furthest: (u64, u64),
+    /// Of its snapshot, once that is about to be published.
+    number: Option<u64>,
+}
+
+struct Run<'a> {
+    attempt: &'a Attempt,
+    backup: &'a Backup,
+    shelf: Shelf,
+    series: String,
+    state: State,
+}
+
+pub(crate) fn run(attempt: &Attempt, backup: &Backup) -> Result<String> {
+    if let Some(source) = backup.from.iter().find(|it| it.remote.is_none() && !it.path.as_path().is_dir()) {
+        return Err(lasting(format_args!("refused: the source {source} is missing, or is not a folder")));
+    }
+    let mut shelf = Shelf::reach(&backup.to, backup.ssh.as_deref())?;
+    guards::destination(&mut shelf, backup)?;
+    shelf.lock()?;
+    let host = if backup.from[0].remote.is_none() { format!("{}:", crate::host_name()) } else { String::new() };
+    let series = backup.series.clone().unwrap_or_else(|| host + &joined(&backup.from, " "));
+    let mut run = Run { attempt, backup, shelf, series, state: attempt.load()?.unwrap_or_default() };
+
+    let (mut own, others): (Vec<_>, Vec<_>) =
+        run.shelf.snapshots()?.into_iter().partition(|it| it.series == run.series);
+    if let (None, Some(other)) = (own.last(), others.last()) {
+        say(format_args!(
+            "this is the first of the series {:?}; those of {:?} are left alone",
+            run.series, other.series
+        ));
+    }
+    let made = match own.last().filter(|last| Some(last.number) == run.state.number) {
+        Some(made) => made.clone(),
+        None => run.make(own.last()).inspect(|made| own.push(made.clone()))?,
+    };
+    run.shelf.announce(&made.name)?;
+    run.prune(&own)?;
+    attempt.forget()?;
+    let Snapshot { name, files, bytes, new_bytes, .. } = made;
+    Ok(format!(
+        "made {}: {}, {}, {} copied",
+        run.shelf.within(&name),
+        counted(files, "file"),
+        Size(bytes),
+        Size(new_bytes)
+    ))
+}
+
+impl Run<'_> {
+    fn make(&mut self, last: Option<&Snapshot>) -> Result<Snapshot> {
+        let (time, number) = (now(), last.map_or(1, |last| last.number + 1));
+        let Totals { files, bytes, new_bytes, has_vanished } = self.copy(last, number)?;
+        if has_vanished {
+            say("warning: some files were deleted while it ran");
+        }
+        last.map(|last| guards::source(&mut self.shelf, self.backup, last, files)).transpose()?;
+        let date = time.strftime("%Y-%m-%dT%H%M%SZ").to_string();
+        let (mut name, mut namesakes) = (date.clone(), 1);
+        // Names sort as they were made, even within one second.
+        while self.shelf.is_taken(&name)? || last.is_some_and(|last| last.name.starts_with(&date) && last.name >= name)
+        {
+            namesakes += 1;
+            name = format!("{date}.{namesakes:03}");
+        }
+        // Only the first time, or a destination that cannot be synced would be tried for ever.
+        if self.state.number.replace(number) != Some(number) {
+            self.attempt.save(&self.state)?;
+        }
+        progress("syncing");
+        let snapshot = Snapshot { name, time, series: self.series.clone(), number, files, bytes, new_bytes };
+        self.shelf.publish(&snapshot).map(|()| snapshot)
+    }
+
+    fn copy(&mut self, last: Option<&Snapshot>, number: u64) -> Result<Totals> {
+        let leftover = self.shelf.prepare(&self.series)?;
+        let mut rsync = self.rsync(last, leftover);
+        let (mut sums, mut pacer, mut reported, mut files) = (String::new(), Pacer::up_to(30), Instant::now(), (0, 0));
+        let totals = rsync.run(|heard| {
+            let bytes = match heard {
+                Heard::File(sum, of) => {
+                    sums.extend(sum.map(|sum| format!("{number} {sum} {of}\n")));
+                    return Ok(());
+                }
+                Heard::Progress { done, known, bytes } => {
+                    files = (files.0.max(done), files.1.max(known));
+                    bytes
+                }
+            };
+            if reported.elapsed() >= REPORTS {
+                reported = Instant::now();
+                progress(format_args!("{} of {} files, {} copied", files.0, files.1, Size(bytes)));
+                self.shelf.add_sums(&self.series, &std::mem::take(&mut sums))?;
+            }
+            if (files.0, bytes) > self.state.furthest && pacer.is_due() {
+                self.state.furthest = (files.0, bytes);
+                self.attempt.save(&self.state)?;
+            }
+            Ok(())
+        });
+        let added = self.shelf.add_sums(&self.series, &sums);
+        let totals = totals.and_then(|totals| added.map(|()| totals))?;
+        (leftover != Leftover::None).then(|| self.sum_leftovers(number)).transpose().map(|_| totals)
+    }
+
+    /// An attempt that is lost has copied files whose checksums it has yet to write down.
+    fn sum_leftovers(&mut self, number: u64) -> Result<()> {
+        let known = self.shelf.sums(&self.series)?;
+        let (known, partial) = (sums::Sums::read(&known), self.shelf.within(&partial(&self.series)));
+        let (mut unknown, mut sums) = (Vec::new(), String::new());
+        // This only lists them, and reads none.
+        Rsync::new().listing(&partial, self.backup.ssh.as_deref())?.run(|heard| {
+            unknown.extend(
+                if let Heard::File(_, of) = heard { Some(of) } else { None }
+                    .filter(|of| !known.has(of))
+                    .map(rsync::real_path),
+            );
+            Ok(())
+        })?;
+        let list = self.attempt.folder().join("unsummed");
+        std::fs::write(&list, unknown.join(&0))?;
+        let mut rsync = Rsync::new();
+        rsync.flags(&["--checksum", "--from0"]).option("--files-from=", Bytes::from(list));
+        rsync.listing(&partial, self.backup.ssh.as_deref())?.run(|heard| {
+            if let Heard::File(Some(sum), of) = heard {
+                sums += &format!("{number} {sum} {of}\n");
+            }
+            Ok(())
+        })?;
+        self.shelf.add_sums(&self.series, &sums)
+    }
+
+    fn rsync(&self, last: Option<&Snapshot>, leftover: Leftover) -> Rsync {
+        let (Backup { from, to, exclude, rsync_options, ssh, .. }, mut rsync) = (self.backup, Rsync::new());
+        rsync.flags(&FAITHFUL).flags(&["--partial", "--info=progress2"]);
+        if leftover != Leftover::None {
+            say("going on with the snapshot that was interrupted");
+            rsync.flags(&["--delete", "--delete-excluded"]);
+        }
+        if leftover == Leftover::Suspect {
+            say("the destination has been down since, so what is there is compared by content");
+            rsync.flags(&["--checksum"]);
+        }
+        if from.len() > 1 {
+            rsync.flags(&["--relative"]);
+        }
+        if to.remote.is_some() {
+            let lock = shell::quoted(&self.shelf.within(".zzz/writing").path);
+            rsync.option("--rsync-path=flock ", [&lock, &b" rsync"[..]].concat());
+        }
+        last.iter().for_each(|last| _ = rsync.option("--link-dest=../", &last.name));
+        self.destination_in_source().iter().chain(exclude).for_each(|pattern| _ = rsync.option("--exclude=", pattern));
+        rsync_options.iter().for_each(|option| _ = rsync.option("", option));
+        let partial = self.shelf.within(&partial(&self.series));
+        rsync.between(&from.iter().chain([&partial]).collect::<Vec<_>>(), false, ssh.as_deref());
+        rsync
+    }
+
+    /// As a pattern. Each snapshot would otherwise hold all those before it.
+    fn destination_in_source(&self) -> Option<Bytes> {
+        let Backup { from, to, .. } = self.backup;
+        let real = to.path.as_path().canonicalize().ok().filter(|_| to.remote.is_none() && from[0].remote.is_none())?;
+        let place = from.iter().find_map(|source| {
+            let within = real.strip_prefix(source.path.as_path().canonicalize().ok()?).ok()?;
+            Some(Bytes::from(if from.len() > 1 { source.path.as_path() } else { "/".as_ref() }.join(within)))
+        })?;
+        let literal = |&byte: &u8| if b"*?[".contains(&byte) { vec![b'[', byte, b']'] } else { vec![byte] };
+        Some(Bytes(place.iter().flat_map(literal).collect()))
+    }
+
+    fn prune(&mut self, own: &[Snapshot]) -> Result<()> {
+        let surplus = keep::surplus(own, self.backup, &TimeZone::system());
+        surplus.iter().for_each(|snapshot| say(format_args!("pruning {}", snapshot.name)));
+        progress(format_args!("pruning {}", counted(surplus.len() as u64, "snapshot")));
+        self.shelf.remove(&surplus)?;
+        let oldest = own.iter().find(|it| surplus.iter().all(|gone| gone.name != it.name));
+        if let Some(oldest) = oldest.filter(|_| own.last().is_some_and(|last| last.number.is_multiple_of(THINNING))) {
+            let thinned = sums::thinned(&self.shelf.sums(&self.series)?, oldest.number);
+            self.shelf.replace_sums(&self.series, &thinned)?;
+        }
+        Ok(())
+    }
+}

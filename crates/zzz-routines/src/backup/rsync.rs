@@ -1,0 +1,139 @@
+//! Running rsync, and reading what it says.
+
+use std::ffi::OsString;
+use std::io::{BufRead, BufReader};
+use std::os::unix::ffi::OsStringExt;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, anyhow};
+use zzz_core::routine::Location;
+use zzz_store::durable::unique_name;
+
+use super::shell;
+use crate::attempt::lasting;
+
+/// All that a file has: links, modes, owners by number, ACLs, attributes and holes.
+pub const FAITHFUL: [&str; 2] = ["-aHAXS", "--numeric-ids"];
+/// Some files went while it ran, as on any machine that is in use.
+const VANISHED: i32 = 24;
+const SUM_DIGITS: usize = 32;
+
+pub struct Rsync(Command);
+
+pub enum Heard<'a> {
+    /// Its checksum if it has been read, and which version it is: a size, a time and a path.
+    File(Option<&'a str>, &'a str),
+    Progress {
+        done: u64,
+        known: u64,
+        bytes: u64,
+    },
+}
+
+#[derive(Default)]
+pub struct Totals {
+    pub files: u64,
+    pub bytes: u64,
+    pub new_bytes: u64,
+    pub has_vanished: bool,
+}
+
+impl Rsync {
+    pub fn new() -> Self {
+        let mut command = Command::new("rsync");
+        // So that names and times are always printed alike.
+        command.env("LC_ALL", "C").env("TZ", "UTC").stdin(Stdio::null()).stdout(Stdio::piped());
+        command.args(["--no-human-readable", "--stats", "--checksum-choice=xxh128", "--out-format=file %C %l %M %n"]);
+        Self(command)
+    }
+
+    pub fn option(&mut self, name: &str, value: impl AsRef<[u8]>) -> &mut Self {
+        self.0.arg(OsString::from_vec([name.as_bytes(), value.as_ref()].concat()));
+        self
+    }
+
+    pub fn flags(&mut self, flags: &[&str]) -> &mut Self {
+        self.0.args(flags);
+        self
+    }
+
+    /// Each but a `file` stands for what is in that folder.
+    pub fn between(&mut self, places: &[&Location], is_file: bool, ssh: Option<&str>) -> &mut Self {
+        if let Some(remote) = places.iter().find_map(|place| place.remote.as_ref()) {
+            self.flags(&["--protect-args", "--timeout=3600"]).option("--rsh=", shell::ssh(ssh, remote));
+        }
+        for (at, Location { remote, path }) in places.iter().enumerate() {
+            let host = remote.as_ref().map(|remote| format!("{}:", remote.host)).unwrap_or_default();
+            self.option(&host, [&path[..], if is_file && at == 0 { &b""[..] } else { b"/" }].concat());
+        }
+        self
+    }
+
+    /// Copies nothing, and tells of each file in this folder.
+    pub fn listing(&mut self, folder: &Location, ssh: Option<&str>) -> Result<&mut Self> {
+        let nowhere = Location { remote: None, path: std::env::temp_dir().join(unique_name()?).into() };
+        Ok(self.flags(&["--dry-run", "--recursive"]).between(&[folder, &nowhere], false, ssh))
+    }
+
+    pub fn run(&mut self, mut hear: impl FnMut(Heard<'_>) -> Result<()>) -> Result<Totals> {
+        let mut rsync = self.0.spawn().map_err(|why| lasting(format_args!("cannot run rsync: {why}")))?;
+        let (mut output, mut totals) =
+            (BufReader::new(rsync.stdout.take().context("it has no stdout")?), Totals::default());
+        let mut line = Vec::new();
+        // Its progress is one line that it keeps writing over.
+        while let chunk @ [_, ..] = output.fill_buf()? {
+            let end = chunk.iter().position(|byte| b"\r\n".contains(byte));
+            line.extend(&chunk[..end.unwrap_or(chunk.len())]);
+            let length = end.map_or(chunk.len(), |end| end + 1);
+            output.consume(length);
+            if end.is_some() {
+                read(&String::from_utf8_lossy(&line), &mut totals).map(&mut hear).transpose()?;
+                line.clear();
+            }
+        }
+        let status = rsync.wait()?;
+        let failure = |what| format!("rsync ended with {status}: {what}; see its log");
+        match status.code() {
+            Some(code @ (0 | VANISHED)) => Ok(Totals { has_vanished: code == VANISHED, ..totals }),
+            Some(23) => Err(lasting(failure("some files could not be copied"))),
+            Some(1..=4) => Err(lasting(failure("it cannot do as asked, and both ends need version 3.2 or later"))),
+            Some(11) => Err(anyhow!(failure("it could not write"))),
+            _ => Err(anyhow!(failure("it was cut off"))),
+        }
+    }
+}
+
+/// rsync prints an odd byte as `\#ooo`, in octal.
+pub fn real_path(version: &str) -> Vec<u8> {
+    let mut pieces = super::sums::path(version).split("\\#");
+    let first = pieces.next().unwrap_or_default().as_bytes().to_vec();
+    pieces.fold(first, |path, piece| match piece.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok()) {
+        Some(byte) => [&path[..], &[byte], &piece.as_bytes()[3..]].concat(),
+        None => [&path[..], b"\\#", piece.as_bytes()].concat(),
+    })
+}
+
+fn read<'a>(line: &'a str, totals: &mut Totals) -> Option<Heard<'a>> {
+    let number_after =
+        |label: &str| line.split_once(label)?.1.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    match line.split_once(' ')? {
+        ("file", rest) => {
+            let (sum, of) = rest.split_at_checked(SUM_DIGITS).filter(|_| !rest.ends_with('/'))?;
+            return Some(Heard::File(Some(sum).filter(|sum| !sum.starts_with(' ')), of.get(1..)?));
+        }
+        _ if line.starts_with("Number of files:") => totals.files = number_after("reg:").unwrap_or(0),
+        _ if line.starts_with("Total file size:") => totals.bytes = number_after(":")?,
+        _ if line.starts_with("Total transferred file size:") => totals.new_bytes = number_after(":")?,
+        _ if line.contains("% ") => {
+            let (left, known) = (
+                number_after("-chk=").unwrap_or(0),
+                line.rsplit_once("-chk=").and_then(|(_, it)| it.split(['/', ')']).nth(1)?.parse().ok()),
+            );
+            let (bytes, known) =
+                (line.split_whitespace().next()?.replace(',', "").parse().ok()?, known.unwrap_or(0_u64));
+            return Some(Heard::Progress { done: known.saturating_sub(left), known, bytes });
+        }
+        _ => {}
+    }
+    None
+}

@@ -1,0 +1,256 @@
+//! One attempt at one mail.
+//!
+//! The message is written once, and kept beside the checkpoint. That has what has become of each recipient, and is saved
+//! as soon as the relay has answered. So a mail is repeated only if the attempt is lost between the two.
+
+use std::collections::HashSet;
+use std::fs;
+
+use anyhow::{Context, Result, anyhow, bail};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+use zzz_api::mail_drop;
+use zzz_api::request::Letter;
+use zzz_core::bytes::Bytes;
+use zzz_core::config::Relay;
+use zzz_core::routine::Sender;
+use zzz_core::units::About;
+use zzz_core::words::joined;
+use zzz_process::trap;
+use zzz_store::durable;
+
+use super::names::Names;
+use super::relay::Verdict;
+use super::{Message, Office, Route, compose, lines, route};
+use crate::attempt::{Attempt, Lasting, between, lasting, now, progress, say};
+
+const MESSAGE: &str = "message.eml";
+pub const STANDING: &str = "mail.json";
+
+pub enum Draft {
+    Ready(Envelope, Message),
+    /// With the reason.
+    NotNeeded(String),
+}
+
+/// Before any alias.
+#[derive(Serialize, Deserialize)]
+pub struct Envelope {
+    pub from: String,
+    pub to: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Problem {
+    pub address: String,
+    pub why: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    id: String,
+    began: Timestamp,
+    envelope: Envelope,
+    sent: HashSet<String>,
+    refused: Vec<Problem>,
+    /// Those that its sender has been told of.
+    bounced: HashSet<String>,
+    /// It has failed for good, so another attempt is one that a person has asked for.
+    is_closed: bool,
+}
+
+/// For `mailq`. It is no checkpoint, since an attempt that only has a new excuse has got nowhere.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Standing {
+    pub from: String,
+    pub subject: String,
+    pub size: u64,
+    /// Those that it has not reached.
+    pub recipients: Vec<Problem>,
+}
+
+impl Standing {
+    pub(super) fn as_asked(argv: &[Bytes]) -> Self {
+        let of = |flag: &'static str| {
+            argv.windows(2).filter(move |it| *it[0] == *flag.as_bytes()).map(|it| it[1].to_string())
+        };
+        let recipients = of("--to").map(|address| Problem { address, why: String::new() }).collect();
+        Self { from: of("--from").collect(), subject: of("--subject").collect(), size: 0, recipients }
+    }
+}
+
+struct Delivery<'a> {
+    office: &'a Office,
+    attempt: &'a Attempt,
+    record: Record,
+    deferred: Vec<Problem>,
+}
+
+impl Office {
+    /// `draft` is called unless an earlier attempt has got past that.
+    pub(super) fn deliver(&self, attempt: &Attempt, draft: impl FnOnce() -> Result<Draft>) -> Result<String> {
+        self.take_in(attempt, draft)?.map_or_else(|| self.go_on(attempt), Ok)
+    }
+
+    /// Gives the reason if there is nothing to send.
+    pub(super) fn take_in(&self, attempt: &Attempt, draft: impl FnOnce() -> Result<Draft>) -> Result<Option<String>> {
+        if attempt.load::<Record>()?.is_some() {
+            return Ok(None);
+        }
+        let (envelope, mut message) = match draft()? {
+            Draft::Ready(envelope, message) => (envelope, message),
+            Draft::NotNeeded(why) => return Ok(Some(why)),
+        };
+        let (id, began) = (durable::unique_name()?, now());
+        let date = jiff::fmt::rfc2822::to_string(&began.to_zoned_datetime(TimeZone::system()))?;
+        let domain = self.settings.domain.clone().unwrap_or_else(crate::host_name);
+        ["Bcc", "Resent-Bcc"].into_iter().for_each(|name| message.remove(name));
+        message.add_if_missing("From", || compose::header_form(&envelope.from).replace("<>", "MAILER-DAEMON"));
+        message.add_if_missing("Date", || date);
+        message.add_if_missing("Message-ID", || format!("<{id}@{domain}>"));
+        durable::replace(&attempt.folder().join(MESSAGE), &message.to_bytes(), attempt.folder())?;
+        let (sent, refused, bounced) = Default::default();
+        attempt.save(&Record { id, began, envelope, sent, refused, bounced, is_closed: false }).map(|()| None)
+    }
+
+    pub(super) fn go_on(&self, attempt: &Attempt) -> Result<String> {
+        let mut record: Record = attempt.load()?.context("its checkpoint is gone")?;
+        if std::mem::take(&mut record.is_closed) {
+            record.refused.clear();
+        }
+        let message = Message::parse(&fs::read(attempt.folder().join(MESSAGE)).context("cannot read the message")?);
+        Delivery { office: self, attempt, record, deferred: Vec::new() }.run(message)
+    }
+}
+
+impl Delivery<'_> {
+    fn run(mut self, mut message: Message) -> Result<String> {
+        let settings = &self.office.settings;
+        let (names, route) = (Names::new(settings)?, Route::of(settings));
+        let sender = self.record.envelope.from.parse::<Sender>().map_err(lasting)?.bare;
+        let from = sender.as_deref().map(|address| names.sender(address));
+        let mut pending = names.recipients(&self.record.envelope.to);
+        pending.retain(|it| !self.record.sent.contains(it) && self.record.refused.iter().all(|no| no.address != *it));
+        names.rewrite(&mut message);
+
+        if !pending.is_empty() {
+            progress(format_args!("sending to {}", pending.join(", ")));
+            let handed = match &route {
+                Route::Relay(relay) => {
+                    self.relay(relay, from.as_deref(), &mut pending, &lines::on_the_wire(message.clone()))
+                }
+                Route::Sendmail(program) => route::by_sendmail(program, from.as_deref(), &pending, &message.to_bytes()),
+                Route::RootsDaemon(socket) => {
+                    let (from, message) = (from.clone().unwrap_or("<>".into()), Bytes(message.to_bytes()));
+                    mail_drop::post(socket, Letter { from, to: pending.clone(), message, key: None })
+                        .map(drop)
+                        .map_err(Into::into)
+                }
+                Route::Nowhere => Err(anyhow!(Route::lack(settings).unwrap_or_default())),
+            };
+            let verdict = match handed {
+                Ok(()) => Verdict::Accepted,
+                Err(error) if error.is::<Lasting>() => Verdict::Refused(error.to_string()),
+                Err(error) => Verdict::Deferred(format!("{error:#}")),
+            };
+            self.hear(pending.into_iter().map(|address| (address, verdict.clone())))?;
+        }
+        if between(self.record.began, now()) >= settings.give_up_after && !self.deferred.is_empty() {
+            let expired = |it: Problem| {
+                (it.address, Verdict::Refused(format!("given up after {}: {}", About(settings.give_up_after), it.why)))
+            };
+            let expired: Vec<_> = self.deferred.drain(..).map(expired).collect();
+            self.hear(expired)?;
+        }
+        let standing = Standing {
+            from: from.unwrap_or("<>".into()),
+            subject: message.text("Subject").unwrap_or_default(),
+            size: message.to_bytes().len() as u64,
+            recipients: [&self.deferred[..], &self.record.refused].concat(),
+        };
+        if !standing.recipients.is_empty() {
+            durable::replace(
+                &self.attempt.folder().join(STANDING),
+                &serde_json::to_vec(&standing)?,
+                self.attempt.folder(),
+            )?;
+        }
+        // A bounce has no sender, so it gets none. Another user's job cannot reach the queue.
+        if let Some(sender) = sender.filter(|_| matches!(route, Route::Relay(_) | Route::Sendmail(_))) {
+            self.bounce(&sender, &message)?;
+        }
+        self.conclude()
+    }
+
+    /// Takes out of `pending` those that the relay has answered for.
+    fn relay(&mut self, relay: &Relay, from: Option<&str>, pending: &mut Vec<String>, wire: &[u8]) -> Result<()> {
+        let mut has_broken = false;
+        while !pending.is_empty() {
+            let (mut session, _turn) = self.office.session(relay)?;
+            let verdicts = match session.send(from, pending, wire) {
+                // Once more, to learn whether the trouble is the relay's or this message's.
+                Err(_) if !std::mem::replace(&mut has_broken, true) => continue,
+                verdicts => verdicts?,
+            };
+            trap::reach("mail-accepted");
+            let has_gone = verdicts.iter().any(|verdict| matches!(verdict, Verdict::Accepted));
+            let is_excess = |verdict: &Verdict| matches!(verdict, Verdict::Deferred(why) if why.starts_with("452") || why.starts_with("552"));
+            let (excess, answered): (Vec<_>, _) =
+                pending.drain(..).zip(verdicts).partition(|(_, it)| has_gone && is_excess(it));
+            pending.extend(excess.into_iter().map(|(address, _)| address));
+            self.hear(answered)?;
+            session.close();
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, verdicts: impl IntoIterator<Item = (String, Verdict)>) -> Result<()> {
+        let (mut is_news, mut lines) = (false, Vec::new());
+        for (address, verdict) in verdicts {
+            is_news |= !matches!(verdict, Verdict::Deferred(_));
+            match verdict {
+                Verdict::Accepted => _ = self.record.sent.insert(address),
+                Verdict::Deferred(why) => self.deferred.push(Problem { address, why }),
+                Verdict::Refused(why) => {
+                    lines.push(format!("refused for {address}: {why}"));
+                    self.record.refused.push(Problem { address, why });
+                }
+            }
+        }
+        is_news.then(|| self.attempt.save(&self.record)).transpose()?;
+        lines.iter().for_each(say);
+        Ok(())
+    }
+
+    fn bounce(&mut self, sender: &str, message: &Message) -> Result<()> {
+        let news: Vec<_> =
+            self.record.refused.iter().filter(|it| !self.record.bounced.contains(&it.address)).cloned().collect();
+        if news.is_empty() {
+            return Ok(());
+        }
+        let kept_as = format!("job {}; `mailq` lists it", std::env::var("ZZZ_JOB").unwrap_or_default());
+        let message = Bytes(compose::bounce(sender, &news, message, &kept_as)?.to_bytes());
+        // So that it is queued once, whatever crashes.
+        let key = format!("bounce-{}-{}", self.record.id, self.record.bounced.len()).parse().ok();
+        self.office.client.post(&Letter { from: "<>".into(), to: vec![sender.into()], message, key })?;
+        self.record.bounced.extend(news.into_iter().map(|problem| problem.address));
+        self.attempt.save(&self.record)
+    }
+
+    fn conclude(mut self) -> Result<String> {
+        let told = |problems: &[Problem]| {
+            joined(problems.iter().take(10).map(|it| format!("{}: {}", it.address, it.why)), "; ")
+        };
+        if !self.deferred.is_empty() {
+            bail!("deferred for {}", told(&self.deferred));
+        } else if !self.record.refused.is_empty() {
+            self.record.is_closed = true;
+            self.attempt.save(&self.record)?;
+            return Err(lasting(format_args!("undeliverable to {}", told(&self.record.refused))));
+        }
+        let mut sent = Vec::from_iter(self.record.sent);
+        sent.sort_unstable();
+        Ok(format!("sent to {}", sent.join(", ")))
+    }
+}

@@ -1,0 +1,124 @@
+//! Who the names of this machine's users stand for, out in the world.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+
+use anyhow::{Context, Result, anyhow};
+use zzz_core::address;
+use zzz_core::config::{Aliases, Mail};
+
+use super::Message;
+
+pub struct Names<'a> {
+    settings: &'a Mail,
+    aliases: HashMap<String, Vec<String>>,
+    host: String,
+    /// A relay can make nothing of a bare name, but a local mail system can.
+    must_qualify: bool,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(settings: &'a Mail) -> Result<Self> {
+        let aliases = match &settings.aliases {
+            Aliases::Listed(aliases) => aliases.iter().cloned().collect(),
+            Aliases::File(path) => {
+                let text = fs::read(path).with_context(|| format!("cannot read the aliases in {}", path.display()))?;
+                read_aliases(&String::from_utf8_lossy(&text)).map_err(|why| anyhow!("{}:{why}", path.display()))?
+            }
+        };
+        Ok(Self { settings, aliases, host: crate::host_name(), must_qualify: settings.relay.is_some() })
+    }
+
+    pub fn domain(&self) -> &str {
+        self.settings.domain.as_deref().unwrap_or(&self.host)
+    }
+
+    /// The user that it names on this machine.
+    fn local<'n>(&self, address: &'n str) -> Option<&'n str> {
+        let is_here = |host: &str| {
+            ["localhost", "localhost.localdomain", &self.host].iter().any(|it| it.eq_ignore_ascii_case(host))
+        };
+        address.rsplit_once('@').map_or(Some(address), |(user, host)| is_here(host).then_some(user))
+    }
+
+    fn qualified(&self, address: &str) -> String {
+        match self.local(address).filter(|_| self.must_qualify) {
+            Some(user) => format!("{user}@{}", self.domain()),
+            None => address.into(),
+        }
+    }
+
+    pub fn sender(&self, address: &str) -> String {
+        let usual = self.settings.from.as_ref().and_then(|from| from.bare.as_deref());
+        self.qualified(usual.filter(|_| self.local(address).is_some()).unwrap_or(address))
+    }
+
+    /// Each once, in order.
+    pub fn recipients(&self, addresses: &[String]) -> Vec<String> {
+        let (mut next, mut seen, mut all) = (Vec::from_iter(addresses.iter().rev()), HashSet::new(), Vec::new());
+        while let Some(address) = next.pop() {
+            let user = self.local(address).map(str::to_lowercase);
+            let alias = self.aliases.get_key_value(user.as_ref().unwrap_or(&address.to_lowercase()));
+            let catch_all =
+                self.aliases.get("*").or(self.settings.me.as_ref().map(|me| &me.bare)).filter(|_| user.is_some());
+            match (alias, catch_all) {
+                // A name that leads back to itself stands for itself there.
+                (Some((name, targets)), _) if seen.insert(name) => next.extend(targets.iter().rev()),
+                (Some((name, targets)), _) if !targets.iter().any(|it| it.eq_ignore_ascii_case(name)) => {}
+                (None, Some(targets)) => all.extend(targets.iter().map(|it| self.qualified(it))),
+                _ => all.push(self.qualified(address)),
+            }
+        }
+        let mut seen = HashSet::new();
+        all.retain(|address| seen.insert(address.clone()));
+        if all.is_empty() { addresses.iter().map(|it| self.qualified(it)).collect() } else { all }
+    }
+
+    pub fn rewrite(&self, message: &mut Message) {
+        ["From", "Sender"].iter().for_each(|name| message.readdress(name, |it| vec![self.sender(it)]));
+        let local = |address: &str| self.local(address).map(|_| self.recipients(&[address.into()])).unwrap_or_default();
+        ["To", "Cc", "Reply-To"].iter().for_each(|name| message.readdress(name, local));
+    }
+}
+
+/// As aliases(5), less files and programs. An error starts with its line's number.
+fn read_aliases(text: &str) -> Result<HashMap<String, Vec<String>>, String> {
+    let mut entries: Vec<(usize, String)> = Vec::new();
+    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        match (line.split('#').next().unwrap_or_default().trim_end(), entries.last_mut()) {
+            ("", _) => {}
+            (more, Some((_, entry))) if more.starts_with([' ', '\t']) && !more.contains(':') => {
+                *entry += &format!(",{more}");
+            }
+            (entry, _) => entries.push((number, entry.into())),
+        }
+    }
+    let read = |entry: &str| match entry.split_once(':').map(|(name, targets)| (name.trim(), targets.trim())) {
+        Some((_, targets))
+            if targets.contains(['|', ':']) || targets.split(',').any(|it| it.trim().starts_with('/')) =>
+        {
+            Err("an alias leads to addresses, and not to a file or a program".to_owned())
+        }
+        Some((name, targets)) if !targets.is_empty() => {
+            Ok((name.to_lowercase(), address::parse_list(targets.as_bytes())?))
+        }
+        _ => Err("expected NAME: ADDRESS, …".into()),
+    };
+    entries.iter().map(|(number, entry)| read(entry).map_err(|why| format!("{number}: {why}"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn aliases_lead_on_and_never_round() {
+        let settings = Mail { domain: Some("d".into()), ..Mail::default() };
+        let aliases =
+            read_aliases("\u{feff}# c\r\nRoot: a@x, ops # c\r\nops:\tb@x,\r\n  root, ops\r\n\r\np: q\nq: p\n").unwrap();
+        let names = Names { settings: &settings, aliases, host: "box".into(), must_qualify: true };
+        let of = |address: &str| names.recipients(&[address.into()]).join(" ");
+        assert_eq!(["ROOT@box", "www", "root@x", "p"].map(of), ["a@x b@x ops@d", "www@d", "root@x", "p@d"]);
+        assert_eq!(read_aliases("a: b\nc: |run").unwrap_err()[..11], *"2: an alias");
+    }
+}

@@ -1,0 +1,167 @@
+//! `mirror-site`: a copy of a site that can be read offline.
+//!
+//! A *run* goes through the site once, in however many attempts. It first fetches, and then rewrites the pages, since
+//! only then is it known which links lead into the mirror.
+
+mod crawl;
+mod fetch;
+mod folder;
+mod frontier;
+mod journal;
+mod links;
+mod offline;
+mod robots;
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, anyhow};
+use serde::{Deserialize, Serialize};
+use zzz_core::routine::{Host, MirrorSite};
+use zzz_store::durable::unique_name;
+
+use crate::attempt::{Attempt, Lasting, Pacer, progress};
+use crate::mark;
+use folder::Folder;
+use journal::{Answer, Change, Journal, Page, Stored};
+
+const REPORTS: Duration = Duration::from_millis(200);
+/// How many pages are rewritten between two looks at the journal.
+const BATCH: usize = 64;
+
+/// The checkpoint. With the journal's lines of this run, it is the frontier.
+#[derive(Serialize, Deserialize)]
+struct State {
+    run: String,
+    furthest: Headway,
+}
+
+/// An attempt that gets no further than those before it spends a retry.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+struct Headway {
+    answered: u64,
+    partial_bytes: u64,
+    rewritten: u64,
+}
+
+struct Mirror<'a> {
+    attempt: &'a Attempt,
+    folder: &'a Folder,
+    journal: Journal,
+    state: State,
+    headway: Headway,
+    pacer: Pacer,
+    reported: Instant,
+}
+
+pub fn run(attempt: &Attempt, site: &MirrorSite) -> Result<String> {
+    let root = std::path::absolute(site.to.clone().unwrap_or_else(|| Host::of(&site.url.0).to_string().into()))?;
+    let folder = Folder::open(root.clone()).with_context(|| format!("cannot make the mirror in {}", root.display()))?;
+    let fresh = State { run: unique_name()?[..12].into(), furthest: Headway::default() };
+    let (state, mut journal) = (attempt.load()?.unwrap_or(fresh), Journal::open(&folder.journal())?);
+    for (url, known) in journal.known.iter_mut().filter(|(_, known)| known.run == state.run) {
+        // A power cut may have kept the line, and not the rename.
+        if known.file.as_ref().is_some_and(|file| !folder.holds(url, file)) && known.answer == Answer::Content {
+            known.run.clear();
+        }
+    }
+    let answered = journal.known.values().filter(|known| known.run == state.run).count() as u64;
+    let headway = Headway { answered, partial_bytes: 0, ..state.furthest };
+    let mut mirror =
+        Mirror { attempt, folder: &folder, journal, state, headway, pacer: Pacer::up_to(2), reported: Instant::now() };
+
+    // If the site goes away, what it has given can still be read.
+    let (crawled, rewritten) = (crawl::run(&mut mirror, site), mirror.rewrite());
+    let summary = match crawled.and_then(|summary| rewritten.map(|()| summary)) {
+        Ok(summary) => summary,
+        // A retry by hand then asks again.
+        Err(error) if error.is::<Lasting>() => return attempt.forget().and(Err(error)),
+        Err(error) => return mirror.checkpoint().and(Err(error)),
+    };
+    mirror.journal.compact()?;
+    zzz_store::delete::empty(&folder.drafts())?;
+    attempt.forget()?;
+    Ok(format!("mirrored into {}: {summary}", root.display()))
+}
+
+impl Mirror<'_> {
+    fn checkpoint(&mut self) -> Result<()> {
+        if self.headway > self.state.furthest {
+            self.state.furthest = self.headway;
+            self.journal.sync()?;
+            self.attempt.save(&self.state)?;
+        }
+        Ok(())
+    }
+
+    /// To be called often.
+    fn tick(&mut self, words: impl FnOnce() -> String) -> Result<()> {
+        if self.reported.elapsed() >= REPORTS {
+            self.reported = Instant::now();
+            progress(words());
+        }
+        // The first names the run, so it cannot wait.
+        let is_first = self.state.furthest == Headway::default();
+        if self.headway > self.state.furthest && (is_first || self.pacer.is_due()) { self.checkpoint() } else { Ok(()) }
+    }
+
+    /// Each page that is new, or whose links have come to lead elsewhere.
+    fn rewrite(&mut self) -> Result<()> {
+        let stale = self.journal.known.iter().filter_map(|(url, known)| {
+            let (stored, page) = known.file.as_ref().and_then(|file| Some((file, file.page.as_ref()?)))?;
+            let size = fs::metadata(self.folder.root.join(&stored.name)).map(|file| file.len()).ok();
+            let is_current =
+                page.rewritten.as_ref().is_some_and(|(leads, was)| *leads == self.leads(page) && size == Some(*was));
+            (!is_current && known.run == self.state.run && self.folder.holds(url, stored)).then(|| url.clone())
+        });
+        let stale: Vec<_> = stale.collect();
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4) * 2;
+        for (number, batch) in stale.chunks(BATCH).enumerate() {
+            let (mirror, next) = (&*self, std::sync::Mutex::new(batch.iter()));
+            let work = || {
+                std::iter::from_fn(|| next.lock().ok()?.next()).map(|url| mirror.rewrite_one(url)).collect::<Vec<_>>()
+            };
+            let done = std::thread::scope(|scope| {
+                let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+                workers
+                    .into_iter()
+                    .map(|worker| worker.join().map_err(|_| anyhow!("a page could not be rewritten")))
+                    .collect::<Result<Vec<_>>>()
+            });
+            for change in done?.into_iter().flatten() {
+                self.journal.record(change?)?;
+                self.headway.rewritten += 1;
+            }
+            self.tick(|| format!("{} of {} pages rewritten", number * BATCH + batch.len(), stale.len()))?;
+        }
+        Ok(())
+    }
+
+    fn leads(&self, page: &Page) -> String {
+        mark(
+            page.links
+                .iter()
+                .flat_map(|(url, _)| [self.journal.file_of(url).map_or("", |it| &it.name), "\n"])
+                .collect::<String>(),
+        )
+    }
+
+    fn rewrite_one(&self, url: &str) -> Result<Change> {
+        let Some(stored @ Stored { name, page: Some(page), mtime, .. }) = &self.journal.known[url].file else {
+            anyhow::bail!("{url} is no page")
+        };
+        let source =
+            fs::read(self.folder.original(url, stored)).with_context(|| format!("cannot read the copy of {url}"))?;
+        let text =
+            offline::rewrite(&source, page.syntax, &url.parse()?, name, |url| Some(&self.journal.file_of(url)?.name));
+        let (path, place) = (self.folder.draft(&format!("{url} rewritten")), self.folder.root.join(name));
+        let mut draft = File::create(&path)?;
+        draft.write_all(&text)?;
+        draft.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs((*mtime).try_into().unwrap_or(0)))?;
+        draft.sync_all()?;
+        place.parent().map(fs::create_dir_all).transpose()?;
+        fs::rename(path, place)?;
+        Ok(Change::Rewritten(url.into(), (self.leads(page), text.len() as u64)))
+    }
+}
