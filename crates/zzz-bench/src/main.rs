@@ -8,6 +8,7 @@ mod monitors;
 mod peers;
 mod queue;
 mod report;
+mod routines;
 mod services;
 mod stats;
 mod steps;
@@ -22,7 +23,7 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 12] = [
+const GROUPS: [(&str, Group); 14] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
@@ -34,6 +35,8 @@ const GROUPS: [(&str, Group); 12] = [
     ("steps", steps::steps),
     ("monitors", monitors::monitoring),
     ("stats", stats::summaries),
+    ("mirror", routines::mirrors),
+    ("backup", routines::backups),
     ("library", library::supervision),
 ];
 

@@ -77,7 +77,8 @@ fn the_same_to_and_from_a_real_sshd() {
     ))
     .ok();
     s.shell(&format!("$Z backup --from src --to ssh://127.0.0.1:{}/x {ssh} --retry 1 --backoff 0", free_port()))
-        .fails(1, "attempt 1 exited with status 75 (cannot reach");
+        .fails(1, "cannot reach");
+    assert_has(s.why(5), "attempt 2 exited with status 75 (cannot reach");
 }
 
 #[test]
@@ -93,7 +94,7 @@ fn resuming_never_changes_an_older_snapshot() {
     kill(process);
     kill(s.caught("snapshot-renamed"));
     s.zzz("wait 2").ok();
-    assert_eq!(s.shell("cd dest; stat -c %a 2*/a; ls latest").ok(), "644\n600\na\n");
+    assert_eq!(s.shell("cd dest; for it in 2*; do stat -c %a $it/a; done; ls latest").ok(), "644\n600\na\n");
 }
 
 #[test]

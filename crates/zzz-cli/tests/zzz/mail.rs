@@ -366,7 +366,7 @@ fn mail_me_gives_one_notice_spaced_reminders_and_one_of_recovery() {
         assert_has(&text, part);
     }
     let retry = text.split("To retry it:").nth(1).unwrap().lines().next().unwrap();
-    s.shell(&format!("unset ZZZ_HOME; PATH=${{Z%/*}}; {retry}")).ok();
+    s.shell(&format!("unset ZZZ_HOME; PATH=${{Z%/*}}; {retry} && zzz wait")).ok();
 
     let mut reminded = Vec::new();
     for (hour, minute) in (0..24).flat_map(|hour| [(hour, 1), (hour, 31)]) {

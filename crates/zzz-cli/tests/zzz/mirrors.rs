@@ -198,7 +198,8 @@ fn it_is_polite_and_keeps_to_its_limits() {
     let said = s.zzz(&format!("mirror-site {} --to all --concurrency 3", site.url)).ok();
     assert_has(&said, &format!("broken link: {0}/gone (404 Not Found), on {0}/\n", site.url));
     assert_has(&said, "; 2 broken links; 1 left out for robots.txt");
-    assert_eq!((site.requests("/private").len(), site.requests("/slow").len(), most.load(SeqCst) <= 3), (0, 2, true));
+    let times_asked = |path| site.requests(path).iter().filter(|request| request.path == path).count();
+    assert_eq!((times_asked("/private"), times_asked("/slow"), most.load(SeqCst) <= 3), (0, 2, true));
     assert_eq!(s.read("all/s?v=1.css"), "a { b: url(big) }");
     assert_has(s.read("all/index.html"), "href=s%3Fv%3D1.css><a href=t/0.html>");
 
