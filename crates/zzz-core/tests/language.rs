@@ -138,3 +138,14 @@ fn a_declaration_reads_back_from_its_object_and_the_manual_has_every_option() {
         assert!(manual.contains(&format!("`:{name}`")), "{name}");
     }
 }
+
+#[test]
+fn the_manual_has_every_option_of_every_routine() {
+    let page = |name| std::fs::read_to_string(format!("{}/../../docs/{name}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let manual = ["routines", "mail", "backups", "mirrors"].map(page).concat();
+    let names = zzz_core::routine::Kind::ALL.iter().flat_map(|kind| kind.settings()).map(|setting| setting.name);
+    // That one is the daemon's own.
+    for name in names.filter(|&name| name != "recovered") {
+        assert!(manual.contains(&format!("`:{name}")) || manual.contains(&format!("`({name} ")), "{name}");
+    }
+}

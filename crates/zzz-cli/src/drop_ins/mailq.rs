@@ -13,9 +13,10 @@ use crate::terminal::{Out, local};
 
 /// List the mail that has not been delivered, and why. A * marks one that is being sent, and a ! one that waits for you
 #[derive(Default, clap::Parser)]
-#[command(
-    after_help = "Each is a job: `zzz why`, `retry` and `rm` take its id. `sendmail -q` tries all that wait now."
-)]
+#[command(after_help = "Each is a job: `zzz why`, `retry` and `rm` take its id. `sendmail -q` tries all that wait now.
+
+Example:
+  zzz mailq --json")]
 pub struct Args {
     /// Print {"id", "state", "uid", "added", "due", "from", "subject", "size", "recipients", "why"} for each
     #[arg(long)]

@@ -32,6 +32,7 @@ const HELP: &str = "usage: sendmail [-t] [-i] [-f SENDER] [-F NAME] [--] [RECIPI
        sendmail -bs    speak SMTP on stdin and stdout
        sendmail -bp    list the queue, as mailq does
        sendmail -q     try all waiting mail now";
+const EXAMPLE: &str = "Example:\n  printf 'Subject: Hello\\n\\nIt works.\\n' | zzz sendmail me@example.org";
 
 pub struct Refusal(pub u8, pub String);
 
@@ -54,7 +55,9 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Some("q") => office().and_then(|office| office.flush()).map(drop).map_err(later),
         // As newaliases. The aliases are read for each mail.
         Some("i") => Ok(()),
-        Some("help") => crate::terminal::Out::new().line(HELP).map_err(|error| later(error.into())),
+        Some("help") => {
+            crate::terminal::Out::new().line(format_args!("{HELP}\n\n{EXAMPLE}")).map_err(|error| later(error.into()))
+        }
         Some(other) => Err(Refusal(USAGE, format!("there is no -b{other} here\n{HELP}"))),
     });
     done.map_or_else(

@@ -347,9 +347,12 @@ fn mail_me_gives_one_notice_spaced_reminders_and_one_of_recovery() {
     let s = Sandbox::new();
     let relay = Relay::plain(&s);
     s.set_clock("2030-01-01T00:00:30Z");
-    s.apply(
-        r#"(every "tick" "@yearly" (seq (run "true") (sh "seq 100; [ -e go ]" :name "check")) :on-failure mail-me)"#,
-    );
+    // A schedule's jobs have a clean environment, and the handler must see the test's clock.
+    s.apply(&format!(
+        r#"(every "tick" "@yearly" (seq (run "true") (sh "seq 100; [ -e go ]" :name "check"))
+             :on-failure (mail-me :env (("ZZZ_TRAPS" {:?}))))"#,
+        s.path("traps")
+    ));
     let run_at = |hour: u32, minute: u32| {
         s.set_clock(&format!("2030-01-01T{hour:02}:{minute:02}:30Z"));
         s.shell("$Z schedule run tick && $Z wait").ok();

@@ -19,17 +19,21 @@ const MAX_CONCURRENCY: u32 = 32;
 pub fn read(kind: Kind, form: &mut Form<'_>, reader: &mut JobReader<'_>) -> Definition {
     let (mut routine, mut given, settings) = (kind.blank(), Vec::new(), kind.settings());
     let find = |name: &str| settings.iter().find(|setting| setting.name.eq_ignore_ascii_case(name));
+    let mut is_understood = true;
     for &argument in &form.arguments {
         match (argument.as_list(), find(&head(argument)), settings.first()) {
             (Some([_, values @ ..]), Some(setting), _) => given.push((argument, setting, values.iter().collect())),
             (None, _, Some(first)) if first.role == Role::Operand => given.push((argument, first, vec![argument])),
-            _ => reader.problems.add(Problem::at(argument, format!("expected {}", usage(kind)))),
+            _ => {
+                reader.problems.add(Problem::at(argument, format!("expected {}", usage(kind))));
+                is_understood = false;
+            }
         }
     }
     form.options.retain(|&(keyword, name, value)| {
         let Some(setting) = find(name) else {
             let is_known = OPTIONS.iter().any(|option| option.name.eq_ignore_ascii_case(name));
-            let meant = probably_meant(name, settings.iter().map(|it| it.name).chain(OPTIONS.iter().map(|it| it.name)));
+            let meant = probably_meant(name, OPTIONS.iter().map(|it| it.name).chain(settings.iter().map(|it| it.name)));
             let meant = meant.filter(|meant| !is_known && find(meant).is_some());
             meant
                 .into_iter()
@@ -45,7 +49,7 @@ pub fn read(kind: Kind, form: &mut Form<'_>, reader: &mut JobReader<'_>) -> Defi
             && !given.iter().any(|(_, it, values)| it.name == setting.name && !values.is_empty())
     };
     let mut is_whole = !settings.iter().any(is_missing);
-    if !is_whole {
+    if !is_whole && is_understood {
         reader.problems.add(Problem::at(form.head, format!("expected {}", usage(kind))));
     }
     for (at, (place, Setting { name, shape, .. }, values)) in given.iter().enumerate() {
