@@ -24,7 +24,9 @@ pub fn mirrors(bench: &Bench, report: &mut Report) -> Result<()> {
     let nginx = Nginx::start(folder.path())?;
     let ours = |to: &str| timed(|| run(zzz.command(&["mirror-site", &nginx.url, "--to", to]).current_dir(&folder)));
     let theirs = |to: &str| {
-        let mut wget = command("/usr/bin/wget", &["-q", "--mirror", "-p", "-P", to, &nginx.url]);
+        // Told that the first page has not changed, it would look no further. The flag changes nothing in a first run.
+        let mut wget =
+            command("/usr/bin/wget", &["-q", "--mirror", "-p", "--no-if-modified-since", "-P", to, &nginx.url]);
         timed(|| {
             let status = wget.current_dir(&folder).status()?;
             ensure!(status.success() || status.code() == Some(WGET_SAW_ERRORS), "wget: {status}");

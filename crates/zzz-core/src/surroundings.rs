@@ -9,7 +9,7 @@ use crate::object::Object;
 pub const RESOURCES: &str = "ZZZ_RESOURCES";
 
 /// A job that is added from inside another does not inherit these, nor that one's units.
-const OF_ONE_JOB: [&str; 22] = [
+const OF_ONE_JOB: [&str; 23] = [
     "ZZZ_JOB=",
     "ZZZ_JOB_DIR=",
     "ZZZ_STEP=",
@@ -29,6 +29,7 @@ const OF_ONE_JOB: [&str; 22] = [
     "ZZZ_REASON=",
     "ZZZ_NOTIFY=",
     "ZZZ_RESOURCES=",
+    "ZZZ_ROUTINE=",
     "NOTIFY_SOCKET=",
     "WATCHDOG_USEC=",
     "WATCHDOG_PID=",

@@ -15,6 +15,7 @@ use zzz_core::job::Job;
 use zzz_core::life::Generation;
 use zzz_core::monitor::{DEFAULT_PROBE_TIMEOUT, Probe};
 use zzz_core::resource::Units;
+use zzz_core::routine;
 use zzz_core::schedule::Origin;
 use zzz_core::signal::Signal;
 use zzz_core::surroundings::{self, Inheritance};
@@ -135,8 +136,10 @@ impl Launch {
                 }
             }
         }
-        if let Some(form) = definition.routine().map(|routine| Sexp::list(routine.items()).to_string()) {
-            let words = [site.program.clone().into(), "routine".into(), form.as_str().into()];
+        if let Some(routine) = definition.routine() {
+            // Any user can read arguments, and a header or a URL may be a secret.
+            told.push((routine::VARIABLE, Sexp::list(routine.items()).to_string()));
+            let words = [site.program.clone().into(), "routine".into(), routine.kind().word().into()];
             definition.command = Command::Run(words.into_iter().chain(attached.into_iter().map(Bytes::from)).collect());
             // Root's settings are not for a job that runs as another user.
             let config = ConfigFile::passed_on(site.config_file.as_ref().filter(|_| site.is_own_user(&definition)));

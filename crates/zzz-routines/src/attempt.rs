@@ -93,6 +93,17 @@ pub fn wait_until(time: Timestamp) {
     }
 }
 
+/// For a lock. It keeps the attempt alive meanwhile.
+pub fn wait_for(what: impl Display, mut is_ours: impl FnMut() -> Result<bool>) -> Result<()> {
+    let mut words = Some(format!("waiting for {what}"));
+    while !is_ours()? {
+        words.take().into_iter().for_each(say);
+        progress(format_args!("waiting for {what}"));
+        std::thread::sleep(Duration::from_millis(250));
+    }
+    Ok(())
+}
+
 /// Its result in words is its last line and its last progress, which `zzz why` gives.
 pub fn conclude(result: Result<String>) -> ExitCode {
     match result {

@@ -16,11 +16,12 @@ use crate::Usage;
 use crate::table::{self, Column};
 use crate::terminal::{Out, remark};
 
-const COLUMNS: [Column; 5] = [
+const COLUMNS: [Column; 6] = [
     Column::text("SNAPSHOT"),
     Column::number("FILES"),
     Column::number("SIZE"),
     Column::number("COPIED"),
+    Column::text("POLICY"),
     Column::elastic("SERIES"),
 ];
 
@@ -60,7 +61,7 @@ pub enum Reading {
         #[command(flatten)]
         place: Place,
 
-        /// Print {"name", "time", "series", "number", "files", "bytes", "new_bytes"} for each
+        /// Print {"name", "time", "series", "number", "policy", "files", "bytes", "new_bytes"} for each
         #[arg(long)]
         json: bool,
     },
@@ -73,7 +74,7 @@ pub enum Reading {
         /// Its name, or the start of that [default: the newest]
         snapshot: Option<String>,
 
-        /// Print {"snapshot", "sound", "damaged", "surplus"}
+        /// Print {"snapshot", "sound", "damaged", "missing", "extra"}
         #[arg(long)]
         json: bool,
     },
@@ -130,7 +131,14 @@ impl Args {
             }
             Self::Read(Reading::List { place, json: false }) => {
                 let row = |it: Snapshot| {
-                    [it.name, grouped(it.files), Size(it.bytes).to_string(), Size(it.new_bytes).to_string(), it.series]
+                    [
+                        it.name,
+                        grouped(it.files),
+                        Size(it.bytes).to_string(),
+                        Size(it.new_bytes).to_string(),
+                        it.policy,
+                        it.series,
+                    ]
                 };
                 table::print(&mut out, &COLUMNS, &place.open()?.snapshots.into_iter().map(row).collect::<Vec<_>>())?;
             }
@@ -162,15 +170,11 @@ impl Args {
     }
 }
 
-fn report(Findings { snapshot, sound, damaged, surplus }: &Findings, out: &mut Out) -> std::io::Result<()> {
-    damaged.iter().try_for_each(|path| out.line(format_args!("damaged or changed: {path}")))?;
-    let count = match surplus {
-        0 => String::new(),
-        _ => format!(
-            "; it has {} {} than it was made with",
-            counted(surplus.unsigned_abs(), "file"),
-            if *surplus < 0 { "fewer" } else { "more" }
-        ),
-    };
-    out.line(format_args!("{snapshot}: {} as copied, {} not{count}", counted(*sound, "file"), damaged.len()))
+fn report(Findings { snapshot, sound, damaged, missing, extra }: &Findings, out: &mut Out) -> std::io::Result<()> {
+    let mut summary = format!("{snapshot}: {} as copied", counted(*sound, "file"));
+    for (what, paths) in [("damaged or changed", damaged), ("missing", missing), ("extra", extra)] {
+        paths.iter().try_for_each(|path| out.line(format_args!("{what}: {path}")))?;
+        summary.extend((!paths.is_empty()).then(|| format!(", {} {what}", paths.len())));
+    }
+    out.line(summary)
 }

@@ -195,6 +195,9 @@ fn examine_mail(home: &Home, census: &Census, has_daemon: bool, findings: &mut F
         ),
         (None, _) => {}
     }
+    if let Err(error) = zzz_routines::mail::check_aliases(&settings) {
+        findings.add("mail", Status::Error, format_args!("{error:#}"));
+    }
     let mode = settings.password_file.as_ref().map(|file| (file.display(), fs::metadata(file).map(|it| it.mode())));
     match mode {
         Some((file, Err(error))) => findings.add("mail", Status::Error, format_args!("cannot read {file}: {error}")),

@@ -6,12 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, value_parser};
+use rustix::fs::FileType;
 use serde_json::{Map, json};
 use zzz_api::request::Way;
 use zzz_core::bytes::Bytes;
 use zzz_core::language;
 use zzz_core::language::options::Shape;
-use zzz_core::routine::{Kind, Role, Setting};
+use zzz_core::routine::{Kind, Role, Setting, VARIABLE};
 use zzz_core::state::State;
 use zzz_routines::mail::Office;
 use zzz_store::home::ConfigFile;
@@ -22,8 +23,9 @@ use crate::job_flags::JobFlags;
 use crate::terminal::remark;
 use crate::{Usage, connect, hints};
 
-/// `KIND` is a place in [`Kind::ALL`].
+// `KIND` is a place in `Kind::ALL`.
 #[derive(clap::Args)]
+#[command(mut_args = with_own_default)]
 pub struct Args<const KIND: usize> {
     #[command(flatten)]
     own: Own<KIND>,
@@ -41,6 +43,16 @@ pub type MailMe = Args<{ Kind::MailMe as usize }>;
 pub type Backup = Args<{ Kind::Backup as usize }>;
 pub type MirrorSite = Args<{ Kind::MirrorSite as usize }>;
 pub type Http = Args<{ Kind::Http as usize }>;
+
+fn with_own_default(flag: Arg) -> Arg {
+    let is_set =
+        ["retry", "backoff", "retry-on", "on-interrupt", "queue"].contains(&flag.get_long().unwrap_or_default());
+    let help = flag.get_help().filter(|_| is_set).map(ToString::to_string);
+    match help.as_ref().and_then(|help| help.split(" [default").next()) {
+        Some(help) => flag.help(format!("{help} [default: the routine's own]")),
+        None => flag,
+    }
+}
 
 /// A flag for each of its settings.
 struct Own<const KIND: usize>(Map<String, serde_json::Value>);
@@ -92,10 +104,15 @@ impl<const KIND: usize> Args<KIND> {
         }
         let (submission, definition) = add::submission_of(spec)?;
         let is_waiting = hints::lack_of_mail([&definition]).inspect(|hint| remark(hint)).is_some() && kind.is_mail();
+        let is_piped =
+            rustix::fs::fstat(std::io::stdin()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::Fifo);
+        if kind == Kind::SendMail && is_piped && definition.stdin.is_none() && definition.attached.is_empty() {
+            remark("warning: its body is empty; to send what is piped in, give `--stdin -`");
+        }
         let home = connect::home()?;
         let ids = add::submit(&connect::client_of(&home), submission, Way::Add)?;
         if self.detach || is_waiting {
-            return add::print_ids(&ids, false).map(|()| ExitCode::SUCCESS);
+            return add::print_ids(&ids, false).map(|()| exit_code(self.detach));
         }
         run::detach_on_interrupt(&ids)?;
         let job = follow(&home, *ids.first().context("the daemon added no job")?, &mut Printer::passing_through())?;
@@ -111,16 +128,17 @@ impl<const KIND: usize> Args<KIND> {
 
 #[derive(clap::Args)]
 pub struct Process {
-    form: String,
+    /// So that `ps` shows it.
+    kind: Kind,
     attached: Vec<PathBuf>,
 }
 
 impl Process {
     pub fn run(self) -> Result<ExitCode> {
-        let jobs =
-            language::parse(self.form.as_bytes(), Path::new("/")).map_err(|problems| Usage(problems.to_string()))?;
-        let routine =
-            jobs.first().and_then(|job| job.routine()).ok_or_else(|| Usage("only the daemon runs this".into()))?;
+        let form = std::env::var(VARIABLE).unwrap_or_default();
+        let jobs = language::parse(form.as_bytes(), Path::new("/")).map_err(|problems| Usage(problems.to_string()))?;
+        let routine = jobs.first().and_then(|job| job.routine()).filter(|routine| routine.kind() == self.kind);
+        let routine = routine.ok_or_else(|| Usage("only the daemon runs this".into()))?;
         Ok(zzz_routines::run(routine, &self.attached, office))
     }
 }

@@ -7,9 +7,10 @@ use zzz_core::bytes::Bytes;
 use zzz_core::state::State;
 use zzz_core::words::counted;
 use zzz_routines::mail::queue::{self, Entry};
+use zzz_routines::mail::roots_socket;
 
 use crate::connect;
-use crate::terminal::{Out, local};
+use crate::terminal::{Out, local, remark};
 
 /// List the mail that has not been delivered, and why. A * marks one that is being sent, and a ! one that waits for you
 #[derive(Default, clap::Parser)]
@@ -27,6 +28,9 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (home, mut out) = (connect::home()?, Out::new());
         let entries = if home.has_ledger() { queue::entries(&connect::client_of(&home))? } else { Vec::new() };
+        if roots_socket().is_some() {
+            remark("mail that has been handed to root's daemon is in root's `mailq`");
+        }
         match (self.json, entries.is_empty()) {
             (true, _) => entries.iter().try_for_each(|entry| out.json(entry))?,
             (false, true) => out.line("Mail queue is empty")?,

@@ -35,7 +35,7 @@ fn killed_half_way_it_resumes(s: &Sandbox, from: &str, to: &str, ssh: &str) {
 
     s.shell(&format!("cp -a dest/latest/. by-cp; $Z backup restore {to} {ssh} --into by-zzz")).ok();
     assert_eq!([described(s, "by-cp"), described(s, "by-zzz")], [(); 2].map(|()| described(s, "src")));
-    assert_has(s.shell(&format!("$Z backup verify {to} {ssh}")).ok(), ": 47 files as copied, 0 not");
+    assert_has(s.shell(&format!("$Z backup verify {to} {ssh}")).ok(), ": 47 files as copied\n");
 
     s.shell(&format!("echo new >src/sub/7; $Z backup --from {from} --to {to} {ssh} && $Z backup verify {to} {ssh}"))
         .ok();
@@ -132,6 +132,7 @@ fn a_destination_that_is_no_longer_mounted_is_refused() {
     s.shell("mkdir src disk; touch src/a; mount -t tmpfs none disk; $Z backup --from src --to disk/here; umount disk")
         .ok();
     s.zzz("backup --from src --to disk/here").fails(1, "is it mounted?");
+    s.shell("ln -s disk link; cd src; $Z backup --from ../src --to ../link/here").fails(1, "is it mounted?");
     s.shell("echo none $PWD/disk tmpfs noauto >fstab; LIBMOUNT_FSTAB=$PWD/fstab $Z backup --from src --to disk/new")
         .fails(1, "nothing is mounted on");
     assert_eq!(s.shell("ls -A disk").ok(), "");
@@ -142,7 +143,7 @@ fn a_destination_that_is_no_longer_mounted_is_refused() {
     s.zzz("backup -d --from src --to disk/here --force").ok();
     s.caught("snapshot-synced");
     s.kill_everything();
-    s.shell("cd disk/here/.partial-*; echo evil >a; touch -r ~/src/a a; cd; umount disk; mount -o loop image disk; $Z wait 4").ok();
+    s.shell("cd disk/here/.partial-*; echo evil >a; touch -r ~/src/a a; cd; umount disk; mount -o loop image disk; $Z wait 5").ok();
     assert_eq!(s.shell("cat disk/here/latest/a; $Z backup verify disk/here >&2 && umount disk").ok(), "good\n");
 }
 
@@ -170,7 +171,10 @@ fn verify_finds_what_has_rotted_or_gone_and_restore_overwrites_nothing() {
     assert_eq!(s.shell("$Z backup restore dest 20 --into out --only d/e; find out -type f").ok(), "out/d/e\n");
     s.shell("cd dest/latest; echo x >a; touch -r ~/src/a a; echo longer >b; rm c").ok();
     s.zzz("backup verify dest").fails(1, "damaged or changed: a\ndamaged or changed: b\n");
-    s.zzz("backup verify dest").fails(1, "1 file as copied, 2 not; it has 1 file fewer");
+    s.zzz("backup verify dest").fails(1, "1 file as copied, 2 damaged or changed, 1 missing");
+    s.shell("cd dest/latest; mv d/e d/f").ok();
+    s.zzz("backup verify dest").fails(1, "missing: c\nmissing: d/e\nextra: d/f\n");
+    s.zzz("backup restore dest --into dest/latest/out").fails(1, "is among the snapshots");
     s.zzz("backup list src").fails(1, "there are no backups in");
 
     if is_root() {
@@ -179,4 +183,52 @@ fn verify_finds_what_has_rotted_or_gone_and_restore_overwrites_nothing() {
         s.zzz("backup --from src --to open --user nobody").fails(1, "some files could not be copied");
         assert_eq!(s.shell("ls open").ok(), "");
     }
+}
+
+#[test]
+fn an_hourly_backup_leaves_a_monthly_one_of_the_same_folder_alone() {
+    let s = Sandbox::new();
+    s.write("src/a", "a");
+    let every = |name| format!(r#"(every "{name}" "@yearly" (backup (from "src") (to "dest") :keep 1))"#);
+    s.apply(&(every("hourly") + &every("monthly")));
+    s.shell("for it in monthly hourly hourly; do $Z schedule run $it && $Z wait; done").ok();
+    assert_has(s.shell("cd src; $Z backup --from ../src --to ../dest --keep 1").ok(), "left alone: 2 snapshots");
+    let listed = s.json("backup list dest");
+    let policies: Vec<_> = listed.iter().map(|it| it["policy"].as_str().unwrap()).collect();
+    assert_eq!(policies, ["schedule monthly, keep 1", "schedule hourly, keep 1", "keep 1"]);
+    s.shell(&format!("$Z backup --from src --to dest --keep 1 --series {}", listed[0]["series"])).ok();
+    assert_eq!(snapshots(&s).len(), 1);
+}
+
+#[test]
+fn one_source_of_several_or_one_that_empties_half_way_is_refused_too() {
+    let s = Sandbox::new();
+    s.shell("mkdir a b; for n in $(seq 100); do echo $n >a/$n; head -c 100K /dev/urandom >b/$n; done").ok();
+    s.shell("$Z backup --from a --from b --to both --keep 1; rm a/*; touch a/.keep").ok();
+    s.zzz("backup --from a --from b --to both --keep 1").fails(1, "a is all but empty: it had 100 files, and has 1");
+
+    s.shell("$Z backup --from b --to dest --keep 1; touch b/*").ok();
+    s.zzz("backup -d --from b --to dest --keep 1 --rsync-option --bwlimit=1M").ok();
+    until("a part", || s.shell("ls dest/.partial-*").stdout.lines().count() > 12);
+    s.shell("rm b/*; $Z wait 4").fails(1, "b is suddenly empty");
+    assert_eq!(s.shell("$Z backup verify dest >&2 && ls dest/latest | wc -l").ok(), "100\n");
+    s.zzz("backup --from b --to dest --rsync-option -vq").fails(2, "cannot silence");
+}
+
+#[test]
+fn a_change_within_one_second_is_seen_and_old_checksums_go_only_when_unused() {
+    let s = Sandbox::new();
+    s.shell("mkdir src; echo going >src/gone; echo same >src/a; ln src/a src/b; ln src/a src/c").ok();
+    let back_up = |text: &str, tenths| {
+        s.shell(&format!("echo {text} >src/f; touch -d @1000.{tenths} src/f; $Z backup --from src --to dest --keep 1"))
+            .ok();
+    };
+    back_up("old", 1);
+    // The checksums are thinned at the 64th.
+    s.shell(r#"rm src/gone src/a src/c; sed -i 's/"number":1/"number":63/' dest/.zzz/made/*"#).ok();
+    back_up("new", 9);
+    assert_eq!(
+        s.shell("$Z backup verify dest >&2 && cat dest/latest/f; grep -c gone dest/.zzz/*.sums").stdout,
+        "new\n0\n"
+    );
 }

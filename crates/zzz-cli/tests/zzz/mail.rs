@@ -442,3 +442,28 @@ fn roots_daemon_takes_any_users_mail_and_nothing_else_of_theirs() {
     s.zzz("daemon stop").ok();
     s.shell(&format!("{as_www} bin/sendmail a@x.test")).fails(75, "cannot reach the daemon");
 }
+
+#[test]
+fn each_set_of_people_is_told_once_and_all_hear_of_the_recovery() {
+    let s = Sandbox::new();
+    let relay = Relay::plain(&s);
+    s.submit(r#"(sh "[ -e go ]" :on-failure (seq (mail-me) (mail-me :to "boss@x.test")))"#);
+    s.shell("for _ in 1 2; do $Z wait; $Z retry 1; done").ok();
+    assert_eq!(relay.exactly::<2>().map(|mail| mail.to.concat()), ["me@example.test", "boss@x.test"]);
+    s.shell("touch go; $Z retry 1").ok();
+    assert_eq!(relay.exactly::<1>()[0].to, ["boss@x.test", "me@example.test"]);
+}
+
+#[test]
+fn mended_settings_are_tried_at_once_and_a_refused_bounce_ends_the_matter() {
+    let s = Sandbox::new();
+    let relay = Relay::secure(&s, "starttls");
+    s.write("password", "wrong");
+    send(&s, "a@x.test", "").ok();
+    until_queue_has(&s, "it refused the login");
+    s.shell("$Z pause mail-relay; echo open sesame >password").ok();
+    s.zzz("send-mail --to b@x.test --retry 0 --backoff 0").ok();
+    s.apply(r#"(hook "closed" (sh "[ $ZZZ_VIA != sendmail ]") :on adding)"#);
+    s.zzz("send-mail --to nobody@x.test --from s@x.test").fails(1, "its bounce was refused");
+    assert_eq!(relay.mails()[0].to, ["b@x.test"]);
+}

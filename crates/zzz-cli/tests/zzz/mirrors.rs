@@ -107,7 +107,7 @@ fn a_large_download_resumes_by_range_and_has_no_name_until_it_is_whole() {
     let (server, _nginx, host) = nginx(s.path("www").to_str().unwrap(), "limit_rate 1m;");
     s.zzz(&format!("mirror-site -d http://{host}/ --to copy --timeout 2 --retry 2 --backoff 0")).ok();
     until("a second attempt", || s.job(1)["attempts"].as_u64() >= Some(2));
-    assert_eq!(files(&s, "copy"), "");
+    assert!(!files(&s, "copy").contains("big"));
     s.shell("$Z wait 1 && cmp www/big copy/big").ok();
     assert_eq!(
         server.read("access.log").lines().filter(|line| line.starts_with("200") && line.ends_with("/big")).count(),
@@ -244,4 +244,47 @@ fn followed_on_a_terminal_it_shows_a_bar() {
     });
     s.shell(&format!("TERM=xterm script -qefc 'stty cols 80; $Z mirror-site {}' screen", site.url)).ok();
     assert_has(s.read("screen"), "mirrored into");
+}
+
+#[test]
+fn a_site_in_trouble_runs_out_of_retries_and_what_it_gave_can_be_read() {
+    let s = Sandbox::new();
+    let failing = Site::serve(|request| match &*request.path {
+        "/" => html("<a href=index.html><a href=1><a href=2><a href=3><a href=4>"),
+        "/index.html" => html("another length"),
+        "/robots.txt" => reply(404, "", ""),
+        _ => reply(503, "", ""),
+    });
+    s.zzz(&format!("mirror-site {} --retry 1 --backoff 0", failing.url)).fails(1, "most of the site is failing");
+    assert_eq!((s.job(1)["attempts"].as_u64(), failing.requests("/4").len()), (Some(3), 12));
+
+    let hanging = Site::serve(|request| {
+        std::thread::sleep(Duration::from_secs(if request.path == "/hang" { 60 } else { 0 }));
+        html("<a href=/hang>")
+    });
+    s.zzz(&format!("mirror-site {} --to copy --timeout 2 --retry 0 --backoff 0", hanging.url)).fails(1, "timeout");
+    assert_has(s.read("copy/index.html"), "/hang>");
+}
+
+#[test]
+fn short_ranges_are_asked_on_and_a_folder_that_becomes_a_link_is_left() {
+    let s = Sandbox::new();
+    let site = Site::serve(|request| match (&*request.path, request.headers.get("range")) {
+        ("/", _) => html("<a href=sub/><a href=file><a href=round>"),
+        ("/sub/", _) if request.headers.contains_key("if-none-match") => reply(304, "", ""),
+        ("/sub/", _) => reply(200, "Content-Type: text/html\nETag: \"1\"", "page"),
+        ("/file", None) => reply(200, "ETag: \"1\"", "0123456789").split_last_chunk::<8>().unwrap().0.into(),
+        ("/file", Some(range)) => {
+            let at: usize = range.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap();
+            reply(206, &format!("ETag: \"1\"\nContent-Range: bytes {at}-{}/10", at + 1), &"0123456789"[at..at + 2])
+        }
+        ("/round", _) => reply(302, "Location: round", ""),
+        _ => reply(404, "", ""),
+    });
+    let mirror = || s.zzz(&format!("mirror-site {} --to copy", site.url)).ok();
+    assert_has(mirror(), "/round (its redirects go round)");
+    assert_eq!(s.read("copy/file"), "0123456789");
+    s.shell("rm -r copy/sub; mkdir outside; ln -s ../outside copy/sub").ok();
+    mirror();
+    assert_eq!((files(&s, "outside"), s.read("copy/sub.d/index.html")), (String::new(), "page".into()));
 }

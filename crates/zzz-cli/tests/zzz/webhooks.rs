@@ -67,3 +67,12 @@ fn a_routines_defaults_give_way_to_the_usual_options() {
     );
     assert_has(s.zzz("ls").ok(), "zzz backup --from /a --to h:./b --keep-daily 7");
 }
+
+#[test]
+fn a_routines_options_are_not_among_its_arguments() {
+    let s = Sandbox::new();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    s.zzz(&format!("http -d http://{}/sesame --header A:sesame", silent.local_addr().unwrap())).ok();
+    let pid = crate::sandbox::eventually("its process", || s.job(1)["pid"].as_u64());
+    assert!(std::fs::read(format!("/proc/{pid}/cmdline")).unwrap().ends_with(b"zzz\0routine\0http\0"));
+}

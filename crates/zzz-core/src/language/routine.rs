@@ -7,7 +7,7 @@ use super::job::{JobReader, MAX_ARGUMENT_BYTES};
 use super::options::{OPTIONS, Shape};
 use super::{Problem, head};
 use crate::definition::Definition;
-use crate::routine::{Backup, Http, Kind, MirrorSite, Role, Routine, SendMail, Setting};
+use crate::routine::{Backup, Http, Kind, MirrorSite, Role, Routine, SendMail, Setting, VARIABLE};
 use crate::words::probably_meant;
 
 /// The heads of the small forms that they take.
@@ -62,7 +62,8 @@ pub fn read(kind: Kind, form: &mut Form<'_>, reader: &mut JobReader<'_>) -> Defi
     }
     let mut flaws = Vec::from_iter(flaw(&routine).filter(|_| is_whole));
     let job = routine.into_job();
-    let is_too_long = |routine: &Routine| Sexp::list(routine.items()).to_string().len() > MAX_ARGUMENT_BYTES;
+    let is_too_long =
+        |routine: &Routine| Sexp::list(routine.items()).to_string().len() + VARIABLE.len() >= MAX_ARGUMENT_BYTES;
     flaws.extend(
         job.routine().filter(|it| is_too_long(it)).map(|_| "a routine's own options are over the limit of 128 KiB"),
     );
@@ -96,6 +97,9 @@ fn flaw(routine: &Routine) -> Option<&'static str> {
         Routine::Backup(it) if it.rsync_options.iter().any(|option| !option.starts_with(b"-")) => {
             "each `:rsync-option` is one word that starts with a dash, as in \"--bwlimit=5M\""
         }
+        Routine::Backup(it) if it.rsync_options.iter().any(|option| hides_the_work(option)) => {
+            "zzz reads what rsync prints, so an `:rsync-option` cannot silence or reshape that, nor ask for a dry run"
+        }
         Routine::MirrorSite(MirrorSite { concurrency: Some(count), .. }) if !(1..=MAX_CONCURRENCY).contains(count) => {
             "`:concurrency` is from 1 to 32"
         }
@@ -108,4 +112,26 @@ fn flaw(routine: &Routine) -> Option<&'static str> {
         Routine::SendMail(SendMail { raw: true, subject: Some(_), .. }) => "a `:raw` message has its own subject",
         _ => return None,
     })
+}
+
+fn hides_the_work(rsync_option: &[u8]) -> bool {
+    const LONG: [&str; 10] = [
+        "quiet",
+        "dry-run",
+        "list-only",
+        "out-format",
+        "log-format",
+        "info",
+        "checksum-choice",
+        "cc",
+        "stderr",
+        "msgs2stderr",
+    ];
+    match rsync_option.strip_prefix(b"--") {
+        Some(long) => LONG.iter().any(|name| long.split(|&byte| byte == b'=').next() == Some(name.as_bytes())),
+        // After one of these, the rest is its value.
+        None => {
+            rsync_option.iter().take_while(|letter| !b"efBMT@".contains(letter)).any(|letter| b"qn".contains(letter))
+        }
+    }
 }

@@ -20,6 +20,8 @@ use crate::monitor::{Action, Check, Gauge};
 use crate::policy::{Backoff, Failure, OnInterrupt, Policy};
 use crate::words::spelt;
 
+/// Has its form, for its process.
+pub const VARIABLE: &str = "ZZZ_ROUTINE";
 /// How a routine ends that has failed: for now, or for good. They are sendmail's.
 pub const TEMPORARY_FAILURE: u8 = 75;
 pub const PERMANENT_FAILURE: u8 = 69;
@@ -199,12 +201,15 @@ impl Definition {
         matches!(self.routine(), Some(Routine::MailMe(_)))
     }
 
-    /// What the failures are counted under that a `mail-me` tells of, unless it says so itself.
-    pub fn about(mut self, subject: impl FnOnce() -> String) -> Self {
+    /// What the failures are counted under that a `mail-me` in it tells of, unless that says so itself.
+    pub fn about(mut self, subject: &dyn Fn() -> String) -> Self {
         if let Command::Routine(routine) = &mut self.command
             && let Routine::MailMe(MailMe { about: about @ None, .. }) = &mut **routine
         {
             *about = Some(subject());
+        }
+        if let Some(steps) = &mut self.steps {
+            steps.children = steps.children.iter().map(|step| step.clone().about(subject)).collect();
         }
         self
     }

@@ -50,7 +50,7 @@ impl Batch<'_> {
         step: Option<(&str, End)>,
     ) -> ledger::Result<()> {
         let Some(job) = definition.handler(handler) else { return Ok(()) };
-        let job = job.following(definition).about(|| cause.subject(definition));
+        let job = job.following(definition).about(&|| cause.subject(definition));
         let (mut follower, mut about) =
             (Follower::of(cause, job, cause.surroundings, Via::Handler), cause.id.to_string());
         if let Some((path, end)) = step {
@@ -61,14 +61,15 @@ impl Batch<'_> {
 
     /// After a success, if a `mail-me` has told of an earlier failure. `shared` is as below.
     pub(super) fn add_recovery(&mut self, job: &Job, shared: &Definition) -> ledger::Result<()> {
-        let own = shared.handlers.iter().filter_map(|handler| match handler.routine() {
+        let own = shared.handlers.iter().flat_map(Definition::tree).filter_map(|handler| match handler.routine() {
             Some(Routine::MailMe(MailMe { about, .. })) => Some(about.clone()),
             _ => None,
         });
         let is_run = job.schedule().is_some_and(|origin| origin.role == Role::Run);
         let subjects = own.chain(is_run.then_some(None)).map(|about| about.unwrap_or_else(|| job.subject(shared)));
         // Its own notice of success tells of the recovery too.
-        let is_told = shared.on_success.is_some_and(|place| shared.handlers[place].is_mail_me());
+        let is_told =
+            shared.on_success.is_some_and(|place| shared.handlers[place].tree().iter().any(|it| it.is_mail_me()));
         for about in subjects.collect::<BTreeSet<_>>() {
             if !is_told && self.home.incident(&about).exists() {
                 let notice = Routine::MailMe(MailMe { about: Some(about), recovered: true, to: Vec::new() }).into_job();

@@ -179,7 +179,7 @@ impl Batch<'_> {
                 }
                 (Decision::Alert, Some(handler)) => {
                     let mut job =
-                        handler.clone().following(&schedule.job).about(|| format!("schedule {}", record.name));
+                        handler.clone().following(&schedule.job).about(&|| format!("schedule {}", record.name));
                     job.env.push(("ZZZ_REASON".into(), Some(facts.overdue().as_str().into())));
                     self.add_for(&record, job, self.now.wall.whole_second(), Role::Follower)?;
                 }

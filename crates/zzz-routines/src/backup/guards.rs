@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
-use zzz_core::routine::Backup;
+use zzz_core::routine::{Backup, Location};
 use zzz_core::words::counted;
 use zzz_store::durable;
 use zzz_store::home::Home;
@@ -24,11 +24,16 @@ pub fn destination(shelf: &mut Shelf, backup: &Backup) -> Result<()> {
         .ok()
         .into_iter()
         .chain(std::env::home_dir().and_then(|it| Home::at(&it.join(".local/state/zzz")).ok()));
-    let notes: Vec<_> =
-        homes.map(|home| home.routines().join(format!("backup-{}", crate::mark(backup.to.spelt())))).collect();
-    let is_known = notes.iter().any(|note| note.exists());
+    let real = match backup.to.remote {
+        None => Location { remote: None, path: real_path(backup.to.path.as_path()).into() },
+        Some(_) => backup.to.clone(),
+    };
+    let notes_in =
+        |home: Home| [&backup.to, &real].map(|it| home.routines().join(format!("backup-{}", crate::mark(it.spelt()))));
+    let notes: Vec<_> = homes.map(notes_in).collect();
+    let is_known = notes.iter().flatten().any(|note| note.exists());
     if !shelf.enter()? {
-        match (is_known, shelf.missing_mount()?) {
+        match (is_known, shelf.missing_mount(&real.path)?) {
             _ if backup.force => {}
             (true, _) => {
                 return Err(lasting(format_args!(
@@ -45,9 +50,10 @@ pub fn destination(shelf: &mut Shelf, backup: &Backup) -> Result<()> {
     }
     let remember = |note: &PathBuf| {
         let folder = note.parent().unwrap_or(note);
-        fs::create_dir_all(folder).and_then(|()| durable::replace(note, &backup.to.spelt(), folder)).is_ok()
+        note.exists()
+            || fs::create_dir_all(folder).and_then(|()| durable::replace(note, &backup.to.spelt(), folder)).is_ok()
     };
-    if !is_known && !notes.iter().any(remember) {
+    if !notes.iter().any(|notes| notes.iter().all(remember)) {
         say("warning: this user has no home to note the destination in, so it will not be missed if it is unmounted");
     }
     Ok(())
@@ -55,20 +61,40 @@ pub fn destination(shelf: &mut Shelf, backup: &Backup) -> Result<()> {
 
 /// Once the partial snapshot has been made, with this many `files`.
 pub fn source(shelf: &mut Shelf, backup: &Backup, last: &Snapshot, files: u64) -> Result<()> {
-    let refuse = |what: String| {
-        Err(lasting(format_args!("refused, and nothing is pruned: {what}; is it mounted? Or {OVERRIDE}")))
-    };
     for source in backup.from.iter().filter(|_| !backup.force) {
-        let parts =
-            source.path.as_path().components().filter(|it| matches!(it, Component::Normal(_)) && backup.from.len() > 1);
-        let mut holds =
-            |snapshot: &str| shelf.has_entries(&Path::new(snapshot).join(parts.clone().collect::<PathBuf>()).into());
-        if !holds(&partial(&last.series))? && holds(&last.name)? {
-            return refuse(format!("the source {source} is suddenly empty"));
+        let place: PathBuf =
+            source.path.as_path().components().filter(|it| matches!(it, Component::Normal(_))).collect();
+        let mut count = |snapshot: &str| shelf.count(&Path::new(snapshot).join(&place).into());
+        let (had, has) = match backup.from.len() {
+            1 => (last.files, files),
+            _ => (count(&last.name)?, count(&partial(&last.series))?),
+        };
+        if has == 0 && had > 0 || had >= MANY_FILES && has < had / 10 {
+            let how = if has == 0 { "suddenly empty" } else { "all but empty" };
+            return Err(lasting(format_args!(
+                "refused, and nothing is pruned: the source {source} is {how}: it had {}, and has {has}; \
+                 is it mounted? Or {OVERRIDE}",
+                counted(had, "file")
+            )));
         }
     }
-    if !backup.force && (files == 0 && last.files > 0 || last.files >= MANY_FILES && files < last.files / 10) {
-        return refuse(format!("the source is all but empty: it had {}, and has {files}", counted(last.files, "file")));
-    }
     Ok(())
+}
+
+/// By no link, as far as it exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    let resolve = |start: &Path| {
+        Some(start.canonicalize().ok()?.components().chain(path.strip_prefix(start).ok()?.components()).collect())
+    };
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.into())
+}
+
+/// The same place with no `..`, so that its name does not depend on where it was named from. Other links are kept.
+pub fn plain(location: &Location) -> Location {
+    let path = location.path.as_path();
+    let climb = path.ancestors().find(|start| start.ends_with("..")).filter(|_| location.remote.is_none());
+    let plain = climb.and_then(|start| {
+        Some(real_path(start).join(path.strip_prefix(start).ok()?).components().collect::<PathBuf>())
+    });
+    plain.map_or_else(|| location.clone(), |path| Location { remote: None, path: path.into() })
 }

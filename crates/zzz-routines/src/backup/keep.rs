@@ -3,8 +3,29 @@
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use zzz_core::routine::Backup;
+use zzz_core::words::joined;
 
 use super::Snapshot;
+
+fn counts(backup: &Backup) -> [(&str, Option<u32>); 4] {
+    [
+        ("keep", backup.keep),
+        ("keep-daily", backup.keep_daily),
+        ("keep-weekly", backup.keep_weekly),
+        ("keep-monthly", backup.keep_monthly),
+    ]
+}
+
+pub fn has_rules(backup: &Backup) -> bool {
+    counts(backup).iter().any(|(_, count)| count.is_some())
+}
+
+/// What tells an hourly backup from a monthly one of the same folders. It is stored, so its wording is fixed.
+pub fn policy(backup: &Backup, schedule: Option<String>) -> String {
+    let rules = counts(backup).into_iter().filter_map(|(name, count)| Some(format!("{name} {}", count?)));
+    let all = (!has_rules(backup)).then(|| "keep all".into());
+    joined(schedule.map(|name| format!("schedule {name}")).into_iter().chain(rules).chain(all), ", ")
+}
 
 /// `series` is oldest first.
 pub fn surplus<'a>(series: &'a [Snapshot], backup: &Backup, zone: &TimeZone) -> Vec<&'a Snapshot> {
@@ -15,7 +36,7 @@ pub fn surplus<'a>(series: &'a [Snapshot], backup: &Backup, zone: &TimeZone) -> 
         (backup.keep_weekly, |day, _| (day.iso_week_date().year(), day.iso_week_date().week().into())),
         (backup.keep_monthly, |day, _| (day.year(), day.month().into())),
     ];
-    let mut is_kept = vec![rules.iter().all(|(count, _)| count.is_none()); series.len()];
+    let mut is_kept = vec![!has_rules(backup); series.len()];
     for (count, period) in rules {
         let mut lasts: Vec<_> = (0..series.len()).rev().collect();
         lasts.dedup_by_key(|&mut place| period(zone.to_datetime(series[place].time).date(), place));
@@ -41,15 +62,7 @@ mod tests {
         for number in 0..730 {
             let time = jiff::Timestamp::from_second(1_893_456_000 + number * 43_200).unwrap();
             let name = time.strftime("%m-%d %H").to_string();
-            series.push(Snapshot {
-                name,
-                time,
-                series: String::new(),
-                number: number as u64,
-                files: 0,
-                bytes: 0,
-                new_bytes: 0,
-            });
+            series.push(Snapshot { name, time, number: number as u64, ..Snapshot::default() });
             assert!(surplus(&series, &Backup::default(), &TimeZone::UTC).is_empty());
             let gone: Vec<_> = surplus(&series, &backup, &TimeZone::UTC).iter().map(|it| it.number).collect();
             series.retain(|it| !gone.contains(&it.number));

@@ -10,6 +10,7 @@ mod shelf;
 mod shell;
 mod sums;
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -44,10 +45,13 @@ struct Run<'a> {
     backup: &'a Backup,
     shelf: Shelf,
     series: String,
+    policy: String,
     state: State,
 }
 
 pub(crate) fn run(attempt: &Attempt, backup: &Backup) -> Result<String> {
+    let (from, to) = (backup.from.iter().map(guards::plain).collect(), guards::plain(&backup.to));
+    let backup = &Backup { from, to, ..backup.clone() };
     if let Some(source) = backup.from.iter().find(|it| it.remote.is_none() && !it.path.as_path().is_dir()) {
         return Err(lasting(format_args!("refused: the source {source} is missing, or is not a folder")));
     }
@@ -56,7 +60,8 @@ pub(crate) fn run(attempt: &Attempt, backup: &Backup) -> Result<String> {
     shelf.lock()?;
     let host = if backup.from[0].remote.is_none() { format!("{}:", crate::host_name()) } else { String::new() };
     let series = backup.series.clone().unwrap_or_else(|| host + &joined(&backup.from, " "));
-    let mut run = Run { attempt, backup, shelf, series, state: attempt.load()?.unwrap_or_default() };
+    let policy = keep::policy(backup, std::env::var("ZZZ_SCHEDULE").ok());
+    let mut run = Run { attempt, backup, shelf, series, policy, state: attempt.load()?.unwrap_or_default() };
 
     let (mut own, others): (Vec<_>, Vec<_>) =
         run.shelf.snapshots()?.into_iter().partition(|it| it.series == run.series);
@@ -66,11 +71,13 @@ pub(crate) fn run(attempt: &Attempt, backup: &Backup) -> Result<String> {
             run.series, other.series
         ));
     }
-    let made = match own.last().filter(|last| Some(last.number) == run.state.number) {
+    let made = match own.last().filter(|last| Some(last.number) == run.state.number && last.policy == run.policy) {
         Some(made) => made.clone(),
-        None => run.make(own.last()).inspect(|made| own.push(made.clone()))?,
+        None => run.make(&own).inspect(|made| own.push(made.clone()))?,
     };
-    run.shelf.announce(&made.name)?;
+    if !run.shelf.announce(&made.name)? {
+        say(format_args!("warning: {} is not zzz's link, and is not this snapshot", run.shelf.within("latest")));
+    }
     run.prune(&own)?;
     attempt.forget()?;
     let Snapshot { name, files, bytes, new_bytes, .. } = made;
@@ -84,13 +91,22 @@ pub(crate) fn run(attempt: &Attempt, backup: &Backup) -> Result<String> {
 }
 
 impl Run<'_> {
-    fn make(&mut self, last: Option<&Snapshot>) -> Result<Snapshot> {
+    fn make(&mut self, series: &[Snapshot]) -> Result<Snapshot> {
+        let last = series.last();
         let (time, number) = (now(), last.map_or(1, |last| last.number + 1));
-        let Totals { files, bytes, new_bytes, has_vanished } = self.copy(last, number)?;
+        let (mut totals, mut files) = self.copy(last, number)?;
+        // The source may have been unmounted half way. A second pass sees it as it is now.
+        if totals.has_vanished && files < totals.files.max(last.map_or(0, |last| last.files)) / 10 * 9 {
+            say("many files were deleted while it ran, so it looks again");
+            (totals, files) = self.copy(last, number)?;
+        }
+        let Totals { bytes, new_bytes, has_vanished, .. } = totals;
         if has_vanished {
             say("warning: some files were deleted while it ran");
         }
-        last.map(|last| guards::source(&mut self.shelf, self.backup, last, files)).transpose()?;
+        // Another backup of these sources may leave out more, or less.
+        let alike = series.iter().rfind(|it| it.policy == self.policy).or(last);
+        alike.map(|last| guards::source(&mut self.shelf, self.backup, last, files)).transpose()?;
         let date = time.strftime("%Y-%m-%dT%H%M%SZ").to_string();
         let (mut name, mut namesakes) = (date.clone(), 1);
         // Names sort as they were made, even within one second.
@@ -103,14 +119,15 @@ impl Run<'_> {
         if self.state.number.replace(number) != Some(number) {
             self.attempt.save(&self.state)?;
         }
-        progress("syncing");
-        let snapshot = Snapshot { name, time, series: self.series.clone(), number, files, bytes, new_bytes };
+        let (series, policy) = (self.series.clone(), self.policy.clone());
+        let snapshot = Snapshot { name, time, series, number, policy, files, bytes, new_bytes };
         self.shelf.publish(&snapshot).map(|()| snapshot)
     }
 
-    fn copy(&mut self, last: Option<&Snapshot>, number: u64) -> Result<Totals> {
+    /// And syncs. With how many files the partial snapshot then has.
+    fn copy(&mut self, last: Option<&Snapshot>, number: u64) -> Result<(Totals, u64)> {
         let leftover = self.shelf.prepare(&self.series)?;
-        let mut rsync = self.rsync(last, leftover);
+        let mut rsync = self.rsync(last, leftover)?;
         let (mut sums, mut pacer, mut reported, mut files) = (String::new(), Pacer::up_to(30), Instant::now(), (0, 0));
         let totals = rsync.run(|heard| {
             let bytes = match heard {
@@ -136,7 +153,9 @@ impl Run<'_> {
         });
         let added = self.shelf.add_sums(&self.series, &sums);
         let totals = totals.and_then(|totals| added.map(|()| totals))?;
-        (leftover != Leftover::None).then(|| self.sum_leftovers(number)).transpose().map(|_| totals)
+        (leftover != Leftover::None).then(|| self.sum_leftovers(number)).transpose()?;
+        progress("syncing");
+        Ok((totals, self.shelf.take_stock(&self.series)?))
     }
 
     /// An attempt that is lost has copied files whose checksums it has yet to write down.
@@ -166,9 +185,16 @@ impl Run<'_> {
         self.shelf.add_sums(&self.series, &sums)
     }
 
-    fn rsync(&self, last: Option<&Snapshot>, leftover: Leftover) -> Rsync {
+    fn rsync(&mut self, last: Option<&Snapshot>, leftover: Leftover) -> Result<Rsync> {
         let (Backup { from, to, exclude, rsync_options, ssh, .. }, mut rsync) = (self.backup, Rsync::new());
-        rsync.flags(&FAITHFUL).flags(&["--partial", "--info=progress2"]);
+        rsync.flags(&FAITHFUL).flags(&["--info=progress2"]);
+        // Or a change within the second of the last one would never be seen.
+        if self.shelf.keeps_nanoseconds()? {
+            rsync.flags(&["--modify-window=-1"]);
+        }
+        if to.remote.is_some() || from[0].remote.is_some() {
+            rsync.option("--partial-dir=", self.shelf.place_for_cut_off()?);
+        }
         if leftover != Leftover::None {
             say("going on with the snapshot that was interrupted");
             rsync.flags(&["--delete", "--delete-excluded"]);
@@ -189,7 +215,7 @@ impl Run<'_> {
         rsync_options.iter().for_each(|option| _ = rsync.option("", option));
         let partial = self.shelf.within(&partial(&self.series));
         rsync.between(&from.iter().chain([&partial]).collect::<Vec<_>>(), false, ssh.as_deref());
-        rsync
+        Ok(rsync)
     }
 
     /// As a pattern. Each snapshot would otherwise hold all those before it.
@@ -205,13 +231,30 @@ impl Run<'_> {
     }
 
     fn prune(&mut self, own: &[Snapshot]) -> Result<()> {
-        let surplus = keep::surplus(own, self.backup, &TimeZone::system());
+        let is_ours = |it: &Snapshot| self.backup.series.is_some() || it.policy == self.policy;
+        let (ours, others): (Vec<_>, Vec<_>) = own.iter().cloned().partition(is_ours);
+        if let (Some(other), true) = (others.last(), keep::has_rules(self.backup)) {
+            say(format_args!(
+                "left alone: {} of another schedule or other `:keep` options, such as {} ({}); \
+                 with `:series {:?}` they would be pruned too",
+                counted(others.len() as u64, "snapshot"),
+                other.name,
+                other.policy,
+                self.series
+            ));
+        }
+        let surplus = keep::surplus(&ours, self.backup, &TimeZone::system());
         surplus.iter().for_each(|snapshot| say(format_args!("pruning {}", snapshot.name)));
         progress(format_args!("pruning {}", counted(surplus.len() as u64, "snapshot")));
         self.shelf.remove(&surplus)?;
         let oldest = own.iter().find(|it| surplus.iter().all(|gone| gone.name != it.name));
         if let Some(oldest) = oldest.filter(|_| own.last().is_some_and(|last| last.number.is_multiple_of(THINNING))) {
-            let thinned = sums::thinned(&self.shelf.sums(&self.series)?, oldest.number);
+            let mut held = HashSet::new();
+            Rsync::new().listing(&self.shelf.within(&oldest.name), self.backup.ssh.as_deref())?.run(|heard| {
+                held.extend(if let Heard::File(_, of) = heard { Some(sums::stamp(of).to_owned()) } else { None });
+                Ok(())
+            })?;
+            let thinned = sums::thinned(&self.shelf.sums(&self.series)?, oldest.number, &held);
             self.shelf.replace_sums(&self.series, &thinned)?;
         }
         Ok(())

@@ -1,11 +1,14 @@
 //! Listing, verifying and restoring snapshots. None of these is a job, or changes the destination.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
+use zzz_core::bytes::Bytes;
 use zzz_core::routine::Location;
 
+use super::guards::real_path;
 use super::rsync::{FAITHFUL, Heard, Rsync};
 use super::shelf::{Shelf, Snapshot};
 use super::sums::{self, Sums};
@@ -23,13 +26,14 @@ pub struct Findings {
     pub sound: u64,
     /// They do not hold what was copied.
     pub damaged: Vec<String>,
-    /// How many files more it has than it was made with.
-    pub surplus: i64,
+    pub missing: Vec<String>,
+    /// It was not made with them.
+    pub extra: Vec<String>,
 }
 
 impl Findings {
     pub fn is_good(&self) -> bool {
-        self.damaged.is_empty() && self.surplus == 0
+        [&self.damaged, &self.missing, &self.extra].iter().all(|files| files.is_empty())
     }
 }
 
@@ -60,18 +64,24 @@ impl Archive {
         let text = self.shelf.sums(&snapshot.series)?;
         let (sums, mut findings) =
             (Sums::read(&text), Findings { snapshot: snapshot.name.clone(), ..Findings::default() });
-        let totals = Rsync::new()
-            .flags(&["--checksum"])
-            .listing(&self.shelf.within(&snapshot.name), self.ssh.as_deref())?
-            .run(|heard| {
+        Rsync::new().flags(&["--checksum"]).listing(&self.shelf.within(&snapshot.name), self.ssh.as_deref())?.run(
+            |heard| {
                 let Heard::File(Some(sum), of) = heard else { return Ok(()) };
                 match sums.vouch_for(sum, of) {
                     true => findings.sound += 1,
                     false => findings.damaged.push(sums::path(of).into()),
                 }
                 Ok(())
-            })?;
-        Ok(Findings { surplus: totals.files as i64 - snapshot.files as i64, ..findings })
+            },
+        )?;
+        let names = self.shelf.names(&snapshot.name)?;
+        let [then, now] = names.each_ref().map(|names| {
+            names.split(|&byte| byte == 0).filter_map(|name| name.strip_prefix(b"./")).collect::<BTreeSet<_>>()
+        });
+        let only_in = |these: &BTreeSet<&[u8]>, those| {
+            these.difference(those).map(|&name| Bytes::from(name).to_string()).collect()
+        };
+        Ok(Findings { missing: only_in(&then, &now), extra: only_in(&now, &then), ..findings })
     }
 
     /// All of it, or only this file or folder. Gives the number of files.
@@ -87,6 +97,10 @@ impl Archive {
             from.path = from.path.as_path().join(".").join(only.strip_prefix("/").unwrap_or(only)).into();
             rsync.flags(&["--relative"]);
         }
+        let Location { remote, path } = &self.shelf.location;
+        let is_within =
+            remote.is_none() && real_path(&std::path::absolute(into)?).starts_with(real_path(path.as_path()));
+        ensure!(!is_within, "{} is among the snapshots; restore to another place", into.display());
         std::fs::create_dir_all(into).with_context(|| format!("cannot make {}", into.display()))?;
         let into = Location { remote: None, path: std::path::absolute(into)?.into() };
         Ok(rsync.between(&[&from, &into], only.is_some(), self.ssh.as_deref()).run(|_| Ok(()))?.files)

@@ -32,6 +32,7 @@ pub enum Heard<'a> {
 
 #[derive(Default)]
 pub struct Totals {
+    /// All but folders, and whether or not they were copied.
     pub files: u64,
     pub bytes: u64,
     pub new_bytes: u64,
@@ -92,11 +93,11 @@ impl Rsync {
             }
         }
         let status = rsync.wait()?;
-        let failure = |what| format!("rsync ended with {status}: {what}; see its log");
+        let failure = |what| format!("rsync ended with {status}: {what}");
         match status.code() {
             Some(code @ (0 | VANISHED)) => Ok(Totals { has_vanished: code == VANISHED, ..totals }),
             Some(23) => Err(lasting(failure("some files could not be copied"))),
-            Some(1..=4) => Err(lasting(failure("it cannot do as asked, and both ends need version 3.2 or later"))),
+            Some(1..=4) => Err(lasting(failure("it cannot do as asked, or one end is older than version 3.2"))),
             Some(11) => Err(anyhow!(failure("it could not write"))),
             _ => Err(anyhow!(failure("it was cut off"))),
         }
@@ -121,7 +122,9 @@ fn read<'a>(line: &'a str, totals: &mut Totals) -> Option<Heard<'a>> {
             let (sum, of) = rest.split_at_checked(SUM_DIGITS).filter(|_| !rest.ends_with('/'))?;
             return Some(Heard::File(Some(sum).filter(|sum| !sum.starts_with(' ')), of.get(1..)?));
         }
-        _ if line.starts_with("Number of files:") => totals.files = number_after("reg:").unwrap_or(0),
+        _ if line.starts_with("Number of files:") => {
+            totals.files = number_after(":")? - number_after("dir:").unwrap_or(0);
+        }
         _ if line.starts_with("Total file size:") => totals.bytes = number_after(":")?,
         _ if line.starts_with("Total transferred file size:") => totals.new_bytes = number_after(":")?,
         _ if line.contains("% ") => {

@@ -6,6 +6,8 @@
 //! .partial-SERIES/        the one that is being made
 //! .trash-NAME/            one that is being deleted
 //! .zzz/made/NAME          a snapshot's record, written before it gets its name
+//! .zzz/names/NAME         the names of its files
+//! .zzz/cut-off/           files that were half way across the network
 //! .zzz/SERIES.sums        checksums
 //! .zzz/SERIES.epoch       the boot and the mount in which the partial one was begun
 //! ```
@@ -18,12 +20,15 @@ use zzz_core::routine::Location;
 use zzz_process::trap;
 
 use super::shell::Shell;
-use crate::attempt::{lasting, progress, say};
+use crate::attempt::{lasting, wait_for};
 
 /// A copy keeps the modes of its folders, and those may forbid its own owner to change them.
 const OPEN_UP: &str = r#"open_up() { find "$@" -type d ! -perm -700 -exec chmod u+rwx {} \; ; }"#;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+const NAMES: &str = r#"(cd "$1" && find . ! -type d -print0; true) 2>/dev/null"#;
+const COUNT: &str = r"tr -dc '\000' | wc -c";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     pub name: String,
     pub time: Timestamp,
@@ -31,6 +36,9 @@ pub struct Snapshot {
     pub series: String,
     /// Within its series. It rises even if the clock does not.
     pub number: u64,
+    /// Its schedule and its `:keep` options, in words.
+    pub policy: String,
+    /// All but folders.
     pub files: u64,
     pub bytes: u64,
     /// What was not shared with the one before.
@@ -74,15 +82,15 @@ impl Shelf {
         self.shell.holds(r#"[ -d "$1/.zzz/made" ] && cd "$1""#, &[&self.location.path])
     }
 
-    /// A folder above it that `/etc/fstab` has a disk for, and that has none now.
-    pub fn missing_mount(&mut self) -> Result<Option<String>> {
+    /// A folder above `path` that `/etc/fstab` has a disk for, and that has none now.
+    pub fn missing_mount(&mut self, path: &[u8]) -> Result<Option<String>> {
         let script = r#"findmnt -sln -o TARGET 2>/dev/null | while IFS= read -r at; do
             case "$1/" in "$at"/*) mountpoint -q "$at" || printf %s "$at";; esac; done"#;
-        Ok(Some(self.shell.run(script, &[&self.location.path])?).filter(|at| !at.is_empty()))
+        Ok(Some(self.shell.run(script, &[path])?).filter(|at| !at.is_empty()))
     }
 
     pub fn found(&mut self) -> Result<()> {
-        let script = r#"(umask 077 && mkdir -p "$1/.zzz/made") && cd "$1""#;
+        let script = r#"(umask 077 && mkdir -p "$1/.zzz/names" "$1/.zzz/made") && cd "$1""#;
         self.shell
             .run(script, &[&self.location.path])
             .map(drop)
@@ -91,12 +99,14 @@ impl Shelf {
 
     /// The lock is the shell's, so it goes when this process does.
     pub fn lock(&mut self) -> Result<()> {
-        self.shell.run("exec 9>>.zzz/lock", &[])?;
-        if !self.shell.holds("flock -n 9", &[])? {
-            progress(format_args!("waiting for another backup to {}", self.location));
-            say(format_args!("waiting for another backup to {}", self.location));
-            self.shell.run("flock 9", &[]).context("cannot lock the destination")?;
-        }
+        let opened = self.shell.run("true >>.zzz/lock && exec 9>>.zzz/lock", &[]);
+        opened.with_context(|| format!("cannot write in {}", self.location))?;
+        wait_for(format_args!("another backup to {}", self.location), || {
+            // It says nothing if that is all that is wrong.
+            self.shell
+                .run(r#"why=$(flock -n 9 2>&1) && echo ours || { echo "$why"; [ -z "$why" ]; }"#, &[])
+                .map(|it| it == "ours\n")
+        })?;
         // A remote rsync may outlive the run that started it.
         self.location.remote.as_ref().map_or(Ok(()), |_| self.shell.run("flock .zzz/writing true", &[]).map(drop))
     }
@@ -144,10 +154,33 @@ impl Shelf {
         })
     }
 
-    pub fn has_entries(&mut self, folder: &Bytes) -> Result<bool> {
-        let script =
-            r#"(for it in "$1"/* "$1"/.[!.]* "$1"/..?*; do [ ! -e "$it" ] && [ ! -L "$it" ] || exit 0; done; exit 1)"#;
-        self.shell.holds(script, &[folder])
+    /// All but folders.
+    pub fn count(&mut self, folder: &Bytes) -> Result<u64> {
+        Ok(self.shell.run(&format!("{NAMES} | {COUNT}"), &[folder])?.trim().parse()?)
+    }
+
+    /// Writes down the names in the partial snapshot, and counts them. Syncing begins meanwhile, since that takes longest.
+    pub fn take_stock(&mut self, series: &str) -> Result<u64> {
+        let script = format!(
+            r#"sync -f . & syncing=$!; {NAMES} | cat >.zzz/names/new && <.zzz/names/new {COUNT} && wait $syncing"#
+        );
+        Ok(self.shell.run(&script, &[partial(series).as_bytes()])?.trim().parse()?)
+    }
+
+    /// Those that a snapshot was made with, and those that it has. Each ends in a NUL.
+    pub fn names(&mut self, snapshot: &str) -> Result<[Vec<u8>; 2]> {
+        let mut names = |script| self.shell.run_for_bytes(script, &[snapshot.as_bytes()]);
+        Ok([names(r#"cat ".zzz/names/$1""#)?, names(NAMES)?])
+    }
+
+    /// If not, times can be compared only to the second, or no file would ever be shared.
+    pub fn keeps_nanoseconds(&mut self) -> Result<bool> {
+        self.shell.holds(r#"touch -d @1.123456789 .zzz/lock && [ "$(date -r .zzz/lock +%N)" = 123456789 ]"#, &[])
+    }
+
+    /// As a whole path. Were such files left in the snapshot, one whose source then vanished would stay there.
+    pub fn place_for_cut_off(&mut self) -> Result<Vec<u8>> {
+        self.shell.run_for_bytes(r#"printf %s "$PWD/.zzz/cut-off""#, &[])
     }
 
     pub fn is_taken(&mut self, name: &str) -> Result<bool> {
@@ -157,26 +190,30 @@ impl Shelf {
     pub fn publish(&mut self, snapshot: &Snapshot) -> Result<()> {
         let arguments = [snapshot.name.clone(), serde_json::to_string(snapshot)?, partial(&snapshot.series)];
         let arguments = arguments.each_ref().map(String::as_bytes);
-        self.shell.run(r#"printf '%s\n' "$2" >".zzz/made/$1" && sync -f ."#, &arguments)?;
+        let script = r#"mv .zzz/names/new ".zzz/names/$1" && printf '%s\n' "$2" >".zzz/made/$1" &&
+            sync ".zzz/names/$1" ".zzz/made/$1" .zzz/names .zzz/made"#;
+        self.shell.run(script, &arguments)?;
         trap::reach("snapshot-synced");
         self.shell.run(r#"mv "$3" "$1""#, &arguments)?;
         trap::reach("snapshot-renamed");
         Ok(())
     }
 
-    /// It can be done again.
-    pub fn announce(&mut self, name: &str) -> Result<()> {
-        let script = r#"{ [ -e latest ] && [ ! -L latest ] || ln -sfn "$1" latest; } && sync ."#;
-        self.shell.run(script, &[name.as_bytes()]).map(drop)
+    /// It can be done again. False if something else has the name `latest`.
+    pub fn announce(&mut self, name: &str) -> Result<bool> {
+        let script = r#"if [ -e latest ] && [ ! -L latest ]; then echo taken; else ln -sfn "$1" latest; fi && sync ."#;
+        self.shell.run(script, &[name.as_bytes()]).map(|said| said.is_empty())
     }
 
     /// Each loses its name before any of its files, so that none is left that only looks whole.
     pub fn remove(&mut self, snapshots: &[&Snapshot]) -> Result<()> {
         for Snapshot { name, .. } in snapshots {
-            self.shell.run(r#"mv "$1" ".trash-$1" && sync . && rm ".zzz/made/$1""#, &[name.as_bytes()])?;
+            self.shell
+                .run(r#"mv "$1" ".trash-$1" && sync . && rm -f ".zzz/made/$1" ".zzz/names/$1""#, &[name.as_bytes()])?;
         }
         let empty = format!(
-            r#"{OPEN_UP}; set -- .trash-[0-9]*Z*; [ ! -e "$1" ] || rm -rf "$@" 2>/dev/null || {{ open_up "$@"; rm -rf "$@"; }}"#
+            r#"{OPEN_UP}; [ ! -e .zzz/cut-off ] || rm -rf .zzz/cut-off
+               set -- .trash-[0-9]*Z*; [ ! -e "$1" ] || rm -rf "$@" 2>/dev/null || {{ open_up "$@"; rm -rf "$@"; }}"#
         );
         self.shell.run(&empty, &[]).map(drop)
     }

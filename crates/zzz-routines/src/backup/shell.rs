@@ -52,7 +52,7 @@ impl Shell {
     }
 
     /// Whether it has succeeded, and all that it has printed. `arguments` are its `$1` and so on.
-    pub fn attempt(&mut self, script: &str, arguments: &[&[u8]]) -> Result<(bool, Vec<u8>)> {
+    fn attempt(&mut self, script: &str, arguments: &[&[u8]]) -> Result<(bool, Vec<u8>)> {
         let mut request = b"set --".to_vec();
         arguments.iter().for_each(|word| request.extend(b" ".iter().chain(&quoted(word))));
         write!(request, "; {{ {script}\n}} </dev/null 2>&1; printf '\\n%s %s\\n' {} $?\n", self.mark)?;
@@ -74,8 +74,12 @@ impl Shell {
     }
 
     pub fn run(&mut self, script: &str, arguments: &[&[u8]]) -> Result<String> {
+        self.run_for_bytes(script, arguments).map(|printed| String::from_utf8_lossy(&printed).into())
+    }
+
+    pub fn run_for_bytes(&mut self, script: &str, arguments: &[&[u8]]) -> Result<Vec<u8>> {
         match self.attempt(script, arguments)? {
-            (true, printed) => Ok(String::from_utf8_lossy(&printed).into()),
+            (true, printed) => Ok(printed),
             (false, printed) => bail!("{:.500}", Bytes::from(printed.trim_ascii()).to_string()),
         }
     }

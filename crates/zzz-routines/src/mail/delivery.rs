@@ -10,8 +10,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use zzz_api::mail_drop;
 use zzz_api::request::Letter;
+use zzz_api::{FaultKind, mail_drop};
 use zzz_core::bytes::Bytes;
 use zzz_core::config::Relay;
 use zzz_core::routine::Sender;
@@ -127,7 +127,11 @@ impl Office {
 impl Delivery<'_> {
     fn run(mut self, mut message: Message) -> Result<String> {
         let settings = &self.office.settings;
-        let (names, route) = (Names::new(settings)?, Route::of(settings));
+        let (names, route) = match Names::new(settings) {
+            Ok(names) => (names, Ok(Route::of(settings))),
+            // It then waits, is listed and is given up on as for any other trouble.
+            Err(error) => (Names::without_aliases(settings), Err(format!("{error:#}"))),
+        };
         let sender = self.record.envelope.from.parse::<Sender>().map_err(lasting)?.bare;
         let from = sender.as_deref().map(|address| names.sender(address));
         let mut pending = names.recipients(&self.record.envelope.to);
@@ -137,17 +141,20 @@ impl Delivery<'_> {
         if !pending.is_empty() {
             progress(format_args!("sending to {}", pending.join(", ")));
             let handed = match &route {
-                Route::Relay(relay) => {
+                Err(why) => Err(anyhow!("{why}")),
+                Ok(Route::Relay(relay)) => {
                     self.relay(relay, from.as_deref(), &mut pending, &lines::on_the_wire(message.clone()))
                 }
-                Route::Sendmail(program) => route::by_sendmail(program, from.as_deref(), &pending, &message.to_bytes()),
-                Route::RootsDaemon(socket) => {
+                Ok(Route::Sendmail(program)) => {
+                    route::by_sendmail(program, from.as_deref(), &pending, &message.to_bytes())
+                }
+                Ok(Route::RootsDaemon(socket)) => {
                     let (from, message) = (from.clone().unwrap_or("<>".into()), Bytes(message.to_bytes()));
                     mail_drop::post(socket, Letter { from, to: pending.clone(), message, key: None })
                         .map(drop)
                         .map_err(Into::into)
                 }
-                Route::Nowhere => Err(anyhow!(Route::lack(settings).unwrap_or_default())),
+                Ok(Route::Nowhere) => Err(anyhow!(Route::lack(settings).unwrap_or_default())),
             };
             let verdict = match handed {
                 Ok(()) => Verdict::Accepted,
@@ -177,7 +184,7 @@ impl Delivery<'_> {
             )?;
         }
         // A bounce has no sender, so it gets none. Another user's job cannot reach the queue.
-        if let Some(sender) = sender.filter(|_| matches!(route, Route::Relay(_) | Route::Sendmail(_))) {
+        if let Some(sender) = sender.filter(|_| matches!(route, Ok(Route::Relay(_) | Route::Sendmail(_)))) {
             self.bounce(&sender, &message)?;
         }
         self.conclude()
@@ -187,7 +194,7 @@ impl Delivery<'_> {
     fn relay(&mut self, relay: &Relay, from: Option<&str>, pending: &mut Vec<String>, wire: &[u8]) -> Result<()> {
         let mut has_broken = false;
         while !pending.is_empty() {
-            let (mut session, _turn) = self.office.session(relay)?;
+            let (mut session, _turn) = self.office.session(relay, has_broken)?;
             let verdicts = match session.send(from, pending, wire) {
                 // Once more, to learn whether the trouble is the relay's or this message's.
                 Err(_) if !std::mem::replace(&mut has_broken, true) => continue,
@@ -233,7 +240,12 @@ impl Delivery<'_> {
         let message = Bytes(compose::bounce(sender, &news, message, &kept_as)?.to_bytes());
         // So that it is queued once, whatever crashes.
         let key = format!("bounce-{}-{}", self.record.id, self.record.bounced.len()).parse().ok();
-        self.office.client.post(&Letter { from: "<>".into(), to: vec![sender.into()], message, key })?;
+        match self.office.client.post(&Letter { from: "<>".into(), to: vec![sender.into()], message, key }) {
+            Err(zzz_api::Error::Fault(fault)) if matches!(fault.kind, FaultKind::Refused | FaultKind::Invalid) => {
+                say(format_args!("its bounce was refused: {}", fault.message));
+            }
+            posted => _ = posted?,
+        }
         self.record.bounced.extend(news.into_iter().map(|problem| problem.address));
         self.attempt.save(&self.record)
     }
@@ -242,6 +254,12 @@ impl Delivery<'_> {
         let told = |problems: &[Problem]| {
             joined(problems.iter().take(10).map(|it| format!("{}: {}", it.address, it.why)), "; ")
         };
+        let mut sent = Vec::from_iter(&self.record.sent);
+        sent.sort_unstable();
+        let sent = format!("sent to {}", joined(sent, ", "));
+        if !(self.record.sent.is_empty() || self.deferred.is_empty() && self.record.refused.is_empty()) {
+            say(&sent);
+        }
         if !self.deferred.is_empty() {
             bail!("deferred for {}", told(&self.deferred));
         } else if !self.record.refused.is_empty() {
@@ -249,8 +267,6 @@ impl Delivery<'_> {
             self.attempt.save(&self.record)?;
             return Err(lasting(format_args!("undeliverable to {}", told(&self.record.refused))));
         }
-        let mut sent = Vec::from_iter(self.record.sent);
-        sent.sort_unstable();
-        Ok(format!("sent to {}", sent.join(", ")))
+        Ok(sent)
     }
 }

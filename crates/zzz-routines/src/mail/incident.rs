@@ -29,7 +29,7 @@ pub enum Telling {
 
 impl Incident {
     pub fn after_failure(open: Option<Self>, to: Vec<String>, now: Timestamp) -> (Self, Telling) {
-        let Some(open) = open.filter(|open| open.to == to) else {
+        let Some(open) = open else {
             return (Self { since: now, failures: 1, to, told: now, reminders: 0 }, Telling::First);
         };
         let open = Self { failures: open.failures + 1, ..open };

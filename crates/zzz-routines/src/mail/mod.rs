@@ -61,6 +61,11 @@ impl Office {
     }
 }
 
+/// For `doctor`.
+pub fn check_aliases(settings: &Mail) -> Result<()> {
+    names::Names::new(settings).map(drop)
+}
+
 pub fn user_name() -> String {
     zzz_process::account::Account::own().name()
 }

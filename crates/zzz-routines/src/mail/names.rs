@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::iter::repeat;
 
 use anyhow::{Context, Result, anyhow};
 use zzz_core::address;
 use zzz_core::config::{Aliases, Mail};
+use zzz_core::words::joined;
 
 use super::Message;
 
@@ -26,7 +28,11 @@ impl<'a> Names<'a> {
                 read_aliases(&String::from_utf8_lossy(&text)).map_err(|why| anyhow!("{}:{why}", path.display()))?
             }
         };
-        Ok(Self { settings, aliases, host: crate::host_name(), must_qualify: settings.relay.is_some() })
+        Ok(Self { aliases, ..Self::without_aliases(settings) })
+    }
+
+    pub fn without_aliases(settings: &'a Mail) -> Self {
+        Self { settings, aliases: HashMap::new(), host: crate::host_name(), must_qualify: settings.relay.is_some() }
     }
 
     pub fn domain(&self) -> &str {
@@ -55,17 +61,24 @@ impl<'a> Names<'a> {
 
     /// Each once, in order.
     pub fn recipients(&self, addresses: &[String]) -> Vec<String> {
-        let (mut next, mut seen, mut all) = (Vec::from_iter(addresses.iter().rev()), HashSet::new(), Vec::new());
-        while let Some(address) = next.pop() {
+        // With each, whether the catch-all has led to it.
+        let mut next = Vec::from_iter(addresses.iter().rev().zip(repeat(false)));
+        let (mut seen, mut all) = (HashSet::new(), Vec::new());
+        while let Some((address, is_caught)) = next.pop() {
             let user = self.local(address).map(str::to_lowercase);
             let alias = self.aliases.get_key_value(user.as_ref().unwrap_or(&address.to_lowercase()));
-            let catch_all =
-                self.aliases.get("*").or(self.settings.me.as_ref().map(|me| &me.bare)).filter(|_| user.is_some());
+            let catch_all = self
+                .aliases
+                .get("*")
+                .or(self.settings.me.as_ref().map(|me| &me.bare))
+                .filter(|_| user.is_some() && !is_caught);
             match (alias, catch_all) {
                 // A name that leads back to itself stands for itself there.
-                (Some((name, targets)), _) if seen.insert(name) => next.extend(targets.iter().rev()),
+                (Some((name, targets)), _) if seen.insert(name) => {
+                    next.extend(targets.iter().rev().zip(repeat(is_caught)));
+                }
                 (Some((name, targets)), _) if !targets.iter().any(|it| it.eq_ignore_ascii_case(name)) => {}
-                (None, Some(targets)) => all.extend(targets.iter().map(|it| self.qualified(it))),
+                (None, Some(targets)) => next.extend(targets.iter().rev().zip(repeat(true))),
                 _ => all.push(self.qualified(address)),
             }
         }
@@ -81,7 +94,7 @@ impl<'a> Names<'a> {
     }
 }
 
-/// As aliases(5), less files and programs. An error starts with its line's number.
+/// As aliases(5). Files and programs are passed over, so no mail is thrown away or run. An error starts with its line's number.
 fn read_aliases(text: &str) -> Result<HashMap<String, Vec<String>>, String> {
     let mut entries: Vec<(usize, String)> = Vec::new();
     for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
@@ -93,18 +106,16 @@ fn read_aliases(text: &str) -> Result<HashMap<String, Vec<String>>, String> {
             (entry, _) => entries.push((number, entry.into())),
         }
     }
-    let read = |entry: &str| match entry.split_once(':').map(|(name, targets)| (name.trim(), targets.trim())) {
-        Some((_, targets))
-            if targets.contains(['|', ':']) || targets.split(',').any(|it| it.trim().starts_with('/')) =>
-        {
-            Err("an alias leads to addresses, and not to a file or a program".to_owned())
-        }
-        Some((name, targets)) if !targets.is_empty() => {
-            Ok((name.to_lowercase(), address::parse_list(targets.as_bytes())?))
-        }
-        _ => Err("expected NAME: ADDRESS, …".into()),
-    };
-    entries.iter().map(|(number, entry)| read(entry).map_err(|why| format!("{number}: {why}"))).collect()
+    let mut aliases = HashMap::new();
+    for (number, entry) in entries {
+        let pair = entry.split_once(':').filter(|(_, targets)| !targets.trim().is_empty());
+        let (name, targets) = pair.ok_or_else(|| format!("{number}: expected NAME: ADDRESS, …"))?;
+        let is_address = |target: &&str| !target.trim_start_matches([' ', '\t', '"']).starts_with(['/', '|', ':']);
+        let targets = joined(targets.split(',').filter(is_address), ",");
+        let targets = address::parse_list(targets.as_bytes()).map_err(|why| format!("{number}: {why}"))?;
+        aliases.extend((!targets.is_empty()).then(|| (name.trim().to_lowercase(), targets)));
+    }
+    Ok(aliases)
 }
 
 #[cfg(test)]
@@ -119,6 +130,10 @@ mod tests {
         let names = Names { settings: &settings, aliases, host: "box".into(), must_qualify: true };
         let of = |address: &str| names.recipients(&[address.into()]).join(" ");
         assert_eq!(["ROOT@box", "www", "root@x", "p"].map(of), ["a@x b@x ops@d", "www@d", "root@x", "p@d"]);
-        assert_eq!(read_aliases("a: b\nc: |run").unwrap_err()[..11], *"2: an alias");
+        assert_eq!(read_aliases("a: b\nc").unwrap_err()[..11], *"2: expected");
+
+        let aliases = read_aliases("*: root, ops\nroot: a@x, \"|run it\"\nnobody: /dev/null").unwrap();
+        let names = Names { aliases, ..names };
+        assert_eq!(names.recipients(&["nobody".into(), "www".into()]), ["a@x", "ops@d"]);
     }
 }

@@ -1,5 +1,6 @@
 //! `mail-me`: which job has failed, where and why, how its log ends, and what retries it.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::{env, fs};
 
@@ -43,55 +44,51 @@ impl Office {
         let file = notice.about.as_deref().map(|about| self.home.incident(about));
         let unneeded = self.take_in(attempt, || {
             let open = file.as_ref().and_then(|file| serde_json::from_slice(&fs::read(file).ok()?).ok());
-            let (draft, incident) = self.draft(notice, open)?;
-            change = Some(incident);
-            Ok(draft)
+            self.draft(notice, change.insert(open.unwrap_or_default()))
         })?;
         // After the mail is safe, so that a crash may bring one mail more, and never one less.
         match file.zip(change) {
-            Some((file, Some(open))) => durable::replace(&file, &serde_json::to_vec(&open)?, &self.home.routines())?,
-            Some((file, None)) => durable::unless_missing(fs::remove_file(file))?,
+            Some((file, open)) if open.is_empty() => durable::unless_missing(fs::remove_file(file))?,
+            Some((file, open)) => durable::replace(&file, &serde_json::to_vec(&open)?, &self.home.routines())?,
             None => {}
         }
         drop(lock);
         unneeded.map_or_else(|| self.go_on(attempt), Ok)
     }
 
-    /// With the incident that is open afterwards.
-    fn draft(&self, notice: &MailMe, open: Option<Incident>) -> Result<(Draft, Option<Incident>)> {
+    /// Its subject has one `open` incident for each set of people who have been told.
+    fn draft(&self, notice: &MailMe, open: &mut Vec<Incident>) -> Result<Draft> {
         let Occasion { who, what, details, is_good } = self.occasion(notice)?;
         let named =
             Some(notice.to.iter().flat_map(|it| it.bare.clone()).collect::<Vec<_>>()).filter(|to| !to.is_empty());
         let mut to = named.or_else(|| Some(self.settings.me.clone()?.bare)).unwrap_or_else(|| vec![user_name()]);
         let history = |it: &Incident| format!("{} since {}", counted(it.failures, "failure"), shown(it.since));
-        let (verb, lead, open) = match (is_good, open) {
-            (true, None) if notice.recovered => {
-                return Ok((Draft::NotNeeded("its recovery has been told of".into()), None));
+        let (verb, lead) = match (is_good, open.first().map(history)) {
+            (true, None) if notice.recovered => return Ok(Draft::NotNeeded("its recovery has been told of".into())),
+            (true, None) => (what, String::new()),
+            (true, Some(history)) => {
+                let all = open.drain(..).flat_map(|over| over.to).chain(to.into_iter().filter(|_| !notice.recovered));
+                to = all.collect::<BTreeSet<_>>().into_iter().collect();
+                ("has recovered".into(), format!("There had been {history}.\n\n"))
             }
-            (true, None) => (what, String::new(), None),
-            (true, Some(over)) => {
-                to = if notice.recovered { over.to.clone() } else { to };
-                ("has recovered".into(), format!("There had been {}.\n\n", history(&over)), None)
-            }
-            (false, _) if notice.about.is_none() => (what, String::new(), None),
-            (false, open) => {
-                let (open, telling) = Incident::after_failure(open, to.clone(), now());
-                let next = format!("If it goes on failing, the next mail comes in {}.\n\n", About(open.gap()));
+            (false, _) if notice.about.is_none() => (what, String::new()),
+            (false, _) => {
+                let place = open.iter().position(|it| it.to == to);
+                let (incident, telling) = Incident::after_failure(place.map(|at| open.remove(at)), to.clone(), now());
+                let next = format!("If it goes on failing, the next mail comes in {}.\n\n", About(incident.gap()));
+                let history = history(&incident);
+                open.insert(place.unwrap_or(open.len()), incident);
                 match telling {
-                    Telling::First => (what, next, Some(open)),
-                    Telling::Reminder => {
-                        ("is still failing".into(), format!("There have been {}. {next}", history(&open)), Some(open))
-                    }
-                    Telling::Nothing => {
-                        return Ok((Draft::NotNeeded(format!("no mail yet: {}", history(&open))), Some(open)));
-                    }
+                    Telling::First => (what, next),
+                    Telling::Reminder => ("is still failing".into(), format!("There have been {history}. {next}")),
+                    Telling::Nothing => return Ok(Draft::NotNeeded(format!("no mail yet: {history}"))),
                 }
             }
         };
         let headline = format!("{who} {verb} on {}", crate::host_name());
         let message = compose::notice(&to, &format!("[zzz] {headline}"), &format!("{headline}.\n\n{details}\n{lead}"))?;
         let from = self.settings.from.as_ref().map_or_else(user_name, |from| from.written.clone());
-        Ok((Draft::Ready(Envelope { from, to }, message), open))
+        Ok(Draft::Ready(Envelope { from, to }, message))
     }
 
     fn occasion(&self, notice: &MailMe) -> Result<Occasion> {

@@ -34,6 +34,8 @@ struct Outage {
     checked: Timestamp,
     why: String,
     is_login: bool,
+    /// Under others, the relay is worth another try.
+    settings: String,
 }
 
 impl Office {
@@ -46,10 +48,22 @@ impl Office {
         Some(outage).filter(|outage| now().duration_since(outage.checked).unsigned_abs() < STALE)
     }
 
+    fn mark_of_settings(&self) -> String {
+        let files = [&self.settings.password_file, &self.settings.ca_file];
+        let times = files.map(|file| fs::metadata(file.as_ref()?).ok()?.modified().ok());
+        crate::mark(format!("{:?} {times:?}", self.settings))
+    }
+
     fn note_outage(&self, error: &anyhow::Error) -> Result<Outage> {
         let _lock = self.lock("relay.lock")?;
         let key = self.outage().map_or_else(durable::unique_name, |outage| Ok(outage.key))?;
-        let outage = Outage { key, checked: now(), why: format!("{error:#}"), is_login: error.is::<BadLogin>() };
+        let outage = Outage {
+            key,
+            checked: now(),
+            why: format!("{error:#}"),
+            is_login: error.is::<BadLogin>(),
+            settings: self.mark_of_settings(),
+        };
         durable::replace(&self.outage_note(), &serde_json::to_vec(&outage)?, &self.home.routines())?;
         Ok(outage)
     }
@@ -59,11 +73,11 @@ impl Office {
     }
 
     /// With its turn at the relay, which lasts until the file is dropped.
-    pub(super) fn session(&self, relay: &Relay) -> Result<(Session, File)> {
+    pub(super) fn session(&self, relay: &Relay, is_suspect: bool) -> Result<(Session, File)> {
         let turn = self.turn()?;
-        let outage = match self.outage() {
+        let outage = match self.outage().filter(|outage| outage.settings == self.mark_of_settings()) {
             Some(outage) => outage,
-            None => match Session::open(relay, &self.settings) {
+            None => match Session::open(relay, &self.settings, is_suspect) {
                 Ok(session) => return Ok((session, turn)),
                 Err(error) => self.note_outage(&error)?,
             },
@@ -102,7 +116,7 @@ impl Office {
         if let Route::Relay(relay) = Route::of(&self.settings)
             && queue::has_any(&self.client)?
         {
-            match Session::open(relay, &self.settings) {
+            match Session::open(relay, &self.settings, true) {
                 Ok(session) => session.close(),
                 Err(error) => return self.note_outage(&error).and(Err(error)),
             }

@@ -33,7 +33,8 @@ pub enum Verdict {
 pub struct Session(SmtpConnection);
 
 impl Session {
-    pub fn open(relay: &Relay, settings: &Mail) -> Result<Self> {
+    /// If it `is_suspect`, it must also bear the start of a mail. Some greet, and only then say that they are closing.
+    pub fn open(relay: &Relay, settings: &Mail, is_suspect: bool) -> Result<Self> {
         let open = || {
             let mut connection = match connect(relay, settings, false) {
                 // As `openssl req -x509` makes them. The verifier has checked its dates, and will look no further.
@@ -48,6 +49,10 @@ impl Session {
                 connection
                     .auth(&[Mechanism::Plain, Mechanism::Login], &login)
                     .map_err(|error| BadLogin(words(&error)))?;
+            }
+            if is_suspect {
+                verdict(connection.command("MAIL FROM:<>\r\n"))?;
+                verdict(connection.command("RSET\r\n"))?;
             }
             connection.set_timeout(Some(ANSWER))?;
             anyhow::Ok(Self(connection))

@@ -23,6 +23,7 @@ use super::{Mirror, REPORTS};
 use crate::attempt::{lasting, say};
 
 const USUAL_CONCURRENCY: u32 = 4;
+const FEW_FAILURES: u64 = 3;
 /// RFC 9309's.
 const MAX_ROBOTS_BYTES: u64 = 500 << 10;
 
@@ -48,6 +49,8 @@ struct Tally {
     bytes: u64,
     too_large: u64,
     broken: Vec<String>,
+    /// With why.
+    failing: Vec<(String, String)>,
 }
 
 /// Gives a summary.
@@ -82,7 +85,7 @@ pub fn run(mirror: &mut Mirror<'_>, site: &MirrorSite) -> Result<String> {
         (0..width).for_each(|_| _ = scope.spawn(|| std::iter::from_fn(take).for_each(|task| fetcher.serve(task))));
         crawl.go(tasks, &news, 4 * width).inspect_err(|_| is_over.store(true, Relaxed))
     })?;
-    Ok(crawl.summary())
+    crawl.judge_failures().map(|()| crawl.summary())
 }
 
 impl Crawl<'_, '_> {
@@ -130,7 +133,8 @@ impl Crawl<'_, '_> {
             url: url.clone(),
             file: known.and_then(|it| it.file.clone()).filter(|file| self.mirror.folder.holds(url.as_str(), file)),
             partial: known.and_then(|it| it.partial.clone()),
-            was_empty: known.is_some_and(|it| matches!(it.answer, Answer::Broken(_) | Answer::Redirect(_))),
+            was_empty: known
+                .is_some_and(|it| matches!(it.answer, Answer::Broken(_) | Answer::Failing(_) | Answer::Redirect(_))),
             delay,
         }
     }
@@ -195,7 +199,7 @@ impl Crawl<'_, '_> {
         self.mirror.headway.answered += u64::from(is_first);
         Ok(self.mirror.journal.record(match fetched {
             Fetched::Answer(answer) => Change::Answer(url.to_string(), run, answer),
-            Fetched::Failed(why) => Change::Answer(url.to_string(), run, Answer::Broken(why)),
+            Fetched::Failed(why) => Change::Answer(url.to_string(), run, Answer::Failing(why)),
             Fetched::New(mut file) => {
                 file.name = self.names.assign(url, file.page.as_ref().map(|page| page.syntax), &folder.root)?;
                 fs::rename(folder.draft(url.as_str()), folder.original(url.as_str(), &file))?;
@@ -218,9 +222,14 @@ impl Crawl<'_, '_> {
             (Answer::Redirect(to), None) => {
                 return refuse(&format!("it leads to {to}; mirror that, or name its host in `:hosts`"));
             }
-            (Answer::Broken(why), None) => return refuse(why),
+            (Answer::Broken(why) | Answer::Failing(why), None) => return refuse(why),
             (Answer::TooLarge, None) => return refuse("it is over `:max-bytes`"),
-            (Answer::Broken(why), Some(page)) if is_new => {
+            (Answer::Redirect(_), Some(page)) if is_new && self.mirror.journal.goes_round(url.as_str()) => {
+                self.tally.broken.push(format!("broken link: {url} (its redirects go round), on {page}"));
+            }
+            (Answer::Broken(why) | Answer::Failing(why), Some(page)) if is_new => {
+                let is_failing = matches!(known.answer, Answer::Failing(_));
+                self.tally.failing.extend(is_failing.then(|| (url.to_string(), why.clone())));
                 self.tally.broken.push(format!("broken link: {url} ({why}), on {page}"));
             }
             (Answer::TooLarge, _) => self.tally.too_large += u64::from(is_new),
@@ -239,8 +248,20 @@ impl Crawl<'_, '_> {
         Ok(())
     }
 
+    /// If most addresses fail, it is the site that is in trouble. The next attempt asks for them again.
+    fn judge_failures(&mut self) -> Result<()> {
+        let Tally { files, failing, .. } = &self.tally;
+        let Some((first, why)) = failing.first().filter(|_| failing.len() as u64 > (*files).max(FEW_FAILURES)) else {
+            return Ok(());
+        };
+        for (url, why) in failing {
+            self.mirror.journal.record(Change::Answer(url.clone(), String::new(), Answer::Failing(why.clone())))?;
+        }
+        bail!("most of the site is failing: {} addresses, such as {first} ({why})", failing.len())
+    }
+
     fn summary(&self) -> String {
-        let Tally { files, bytes, too_large, broken } = &self.tally;
+        let Tally { files, bytes, too_large, broken, .. } = &self.tally;
         broken.iter().for_each(say);
         let notes = [
             (!broken.is_empty()).then(|| counted(broken.len() as u64, "broken link")),

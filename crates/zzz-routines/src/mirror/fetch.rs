@@ -113,7 +113,7 @@ impl<'a> Fetcher<'a> {
         wait_until(turn);
         let is_tls = url.scheme() == "https";
         let agent = self.agents[usize::from(is_tls)].get_or_init(|| web::agent(is_tls, self.connections));
-        let request = Request::builder().method(method).uri(url.as_str());
+        let request = Request::builder().method(method).uri(url.as_str()).header("Accept-Encoding", "identity");
         let response =
             agent.run(headers.iter().fold(request, |request, (name, value)| request.header(*name, value)).body(())?)?;
         if let Some(until) = web::retry_after(response.headers()).filter(|_| web::is_worth_retrying(response.status()))
@@ -177,6 +177,8 @@ impl<'a> Fetcher<'a> {
             self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(more)).inspect(|_| taken += more).is_ok()
         };
         let expected = body.content_length().map(|rest| length.saturating_add(rest));
+        // A server may answer with a shorter range than was asked for.
+        let whole = header(headers, "content-range").and_then(|it| it.rsplit_once('/')?.1.parse().ok()).unwrap_or(0);
         let (mut reader, mut buffer, mut pacer) = (body.into_reader(), vec![0; 64 << 10], Pacer::up_to(1));
         let mut keep = |draft: &File, length| {
             draft.sync_data()?;
@@ -187,7 +189,10 @@ impl<'a> Fetcher<'a> {
         let trouble = loop {
             match fits(length.max(expected.unwrap_or(0))).then(|| reader.read(&mut buffer)) {
                 None => break Some(Fetched::Answer(Answer::TooLarge)),
-                Some(Ok(0)) => break None,
+                Some(Ok(0)) if length >= whole => break None,
+                Some(Ok(0)) => {
+                    break keep(&draft, length).map(|_| Some(Fetched::Failed("it sent only a part".into())))?;
+                }
                 Some(Err(error)) => break keep(&draft, length).map(|_| Some(Fetched::Failed(error.to_string())))?,
                 Some(Ok(count)) => {
                     draft.write_all(&buffer[..count]).context("cannot write in the mirror")?;

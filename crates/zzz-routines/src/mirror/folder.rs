@@ -8,7 +8,7 @@
 //! ```
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ use zzz_core::routine::Host;
 
 use super::journal::Stored;
 use super::links::Syntax;
-use crate::attempt::{progress, say};
+use crate::attempt::{lasting, wait_for};
 use crate::mark;
 
 const HIDDEN: &str = ".zzz";
@@ -32,13 +32,14 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn open(root: PathBuf) -> io::Result<Self> {
-        [DRAFTS, "pages"].iter().try_for_each(|name| fs::create_dir_all(root.join(HIDDEN).join(name)))?;
+    pub fn open(root: PathBuf) -> anyhow::Result<Self> {
+        let made = [DRAFTS, "pages"].iter().try_for_each(|name| fs::create_dir_all(root.join(HIDDEN).join(name)));
+        made.map_err(|why| lasting(format_args!("cannot make the mirror in {}: {why}", root.display())))?;
         let lock = File::options().append(true).create(true).open(root.join(HIDDEN).join("lock"))?;
-        if lock.try_lock().is_err() {
-            [say, progress].iter().for_each(|tell| tell("waiting for another job that mirrors into this folder"));
-            lock.lock()?;
-        }
+        wait_for("another job that mirrors into this folder", || match lock.try_lock() {
+            Err(TryLockError::Error(error)) => Err(error.into()),
+            locked => Ok(locked.is_ok()),
+        })?;
         Ok(Self { root, _lock: lock })
     }
 
@@ -63,9 +64,12 @@ impl Folder {
         }
     }
 
+    /// Not if a link has taken the place of one of its folders.
     pub fn holds(&self, url: &str, stored: &Stored) -> bool {
+        let is_link = |folder: &Path| !folder.as_os_str().is_empty() && self.root.join(folder).is_symlink();
         fs::metadata(self.original(url, stored))
             .is_ok_and(|file| (file.len(), file.mtime()) == (stored.size, stored.mtime))
+            && !Path::new(&stored.name).ancestors().skip(1).any(is_link)
     }
 }
 

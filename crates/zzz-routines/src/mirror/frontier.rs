@@ -9,11 +9,10 @@ use std::rc::Rc;
 use url::Url;
 use zzz_core::routine::{Host, MirrorSite};
 
-use super::links::Role;
+use super::links::{MAX_URL_BYTES, Role};
 
 const USUAL_MAX_PAGES: u32 = 100_000;
 const MAX_ADDRESSES: usize = 1_000_000;
-const MAX_URL_BYTES: usize = 2000;
 /// Of redirects and of what is needed by what is needed, with no link between.
 pub const MAX_HOPS: u32 = 10;
 

@@ -32,6 +32,8 @@ pub enum Answer {
     Content,
     Redirect(Url),
     Broken(String),
+    /// Broken, but perhaps only for now.
+    Failing(String),
     TooLarge,
 }
 
@@ -127,12 +129,17 @@ impl Journal {
 
     /// The file that an address comes to.
     pub fn file_of(&self, url: &str) -> Option<&Stored> {
+        self.redirects(url).take(MAX_HOPS as usize + 1).filter_map(|it| it.file.as_ref()).last()
+    }
+
+    pub fn goes_round(&self, url: &str) -> bool {
+        self.redirects(url).nth(MAX_HOPS as usize + 1).is_some()
+    }
+
+    fn redirects(&self, url: &str) -> impl Iterator<Item = &Known> + use<'_> {
         let next =
             |known: &&Known| if let Answer::Redirect(to) = &known.answer { self.known.get(to.as_str()) } else { None };
         std::iter::successors(self.known.get(url), next)
-            .take(MAX_HOPS as usize + 1)
-            .filter_map(|it| it.file.as_ref())
-            .last()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finding the addresses in HTML and CSS, each with its place, so that a page can be rewritten and not a byte else changed.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ops::Range;
 
@@ -9,6 +10,9 @@ use lol_html::{HtmlRewriter, Settings, element, text};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+pub const MAX_URL_BYTES: usize = 2000;
+/// Of all the addresses of one page. With a long `<base>`, they can be far larger than it is.
+const MAX_FOUND_BYTES: usize = 16 << 20;
 const MAX_NESTING: usize = 64;
 const TAGS: &str = "a, area, base, link, meta, img, source, script, iframe, frame, embed, object, video, audio, track, \
                     input, image, use, [style], [background]";
@@ -45,12 +49,20 @@ pub struct Scan<'a> {
     /// Where the attribute starts that has set it.
     pub base_attribute: Option<usize>,
     pub found: Vec<Found>,
+    room: usize,
     style: Option<Range<usize>>,
 }
 
 /// Of a page that does not parse to its end, it has what came before.
 pub fn scan<'a>(source: &'a [u8], syntax: Syntax, url: &Url) -> Scan<'a> {
-    let scan = RefCell::new(Scan { source, base: url.clone(), base_attribute: None, found: Vec::new(), style: None });
+    let scan = RefCell::new(Scan {
+        source,
+        base: url.clone(),
+        base_attribute: None,
+        found: Vec::new(),
+        room: MAX_FOUND_BYTES,
+        style: None,
+    });
     if syntax == Syntax::Css {
         scan.borrow_mut().css(0..source.len(), false);
         return scan.into_inner();
@@ -73,8 +85,19 @@ pub fn scan<'a>(source: &'a [u8], syntax: Syntax, url: &Url) -> Scan<'a> {
             Ok(())
         }));
     let mut parser = HtmlRewriter::new(settings, |_: &[u8]| {});
-    let _ = parser.write(source).and_then(|()| parser.end());
+    let _ = parser.write(&without_noscript(source)).and_then(|()| parser.end());
     scan.into_inner()
+}
+
+/// The parser takes what is within one for text, as a browser that runs scripts does. No place moves.
+fn without_noscript(source: &[u8]) -> Cow<'_, [u8]> {
+    let mut masked = Cow::from(source);
+    for at in memchr::memchr_iter(b'<', source) {
+        if source.get(at + 1..at + 9).is_some_and(|name| name.eq_ignore_ascii_case(b"noscript")) {
+            masked.to_mut()[at + 1] = b'x';
+        }
+    }
+    masked
 }
 
 impl Scan<'_> {
@@ -103,7 +126,9 @@ impl Scan<'_> {
                         (_, "integrity" | "crossorigin") => obstacles.extend(start),
                         ("meta", "content") if lower("http-equiv") == "refresh" => self.refresh(place),
                         ("base", "href") if self.base_attribute.is_none() => {
-                            if let Ok(base) = self.base.join(&htmlize::unescape_attribute(attribute.value())) {
+                            if let Ok(base) = self.base.join(&htmlize::unescape_attribute(attribute.value()))
+                                && base.as_str().len() <= MAX_URL_BYTES
+                            {
                                 (self.base, self.base_attribute) = (base, start);
                             }
                         }
@@ -123,9 +148,11 @@ impl Scan<'_> {
         let text = text.trim().trim_matches(|c| is_css && matches!(c, '"' | '\''));
         let is_own = text.is_empty() || text.starts_with('#') && (self.base_attribute.is_none() || role == Role::Need);
         if !is_own
+            && self.room > 0
             && let Ok(url) = self.base.join(text)
             && matches!(url.scheme(), "http" | "https")
         {
+            self.room = self.room.saturating_sub(url.as_str().len());
             self.found.push(Found { place, url, role, is_css, is_in_attribute, obstacles: Vec::new() });
         }
     }

@@ -57,7 +57,7 @@ struct Mirror<'a> {
 
 pub fn run(attempt: &Attempt, site: &MirrorSite) -> Result<String> {
     let root = std::path::absolute(site.to.clone().unwrap_or_else(|| Host::of(&site.url.0).to_string().into()))?;
-    let folder = Folder::open(root.clone()).with_context(|| format!("cannot make the mirror in {}", root.display()))?;
+    let folder = Folder::open(root.clone())?;
     let fresh = State { run: unique_name()?[..12].into(), furthest: Headway::default() };
     let (state, mut journal) = (attempt.load()?.unwrap_or(fresh), Journal::open(&folder.journal())?);
     for (url, known) in journal.known.iter_mut().filter(|(_, known)| known.run == state.run) {
@@ -71,8 +71,9 @@ pub fn run(attempt: &Attempt, site: &MirrorSite) -> Result<String> {
     let mut mirror =
         Mirror { attempt, folder: &folder, journal, state, headway, pacer: Pacer::up_to(2), reported: Instant::now() };
 
-    // If the site goes away, what it has given can still be read.
-    let (crawled, rewritten) = (crawl::run(&mut mirror, site), mirror.rewrite());
+    // If the site hangs or goes away, what it has given can still be read.
+    mirror.rewrite(|page| page.rewritten.is_none())?;
+    let (crawled, rewritten) = (crawl::run(&mut mirror, site), mirror.rewrite(|_| true));
     let summary = match crawled.and_then(|summary| rewritten.map(|()| summary)) {
         Ok(summary) => summary,
         // A retry by hand then asks again.
@@ -106,14 +107,23 @@ impl Mirror<'_> {
         if self.headway > self.state.furthest && (is_first || self.pacer.is_due()) { self.checkpoint() } else { Ok(()) }
     }
 
-    /// Each page that is new, or whose links have come to lead elsewhere.
-    fn rewrite(&mut self) -> Result<()> {
-        let stale = self.journal.known.iter().filter_map(|(url, known)| {
-            let (stored, page) = known.file.as_ref().and_then(|file| Some((file, file.page.as_ref()?)))?;
+    /// Each of these pages that is new, or whose links have come to lead elsewhere.
+    fn rewrite(&mut self, is_wanted: fn(&Page) -> bool) -> Result<()> {
+        let pages = self
+            .journal
+            .known
+            .iter()
+            .filter(|(_, known)| known.run == self.state.run)
+            .filter_map(|(url, known)| known.file.as_ref().and_then(|file| Some((url, file, file.page.as_ref()?))));
+        // Of the addresses that share a file, only one writes it. Each would otherwise undo the other, for ever.
+        let mut pages: Vec<_> = pages.collect();
+        pages.sort_unstable_by_key(|&(url, stored, _)| (&stored.name, url));
+        pages.dedup_by_key(|(_, stored, _)| stored.name.clone());
+        let stale = pages.into_iter().filter(|(.., page)| is_wanted(page)).filter_map(|(url, stored, page)| {
             let size = fs::metadata(self.folder.root.join(&stored.name)).map(|file| file.len()).ok();
             let is_current =
                 page.rewritten.as_ref().is_some_and(|(leads, was)| *leads == self.leads(page) && size == Some(*was));
-            (!is_current && known.run == self.state.run && self.folder.holds(url, stored)).then(|| url.clone())
+            (!is_current && self.folder.holds(url, stored)).then(|| url.clone())
         });
         let stale: Vec<_> = stale.collect();
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4) * 2;

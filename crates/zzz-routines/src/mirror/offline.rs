@@ -54,7 +54,7 @@ mod tests {
 
     #[test]
     fn every_kind_of_link_is_rewritten_and_nothing_else() {
-        let cases: [(&[u8], &[u8]); 9] = [
+        let cases: [(&[u8], &[u8]); 10] = [
             (
                 b"\xff<A HREF=/d/x#f>\xe9<a href='#top'><a href=mailto:a@b>",
                 b"\xff<A HREF=x#f>\xe9<a href='#top'><a href=mailto:a@b>",
@@ -72,6 +72,7 @@ mod tests {
                 b"<meta http-equiv=Refresh content=\"0; URL='/x'\">",
                 b"<meta http-equiv=Refresh content=\"0; URL='../x'\">",
             ),
+            (b"<NoScript><img src=/x></noscript>", b"<NoScript><img src=../x></noscript>"),
             (b"<!--<a href=/x>--><script>'<a href=/x>'</script>", b"<!--<a href=/x>--><script>'<a href=/x>'</script>"),
         ];
         let names = ["d/x", "e/x%20y", "x", "x,1", "x2", "x3"];
