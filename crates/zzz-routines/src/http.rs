@@ -88,8 +88,8 @@ fn headers(http: &Http, key: &str, body: &[u8]) -> Result<Vec<Header>> {
 fn read_headers(file: &Path) -> Result<Vec<Header>> {
     let text =
         std::fs::read_to_string(file).map_err(|why| lasting(format_args!("cannot read {}: {why}", file.display())))?;
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
-    let read = |(number, line): (u32, &str)| {
+    let lines = crate::lines(&text).map(|(number, line)| (number, line.trim()));
+    let read = |(number, line): (usize, &str)| {
         line.parse().map_err(|why| lasting(format_args!("{}:{number}: {why}", file.display())))
     };
     lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(read).collect()
@@ -97,7 +97,7 @@ fn read_headers(file: &Path) -> Result<Vec<Header>> {
 
 fn send(method: &str, url: &Url, headers: &[Header], body: &[u8]) -> Result<Response<ureq::Body>> {
     let request = Request::builder().method(method).uri(url.as_str());
-    let request = headers.iter().fold(request, |request, header| request.header(&header.name, &header.value));
+    let request = headers.iter().fold(request, |request, header| request.header(&header.name, header.value.as_bytes()));
     let agent = web::agent(url.scheme() == "https", 1);
     Ok(match body.is_empty() && !matches!(method, "POST" | "PUT" | "PATCH") {
         true => agent.run(request.body(()).map_err(lasting)?)?,

@@ -35,6 +35,11 @@ fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
 
+/// Numbered from 1, however the file was saved.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')))
+}
+
 /// Short, and the same in every release: it is a part of names on disk.
 fn mark(bytes: impl AsRef<[u8]>) -> String {
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(bytes.as_ref()))

@@ -17,10 +17,10 @@ fn what_is_worth_retrying_is_retried_under_one_key() {
         ("/away", _) => reply(302, "Location: http://127.0.0.1:9/", ""),
         _ => reply(404, "", ""),
     });
-    s.write("headers", "\u{feff}# the token\r\nAuthorization: Bearer sesame\r\n\r\n");
+    s.write("headers", "\u{feff}# the token\rAuthorization: Bearer sesame\r\n\r\n");
     let began = Instant::now();
     let id = s.submit(&format!(
-        r#"(http (url "{}/hook") :body "{{\"a\": 1}}" :header-file "headers" :header "X-A: b" :backoff 0)"#,
+        r#"(http (url "{}/hook") :body "{{\"a\": 1}}" :header-file "headers" :header "X-A: café" :backoff 0)"#,
         site.url
     ));
     s.zzz("wait 1").ok();
@@ -34,7 +34,7 @@ fn what_is_worth_retrying_is_retried_under_one_key() {
     let sent = ["content-type", "authorization", "x-a"].map(|name| &*requests[0].headers[name]);
     assert_eq!(
         (&*requests[0].method, &*requests[0].body, sent),
-        ("POST", r#"{"a": 1}"#, ["application/json", "Bearer sesame", "b"])
+        ("POST", r#"{"a": 1}"#, ["application/json", "Bearer sesame", "café"])
     );
     s.shell("grep -rqa sesame home").fails(1, "");
 

@@ -97,7 +97,7 @@ impl<'a> Names<'a> {
 /// As aliases(5). Files and programs are passed over, so no mail is thrown away or run. An error starts with its line's number.
 fn read_aliases(text: &str) -> Result<HashMap<String, Vec<String>>, String> {
     let mut entries: Vec<(usize, String)> = Vec::new();
-    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+    for (number, line) in crate::lines(text) {
         match (line.split('#').next().unwrap_or_default().trim_end(), entries.last_mut()) {
             ("", _) => {}
             (more, Some((_, entry))) if more.starts_with([' ', '\t']) && !more.contains(':') => {
@@ -126,7 +126,7 @@ mod tests {
     fn aliases_lead_on_and_never_round() {
         let settings = Mail { domain: Some("d".into()), ..Mail::default() };
         let aliases =
-            read_aliases("\u{feff}# c\r\nRoot: a@x, ops # c\r\nops:\tb@x,\r\n  root, ops\r\n\r\np: q\nq: p\n").unwrap();
+            read_aliases("\u{feff}# c\rRoot: a@x, ops # c\r\nops:\tb@x,\r\n  root, ops\r\n\r\np: q\nq: p\n").unwrap();
         let names = Names { settings: &settings, aliases, host: "box".into(), must_qualify: true };
         let of = |address: &str| names.recipients(&[address.into()]).join(" ");
         assert_eq!(["ROOT@box", "www", "root@x", "p"].map(of), ["a@x b@x ops@d", "www@d", "root@x", "p@d"]);

@@ -44,7 +44,7 @@ impl Session {
             if let Some((user, file)) = settings.user.as_ref().zip(settings.password_file.as_ref()) {
                 let text = fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
                 let password =
-                    text.trim_start_matches('\u{feff}').lines().find(|line| !line.is_empty()).unwrap_or_default();
+                    crate::lines(&text).map(|(_, line)| line).find(|line| !line.is_empty()).unwrap_or_default();
                 let login = Credentials::new(user.clone(), password.into());
                 connection
                     .auth(&[Mechanism::Plain, Mechanism::Login], &login)

@@ -200,7 +200,8 @@ impl Crawl<'_, '_> {
         Ok(self.mirror.journal.record(match fetched {
             Fetched::Answer(answer) => Change::Answer(url.to_string(), run, answer),
             Fetched::Failed(why) => Change::Answer(url.to_string(), run, Answer::Failing(why)),
-            Fetched::New(mut file) => {
+            Fetched::New(mut file, links) => {
+                self.mirror.scanned.keep(url.as_str(), links);
                 file.name = self.names.assign(url, file.page.as_ref().map(|page| page.syntax), &folder.root)?;
                 fs::rename(folder.draft(url.as_str()), folder.original(url.as_str(), &file))?;
                 Change::Whole(url.to_string(), Known { run, answer: Answer::Content, file: Some(file), partial: None })

@@ -16,7 +16,7 @@ use url::{Position, Url};
 
 use super::folder::Folder;
 use super::journal::{Answer, Change, Page, Partial, Stored};
-use super::links::{self, Syntax};
+use super::links::{self, Links, Syntax};
 use crate::attempt::{Pacer, now, wait_until};
 use crate::web::{self, header};
 
@@ -37,7 +37,7 @@ pub struct Task {
 
 pub enum Fetched {
     /// It is among the drafts, whole and synced, and has no name yet.
-    New(Stored),
+    New(Stored, Option<Links>),
     Answer(Answer),
     /// The trouble may be the whole site's.
     Failed(String),
@@ -114,8 +114,8 @@ impl<'a> Fetcher<'a> {
         let is_tls = url.scheme() == "https";
         let agent = self.agents[usize::from(is_tls)].get_or_init(|| web::agent(is_tls, self.connections));
         let request = Request::builder().method(method).uri(url.as_str()).header("Accept-Encoding", "identity");
-        let response =
-            agent.run(headers.iter().fold(request, |request, (name, value)| request.header(*name, value)).body(())?)?;
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value.as_bytes()));
+        let response = agent.run(request.body(())?)?;
         if let Some(until) = web::retry_after(response.headers()).filter(|_| web::is_worth_retrying(response.status()))
         {
             let mut next = not_before();
@@ -211,11 +211,11 @@ impl<'a> Fetcher<'a> {
             .filter_map(|date| httpdate::parse_http_date(date).ok())
             .try_for_each(|time| draft.set_modified(time))?;
         draft.sync_all()?;
-        let page = syntax(headers)
-            .filter(|_| length <= MAX_PAGE_BYTES)
-            .map(|syntax| anyhow::Ok(page(&fs::read(&path)?, syntax, &task.url)));
-        let (mtime, page) = (draft.metadata()?.mtime(), page.transpose()?);
-        Ok(Fetched::New(Stored { name: String::new(), size: length, mtime, etag, modified, page }))
+        let syntax = syntax(headers).filter(|_| length <= MAX_PAGE_BYTES);
+        let links =
+            syntax.map(|syntax| fs::read(&path).map(|source| links::scan(&source, syntax, &task.url))).transpose()?;
+        let (mtime, page) = (draft.metadata()?.mtime(), syntax.zip(links.as_ref()).map(page));
+        Ok(Fetched::New(Stored { name: String::new(), size: length, mtime, etag, modified, page }, links))
     }
 }
 
@@ -227,8 +227,8 @@ fn syntax(headers: &HeaderMap) -> Option<Syntax> {
     }
 }
 
-fn page(source: &[u8], syntax: Syntax, url: &Url) -> Page {
-    let (found, mut seen) = (links::scan(source, syntax, url).found, HashSet::new());
+fn page((syntax, Links { found, .. }): (Syntax, &Links)) -> Page {
+    let mut seen = HashSet::new();
     let links =
         found.iter().map(|found| (&found.url[..Position::AfterQuery], found.role)).filter(|&link| seen.insert(link));
     Page { syntax, links: links.map(|(url, role)| (url.into(), role)).collect(), rewritten: None }

@@ -43,18 +43,30 @@ pub struct Found {
     pub obstacles: Vec<usize>,
 }
 
-pub struct Scan<'a> {
+pub struct Links {
+    pub found: Vec<Found>,
+    /// Where the attribute starts that has set their base.
+    pub base_attribute: Option<usize>,
+}
+
+impl Links {
+    /// About how much memory they take.
+    pub fn bytes(&self) -> usize {
+        self.found.iter().map(|found| size_of::<Found>() + found.url.as_str().len()).sum()
+    }
+}
+
+struct Scan<'a> {
     source: &'a [u8],
     base: Url,
-    /// Where the attribute starts that has set it.
-    pub base_attribute: Option<usize>,
-    pub found: Vec<Found>,
+    base_attribute: Option<usize>,
+    found: Vec<Found>,
     room: usize,
     style: Option<Range<usize>>,
 }
 
 /// Of a page that does not parse to its end, it has what came before.
-pub fn scan<'a>(source: &'a [u8], syntax: Syntax, url: &Url) -> Scan<'a> {
+pub fn scan(source: &[u8], syntax: Syntax, url: &Url) -> Links {
     let scan = RefCell::new(Scan {
         source,
         base: url.clone(),
@@ -65,7 +77,7 @@ pub fn scan<'a>(source: &'a [u8], syntax: Syntax, url: &Url) -> Scan<'a> {
     });
     if syntax == Syntax::Css {
         scan.borrow_mut().css(0..source.len(), false);
-        return scan.into_inner();
+        return scan.into_inner().finish();
     }
     let settings = Settings::new()
         .with_strict(false)
@@ -86,7 +98,7 @@ pub fn scan<'a>(source: &'a [u8], syntax: Syntax, url: &Url) -> Scan<'a> {
         }));
     let mut parser = HtmlRewriter::new(settings, |_: &[u8]| {});
     let _ = parser.write(&without_noscript(source)).and_then(|()| parser.end());
-    scan.into_inner()
+    scan.into_inner().finish()
 }
 
 /// The parser takes what is within one for text, as a browser that runs scripts does. No place moves.
@@ -101,6 +113,10 @@ fn without_noscript(source: &[u8]) -> Cow<'_, [u8]> {
 }
 
 impl Scan<'_> {
+    fn finish(self) -> Links {
+        Links { found: self.found, base_attribute: self.base_attribute }
+    }
+
     fn element(&mut self, element: &Element<'_, '_>) {
         let (tag, first) = (element.tag_name(), self.found.len());
         let lower = |name| element.get_attribute(name).unwrap_or_default().to_ascii_lowercase();
@@ -191,6 +207,11 @@ impl Scan<'_> {
         // One byte for each that is not UTF-8, so that places stay true.
         let chunks = self.source[place.clone()].utf8_chunks();
         let text: String = chunks.map(|chunk| chunk.valid().to_owned() + &"_".repeat(chunk.invalid().len())).collect();
+        // Most styles have no address, and a drawing has thousands of them. An escape can spell any of these words.
+        let lower = text.to_ascii_lowercase();
+        if !["url(", "@import", "image-set(", "\\"].iter().any(|sign| lower.contains(sign)) {
+            return;
+        }
         let mut urls = Vec::new();
         css_block(&mut Parser::new(&mut ParserInput::new(&text)), false, 0, &mut urls);
         for (within, url) in urls {

@@ -12,6 +12,7 @@ mod links;
 mod offline;
 mod robots;
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::time::{Duration, Instant, SystemTime};
@@ -25,10 +26,12 @@ use crate::attempt::{Attempt, Lasting, Pacer, progress};
 use crate::mark;
 use folder::Folder;
 use journal::{Answer, Change, Journal, Page, Stored};
+use links::Links;
 
 const REPORTS: Duration = Duration::from_millis(200);
 /// How many pages are rewritten between two looks at the journal.
 const BATCH: usize = 64;
+const MAX_SCANNED_BYTES: usize = 32 << 20;
 
 /// The checkpoint. With the journal's lines of this run, it is the frontier.
 #[derive(Serialize, Deserialize)]
@@ -45,10 +48,28 @@ struct Headway {
     rewritten: u64,
 }
 
+/// The links of pages that this attempt has fetched, as many as fit. It spares them a second parse when they are rewritten.
+#[derive(Default)]
+struct Scanned {
+    by_url: HashMap<String, Links>,
+    bytes: usize,
+}
+
+impl Scanned {
+    fn keep(&mut self, url: &str, links: Option<Links>) {
+        self.bytes += url.len() + links.as_ref().map_or(0, Links::bytes);
+        match links.filter(|_| self.bytes <= MAX_SCANNED_BYTES) {
+            Some(links) => self.by_url.insert(url.into(), links),
+            None => self.by_url.remove(url),
+        };
+    }
+}
+
 struct Mirror<'a> {
     attempt: &'a Attempt,
     folder: &'a Folder,
     journal: Journal,
+    scanned: Scanned,
     state: State,
     headway: Headway,
     pacer: Pacer,
@@ -68,8 +89,8 @@ pub fn run(attempt: &Attempt, site: &MirrorSite) -> Result<String> {
     }
     let answered = journal.known.values().filter(|known| known.run == state.run).count() as u64;
     let headway = Headway { answered, partial_bytes: 0, ..state.furthest };
-    let mut mirror =
-        Mirror { attempt, folder: &folder, journal, state, headway, pacer: Pacer::up_to(2), reported: Instant::now() };
+    let (scanned, pacer, reported) = (Scanned::default(), Pacer::up_to(2), Instant::now());
+    let mut mirror = Mirror { attempt, folder: &folder, journal, scanned, state, headway, pacer, reported };
 
     // If the site hangs or goes away, what it has given can still be read.
     mirror.rewrite(|page| page.rewritten.is_none())?;
@@ -163,8 +184,11 @@ impl Mirror<'_> {
         };
         let source =
             fs::read(self.folder.original(url, stored)).with_context(|| format!("cannot read the copy of {url}"))?;
-        let text =
-            offline::rewrite(&source, page.syntax, &url.parse()?, name, |url| Some(&self.journal.file_of(url)?.name));
+        let links = match self.scanned.by_url.get(url) {
+            Some(links) => links,
+            None => &links::scan(&source, page.syntax, &url.parse()?),
+        };
+        let text = offline::rewrite(&source, links, name, |url| Some(&self.journal.file_of(url)?.name));
         let (path, place) = (self.folder.draft(&format!("{url} rewritten")), self.folder.root.join(name));
         let mut draft = File::create(&path)?;
         draft.write_all(&text)?;

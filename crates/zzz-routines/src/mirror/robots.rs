@@ -22,7 +22,7 @@ impl Robots {
     pub fn read(text: &str) -> Self {
         let (mut own, mut general) = (None::<Self>, Self::default());
         let (mut agents, mut has_rules) = (Vec::new(), false);
-        for line in text.trim_start_matches('\u{feff}').split(['\r', '\n']) {
+        for (_, line) in crate::lines(text) {
             let Some((name, value)) = line.split('#').next().and_then(|line| line.split_once(':')) else { continue };
             let (name, value) = (name.trim().to_ascii_lowercase(), value.trim());
             if name == "user-agent" {
