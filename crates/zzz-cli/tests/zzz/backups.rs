@@ -63,7 +63,8 @@ fn the_same_to_and_from_a_real_sshd() {
     let options = format!(
         "-o ListenAddress=127.0.0.1:{port} -o AuthorizedKeysFile=$PWD/user.pub -o StrictModes=no -o PidFile=none -o UsePAM=no"
     );
-    let _sshd = Up::start(&server, &format!("exec /usr/sbin/sshd -De -f /dev/null -h $PWD/host {options}"));
+    // sshd overwrites its environment, so the sandbox can find it only through a shell that stays its parent.
+    let _sshd = Up::start(&server, &format!("/usr/sbin/sshd -De -f /dev/null -h $PWD/host {options} & wait"));
     until("sshd", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
     let trust = "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=error";
     let ssh = format!("--ssh 'ssh {trust} -i {}'", server.path("user").display());
