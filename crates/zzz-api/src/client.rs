@@ -12,11 +12,13 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zzz_core::bytes::Bytes;
+use zzz_core::handover::Waybill;
 use zzz_core::id::JobId;
 use zzz_core::name::Name;
 use zzz_core::selection::Selection;
 use zzz_service::{Hand, Verdict};
 
+use crate::handover::{Hold, Identity, Land, Settle, Standing};
 use crate::reply::{
     self, Applied, Changed, Daemon, Glance, Hook, JobSource, Overview, Page, Progress, Queue, Reworked, Schedule,
     Service, TraceEntry,
@@ -104,6 +106,35 @@ impl Client {
     /// Likewise.
     pub fn split(&self, split: &Split) -> Result<Changed, Error> {
         self.ask(Manner::Change, "POST", "/v1/jobs/split", Some(split))
+    }
+
+    pub fn identity(&self) -> Result<Identity, Error> {
+        self.get(Manner::Read, "/v1/handovers")
+    }
+
+    pub fn hold(&self, hold: &Hold) -> Result<Changed, Error> {
+        self.ask(Manner::Change, "POST", "/v1/handovers/hold", Some(hold))
+    }
+
+    pub fn settle(&self, settle: &Settle) -> Result<Changed, Error> {
+        self.ask(Manner::Change, "POST", "/v1/handovers/settle", Some(settle))
+    }
+
+    pub fn land(&self, land: &Land) -> Result<Standing, Error> {
+        self.ask(Manner::Change, "POST", "/v1/handovers/land", Some(land))
+    }
+
+    pub fn standing(&self, waybill: Waybill) -> Result<Standing, Error> {
+        self.get(Manner::Read, &format!("/v1/handovers/{waybill}"))
+    }
+
+    /// Unless it has landed.
+    pub fn void(&self, waybill: Waybill) -> Result<Standing, Error> {
+        self.ask(Manner::Change, "POST", &format!("/v1/handovers/{waybill}/void"), None::<&()>)
+    }
+
+    pub fn job(&self, id: JobId) -> Result<reply::Job, Error> {
+        self.get(Manner::Read, &format!("/v1/jobs/{id}"))
     }
 
     pub fn overview(&self) -> Result<Overview, Error> {

@@ -4,6 +4,7 @@
 
 mod client;
 mod fault;
+pub mod handover;
 pub mod mail_drop;
 pub mod reply;
 pub mod request;

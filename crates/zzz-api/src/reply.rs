@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::{Definition, Order};
+use zzz_core::handover::Handover;
 use zzz_core::hook::{Moment, Via};
 use zzz_core::id::JobId;
 use zzz_core::load::Bounds;
@@ -50,6 +51,8 @@ pub struct Job {
     pub heirs: Vec<JobId>,
     /// The jobs that have been merged into it.
     pub members: Vec<JobId>,
+    /// Where it is held for, or has moved to.
+    pub handover: Option<Handover>,
     /// How it came in, and from whom.
     pub via: Via,
     pub uid: u32,
@@ -254,12 +257,14 @@ pub struct Counts {
     pub running: u64,
     pub paused: u64,
     pub rolling_back: u64,
+    pub held: u64,
     pub succeeded: u64,
     pub failed: u64,
     pub cancelled: u64,
     pub interrupted: u64,
     pub merged: u64,
     pub split: u64,
+    pub moved: u64,
 }
 
 impl Counts {
@@ -269,21 +274,23 @@ impl Counts {
             running: count(State::Running),
             paused: count(State::Paused),
             rolling_back: count(State::RollingBack),
+            held: count(State::Held),
             succeeded: count(State::Succeeded),
             failed: count(State::Failed),
             cancelled: count(State::Cancelled),
             interrupted: count(State::Interrupted),
             merged: count(State::Merged),
             split: count(State::Split),
+            moved: count(State::Moved),
         }
     }
 
     pub fn unended(self) -> u64 {
-        self.waiting + self.running + self.paused + self.rolling_back
+        self.waiting + self.running + self.paused + self.rolling_back + self.held
     }
 
     pub fn unsuccessful(self) -> u64 {
-        self.failed + self.cancelled + self.interrupted
+        self.failed + self.cancelled + self.interrupted + self.moved
     }
 
     /// Without those that have handed their work on.
@@ -509,5 +516,7 @@ pub struct Hook {
 pub struct JobSource {
     /// In the job language.
     pub source: String,
+    /// Its `:cwd` is only where it was added from.
+    pub is_cwd_implied: bool,
     pub surroundings: Surroundings,
 }

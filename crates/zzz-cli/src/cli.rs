@@ -8,8 +8,8 @@ use zzz_api::request::Verb;
 
 use crate::commands::{
     act, add, apply, backup, check, checkpoint, daemon, doctor, edit, every, hooks, import, log, ls, mail_output,
-    merge, next, notify, output, queue, routine, run, schedule, service, show, stats, step, submit, trace, undo_steps,
-    up, wait, why,
+    merge, next, notify, output, queue, routine, run, schedule, service, shipping, show, stats, step, submit, trace,
+    undo_steps, up, wait, why,
 };
 use crate::drop_ins::DropIn;
 use crate::hints;
@@ -181,6 +181,51 @@ Examples:
   zzz split 44
   zzz split 44 --into 8")]
     Split(merge::SplitArgs),
+
+    /// Move jobs to another machine, with their attachments and their progress, and print their ids there
+    #[command(
+        after_help = "Only what the other side lacks is sent. If the link is cut, the job is held until it is sent again.
+
+Examples:
+  zzz send 42 --to server --follow
+  zzz send 42 --via 'docker exec -i lab zzz receive'
+  zzz send --label sweep --state waiting --to gpu-box --set-queue gpu"
+    )]
+    Send(Box<shipping::send::Args>),
+
+    /// The other end of `zzz send`: take jobs on stdin, and queue them
+    #[command(after_help = "Example:
+  zzz send 42 --via 'ssh server zzz receive'")]
+    Receive,
+
+    /// Carry jobs and names in signed files, to a machine with no network
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  zzz bundle create 42 43 -o /media/stick/jobs.zzz
+  zzz bundle show /media/stick/jobs.zzz
+  zzz bundle open /media/stick/jobs.zzz"
+    )]
+    Bundle(shipping::bundle::Command),
+
+    /// List, export, import, combine or forget what other homes are believed to have
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  zzz model export /media/stick/lab.model
+  zzz model import /media/stick/lab.model --as lab"
+    )]
+    Model(shipping::model::Command),
+
+    /// Publish definitions under signed names, resolve those of others, and trust keys
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  zzz name publish deploy deploy.sexp --to /var/www/html
+  zzz name resolve zzz://ops/deploy --from https://example.org
+  zzz name trust KEY --as laptop"
+    )]
+    Name(shipping::name::Command),
 
     /// Remove jobs and their logs, cancelling them and rolling them back first if need be
     #[command(after_help = "Examples:
@@ -389,6 +434,9 @@ Examples:
 
     #[command(hide = true)]
     UndoSteps,
+
+    #[command(hide = true)]
+    StandIn(shipping::receive::StandIn),
 }
 
 impl Command {
@@ -410,6 +458,12 @@ impl Command {
             Self::Edit(args) => args.run(),
             Self::Merge(args) => args.run(),
             Self::Split(args) => args.run(),
+            Self::Send(args) => args.run(),
+            Self::Receive => shipping::receive::run(),
+            Self::StandIn(args) => args.run(),
+            Self::Bundle(command) => command.run(),
+            Self::Model(command) => command.run(),
+            Self::Name(command) => command.run(),
             Self::Rm(args) => args.run(Verb::Remove),
             Self::Pause(args) => args.run(Verb::Pause),
             Self::Resume(args) => args.run(Verb::Resume),

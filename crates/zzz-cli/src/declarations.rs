@@ -47,8 +47,13 @@ impl Reading {
         if format != Format::Sexp {
             file.source = translation.text().as_str().into();
         }
-        let contents =
-            language::read_with(&file.source, &file.folder, wanted, Some(&mut crate::commands::check::look_at));
+        let contents = language::read_with(
+            &file.source,
+            &file.folder,
+            wanted,
+            Some(&mut crate::commands::check::look_at),
+            &mut crate::library::fetch,
+        );
         let origins: Vec<_> = translation.items.iter().map(|item| item.place.clone()).collect();
         let (mut line, mut counted) = (1, 0);
         for (number, declaration) in contents.iter().flat_map(|contents| &contents.declarations).enumerate() {

@@ -10,6 +10,7 @@ mod folder;
 mod format;
 mod hints;
 mod job_flags;
+mod library;
 mod listing;
 mod machine;
 mod select;
@@ -38,7 +39,8 @@ fn main() -> ExitCode {
         return drop_in.run(arguments);
     }
     let command = Cli::read().command;
-    let stands_for_job = matches!(command, Some(Command::Run(_) | Command::Step(_)));
+    let stands_for_job = matches!(command, Some(Command::Run(_) | Command::Step(_) | Command::StandIn(_)))
+        || matches!(&command, Some(Command::Send(send)) if send.follow);
     // For these, 0 would say that jobs had succeeded.
     let is_verdict = stands_for_job || matches!(command, Some(Command::Submit(_) | Command::Wait(_)));
     command.map_or_else(commands::glance::run, Command::run).unwrap_or_else(|error| {

@@ -30,7 +30,7 @@ pub struct Select {
     #[arg(long, value_name = "NAME")]
     schedule: Option<Name>,
 
-    /// Only jobs in these states: waiting, running, paused, rolling-back, succeeded, failed, cancelled, interrupted, merged, split
+    /// Only jobs in these states: waiting, running, paused, rolling-back, held, succeeded, failed, cancelled, interrupted, merged, split, moved
     #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
     states: Vec<State>,
 }

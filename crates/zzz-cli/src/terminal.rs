@@ -49,10 +49,10 @@ pub fn state_style(state: State) -> Style {
     match state {
         State::Waiting => Style::new(),
         State::Running => Style::new().cyan(),
-        State::Paused | State::RollingBack => Style::new().yellow(),
+        State::Paused | State::RollingBack | State::Held => Style::new().yellow(),
         State::Succeeded => Style::new().green(),
         State::Failed | State::Interrupted => Style::new().red(),
-        State::Cancelled | State::Merged | State::Split => Style::new().dim(),
+        State::Cancelled | State::Merged | State::Split | State::Moved => Style::new().dim(),
     }
 }
 

@@ -1,9 +1,14 @@
 //! Files that travel with a job: their content is stored when it is added, under its hash.
 
+use std::fmt;
+use std::str::FromStr;
+
 use zzz_sexp::Sexp;
 
 use crate::bytes::Bytes;
 use crate::object::Hash;
+
+const EXECUTABLE: &str = ".x";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Attachment {
@@ -16,6 +21,22 @@ pub struct Attachment {
 pub struct Content {
     pub hash: Hash,
     pub is_executable: bool,
+}
+
+/// As the name of the file that it is stored in.
+impl fmt::Display for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.hash, if self.is_executable { EXECUTABLE } else { "" })
+    }
+}
+
+impl FromStr for Content {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let hash = name.strip_suffix(EXECUTABLE).unwrap_or(name).parse()?;
+        Ok(Self { hash, is_executable: name.ends_with(EXECUTABLE) })
+    }
 }
 
 impl Attachment {

@@ -1,6 +1,7 @@
 //! What a job is asked to do. An option that was not given stays `None`, so that it prints as it was written.
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,6 +50,8 @@ pub struct Definition {
 
     /// Absolute, as are the env files.
     pub cwd: Option<Bytes>,
+    /// Nobody named it: it is where the job was written, and means nothing on another machine. This is not printed.
+    pub is_cwd_implied: bool,
     /// With no value, a variable is unset.
     pub env: Vec<(Bytes, Option<Bytes>)>,
     pub env_files: Vec<Bytes>,
@@ -93,6 +96,18 @@ impl Definition {
     /// As a whole job.
     pub fn handler(&self, handler: Handler) -> Option<Self> {
         Some(Self { handlers: Arc::clone(&self.handlers), ..self.handlers.get(self.place_of(handler)?)?.clone() })
+    }
+
+    /// Unless it names another.
+    pub fn imply_cwd(&mut self, folder: &Path) {
+        if self.cwd.is_none() {
+            (self.cwd, self.is_cwd_implied) = (Some(folder.to_path_buf().into()), true);
+        }
+    }
+
+    /// Without what ties it to the place where it was written.
+    pub fn unmoored(self) -> Self {
+        Self { cwd: self.cwd.filter(|_| !self.is_cwd_implied), is_cwd_implied: false, ..self }
     }
 
     /// Where it goes when it is added.
@@ -182,7 +197,8 @@ impl Definition {
         let user = self.user_under(cause);
         // A job may have failed because its directory is gone.
         let cwd = if self.is_mail_me() { Some("/".into()) } else { cause.cwd.clone() };
-        Self { cwd: self.cwd.or(cwd), user, ..self }
+        let is_cwd_implied = if self.cwd.is_some() { self.is_cwd_implied } else { cause.is_cwd_implied };
+        Self { cwd: self.cwd.or(cwd), is_cwd_implied, user, ..self }
     }
 
     fn user_under(&self, outer: &Self) -> Option<Tag> {

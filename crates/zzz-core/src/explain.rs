@@ -4,6 +4,7 @@ use jiff::tz::TimeZone;
 
 use crate::attempt::Attempt;
 use crate::definition::{Definition, Limit};
+use crate::handover::Handover;
 use crate::id::{Ids, JobId};
 use crate::job::Job;
 use crate::life::{End, Intent, Life, Phase, Rollback, Vetting, Wait};
@@ -117,6 +118,17 @@ fn why_itself(facts: &Facts<'_>) -> String {
             Some(strain) => format!("paused by queue {} until {strain}", facts.queue.name),
             None => format!("paused by queue {} while the machine was busy, and will soon go on", facts.queue.name),
         },
+        Phase::Running { .. } if let Some(handover) = &life.handover => {
+            format!("being stopped, to be handed over to {}", handover.to)
+        }
+        Phase::Held { .. } => match &life.handover {
+            Some(it) => format!(
+                "held in a hand-over to {}, which may have it already; if that was cut short, {} settles it",
+                it.to,
+                it.to.remedy(id)
+            ),
+            None => "held in a hand-over".into(),
+        },
         Phase::Running { .. } => "cancelled, and waiting for its processes to be gone".into(),
         Phase::Ended { end, .. } | Phase::RollingBack { end, .. } => match end {
             End::Succeeded => format!("succeeded: {last}"),
@@ -145,6 +157,11 @@ fn why_itself(facts: &Facts<'_>) -> String {
                     (_, false) => format!("{became}; its work is now with {}", facts.heirs.in_words()),
                 }
             }
+            End::Moved => match life.handover.as_deref() {
+                Some(Handover { to, there: Some(there), .. }) => format!("moved to {to}, where it is job {there}"),
+                Some(Handover { to, .. }) => format!("moved to {to}"),
+                None => "moved".into(),
+            },
             End::Stranded(_) => format!("cancelled: it needed {}", dependency()),
         },
     }
@@ -205,6 +222,8 @@ pub fn briefly(job: &Job, now: Now) -> String {
 pub fn standing(life: &Life, now: Now) -> String {
     match (&life.phase, life.stage().state()) {
         (_, State::RollingBack) => "is rolling back".into(),
+        (_, State::Held) => "is held in a hand-over".into(),
+        (_, State::Moved) => "has moved".into(),
         (_, State::Paused) => "is paused".into(),
         (Phase::Waiting { wait: Wait::Slot, .. }, _) => "is about to start".into(),
         (Phase::Waiting { wait: Wait::Job(id), .. }, _) => format!("is waiting for job {id}"),

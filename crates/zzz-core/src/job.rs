@@ -23,6 +23,7 @@ pub struct Job {
     /// share this, and adding one stores no new object.
     pub definition: Hash,
     pub command: Option<Command>,
+    pub is_cwd_implied: bool,
     pub surroundings: Hash,
     pub place: Place,
     /// For a handler: the job that it follows, and how that ended.
@@ -70,6 +71,7 @@ impl Job {
                 id,
                 definition: shared.hash(),
                 command,
+                is_cwd_implied: definition.is_cwd_implied,
                 surroundings,
                 place,
                 cause: None,
@@ -122,6 +124,7 @@ impl Job {
     /// The definition that this job was made from.
     pub fn whole(&self, shared: &Definition) -> Definition {
         let (name, key) = (self.place.name.clone(), self.place.key.clone());
-        Definition { command: self.command(shared).clone(), name, key, ..shared.clone() }
+        let command = self.command(shared).clone();
+        Definition { command, name, key, is_cwd_implied: self.is_cwd_implied, ..shared.clone() }
     }
 }

@@ -5,12 +5,15 @@
 pub mod address;
 pub mod attachment;
 pub mod attempt;
+pub mod binding;
 pub mod bytes;
 pub mod config;
 pub mod declaration;
 pub mod definition;
 pub mod explain;
 pub mod flow;
+pub mod guid;
+pub mod handover;
 pub mod hook;
 pub mod id;
 pub mod job;

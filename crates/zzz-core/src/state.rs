@@ -11,12 +11,14 @@ pub enum State {
     Running,
     Paused,
     RollingBack,
+    Held,
     Succeeded,
     Failed,
     Cancelled,
     Interrupted,
     Merged,
     Split,
+    Moved,
 }
 
 spelt!(State {
@@ -24,17 +26,19 @@ spelt!(State {
     Running => "running",
     Paused => "paused",
     RollingBack => "rolling-back",
+    Held => "held",
     Succeeded => "succeeded",
     Failed => "failed",
     Cancelled => "cancelled",
     Interrupted => "interrupted",
     Merged => "merged",
     Split => "split",
+    Moved => "moved",
 });
 
 impl State {
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Waiting | Self::Running | Self::Paused | Self::RollingBack)
+        !matches!(self, Self::Waiting | Self::Running | Self::Paused | Self::RollingBack | Self::Held)
     }
 }
 
@@ -58,16 +62,19 @@ pub enum Stage {
     Yielded = 8,
     /// Waits for the `adding` hooks.
     Unvetted = 9,
+    /// In a hand-over, so another home may have it.
+    Held = 10,
     Succeeded = 16,
     Failed = 17,
     Cancelled = 18,
     Interrupted = 19,
     Merged = 20,
     Split = 21,
+    Moved = 22,
 }
 
 impl Stage {
-    pub const ALL: [Self; 16] = {
+    pub const ALL: [Self; 18] = {
         use Stage::*;
         [
             Ready,
@@ -80,16 +87,18 @@ impl Stage {
             RollingBack,
             Yielded,
             Unvetted,
+            Held,
             Succeeded,
             Failed,
             Cancelled,
             Interrupted,
             Merged,
             Split,
+            Moved,
         ]
     };
     pub const WITH_PROCESSES: [Self; 4] = [Self::Running, Self::Frozen, Self::RollingBack, Self::Yielded];
-    pub const UNENDED: [Self; 10] = [
+    pub const UNENDED: [Self; 11] = [
         Self::Ready,
         Self::Blocked,
         Self::Delayed,
@@ -100,9 +109,10 @@ impl Stage {
         Self::RollingBack,
         Self::Yielded,
         Self::Unvetted,
+        Self::Held,
     ];
-    pub const ENDED: [Self; 6] =
-        [Self::Succeeded, Self::Failed, Self::Cancelled, Self::Interrupted, Self::Merged, Self::Split];
+    pub const ENDED: [Self; 7] =
+        [Self::Succeeded, Self::Failed, Self::Cancelled, Self::Interrupted, Self::Merged, Self::Split, Self::Moved];
     /// Its work has gone to its heirs.
     pub const HANDED_ON: [Self; 2] = [Self::Merged, Self::Split];
 
@@ -118,6 +128,8 @@ impl Stage {
             Self::Interrupted => State::Interrupted,
             Self::Merged => State::Merged,
             Self::Split => State::Split,
+            Self::Held => State::Held,
+            Self::Moved => State::Moved,
         }
     }
 
@@ -127,6 +139,6 @@ impl Stage {
 
     /// Whether a job that needs this one waits in vain.
     pub fn is_dead_end(self) -> bool {
-        matches!(self, Self::Failed | Self::Cancelled | Self::Interrupted)
+        matches!(self, Self::Failed | Self::Cancelled | Self::Interrupted | Self::Moved)
     }
 }

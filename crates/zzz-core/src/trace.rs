@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use crate::handover::Settlement;
 use crate::id::IdRange;
 use crate::life::{Decision, End, Event, Intent, Wait};
 use crate::monitor::Breach;
@@ -77,6 +78,12 @@ impl From<&Event> for Note {
             Event::RolledBack { is_whole: true } => Self::new("rolled-back", "its rollbacks have succeeded"),
             Event::RolledBack { is_whole: false } => Self::new("rollback-failed", "a rollback has failed"),
             Event::Abandon => Self::new("abandon", "asked to stop rolling back"),
+            Event::Hold { handover, .. } => Self::new("send", format!("asked to hand it over to {}", handover.to)),
+            Event::Settle(_, Settlement::Landed(id)) => {
+                Self::new("landed", format!("it has landed there, as job {id}"))
+            }
+            Event::Settle(_, Settlement::Bundled) => Self::new("bundled", "its bundle has been written"),
+            Event::Settle(_, Settlement::Void) => Self::new("void", "its hand-over is void"),
             Event::Renice => Self::new("renice", "asked to change its nice value or I/O class"),
             Event::Edit => Self::new("edit", "asked to edit"),
         }
@@ -106,6 +113,8 @@ impl From<Decision> for Note {
             Decision::Again { after } if after.is_zero() => Self::new("retry", "retry at once"),
             Decision::Again { after } => Self::new("retry", format!("retry in {}", Exactly(after))),
             Decision::Park => Self::new("pause", "hold it until it is resumed"),
+            Decision::Hold => Self::new("hold", "hold it until the hand-over is settled"),
+            Decision::Release => Self::new("release", "leave it as it was before"),
             Decision::Amend => Self::new("amend", "change it as asked"),
             Decision::End(End::Succeeded) => Self::new("succeeded", "succeeded"),
             Decision::End(End::Failed(why)) => Self::new("failed", format!("failed: {why}")),
@@ -113,6 +122,7 @@ impl From<Decision> for Note {
             Decision::End(End::Cancelled | End::Stranded(_) | End::Refused) => Self::new("cancelled", "cancelled"),
             Decision::End(End::Merged) => Self::new("merged", "merged"),
             Decision::End(End::Split) => Self::new("split", "split"),
+            Decision::End(End::Moved) => Self::new("moved", "moved"),
             Decision::Run(handler) => Self::new("handler", format!("add its {handler} job")),
             Decision::Mail => Self::new("mail", "see to its mail"),
             Decision::RollBack => Self::new("rollback", "roll it back"),

@@ -67,3 +67,23 @@ macro_rules! spelt {
 }
 
 pub use spelt;
+
+/// The conversions that `#[serde(try_from = "String", into = "String")]` needs, by way of `FromStr` and `Display`.
+#[macro_export]
+macro_rules! serialised_as_text {
+    ($type:ty) => {
+        impl TryFrom<String> for $type {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+
+        impl From<$type> for String {
+            fn from(value: $type) -> Self {
+                value.to_string()
+            }
+        }
+    };
+}

@@ -17,7 +17,7 @@ use zzz_core::selection::Selection;
 use zzz_core::surroundings::Inheritance;
 
 use crate::batch::Rework;
-use crate::resumption::Resumption;
+use crate::resumption::{Consignment, Resumption};
 use crate::submission::Addition;
 
 pub struct Admission {
@@ -29,6 +29,7 @@ pub struct Admission {
 pub enum Entry {
     Add(Addition),
     Resume(JobId, Box<Resumption>),
+    Land(JobId, Box<Resumption>, Consignment),
     Rework(Box<Rework>),
     Edit(Selection, Box<Amendment>),
     Merge(Selection),

@@ -133,12 +133,13 @@ impl Application {
         surroundings: Option<Hash>,
         pins: &mut Pins,
     ) -> Result<(), Fault> {
-        let folder = submission::absolute(directory)?;
+        let (folder, library) = (submission::absolute(directory)?, &mut pins.library());
         let contents = language::read_with(
             text,
             &folder,
             language::Wanted::Declarations,
             Some(&mut |it| pins.attach(it, &folder)),
+            library,
         );
         let contents = contents.map_err(|problems| invalid(problems.located(&source.name.to_string(), text)))?;
         let mut plans = Vec::new();

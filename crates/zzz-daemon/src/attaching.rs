@@ -3,7 +3,7 @@
 //! A file is stored before the commit that refers to it. In between, only a pin keeps it from being collected.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path};
@@ -13,6 +13,7 @@ use rustix::fs::MemfdFlags;
 use zzz_core::attachment::{Attachment, Content};
 use zzz_core::flow::layout::places_of;
 use zzz_core::object::Hash;
+use zzz_sexp::Sexp;
 use zzz_store::attachments::hash_of;
 use zzz_store::foreign::{Foreign, open_plain};
 use zzz_store::home::Home;
@@ -41,7 +42,7 @@ impl Vault {
     }
 
     pub fn pins(&self) -> Pins {
-        Pins { vault: self.clone(), hashes: Vec::new(), known: HashMap::new() }
+        Pins { vault: self.clone(), hashes: Vec::new(), known: HashMap::new(), sure: HashSet::new() }
     }
 
     pub fn loosen(&self, hashes: Vec<Hash>) {
@@ -75,6 +76,8 @@ pub struct Pins {
     hashes: Vec<Hash>,
     /// So that a file which is named twice is read once.
     known: HashMap<Attachment, Content>,
+    /// Those that have been adopted, and so need not be read again.
+    sure: HashSet<Content>,
 }
 
 impl Pins {
@@ -90,6 +93,26 @@ impl Pins {
             let place = path.strip_prefix(folder).ok().filter(is_inside);
             Foreign::open(folder)?.file(place.ok_or_else(|| io::Error::other("it is outside the job's directory"))?)
         })
+    }
+
+    /// Takes over the files in a folder, each of which is named for its content.
+    pub fn adopt_all(&mut self, folder: &Path) -> io::Result<()> {
+        for entry in fs::read_dir(folder)? {
+            let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+            let content = name.to_string_lossy().parse().map_err(io::Error::other)?;
+            if !self.pin(content) {
+                let adopted = self.vault.home.adopt_attachment(&path, content);
+                adopted.map_err(|error| io::Error::new(error.kind(), format!("the attachment {content}: {error}")))?;
+            }
+            self.sure.insert(content);
+        }
+        Ok(())
+    }
+
+    /// Gives the definition that a `use` stands for.
+    pub fn library(&self) -> impl FnMut(&str) -> Result<Sexp, String> + use<> {
+        let names = self.vault.home.names();
+        move |name| names.look_up(name)
     }
 
     /// For content that has come in a request.
@@ -124,12 +147,13 @@ impl Pins {
         Ok(content)
     }
 
-    /// In this home, or else where a job's directory keeps it.
+    /// In this home, or else where a job's directory or a published definition keeps it.
     fn find(&mut self, file: &Attachment, content: Content, folder: &Path) -> io::Result<()> {
-        if self.pin(content) {
+        if self.sure.contains(&content) || self.pin(content) {
             return Ok(());
         }
-        let mut found = places_of(file).into_iter().filter_map(|place| Foreign::open(folder).ok()?.file(&place).ok());
+        let beside = places_of(file).into_iter().filter_map(|place| Foreign::open(folder).ok()?.file(&place).ok());
+        let mut found = beside.chain(open_plain(&self.vault.home.names().file(content)));
         match found.find(|found| hash_of(found).is_ok_and(|hash| hash == content.hash)) {
             Some(found) => self.vault.home.store_attachment(&found, content),
             None => Err(io::Error::other("no plain file in files/ beside it has that hash")),

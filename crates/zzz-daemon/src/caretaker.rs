@@ -48,7 +48,7 @@ impl Caretaker {
     pub fn run(&mut self) {
         // Whatever fails here is still to do at the next purge or start.
         let complain = |error| crate::complain(format_args!("cannot tidy the job directories: {error}"));
-        self.vault.loosen(self.home.attachments().unwrap_or_default());
+        self.vault.loosen(self.home.attachments().into_iter().flatten().map(|content| content.hash).collect());
         self.perform(Chore::Purge(None)).unwrap_or_else(complain);
         if self.must_mend {
             self.mend().unwrap_or_else(complain);

@@ -6,7 +6,8 @@ use std::path::Path;
 use zzz_api::{Fault, FaultKind};
 use zzz_core::definition::Definition;
 use zzz_core::flow::{LastStart, Plan, Recovered, layout, recover};
-use zzz_core::language::{self, Wanted};
+use zzz_core::handover::Waybill;
+use zzz_core::language::{self, Wanted, no_library};
 use zzz_core::life::{Era, Generation};
 use zzz_core::object::Object;
 use zzz_core::surroundings::Inheritance;
@@ -31,6 +32,12 @@ pub struct Resumption {
     pub remarks: Vec<String>,
 }
 
+/// What a job that has been handed over comes with.
+pub struct Consignment {
+    pub waybill: Waybill,
+    pub from: String,
+}
+
 /// A directory whose main file has been read, and nothing else yet.
 pub struct Found {
     folder: std::path::PathBuf,
@@ -39,7 +46,7 @@ pub struct Found {
     pub identity: Option<Identity>,
 }
 
-fn unreadable(path: &Path, error: &io::Error) -> Fault {
+pub fn unreadable(path: &Path, error: &io::Error) -> Fault {
     let kind = if error.kind() == io::ErrorKind::StorageFull { FaultKind::Full } else { FaultKind::Invalid };
     kind.with(format_args!("cannot take in {}: {error}", path.display()))
 }
@@ -63,22 +70,34 @@ impl Found {
         }
     }
 
-    /// `fallback` is the environment for a directory that has none.
-    pub fn take_in(self, home: &Home, fallback: Object, pins: &mut Pins) -> Result<(Resumption, Copy), Fault> {
+    /// `fallback` is the environment for a directory that has none, which `is_usual` or else remarked on.
+    pub fn take_in(
+        self,
+        home: &Home,
+        fallback: Object,
+        is_usual: bool,
+        pins: &mut Pins,
+    ) -> Result<(Resumption, Copy), Fault> {
         let (folder, mut remarks) = (&self.folder, Vec::new());
         if home.root().canonicalize().is_ok_and(|home| home.starts_with(folder)) {
             let advice = format!("to add the job in it, submit the file {MAIN_FILE}");
             return Err(invalid(format_args!("{} holds zzz's home, so it is no job's; {advice}", folder.display())));
         }
-        let read =
-            language::read_with(&self.source, folder, Wanted::Jobs, Some(&mut |it| pins.attach_within(it, folder)));
+        let read = language::read_with(
+            &self.source,
+            folder,
+            Wanted::Jobs,
+            Some(&mut |it| pins.attach_within(it, folder)),
+            &mut no_library,
+        );
         let name = folder.join(MAIN_FILE).display().to_string();
         let jobs = read.map_err(|problems| invalid(problems.located(&name, &self.source)))?.jobs;
         let [definition] = jobs.try_into().map_err(|_| invalid(format_args!("{name} must hold just one job")))?;
 
         let surroundings = match self.foreign.read(ENVIRONMENT, MAX_ENVIRONMENT_BYTES).map(Object::new) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                remarks.push(format!("has the present environment, since its directory has no file `{ENVIRONMENT}`"));
+                let remark = format!("has the present environment, since its directory has no file `{ENVIRONMENT}`");
+                remarks.extend((!is_usual).then_some(remark));
                 Ok(fallback)
             }
             Ok(object) if !is_environment(&object) => Err(io::Error::other("it is damaged; without it, yours is used")),

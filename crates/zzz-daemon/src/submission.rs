@@ -67,7 +67,8 @@ pub fn check(submission: Submission, file: &str, request_bytes: usize, pins: &mu
 }
 
 pub fn read(source: &[u8], file: &str, folder: &Path, pins: &mut Pins) -> Result<Vec<Definition>, Fault> {
-    let contents = language::read_with(source, folder, Wanted::Jobs, Some(&mut |it| pins.attach(it, folder)));
+    let library = &mut pins.library();
+    let contents = language::read_with(source, folder, Wanted::Jobs, Some(&mut |it| pins.attach(it, folder)), library);
     contents.map(|contents| contents.jobs).map_err(|problems| invalid(problems.located(file, source)))
 }
 

@@ -8,7 +8,7 @@ pub mod backup;
 mod http;
 pub mod mail;
 mod mirror;
-mod web;
+pub mod web;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

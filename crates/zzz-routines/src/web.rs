@@ -1,4 +1,4 @@
-//! The HTTP client that `http` and `mirror-site` share. It follows no redirect by itself.
+//! The HTTP client that `http`, `mirror-site` and the fetching of names share. It follows no redirect by itself.
 
 use std::sync::Arc;
 use std::time::Duration;

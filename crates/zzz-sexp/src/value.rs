@@ -113,6 +113,26 @@ impl Sexp {
         Value::bare(&text).unwrap_or_else(|| Value::String(text.into_bytes())).into()
     }
 
+    /// As if it had been built rather than read.
+    pub fn unplaced(mut self) -> Self {
+        self.each_span(&|span| *span = Span::default());
+        self
+    }
+
+    /// Has all in it that was built rather than read seem to be written at `place`.
+    pub fn place_the_unplaced(&mut self, place: Span) {
+        self.each_span(&|span| *span = if *span == Span::default() { place } else { *span });
+    }
+
+    fn each_span(&mut self, change: &impl Fn(&mut Span)) {
+        change(&mut self.span);
+        match &mut self.value {
+            Value::List(items) => items.iter_mut().for_each(|item| item.each_span(change)),
+            Value::Label(_, inner) => inner.each_span(change),
+            _ => {}
+        }
+    }
+
     /// Labelled or not.
     pub fn as_list(&self) -> Option<&[Sexp]> {
         match &self.value {

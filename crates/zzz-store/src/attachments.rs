@@ -9,6 +9,7 @@ use zzz_core::attachment::Content;
 use zzz_core::object::Hash;
 
 use crate::durable;
+use crate::foreign::open_plain;
 use crate::home::Home;
 
 /// A job gets its own copy of a file up to this size, and shares a larger one through a hard link.
@@ -19,13 +20,17 @@ pub fn hash_of(mut file: &File) -> io::Result<Hash> {
     Ok(Hash(blake3::Hasher::new().update_reader(file)?.finalize().into()))
 }
 
-fn holds(path: &Path, content: Content) -> bool {
+pub fn holds(path: &Path, content: Content) -> bool {
     File::open(path).and_then(|file| hash_of(&file)).is_ok_and(|hash| hash == content.hash)
 }
 
+fn read_only(content: Content) -> Permissions {
+    Permissions::from_mode(if content.is_executable { 0o555 } else { 0o444 })
+}
+
 impl Home {
-    fn attachment(&self, Content { hash, is_executable }: Content) -> PathBuf {
-        self.objects().join(format!("{hash}{}", if is_executable { ".x" } else { "" }))
+    pub fn attachment(&self, content: Content) -> PathBuf {
+        self.objects().join(content.to_string())
     }
 
     /// And undamaged.
@@ -38,10 +43,22 @@ impl Home {
         self.has_room(file.metadata()?.len()).map_err(|full| io::Error::new(io::ErrorKind::StorageFull, full))?;
         durable::replace_with(&self.attachment(content), &self.scratch(), |mut draft| {
             file.rewind().and_then(|()| io::copy(&mut file, &mut draft))?;
-            draft.set_permissions(Permissions::from_mode(if content.is_executable { 0o555 } else { 0o444 }))?;
+            draft.set_permissions(read_only(content))?;
             (hash_of(draft)? == content.hash).then_some(()).ok_or_else(|| io::Error::other("it is being changed"))
         })?;
         durable::sync_folder(self.root())
+    }
+
+    /// The same with no copy, for a file in the home that nothing else is going to change.
+    pub fn adopt_attachment(&self, path: &Path, content: Content) -> io::Result<()> {
+        let (file, draft) = (open_plain(path)?, self.scratch().join(durable::unique_name()?));
+        if hash_of(&file)? != content.hash {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "it does not match its hash"));
+        } else if path.is_symlink() || fs::hard_link(path, &draft).is_err() {
+            return self.store_attachment(&file, content);
+        }
+        file.set_permissions(read_only(content)).and_then(|()| file.sync_all())?;
+        durable::rename(&draft, &self.attachment(content)).and_then(|()| durable::sync_folder(self.root()))
     }
 
     /// Into a job's directory, unless it is there already. It is not synced, since it is checked before each use.
@@ -64,9 +81,9 @@ impl Home {
         fs::rename(draft, place)
     }
 
-    pub fn attachments(&self) -> io::Result<Vec<Hash>> {
-        let hash = |entry: fs::DirEntry| entry.file_name().to_str()?.trim_end_matches(".x").parse().ok();
-        Ok(fs::read_dir(self.objects())?.flatten().filter_map(hash).collect())
+    pub fn attachments(&self) -> io::Result<Vec<Content>> {
+        let content = |entry: fs::DirEntry| entry.file_name().to_str()?.parse().ok();
+        Ok(fs::read_dir(self.objects())?.flatten().filter_map(content).collect())
     }
 
     /// Moves it into `purge/`, since deleting a large file takes a while.

@@ -1,10 +1,10 @@
 //! A job's directory that has come from elsewhere. Only its plain files are read, and no link in it is followed.
 
-use std::ffi::CStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ use crate::durable;
 use crate::home::Home;
 use crate::job_folder::{ENVIRONMENT, MAIN_FILE};
 
-const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 /// Without blocking, in case it is a pipe.
 const FILE: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
 
@@ -34,6 +34,13 @@ fn refuse_unless(is_plain: bool) -> io::Result<()> {
 }
 
 pub struct Foreign(OwnedFd);
+
+pub enum Entry {
+    File(File),
+    Folder(Foreign),
+    /// A link, a device or a mount.
+    Other,
+}
 
 /// A copy in the home's scratch folder. Unless it has been moved from there, dropping it moves it to `purge/`.
 pub struct Copy {
@@ -72,41 +79,67 @@ impl Foreign {
     /// All but what the home furnishes. It is synced.
     pub fn copy_into(&self, home: &Home) -> io::Result<Copy> {
         let mut copy = Copy { home: home.clone(), folder: home.scratch().join(durable::unique_name()?), left_out: 0 };
-        copy.left_out = copy_folder(home, &self.0, &copy.folder, 0)?;
+        copy.left_out = copy_folder(home, self, &copy.folder, 0)?;
         Ok(rustix::fs::syncfs(File::open(&copy.folder)?).map(|()| copy)?)
+    }
+
+    /// Of what is in it, in order, but for what the home furnishes if it is a job's own directory.
+    pub fn names(&self, depth: usize) -> io::Result<Vec<OsString>> {
+        if depth > MAX_DEPTH {
+            return Err(io::Error::other(format!("its folders are nested past the limit of {MAX_DEPTH} levels")));
+        }
+        let names = names(&self.0)?.into_iter().map(|name| OsString::from_vec(name.into_bytes()));
+        let mut names: Vec<_> = names.filter(|name| depth > 0 || !is_furnished(name)).collect();
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// With its mode, as that is to be in a copy.
+    pub fn entry(&self, name: &OsStr) -> io::Result<(Entry, u32)> {
+        let mode = statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
+        let entry = match FileType::from_raw_mode(mode) {
+            _ if mount_of(&self.0, name)? != mount_of(&self.0, ".".as_ref())? => Entry::Other,
+            FileType::Directory => Entry::Folder(Self(openat(&self.0, name, FOLDER, Mode::empty())?)),
+            FileType::RegularFile => {
+                Entry::File(plain(openat(&self.0, name, FILE | OFlags::NOFOLLOW, Mode::empty())?)?)
+            }
+            _ => Entry::Other,
+        };
+        Ok((entry, tamed(mode)))
     }
 }
 
-fn mount_of(folder: &OwnedFd, name: &CStr) -> io::Result<u64> {
+pub fn is_furnished(name: &OsStr) -> bool {
+    [MAIN_FILE, ENVIRONMENT, FILES].iter().any(|furnished| name == *furnished)
+}
+
+/// Its owner can use it, nobody else can write it, and it gives no rights away.
+pub fn tamed(mode: u32) -> u32 {
+    mode & 0o755 | 0o600
+}
+
+fn mount_of(folder: &OwnedFd, name: &OsStr) -> io::Result<u64> {
     Ok(statx(folder, name, AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT, StatxFlags::MNT_ID)?.stx_mnt_id)
 }
 
-fn copy_folder(home: &Home, from: &OwnedFd, to: &Path, depth: usize) -> io::Result<u64> {
-    if depth > MAX_DEPTH {
-        return Err(io::Error::other(format!("its folders are nested past the limit of {MAX_DEPTH} levels")));
-    }
+fn copy_folder(home: &Home, from: &Foreign, to: &Path, depth: usize) -> io::Result<u64> {
     fs::create_dir(to)?;
-    let is_furnished =
-        |name: &CStr| depth == 0 && [MAIN_FILE, ENVIRONMENT, FILES].map(str::as_bytes).contains(&name.to_bytes());
-    let (mount, mut left_out) = (mount_of(from, c".")?, 0);
-    for name in names(from)?.iter().filter(|name| !is_furnished(name)) {
-        let (found, place) =
-            (statat(from, name, AtFlags::SYMLINK_NOFOLLOW)?, to.join(std::ffi::OsStr::from_bytes(name.as_bytes())));
-        match FileType::from_raw_mode(found.st_mode) {
-            FileType::Directory if mount_of(from, name)? == mount => {
-                left_out += copy_folder(home, &openat(from, name, FOLDER, Mode::empty())?, &place, depth + 1)?;
-            }
-            FileType::RegularFile if mount_of(from, name)? == mount => {
-                home.has_room(found.st_size as u64).map_err(|full| io::Error::new(io::ErrorKind::StorageFull, full))?;
-                let mut file = plain(openat(from, name, FILE | OFlags::NOFOLLOW, Mode::empty())?)?;
+    let mut left_out = 0;
+    for name in from.names(depth)? {
+        let ((entry, mode), place) = (from.entry(&name)?, to.join(name));
+        match entry {
+            Entry::Folder(inner) => left_out += copy_folder(home, &inner, &place, depth + 1)?,
+            Entry::File(mut file) => {
+                home.has_room(file.metadata()?.len())
+                    .map_err(|full| io::Error::new(io::ErrorKind::StorageFull, full))?;
                 io::copy(&mut file, &mut File::create_new(&place)?)?;
             }
-            _ => {
+            Entry::Other => {
                 left_out += 1;
                 continue;
             }
         }
-        fs::set_permissions(place, fs::Permissions::from_mode(found.st_mode & 0o755 | 0o600))?;
+        fs::set_permissions(place, fs::Permissions::from_mode(mode))?;
     }
     Ok(left_out)
 }

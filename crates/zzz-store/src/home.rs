@@ -168,6 +168,11 @@ impl Home {
         self.root.join("objects")
     }
 
+    /// What sending and receiving keep for the next time.
+    pub fn depot(&self) -> PathBuf {
+        self.root.join("depot")
+    }
+
     /// What routines remember from one job to the next.
     pub fn routines(&self) -> PathBuf {
         self.root.join("routines")
@@ -306,7 +311,11 @@ impl Home {
         let disk = rustix::fs::statvfs(&self.root).map_err(|cause| self.io_error(cause.into()))?;
         // A file system that has no fixed number of blocks or inodes reports a total of none.
         let lacking = match disk {
-            _ if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < SPARE_BYTES + bytes => "space",
+            _ if disk.f_blocks > 0
+                && disk.f_bavail.saturating_mul(disk.f_frsize) < SPARE_BYTES.saturating_add(bytes) =>
+            {
+                "space"
+            }
             _ if disk.f_files > 0 && disk.f_favail < SPARE_INODES => "inodes",
             _ => return Ok(()),
         };

@@ -8,6 +8,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::declaration::{Declared, Source};
 use zzz_core::definition::Definition;
 use zzz_core::flow::{Number, Part};
+use zzz_core::handover::{Settlement, Waybill};
 use zzz_core::hook::{self, Hook, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
@@ -202,6 +203,12 @@ pub trait Snapshot {
 
     fn receipt(&self, token: &str) -> Result<Option<Receipt>>;
 
+    /// Tells this ledger from every other, and from one that has been salvaged from it.
+    fn identity(&self) -> Result<u64>;
+
+    /// Of a hand-over to this ledger.
+    fn settlement(&self, waybill: Waybill) -> Result<Option<Settlement>>;
+
     /// Removed jobs whose directories may still be there.
     fn purges(&self, limit: u64) -> Result<Ids>;
 
@@ -337,6 +344,9 @@ pub trait Transaction: Snapshot {
     fn trim_summaries(&mut self, before: Date) -> Result<()>;
 
     fn give_receipt(&mut self, token: &str, at: Time, receipt: &Receipt) -> Result<()>;
+
+    /// For good: it outlasts its job, and is never changed.
+    fn settle(&mut self, waybill: Waybill, settlement: Settlement) -> Result<()>;
 
     /// Drops all but the last `keep` entries, of which there is at least one.
     fn trim_trace(&mut self, keep: u64) -> Result<()>;

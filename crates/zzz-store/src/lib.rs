@@ -11,6 +11,7 @@ pub mod home;
 pub mod job_folder;
 pub mod ledger;
 mod mark;
+pub mod names;
 pub mod sqlite;
 pub mod step;
 pub mod undo;

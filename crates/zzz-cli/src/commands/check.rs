@@ -25,7 +25,7 @@ use crate::declarations::Reading;
 use crate::format::{Format, Hint};
 use crate::job_flags::read_input;
 use crate::terminal::{Out, remark};
-use crate::{diagnostics, folder, hints};
+use crate::{diagnostics, folder, hints, library};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -68,7 +68,8 @@ impl JobFile {
     }
 
     pub fn jobs(&self) -> Result<Vec<Definition>, Problems> {
-        language::read_with(&self.source, &self.folder, Wanted::Jobs, Some(&mut look_at)).map(|contents| contents.jobs)
+        language::read_with(&self.source, &self.folder, Wanted::Jobs, Some(&mut look_at), &mut library::fetch)
+            .map(|it| it.jobs)
     }
 
     pub fn remark_on(&self, jobs: &[Definition]) {
@@ -135,7 +136,8 @@ impl Args {
                 (0, Ok(_)) if self.expand && !is_config => {
                     // Again, since its attachments have only been looked at.
                     let Contents { jobs, declarations } =
-                        language::read(&file.source, &file.folder, Wanted::Either).unwrap_or_default();
+                        language::read_with(&file.source, &file.folder, Wanted::Either, None, &mut library::look_up)
+                            .unwrap_or_default();
                     let forms =
                         jobs.iter().map(Definition::to_sexp).chain(declarations.iter().map(|it| it.form.clone()));
                     forms.into_iter().try_for_each(|form| out.line(format_args!("{form:#}")))?;

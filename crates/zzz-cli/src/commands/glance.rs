@@ -59,7 +59,7 @@ pub fn run() -> Result<ExitCode> {
     section(
         &mut out,
         "Next",
-        &[(counts.waiting, "waiting job"), (counts.paused - frozen, "paused job")],
+        &[(counts.waiting, "waiting job"), (counts.paused - frozen, "paused job"), (counts.held, "held job")],
         "zzz ls",
         rows,
     )?;

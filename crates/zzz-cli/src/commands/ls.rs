@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use zzz_api::reply::{Group, Job, Outcome, Rollback, WaitingFor};
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::Command;
+use zzz_core::handover::{Destination, Route};
 use zzz_core::selection::Selection;
 use zzz_core::signal::Signal;
 use zzz_core::state::State;
@@ -100,6 +101,11 @@ pub fn detail(job: &Job, now: Timestamp) -> String {
     let outcome = job.history.last().map(|attempt| attempt.outcome);
     match (job.state, job.waiting_for, job.exit_code, job.signal) {
         _ if job.rollback == Some(Rollback::Failed) => style("ROLLBACK FAILED").red().bold().to_string(),
+        _ if let Some(handover) = &job.handover => match (&handover.to, handover.there) {
+            (Destination::Bundle { .. }, _) => "to a bundle".into(),
+            (Destination::Home { route: Route::Ssh(host), .. }, _) => format!("to {:.24}", host.to_string()),
+            (_, there) => there.map_or("to another home".into(), |id| format!("as {id} there")),
+        },
         _ if let [only] = job.heirs[..] => format!("into {only}"),
         (State::Merged | State::Split, ..) => format!("into {}", counted(job.heirs.len() as u64, "job")),
         (_, None, ..) if job.rollback == Some(Rollback::Succeeded) => "rolled back".into(),

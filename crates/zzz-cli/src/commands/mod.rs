@@ -26,6 +26,7 @@ pub mod routine;
 pub mod run;
 pub mod schedule;
 pub mod service;
+pub mod shipping;
 pub mod show;
 pub mod stats;
 pub mod step;

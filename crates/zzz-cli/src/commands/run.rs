@@ -7,6 +7,7 @@ use zzz_api::reply::{Job, Outcome};
 use zzz_api::request::Way;
 use zzz_core::id::JobId;
 use zzz_core::state::State;
+use zzz_store::home::Home;
 
 use super::add::{self, NewJob};
 use super::log::{Printer, follow};
@@ -14,7 +15,7 @@ use crate::terminal::remark;
 use crate::{OWN_ERROR, connect};
 
 const TIMED_OUT: u8 = 124;
-const INTERRUPTED: i32 = 130;
+pub const INTERRUPTED: i32 = 130;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,12 +29,16 @@ impl Args {
         let ids = add::submit(&connect::client_of(&home), self.job.into_submission()?.0, Way::Add)?;
         let id = *ids.first().context("the daemon added no job")?;
         detach_on_interrupt(&ids)?;
-        let job = follow(&home, id, &mut Printer::passing_through())?;
-        if !speaks_for_itself(&job) {
-            explain(&job);
-        }
-        Ok(ExitCode::from(status(&job)))
+        stand_in(&home, id)
     }
+}
+
+pub fn stand_in(home: &Home, id: JobId) -> Result<ExitCode> {
+    let job = follow(home, id, &mut Printer::passing_through())?;
+    if !speaks_for_itself(&job) {
+        explain(&job);
+    }
+    Ok(ExitCode::from(status(&job)))
 }
 
 pub fn detach_on_interrupt(ids: &[JobId]) -> Result<()> {
@@ -51,7 +56,10 @@ pub fn explain(job: &Job) {
 /// Whether its output and its status say all that there is to say.
 fn speaks_for_itself(job: &Job) -> bool {
     let outcome = job.history.last().map(|attempt| attempt.outcome);
-    let is_plain = job.state != State::Cancelled && job.signal.is_none() && job.attempts == 1 && job.rollback.is_none();
+    let is_plain = !matches!(job.state, State::Cancelled | State::Moved)
+        && job.signal.is_none()
+        && job.attempts == 1
+        && job.rollback.is_none();
     job.state == State::Succeeded || is_plain && matches!(outcome, Some(Outcome::Exited | Outcome::NotRun))
 }
 
@@ -61,6 +69,7 @@ fn status(job: &Job) -> u8 {
         job.history.last().is_some_and(|attempt| matches!(attempt.outcome, Outcome::TimedOut | Outcome::Halted));
     match (job.state, job.exit_code, job.signal) {
         (State::Succeeded, ..) => 0,
+        (State::Moved, ..) => OWN_ERROR,
         (_, _, Some(signal)) => 128 + signal as u8,
         (State::Failed, Some(code @ 1..), _) => code,
         (State::Failed, ..) if timed_out => TIMED_OUT,

@@ -46,7 +46,7 @@ impl Args {
             if let held @ 1.. = counts.unended() {
                 let held = counted(held, "job");
                 remark(format_args!(
-                    "nothing runs or is due, but a later time, a pause or a queue with no slots holds back {held}"
+                    "nothing runs or is due, but a later time, a pause, a hand-over or a queue with no slots holds back {held}"
                 ));
             }
             return Ok(ExitCode::SUCCESS);

@@ -9,7 +9,7 @@ use zzz_process::account::Account;
 
 use crate::terminal::Out;
 
-pub fn print(JobSource { source, surroundings }: &JobSource) -> Result<()> {
+pub fn print(JobSource { source, surroundings, .. }: &JobSource) -> Result<()> {
     let job = language::parse(source.as_bytes(), "/".as_ref())
         .ok()
         .and_then(|mut jobs| jobs.pop())

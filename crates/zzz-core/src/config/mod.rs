@@ -1,6 +1,7 @@
 //! `config.sexp`: the few settings of a home. None is needed.
 
 mod mail;
+mod names;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use zzz_sexp::Sexp;
 
 pub use mail::{Aliases, MAIL_SOCKET, Mail, Relay, Tls};
+pub use names::{Dht, Directory, Names};
 
 use crate::bytes::Bytes;
 use crate::language::form::{Form, c_string, duration, integer};
@@ -19,6 +21,7 @@ pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub struct Config {
     pub retention: Retention,
     pub mail: Mail,
+    pub names: Names,
 }
 
 /// How much history is kept.
@@ -40,12 +43,16 @@ impl Default for Config {
         Self {
             retention: Retention { age, jobs: 100_000, runs: 1000, trace: 100_000, compress_after: DAY, summaries },
             mail: Mail::default(),
+            names: Names::default(),
         }
     }
 }
 
-const SETTINGS: [(&str, &[&str]); 2] =
-    [("retention", &["age", "jobs", "runs", "trace", "compress-after", "summaries"]), ("mail", &mail::OPTIONS)];
+const SETTINGS: [(&str, &[&str]); 3] = [
+    ("retention", &["age", "jobs", "runs", "trace", "compress-after", "summaries"]),
+    ("mail", &mail::OPTIONS),
+    ("names", &names::OPTIONS),
+];
 
 impl Config {
     pub fn parse(source: &[u8]) -> Result<Self, Problems> {
@@ -87,6 +94,7 @@ impl Config {
             ("retention", "compress-after") => duration(value).map(|age| self.retention.compress_after = age),
             ("retention", "summaries") => duration(value).map(|age| self.retention.summaries = age),
             ("mail", _) => self.mail.set(option, value)?,
+            ("names", _) => self.names.set(option, value)?,
             _ => return None,
         })
     }

@@ -12,6 +12,8 @@ pub const STEPS_ROLLBACK: &str = "rollback-steps";
 /// The part of a directory that belongs to its command's `:user`.
 pub const OWN: &str = "own";
 pub const FILES: &str = "files";
+/// Where a job runs that has come from another machine, and names no directory.
+pub const WORK: &str = "work";
 /// So that a path through the deepest tree still fits.
 const MAX_FOLDER_NAME: usize = 128;
 

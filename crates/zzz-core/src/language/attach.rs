@@ -1,5 +1,6 @@
 //! `(file …)`: reading one, and pinning each in a form to what its file holds now.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use zzz_sexp::{Sexp, Value};
@@ -88,19 +89,29 @@ fn is_same_path(a: &Sexp, b: &Sexp) -> bool {
     bare(a).is_some() && bare(a) == bare(b)
 }
 
-/// Of every file that is pinned in a form.
 pub fn hashes(form: &Sexp) -> Vec<Hash> {
-    let mut found = Vec::new();
+    let mut hashes: Vec<_> = contents(form).into_iter().map(|content| content.hash).collect();
+    hashes.dedup();
+    hashes
+}
+
+/// Of every file that is pinned in a form.
+pub fn contents(form: &Sexp) -> BTreeSet<Content> {
+    let mut found = BTreeSet::new();
     form.walk(&mut |sexp| {
         if let Value::List(items) = &sexp.value
             && let [_, _, options @ ..] = &items[..]
             && options.len() >= 2
             && items[0].as_symbol().is_some_and(|name| name.eq_ignore_ascii_case("file"))
         {
-            found.extend(options.iter().filter_map(|value| parsed::<Hash>(value).ok()));
+            let is_set = |pair: &[Sexp]| {
+                pair[0].as_keyword().is_some_and(|name| name.eq_ignore_ascii_case("executable"))
+                    && flag(&pair[1]) == Ok(true)
+            };
+            let (hashes, is_executable) =
+                (options.iter().filter_map(|value| parsed::<Hash>(value).ok()), options.windows(2).any(is_set));
+            found.extend(hashes.map(|hash| Content { hash, is_executable }));
         }
     });
-    found.sort_unstable();
-    found.dedup();
     found
 }

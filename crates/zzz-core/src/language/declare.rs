@@ -83,7 +83,7 @@ impl<'a> Options<'a> {
         }
         let job = reader.job(form)?;
         let mut job = reader.with_options(job, &self.0);
-        job.cwd.get_or_insert_with(|| reader.folder());
+        job.imply_cwd(reader.folder);
         check_size(form, &job, reader.problems);
         Some(job)
     }

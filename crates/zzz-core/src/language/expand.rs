@@ -1,4 +1,4 @@
-//! `define`: replaces whole values within one file, and never text inside a string.
+//! `define` and `use`: they replace whole values within one file, and never text inside a string.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -7,6 +7,7 @@ use zzz_sexp::{Graph, MAX_BYTES, MAX_DEPTH, MAX_VALUES, Sexp, Value};
 use super::declare::STANDING_FORMS;
 use super::form::split_at_options;
 use super::job::JOB_FORMS;
+use super::published::{self, Library, used_by};
 use super::service::PARTS;
 use super::{Problem, Problems, head, options, routine};
 use crate::definition::Handler;
@@ -40,10 +41,13 @@ const ONLY_HANDLERS: &str = "only `:on-success` and `:on-failure` may lead back"
 struct Define {
     parameters: Vec<String>,
     body: Sexp,
+    /// It comes from another file, so none of this one's names reach into it.
+    is_published: bool,
 }
 
 /// The forms that are not `define`s, with every use of one replaced.
-pub fn expand(forms: Vec<Sexp>, problems: &mut Problems) -> Vec<Sexp> {
+pub fn expand(forms: Vec<Sexp>, library: &mut Library<'_>, problems: &mut Problems) -> Vec<Sexp> {
+    let published = published::fetch(&forms, library);
     let (headed_by_define, uses): (Vec<_>, Vec<_>) = forms.into_iter().partition(|form| head(form) == "define");
     let (mut defines, mut labelled) = (HashMap::new(), Vec::new());
     let headed_by_define: Vec<_> = headed_by_define.into_iter().map(|form| unlabel(form, &mut labelled).0).collect();
@@ -54,12 +58,17 @@ pub fn expand(forms: Vec<Sexp>, problems: &mut Problems) -> Vec<Sexp> {
             problems.add(Problem::at(place, format!("`{name}` is defined twice")));
         }
     }
-    if defines.is_empty() && !uses.iter().any(Sexp::has_labels) {
+    let published: HashMap<_, _> = published
+        .into_iter()
+        .map(|(name, form)| (name, form.and_then(|it| read_published(it, &mut labelled))))
+        .collect();
+    if defines.is_empty() && published.is_empty() && !uses.iter().any(|form| form.has_labels() || head(form) == "use") {
         return uses;
     }
     let uses: Vec<_> = uses.into_iter().map(|form| unlabel(form, &mut labelled)).collect();
     let (calls, handlers, known) = Default::default();
-    let mut expander = Expander { defines: &defines, labelled: &labelled, calls, handlers, known, values: 0, bytes: 0 };
+    let (defines, published, labelled) = (Some(&defines), &published, &labelled);
+    let mut expander = Expander { defines, published, labelled, calls, handlers, known, values: 0, bytes: 0 };
     let mut expanded = Vec::new();
     for (form, place) in &uses {
         let form = place.map_or(form, |place| &labelled[place]);
@@ -106,7 +115,15 @@ fn read_define(form: &Sexp) -> Result<(&Sexp, String, Define), Problem> {
     if RESERVED.contains(&name.as_str()) {
         return Err(Problem::at(place, format!("`{name}` is a built-in name, and reserved")).help("choose another"));
     }
-    Ok((place, name, Define { parameters: names, body: body.clone() }))
+    Ok((place, name, Define { parameters: names, body: body.clone(), is_published: false }))
+}
+
+/// Its places are in no file of the user's, so they are wiped. What is wrong in it is shown where it is used.
+fn read_published(form: Sexp, labelled: &mut Vec<Sexp>) -> Result<Define, String> {
+    let form = unlabel(form.unplaced(), labelled).0;
+    let Some([_, parameters, body]) = form.as_list() else { return Err("it is not a published definition".into()) };
+    let names = parameters.as_list().unwrap_or_default().iter().filter_map(Sexp::as_symbol);
+    Ok(Define { parameters: names.map(String::from).collect(), body: body.clone(), is_published: true })
 }
 
 /// Finds misspelt options even in a `define` that nothing uses yet.
@@ -123,7 +140,9 @@ fn check_option_names(sexp: &Sexp, problems: &mut Problems) {
 type Scope<'a> = BTreeMap<&'a str, Sexp>;
 
 struct Expander<'a> {
-    defines: &'a HashMap<String, Define>,
+    /// None inside a published definition.
+    defines: Option<&'a HashMap<String, Define>>,
+    published: &'a HashMap<String, Result<Define, String>>,
     labelled: &'a [Sexp],
     /// What is being expanded, since the last handler: the names of definitions, and the places of labelled values.
     calls: Vec<Result<&'a str, usize>>,
@@ -137,6 +156,19 @@ struct Expander<'a> {
 }
 
 impl<'a> Expander<'a> {
+    fn defined(&self, name: &str) -> Option<(&'a String, &'a Define)> {
+        self.defines?.get_key_value(name)
+    }
+
+    /// The published definition that this is a use of.
+    fn used(&self, sexp: &Sexp) -> Result<Option<(&'a String, &'a Define)>, Problem> {
+        let name = used_by(sexp).filter(|_| self.defines.is_some()).transpose()?;
+        match name.and_then(|name| self.published.get_key_value(name)) {
+            Some((_, Err(why))) => Err(Problem::at(sexp, why)),
+            found => Ok(found.and_then(|(name, define)| Some((name, define.as_ref().ok()?)))),
+        }
+    }
+
     fn is_exhausted(&self) -> bool {
         self.values > MAX_VALUES || self.bytes > MAX_BYTES
     }
@@ -209,7 +241,7 @@ impl<'a> Expander<'a> {
             return expanded;
         }
         if let Some(name) = sexp.as_symbol().map(str::to_ascii_lowercase) {
-            return match (scope.get(name.as_str()), self.defines.get_key_value(&name)) {
+            return match (scope.get(name.as_str()), self.defined(&name)) {
                 (Some(argument), _) => self.copy(argument, depth),
                 (None, Some((name, define))) => self.call(sexp, name, define, Vec::new(), depth),
                 (None, None) => Ok(sexp.clone()),
@@ -219,10 +251,13 @@ impl<'a> Expander<'a> {
         let name = head(sexp);
         // A list may also merely start with a defined value, as the pair in `:env ((variable "x"))` does.
         let is_callable = |define: &Define| !define.parameters.is_empty() || !head(&define.body).is_empty();
-        let callee = self.defines.get_key_value(&name).filter(|(_, define)| is_callable(define));
+        let callee = self.defined(&name).filter(|(_, define)| is_callable(define));
         let callee = callee.filter(|_| !scope.contains_key(name.as_str()));
         let is_part = PARTS.iter().chain(&routine::PARTS).any(|part| *part == name);
-        let kept = usize::from(callee.is_some() || is_form(&name) || is_part);
+        let (callee, kept) = match self.used(sexp)? {
+            None => (callee, usize::from(callee.is_some() || is_form(&name) || is_part)),
+            used => (used, 2),
+        };
         let is_handler =
             |at: usize| at > 0 && items[at - 1].as_keyword().is_some_and(|it| it.parse::<Handler>().is_ok());
         let one = |at: usize| match is_handler(at) {
@@ -260,8 +295,16 @@ impl<'a> Expander<'a> {
         }
         let scope = define.parameters.iter().map(String::as_str).zip(arguments).collect();
         self.calls.push(Ok(name));
-        let body = self.value(&define.body, &scope, depth + 1);
+        let (defines, first_handler) = (self.defines, self.handlers.len());
+        self.defines = defines.filter(|_| !define.is_published);
+        let mut body = self.value(&define.body, &scope, depth + 1);
+        self.defines = defines;
         self.calls.pop();
+        if define.is_published {
+            let made = body.iter_mut().chain(&mut self.handlers[first_handler..]);
+            made.for_each(|form| form.place_the_unplaced(site.span));
+            body = body.map_err(|problem| Problem { span: site.span, ..problem });
+        }
         match body? {
             body if overrides.is_empty() => Ok(body),
             Sexp { value: Value::List(items), span } => {
@@ -277,7 +320,10 @@ impl<'a> Expander<'a> {
         if name.is_empty() || is_form(&name) {
             return Ok(form);
         }
-        match (probably_meant(&name, self.defines.keys().map(String::as_str)), form.as_list()) {
+        match (
+            probably_meant(&name, self.defines.into_iter().flat_map(HashMap::keys).map(String::as_str)),
+            form.as_list(),
+        ) {
             (Some(meant), Some([place, ..])) => Err(Problem::unknown("form", place, &name, "", [meant])),
             _ => Ok(form),
         }

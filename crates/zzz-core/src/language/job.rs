@@ -44,7 +44,7 @@ const NOT_FOR_GROUPS: [&str; 11] = [
 ];
 
 pub struct JobReader<'a> {
-    folder: &'a Path,
+    pub folder: &'a Path,
     pub problems: &'a mut Problems,
     depth: Depth,
     /// What the references in the present top-level form stand for.
@@ -221,10 +221,6 @@ impl<'a> JobReader<'a> {
 
     pub fn is_in_rollback(&self) -> bool {
         self.depth.is_in_rollback
-    }
-
-    pub fn folder(&self) -> Bytes {
-        self.folder.to_path_buf().into()
     }
 
     pub fn path(&self, sexp: &Sexp) -> Result<Bytes, Problem> {

@@ -17,6 +17,7 @@ mod neighbours;
 pub mod options;
 mod order;
 mod problem;
+mod published;
 mod queue;
 mod routine;
 mod service;
@@ -25,11 +26,13 @@ use std::path::{Path, PathBuf};
 
 use zzz_sexp::Sexp;
 
+pub use attach::contents;
 pub use declare::{CHILD_OPTIONS, SUPERVISOR_OPTIONS, TOP_OPTIONS};
 pub use every::{NOT_FOR_SCHEDULES, SCHEDULE_OPTIONS};
 pub use hook::HOOK_OPTIONS;
 pub use job::{MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, MAX_STEP_DEPTH, room_for_stdin};
 pub use problem::{Position, Problem, Problems};
+pub use published::{Library, no_library, publishable};
 pub use service::SERVICE_OPTIONS;
 
 use crate::attachment::Attach;
@@ -58,7 +61,7 @@ pub enum Wanted {
 
 /// Relative paths start from `folder`, which is absolute.
 pub fn read(source: &[u8], folder: &Path, wanted: Wanted) -> Result<Contents, Problems> {
-    read_with(source, folder, wanted, None)
+    read_with(source, folder, wanted, None, &mut no_library)
 }
 
 /// With `attach`, each `(file …)` is pinned to the content that this gives.
@@ -67,11 +70,12 @@ pub fn read_with(
     folder: &Path,
     wanted: Wanted,
     mut attach: Option<&mut Attach<'_>>,
+    library: &mut Library<'_>,
 ) -> Result<Contents, Problems> {
     let mut problems = Problems::default();
     let forms = read_forms(source, &mut problems);
     let (mut jobs, mut declarations) = (Vec::new(), Vec::new());
-    for mut form in expand::expand(forms, &mut problems) {
+    for mut form in expand::expand(forms, library, &mut problems) {
         attach.iter_mut().for_each(|attach| attach::pin(&mut form, folder, attach, &mut problems));
         let name = head(&form);
         let place = form.as_list().and_then(<[_]>::first).unwrap_or(&form);
@@ -150,7 +154,7 @@ fn define_all(forms: &[Sexp], folder: &Path, mut problems: Problems) -> Result<V
     let mut jobs: Vec<_> = forms.iter().filter_map(&mut read).collect();
     order::check(&jobs, &mut problems);
     for (form, job) in &mut jobs {
-        job.cwd.get_or_insert_with(|| folder.to_path_buf().into());
+        job.imply_cwd(folder);
         job::check_size(form, job, &mut problems);
     }
     problems.or(jobs.into_iter().map(|(_, job)| job).collect())

@@ -107,8 +107,14 @@ pub const OPTIONS: &[JobOption] = &[
         },
     },
 
-    option!("cwd" "DIR" One, "The directory that it runs in",
-        cwd: |value, reader| reader.path(value), |path| Sexp::string(path)),
+    JobOption {
+        name: "cwd", placeholder: "DIR", shape: Shape::One,
+        help: "The directory that it runs in",
+        read: |job, value, reader| {
+            value.map(|it| reader.path(it)).transpose().map(|cwd| (job.cwd, job.is_cwd_implied) = (cwd, false))
+        },
+        write: |job| job.cwd.as_ref().map(Sexp::string),
+    },
     JobOption {
         name: "env", placeholder: "NAME=VALUE", shape: Shape::Variables,
         help: "Set a variable; may be repeated",

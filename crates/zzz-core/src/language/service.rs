@@ -68,7 +68,7 @@ pub fn read(
     }
     let job = reader.job(job_form)?;
     let mut job = reader.with_options(job, &own);
-    job.cwd.get_or_insert_with(|| reader.folder());
+    job.imply_cwd(reader.folder);
     check_size(job_form, &job, reader.problems);
 
     let (backoff, labels) = (job.policy.backoff.take(), std::mem::take(&mut job.labels));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{End, Epoch, Generation, Intent, Wait};
 use crate::attempt::Report;
 use crate::definition::Handler;
+use crate::handover::{Handover, Settlement, Waybill};
 use crate::id::{Ids, JobId};
 use crate::load::Strain;
 use crate::state::State;
@@ -63,6 +64,12 @@ pub enum Event {
     },
     /// Stop rolling back.
     Abandon,
+    /// For a hand-over. With `stops`, an attempt that is running is stopped first.
+    Hold {
+        handover: Box<Handover>,
+        stops: bool,
+    },
+    Settle(Waybill, Settlement),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +83,9 @@ pub enum Decision {
         after: Duration,
     },
     Park,
+    Hold,
+    /// It is as it was before it was held.
+    Release,
     Amend,
     End(End),
     Run(Handler),

@@ -6,9 +6,12 @@ use super::{
 };
 use crate::attempt::{Attempt, Outcome, Report};
 use crate::definition::{Definition, Handler};
+use crate::handover::{Handover, Settlement, Waybill};
 use crate::policy::{Spent, Verdict};
 use crate::state::{Stage, State};
 use crate::time::{Now, Time};
+
+const READY: Phase = Phase::Waiting { wait: Wait::Slot, paused: false };
 
 impl Life {
     pub fn step(&mut self, definition: &Definition, event: &Event, now: Now) -> Vec<Decision> {
@@ -21,8 +24,13 @@ impl Life {
 
     fn decide(&mut self, definition: &Definition, event: &Event, now: Now) -> Vec<Decision> {
         use Event as E;
-        use Phase::{Ended, RollingBack, Running, Waiting};
+        use Phase::{Ended, Held, RollingBack, Running, Waiting};
         match (self.phase.clone(), event) {
+            (phase, E::Hold { handover, stops }) => self.hold(phase, handover, *stops),
+            (Held { from }, &E::Settle(waybill, settlement)) => self.settle(*from, waybill, settlement, now),
+            // Another home may be running it.
+            (Held { .. }, E::Cancel | E::Remove) => vec![Decision::Refuse(State::Held)],
+
             (Waiting { wait: Wait::Slot, paused: false }, E::Claimed(epoch)) => self.start(epoch, now),
             (Waiting { wait: Wait::Backoff(due), paused }, E::Due) if due <= now.steady => {
                 self.wait(Wait::Slot, paused)
@@ -61,10 +69,12 @@ impl Life {
             }
             (Running { start, intent }, E::AttemptVoid(of, _)) if *of == start.generation => self.refund(intent, now),
             (Running { start, intent }, E::Pause | E::Resume | E::Cancel | E::Remove) => match (intent, event) {
+                (Intent::Cancel, E::Cancel) if self.handover.take().is_some() => vec![Decision::Amend],
                 (Intent::Run | Intent::Yield, E::Pause) => self.steer(start, Intent::Freeze),
                 (Intent::Freeze | Intent::Yield, E::Resume) => self.steer(start, Intent::Run),
                 (Intent::Run | Intent::Freeze | Intent::Yield, E::Cancel) => self.steer(start, Intent::Cancel),
                 (Intent::Run | Intent::Freeze | Intent::Yield | Intent::Cancel, E::Remove) => {
+                    self.handover = None;
                     self.steer(start, Intent::Remove)
                 }
                 (Intent::Cancel | Intent::Remove, E::Pause | E::Resume) => vec![Decision::Refuse(State::Cancelled)],
@@ -90,9 +100,9 @@ impl Life {
             (Ended { end: End::Merged, .. }, &E::Unmerge { needs, paused }) => {
                 self.wait(Wait::first(definition, needs, now.wall), paused)
             }
-            // Its work is with its heirs, and would be done twice, or go on in spite of a cancel.
+            // Its work is elsewhere, and would be done twice, or go on in spite of a cancel.
             (
-                Ended { end: end @ (End::Merged | End::Split), .. },
+                Ended { end: end @ (End::Merged | End::Split | End::Moved), .. },
                 E::Retry { .. } | E::Edit | E::Cancel | E::RollBack { .. },
             ) => {
                 vec![Decision::Refuse(end.stage().state())]
@@ -116,10 +126,58 @@ impl Life {
             (_, E::Claimed(_) | E::AttemptEnded(..) | E::AttemptVoid(..) | E::RolledBack { .. }) => {
                 vec![Decision::Stale]
             }
-            (_, E::Merge(_) | E::Absorb(_) | E::Split(_) | E::Unmerge { .. }) => vec![Decision::Stale],
+            (_, E::Merge(_) | E::Absorb(_) | E::Split(_) | E::Unmerge { .. } | E::Settle(..)) => vec![Decision::Stale],
             (_, E::Due | E::Retime | E::Needs(_) | E::DependencyLost(_)) => vec![Decision::Stale],
             (_, E::Yield(_) | E::Proceed | E::Misfit(_) | E::Admitted { .. } | E::Refused(_)) => vec![Decision::Stale],
         }
+    }
+
+    fn hold(&mut self, phase: Phase, handover: &Handover, stops: bool) -> Vec<Decision> {
+        let refusal = vec![Decision::Refuse(self.stage().state())];
+        match (phase, &mut self.handover) {
+            // It keeps the waybill that may have gone there already.
+            (Phase::Held { .. } | Phase::Running { .. }, Some(earlier)) if earlier.to.is_same_as(&handover.to) => {
+                earlier.to.clone_from(&handover.to);
+                vec![Decision::Amend]
+            }
+            (_, Some(_)) => refusal,
+            _ if self.vetting.is_some() || self.rollback == Some(Rollback::Failed) => refusal,
+            (Phase::Running { start, intent: Intent::Run | Intent::Freeze | Intent::Yield }, None) if stops => {
+                self.handover = Some(handover.clone().into());
+                self.steer(start, Intent::Cancel)
+            }
+            (
+                from @ (Phase::Waiting { wait: Wait::Slot | Wait::Backoff(_) | Wait::Time(_), .. }
+                | Phase::Ended { end: End::Failed(_) | End::Interrupted(_) | End::Cancelled, .. }),
+                None,
+            ) => {
+                self.handover = Some(handover.clone().into());
+                self.held(from)
+            }
+            _ => refusal,
+        }
+    }
+
+    fn held(&mut self, from: Phase) -> Vec<Decision> {
+        self.phase = Phase::Held { from: from.into() };
+        vec![Decision::Hold]
+    }
+
+    fn settle(&mut self, from: Phase, waybill: Waybill, settlement: Settlement, now: Now) -> Vec<Decision> {
+        let Some(handover) = self.handover.as_mut().filter(|it| it.waybill == waybill) else {
+            return vec![Decision::Stale];
+        };
+        match settlement {
+            Settlement::Void => {
+                (self.phase, self.handover) = (from, None);
+                return vec![Decision::Release];
+            }
+            Settlement::Landed(id) => handover.there = Some(id),
+            Settlement::Bundled => {}
+        }
+        // What there is to undo has gone with it.
+        self.is_half_done = false;
+        self.end(End::Moved, now.wall)
     }
 
     /// Whether these decisions end or remove it in a way that calls for any rollbacks that it has.
@@ -213,6 +271,7 @@ impl Life {
         }
         match intent {
             Intent::Run | Intent::Freeze | Intent::Yield => self.wait(Wait::Slot, intent == Intent::Freeze),
+            Intent::Cancel if self.handover.is_some() => self.held(READY),
             Intent::Cancel => self.end(End::Cancelled, now.wall),
             Intent::Remove => [self.end(End::Cancelled, now.wall), vec![Decision::Forget]].concat(),
         }
@@ -245,6 +304,8 @@ impl Life {
         self.history.drain(..self.history.len().saturating_sub(HISTORY));
 
         let (end, handler) = match (job.policy.judge(&report.outcome, spent), intent) {
+            (Verdict::Succeed, _) if self.handover.take().is_some() => (End::Succeeded, Some(Handler::OnSuccess)),
+            _ if self.handover.is_some() => return self.held(READY),
             // A job that finished before the request to stop reached it did succeed, but must not respawn.
             (Verdict::Succeed, Intent::Cancel | Intent::Remove) => (End::Succeeded, None),
             (Verdict::Succeed, _) => (End::Succeeded, Some(Handler::OnSuccess)),

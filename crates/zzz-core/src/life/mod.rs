@@ -11,6 +11,7 @@ pub use event::{Decision, Event};
 
 use crate::attempt::Attempt;
 use crate::definition::Definition;
+use crate::handover::Handover;
 use crate::id::JobId;
 use crate::policy::GiveUp;
 use crate::state::Stage;
@@ -70,6 +71,8 @@ pub struct Life {
     pub afresh: Era,
     /// For a job that the daemon has added by itself, until the `adding` hooks have let it in.
     pub vetting: Option<Vetting>,
+    /// While it is held or is being stopped for that, and once it has moved.
+    pub handover: Option<Box<Handover>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +111,7 @@ pub enum Phase {
     Waiting { wait: Wait, paused: bool },
     Running { start: Start, intent: Intent },
     RollingBack { end: End, then: Afterwards },
+    Held { from: Box<Phase> },
     Ended { at: Time, end: End },
 }
 
@@ -163,6 +167,7 @@ pub enum End {
     Refused,
     Merged,
     Split,
+    Moved,
 }
 
 impl End {
@@ -174,6 +179,7 @@ impl End {
             Self::Cancelled | Self::Stranded(_) | Self::Refused => Stage::Cancelled,
             Self::Merged => Stage::Merged,
             Self::Split => Stage::Split,
+            Self::Moved => Stage::Moved,
         }
     }
 }
@@ -192,6 +198,7 @@ impl Life {
             is_half_done: false,
             afresh: Era(0),
             vetting: (wait == Wait::Hooks).then_some(Vetting::Due),
+            handover: None,
         }
     }
 
@@ -207,6 +214,7 @@ impl Life {
             Phase::Running { intent: Intent::Yield, .. } => Stage::Yielded,
             Phase::Running { .. } => Stage::Running,
             Phase::RollingBack { .. } => Stage::RollingBack,
+            Phase::Held { .. } => Stage::Held,
             Phase::Ended { end, .. } => end.stage(),
         }
     }

@@ -7,6 +7,7 @@ mod add;
 mod declare;
 mod edit;
 mod followers;
+mod handovers;
 mod heirs;
 mod hooks;
 mod merge;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 use zzz_api::request::{QueueChange, ScheduleVerb, Verb};
 use zzz_core::definition::Definition;
+use zzz_core::handover::{Handover, Settlement, Waybill};
 use zzz_core::hook::Moment;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
@@ -66,6 +68,10 @@ pub enum Change {
     /// An id, for a job that is about to be resumed from a directory.
     Reserve,
     Act(Verb, Selection, Caller),
+    /// With whether a running attempt is to be stopped.
+    Hold(JobId, Box<Handover>, bool),
+    Settle(JobId, Waybill, Settlement),
+    Void(Waybill),
     SetQueue(Name, QueueChange),
     RemoveQueue(Name),
     Declare(Box<Application>),
@@ -187,6 +193,11 @@ impl<'a> Batch<'a> {
             Change::Reserve => Receipt { jobs: [self.ledger.allot(1)?].into_iter().collect(), ..Receipt::default() },
             Change::Admit(admission, clearance) => self.admit(&admission, clearance.as_deref())?,
             Change::Act(verb, selection, _) => self.act(verb, &selection)?,
+            Change::Hold(id, handover, stops) => self.hold(id, *handover, stops)?,
+            Change::Settle(id, waybill, it) => {
+                self.report(id, &Event::Settle(waybill, it)).map(|()| Receipt::default())?
+            }
+            Change::Void(waybill) => self.void(waybill).map(|()| Receipt::default())?,
             Change::SetQueue(name, change) => self.set_queue(&name, change).map(|()| Receipt::default())?,
             Change::RemoveQueue(name) => self.remove_queue(&name).map(|()| Receipt::default())?,
             Change::Declare(application) => self.declare(*application)?,
@@ -357,7 +368,7 @@ impl<'a> Batch<'a> {
                 Decision::Mail => self.add_mail(&job, &definition)?,
                 Decision::Run(handler) => self.add_handler(&job, &definition, handler, None)?,
                 Decision::Forget => self.forget(&job)?,
-                Decision::Wait(_) | Decision::Park | Decision::Amend => {}
+                Decision::Wait(_) | Decision::Park | Decision::Hold | Decision::Release | Decision::Amend => {}
                 Decision::Stale | Decision::Already | Decision::Refuse(_) => {}
             }
         }

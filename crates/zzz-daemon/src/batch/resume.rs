@@ -5,7 +5,7 @@ use std::sync::Arc;
 use zzz_api::FaultKind;
 use zzz_core::definition::Definition;
 use zzz_core::flow::{Carried, Plan, carry_over};
-use zzz_core::hook::Moment;
+use zzz_core::hook::{Arrival, Moment};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::life::{Decision, End, Event, Generation, Life, Phase, Rollback, Round, Wait};
@@ -28,6 +28,13 @@ pub struct Rework {
     pub job: Target,
     pub definition: Definition,
     pub is_dry_run: bool,
+}
+
+/// A resumption as the hooks have left it.
+pub struct Vetted {
+    definition: Definition,
+    arrival: Arrival,
+    remarks: Vec<String>,
 }
 
 impl Batch<'_> {
@@ -87,13 +94,19 @@ impl Batch<'_> {
 
     /// `id` has been reserved for it, and its directory is in place.
     pub(super) fn resume(&mut self, id: JobId, resumption: &Resumption, vetting: Vetting<'_>) -> Result<Receipt> {
-        let Resumption { definition, surroundings, recovered, remarks } = resumption;
-        let (mut definition, mut remarks) = (definition.clone(), remarks.clone());
-        let mut receipt = Receipt::default();
-        if let Some(owner) = definition.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten() {
+        let key = resumption.definition.key.as_ref();
+        if let Some(owner) = key.map(|key| self.ledger.with_key(key)).transpose()?.flatten() {
+            let mut receipt = Receipt::default();
             skip(&mut receipt, owner, false, || "has this key already; nothing was added".into());
             return Ok(Receipt { jobs: [owner].into_iter().collect(), ..receipt });
         }
+        let vetted = self.vet_resumption(resumption, vetting)?;
+        Ok(self.insert_resumed(id, resumption, vetted, "a job's directory")?)
+    }
+
+    /// Writes nothing.
+    pub(super) fn vet_resumption(&mut self, resumption: &Resumption, vetting: Vetting<'_>) -> Result<Vetted> {
+        let (mut definition, mut remarks) = (resumption.definition.clone(), resumption.remarks.clone());
         let queues = self.ledger.queues()?;
         if let Some(unknown) = definition.queue.take_if(|name| queues.iter().all(|queue| queue.name != *name)) {
             remarks.push(format!("is in the queue default, since there is no queue named {unknown} here"));
@@ -104,7 +117,18 @@ impl Batch<'_> {
             let message = format!("nothing was added: the job {why}; `zzz queue NAME --resource` makes a queue for it");
             return Err(FaultKind::Refused.with(message).into());
         }
-        // It has a directory, so it has started, and so all of these were met.
+        Ok(Vetted { definition, arrival, remarks })
+    }
+
+    pub(super) fn insert_resumed(
+        &mut self,
+        id: JobId,
+        Resumption { surroundings, recovered, .. }: &Resumption,
+        Vetted { mut definition, arrival, mut remarks }: Vetted,
+        from: &str,
+    ) -> ledger::Result<Receipt> {
+        let (mut receipt, has_started) = (Receipt::default(), recovered.attempts > 0);
+        // They were met before it started or left.
         definition.after.clear();
         if self.fix_time(&mut definition, || Inheritance::from_object(surroundings).map(Arc::new)).is_err() {
             definition.at = None;
@@ -121,9 +145,9 @@ impl Batch<'_> {
         let mut life = Life {
             generation: Generation(recovered.era.0.into()),
             attempts: recovered.attempts,
-            round: Some(Round { began: self.now.steady, retries: 0 }),
+            round: has_started.then_some(Round { began: self.now.steady, retries: 0 }),
             was_ever_claimed: true,
-            is_half_done: true,
+            is_half_done: has_started,
             rollback: recovered.rollback(),
             ..Life::new(wait)
         };
@@ -135,7 +159,7 @@ impl Batch<'_> {
         self.ledger.keep(&shared)?;
         self.ledger.insert(&job)?;
         recovered.parts.iter().try_for_each(|part| self.ledger.put_part(id, part))?;
-        let event = Note::new("added", format!("added to queue {}, from a job's directory", job.place.queue));
+        let event = Note::new("added", format!("added to queue {}, from {from}", job.place.queue));
         self.trace_job(&job, event, vec![Decision::Wait(wait).into()])?;
         self.notice(Moment::Added, &job)?;
         if recovered.was_rolling_back {

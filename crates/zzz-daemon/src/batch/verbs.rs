@@ -180,6 +180,10 @@ fn consequence(event: &Event, decision: Decision) -> &'static str {
         (_, Decision::Refuse(State::Merged | State::Split)) => {
             ", so it has no work of its own; `zzz why` says where that is"
         }
+        (_, Decision::Refuse(State::Moved)) => ", so it has no work here; `zzz why` says where that is",
+        (_, Decision::Refuse(State::Held)) => {
+            ", so another machine may be running it; `zzz why` says what settles that"
+        }
         (Event::Pause | Event::Remove, Decision::Already) => " already",
         (Event::Resume, Decision::Already) => ", and was not paused",
         (Event::RollBack { .. }, Decision::Already) => " already",

@@ -94,6 +94,7 @@ impl Batch<'_> {
         match of {
             Entry::Add(addition) => self.add(addition, vetting),
             Entry::Resume(id, resumption) => self.resume(*id, resumption, vetting),
+            Entry::Land(id, resumption, consignment) => self.land(*id, resumption, consignment, vetting),
             Entry::Rework(rework) => self.rework(rework, vetting),
             Entry::Edit(selection, amendment) => self.edit(selection, amendment, vetting),
             Entry::Merge(selection) => self.merge(selection, vetting),

@@ -1,6 +1,7 @@
 //! The HTTP routes, all under `/v1`. They hold no state: each turns a request into messages, and answers into JSON.
 
 mod changes;
+mod handovers;
 mod http;
 mod reads;
 mod renice;
@@ -95,6 +96,12 @@ fn router(context: Context) -> Router {
         .route("/v1/jobs/split", post(changes::split))
         .route("/v1/jobs/retry-with", post(resumes::retry_with))
         .route("/v1/jobs/from-directory", post(resumes::from_directory))
+        .route("/v1/handovers", get(handovers::identity))
+        .route("/v1/handovers/hold", post(handovers::hold))
+        .route("/v1/handovers/settle", post(handovers::settle))
+        .route("/v1/handovers/land", post(handovers::land))
+        .route("/v1/handovers/{waybill}", get(handovers::standing))
+        .route("/v1/handovers/{waybill}/void", post(handovers::void))
         .route("/v1/mail", post(changes::post))
         .route("/v1/queues", get(reads::queues))
         .route("/v1/queues/{name}", get(reads::queue).put(changes::set_queue).delete(changes::remove_queue))

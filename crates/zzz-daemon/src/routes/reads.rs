@@ -71,6 +71,7 @@ pub async fn source(State(context): Shared, Named(ids): Named<IdRange>) -> Resul
             (inherited.variables().map(Into::into).collect(), inherited.umask, inherited.open_files);
         Ok(JobSource {
             source: definition.to_sexp().to_string(),
+            is_cwd_implied: job.is_cwd_implied,
             surroundings: Surroundings { env, umask, open_files },
         })
     });
@@ -96,7 +97,7 @@ pub async fn overview(State(context): Shared, uri: Uri) -> Result<Json<Overview>
         ids.extend(ledger.timed(GLIMPSE)?.into_iter().map(|(_, id)| id));
         ids.extend(ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter());
         ids.extend(ledger.find(&Filter::at(&Stage::UNENDED), Order::NewestFirst, GLIMPSE)?.iter());
-        let held_back = Filter::at(&[Stage::Blocked, Stage::Delayed, Stage::Parked]);
+        let held_back = Filter::at(&[Stage::Blocked, Stage::Delayed, Stage::Parked, Stage::Held]);
         ids.extend(ledger.find(&held_back, Order::OldestFirst, GLIMPSE)?.iter());
         for queue in queues.iter().filter(|queue| queue.tally.of(&[Stage::Ready]) > 0) {
             ids.extend(ledger.up_next(&queue.name, GLIMPSE)?);

@@ -11,12 +11,15 @@ use zzz_core::explain::briefly;
 use zzz_core::hook::Via;
 use zzz_core::id::JobId;
 use zzz_store::durable;
+use zzz_store::foreign::Copy;
 use zzz_store::job_folder::Identity;
+use zzz_store::ledger::Receipt;
 
 use super::changes::changed;
 use super::http::{Asker, Body, Token, at_leisure};
 use super::{Context, Shared};
 use crate::admission::Entry;
+use crate::attaching::Pins;
 use crate::batch::{Change, Rework};
 use crate::caretaker::Chore;
 use crate::error::{Error, Result, unanswered};
@@ -35,7 +38,6 @@ pub async fn retry_with(State(context): Shared, asker: Asker, body: Body) -> Res
     Ok(Json(Reworked { changed: changed(receipt).0, kept, dropped }))
 }
 
-/// The id is committed first, so that the directory can be in its place before the job is.
 pub async fn from_directory(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Changed>> {
     let FromDirectory { directory, surroundings } = body.parse()?;
     let (folder, fallback) =
@@ -43,33 +45,46 @@ pub async fn from_directory(State(context): Shared, asker: Asker, body: Body) ->
     let found = at_leisure(move || Ok(Found::at(&folder)?)).await?;
     context.refuse_if_unfinished(found.identity).await?;
     let home = context.home.clone();
-    let ((resumption, copy), pins) = context.digest(move |pins| Ok(found.take_in(&home, fallback, pins)?)).await?;
-
-    let Asker(_, Token(token)) = &asker;
-    let reserved = context.change(Change::Reserve, Token(token.as_ref().map(|token| format!("{token}-id")))).await?;
-    let id: JobId = reserved.jobs.iter().next().ok_or_else(unanswered)?;
-    let place = context.home.job(id);
-    at_leisure(move || {
-        let moved = || {
-            fs::create_dir_all(place.with_file_name("")).and_then(|()| durable::rename(&copy.folder, &place))?;
-            place.ancestors().nth(2).map_or(Ok(()), durable::sync_folder)
-        };
-        // It is there already if this request has been made before.
-        (!place.exists()).then(moved).transpose().map_err(|error| FaultKind::Unavailable.with(error).into())
-    })
-    .await?;
-    let receipt = context.admit(Entry::Resume(id, Box::new(resumption)), Via::Submit, asker, pins).await;
-    // After any other error, it may have been committed.
-    let is_refused = matches!(&receipt, Err(Error::Refused(fault)) if fault.kind == FaultKind::Refused);
-    if is_refused || receipt.as_ref().is_ok_and(|receipt| !receipt.jobs.contains(id)) {
-        let _ = context.home.condemn(id).map(|()| context.caretaker.try_send(Chore::Purge(None)));
-    }
-    let receipt = receipt?;
-    context.rewrite(&receipt.jobs).await;
-    Ok(changed(receipt))
+    let ((resumption, copy), pins) =
+        context.digest(move |pins| Ok(found.take_in(&home, fallback, false, pins)?)).await?;
+    let entry = |id| Entry::Resume(id, Box::new(resumption));
+    context.install(copy, entry, Via::Submit, asker, pins).await.map(changed)
 }
 
 impl Context {
+    /// The id is committed first, so that the directory can be in its place before the job is.
+    pub(super) async fn install(
+        &self,
+        copy: Copy,
+        entry: impl FnOnce(JobId) -> Entry,
+        via: Via,
+        asker: Asker,
+        pins: Option<Pins>,
+    ) -> Result<Receipt> {
+        let Asker(_, Token(token)) = &asker;
+        let reserved = self.change(Change::Reserve, Token(token.as_ref().map(|token| format!("{token}-id")))).await?;
+        let id: JobId = reserved.jobs.iter().next().ok_or_else(unanswered)?;
+        let place = self.home.job(id);
+        at_leisure(move || {
+            let moved = || {
+                fs::create_dir_all(place.with_file_name("")).and_then(|()| durable::rename(&copy.folder, &place))?;
+                place.ancestors().nth(2).map_or(Ok(()), durable::sync_folder)
+            };
+            // It is there already if this request has been made before.
+            (!place.exists()).then(moved).transpose().map_err(|error| FaultKind::Unavailable.with(error).into())
+        })
+        .await?;
+        let receipt = self.admit(entry(id), via, asker, pins).await;
+        // After any other error, it may have been committed.
+        let is_refused = matches!(&receipt, Err(Error::Refused(fault)) if fault.kind == FaultKind::Refused);
+        if is_refused || receipt.as_ref().is_ok_and(|receipt| !receipt.jobs.contains(id)) {
+            let _ = self.home.condemn(id).map(|()| self.caretaker.try_send(Chore::Purge(None)));
+        }
+        let receipt = receipt?;
+        self.rewrite(&receipt.jobs).await;
+        Ok(receipt)
+    }
+
     async fn refuse_if_unfinished(&self, identity: Option<Identity>) -> Result<()> {
         let (Some(Identity { id, added }), now) = (identity, self.clock.now()) else { return Ok(()) };
         let found = self.reader.ask(move |ledger| Ok(ledger.job(id)?)).await?;

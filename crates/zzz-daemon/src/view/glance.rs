@@ -22,7 +22,7 @@ impl Viewer {
         let mut due = ledger.timed(FEW)?;
         due.extend(ledger.delayed(FEW)?.into_iter().map(|(due, id)| (self.now.wall_at(due), id)));
         due.sort_unstable();
-        let held = find(&[Stage::Blocked, Stage::Parked, Stage::Unvetted], Order::OldestFirst)?;
+        let held = find(&[Stage::Blocked, Stage::Parked, Stage::Unvetted, Stage::Held], Order::OldestFirst)?;
         let next = ready.into_iter().map(|(_, id)| id).chain(due.into_iter().map(|(_, id)| id)).chain(held.iter());
 
         let mut waking: Vec<_> = ledger.schedules()?.into_iter().filter_map(|it| Some((it.wake()?, it.name))).collect();

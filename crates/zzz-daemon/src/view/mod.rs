@@ -226,7 +226,7 @@ impl Viewer {
             Phase::Waiting { wait: Wait::Backoff(_), .. } => Some(WaitingFor::Backoff),
             Phase::Waiting { wait: Wait::Time(_), .. } => Some(WaitingFor::Time),
             Phase::Waiting { wait: Wait::Hooks, .. } => Some(WaitingFor::Hooks),
-            Phase::Running { .. } | Phase::RollingBack { .. } | Phase::Ended { .. } => None,
+            Phase::Running { .. } | Phase::RollingBack { .. } | Phase::Held { .. } | Phase::Ended { .. } => None,
         };
         let rollback = match (&life.phase, life.rollback) {
             (Phase::RollingBack { .. }, _) => Some(reply::Rollback::Running),
@@ -258,6 +258,7 @@ impl Viewer {
             hook: job.hook().cloned(),
             heirs: job.heirs.iter().collect(),
             members: Vec::new(),
+            handover: life.handover.as_deref().cloned(),
             via: job.arrival.via,
             uid: job.arrival.uid,
             options: shared.settings().map(|(name, value)| (name.replace('-', "_"), value)).collect(),

@@ -7,6 +7,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Params, Row, params_from_iter};
 use zzz_core::bytes::Bytes;
 use zzz_core::flow::{Number, Part};
+use zzz_core::handover::{Settlement, Waybill};
 use zzz_core::hook::{self, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
@@ -359,6 +360,14 @@ impl Snapshot for Session<'_> {
         // A flipped bit in this list must not cost a living job its directory.
         let query = "SELECT job FROM purges WHERE job NOT IN (SELECT id FROM jobs) ORDER BY job LIMIT ?";
         self.ids(query, [clamp(limit)])
+    }
+
+    fn identity(&self) -> Result<u64> {
+        Ok(self.current_head()?.mark.ledger)
+    }
+
+    fn settlement(&self, waybill: Waybill) -> Result<Option<Settlement>> {
+        self.first("SELECT * FROM waybills WHERE waybill = ?", [waybill.to_string()], |row| Ok(rows::waybill(row)?.1))
     }
 
     fn unsuccessful_removals(&self) -> Result<u64> {

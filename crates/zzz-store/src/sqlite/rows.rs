@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 use zzz_core::flow::Part;
+use zzz_core::handover::{Settlement, Waybill};
 use zzz_core::hook::{self, Notice};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
@@ -136,6 +137,14 @@ pub fn notice(row: &Row<'_>) -> Result<(Name, Notice)> {
     match unseal::<(Name, Notice)>(row, "a notice to a hook")? {
         (hook, notice) if *hook == get::<String>(row, 1)? => Ok((hook, notice)),
         (hook, _) => Err(Error::Damaged(format!("a notice to the hook {hook} is filed under another name"))),
+    }
+}
+
+/// From a row that ends in all the columns of `waybills`.
+pub fn waybill(row: &Row<'_>) -> Result<(Waybill, Settlement)> {
+    match unseal::<(Waybill, Settlement)>(row, "a hand-over")? {
+        it if it.0.to_string() == get::<String>(row, row.as_ref().column_count() - 3)? => Ok(it),
+        (waybill, _) => Err(Error::Damaged(format!("the hand-over {waybill} is filed under another name"))),
     }
 }
 

@@ -152,6 +152,7 @@ impl Rescue<'_, '_, '_> {
         })?;
         let text = |row: &Row<'_>| Ok((Bytes(rows::get(row, 1)?), unseal::<Bytes>(row, "")?));
         scan(old, "texts", 0, text, |(source, text)| self.new.set_text(&source, Some(&text)))?;
+        scan(old, "waybills", 0, rows::waybill, |(waybill, settlement)| self.new.settle(waybill, settlement))?;
         scan(old, "summaries", 0, summaries::row, |(key, summary)| self.new.summarise(key, &summary))?;
         let entry = |row: &Row<'_>| Ok((rows::get::<i64>(row, 0)?, unseal::<Entry>(row, "")?));
         scan(old, "trace", 0, entry, |(number, entry)| {
@@ -261,7 +262,8 @@ impl Rescue<'_, '_, '_> {
             life.generation = life.generation.max(Generation(found.era.0.into()));
             (life.attempts, life.was_ever_claimed) = (life.attempts.max(found.attempts), true);
             life.rollback = found.rollback().or(life.rollback);
-            if life.ended().is_none() {
+            if life.ended().is_none() && life.stage() != Stage::Held {
+                life.handover = None;
                 life.phase = Phase::Ended { at: self.now, end: End::Interrupted(GiveUp::NoRetries) };
             }
             found.parts

@@ -117,4 +117,8 @@ CREATE TABLE receipts (
 );
 CREATE UNIQUE INDEX receipts_by_token ON receipts (token);
 
+-- How each hand-over to this ledger was settled.
+CREATE TABLE waybills (waybill TEXT NOT NULL, record BLOB NOT NULL, checksum INTEGER NOT NULL);
+CREATE UNIQUE INDEX waybills_by_name ON waybills (waybill);
+
 CREATE TABLE purges (job INTEGER PRIMARY KEY);

@@ -47,6 +47,7 @@ pub fn verify(home: &Home) -> Result<Census> {
         unseal::<zzz_core::trace::Entry>(row, "an entry of the trace").map(drop)
     })?;
     session.each("SELECT * FROM receipts", (), |row| unseal::<Receipt>(row, "a receipt").map(drop))?;
+    session.each("SELECT * FROM waybills", (), |row| rows::waybill(row).map(drop))?;
     session.each("SELECT * FROM texts", (), |row| unseal::<Bytes>(row, "a crontab").map(drop))?;
 
     session.each("SELECT * FROM notices", (), |row| rows::notice(row).map(drop))?;
@@ -76,7 +77,10 @@ pub fn verify(home: &Home) -> Result<Census> {
                 files.extend(file.content.map(|content| (content, job.id)));
             }
         }
-        let is_done = matches!(job.life.stage(), Stage::Succeeded | Stage::Cancelled | Stage::Merged | Stage::Split);
+        let is_done = matches!(
+            job.life.stage(),
+            Stage::Succeeded | Stage::Cancelled | Stage::Merged | Stage::Split | Stage::Moved
+        );
         census.unsent_mail += u64::from(!is_done && mails.contains(&job.definition));
         [job.definition, job.surroundings].into_iter().for_each(|hash| *uses.entry(hash).or_default() += 1);
         tallies.entry(job.place.queue).or_default().add(job.life.stage(), 1);

@@ -10,6 +10,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::declaration::Source;
 use zzz_core::definition::Command;
 use zzz_core::flow::Part;
+use zzz_core::handover::{Settlement, Waybill};
 use zzz_core::hook::{self, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
@@ -433,6 +434,11 @@ impl Transaction for Session<'_> {
     fn give_receipt(&mut self, token: &str, at: Time, receipt: &Receipt) -> Result<()> {
         let (record, checksum) = seal(receipt)?;
         self.run("INSERT INTO receipts VALUES (NULL, ?, ?, ?, ?)", (token, at.0, record, checksum)).map(drop)
+    }
+
+    fn settle(&mut self, waybill: Waybill, settlement: Settlement) -> Result<()> {
+        let (record, checksum) = seal(&(waybill, settlement))?;
+        self.run("INSERT OR IGNORE INTO waybills VALUES (?, ?, ?)", (waybill.to_string(), record, checksum)).map(drop)
     }
 
     fn trim_trace(&mut self, keep: u64) -> Result<()> {
