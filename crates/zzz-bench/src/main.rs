@@ -10,6 +10,7 @@ mod queue;
 mod report;
 mod routines;
 mod services;
+mod shipping;
 mod stats;
 mod steps;
 mod time;
@@ -23,7 +24,7 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 14] = [
+const GROUPS: [(&str, Group); 15] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
@@ -37,6 +38,7 @@ const GROUPS: [(&str, Group); 14] = [
     ("stats", stats::summaries),
     ("mirror", routines::mirrors),
     ("backup", routines::backups),
+    ("shipping", shipping::shipping),
     ("library", library::supervision),
 ];
 

@@ -28,19 +28,14 @@ pub struct Landing<'a> {
 impl Landing<'_> {
     /// None if an object turns out to be missing. The depot then knows of all that are.
     pub fn land(&self, depot: &mut Depot, offer: &Offer) -> Result<Option<Standing>> {
-        let standing = match self.try_to_land(depot, offer) {
+        match self.try_to_land(depot, offer) {
             Err(error) if error.is::<Lacking>() => {
                 let mut items = Vec::new();
                 walk::Walk::from(offer.parcel).go_on(depot, usize::MAX, |item| items.push(item))?;
-                return items.iter().try_for_each(|item| depot.get(item.hash).map(drop)).map(|()| None);
+                items.iter().try_for_each(|item| depot.get(item.hash).map(drop)).map(|()| None)
             }
-            standing => standing?,
-        };
-        if let Some(Settlement::Landed(id)) = standing.settlement {
-            // The job is safe, and the worst that can come of this is being sent something twice.
-            let _ = note_places(depot, offer.parcel, id);
+            standing => Ok(Some(after_landing(depot, offer, standing?))),
         }
-        Ok(Some(standing))
     }
 
     fn try_to_land(&self, depot: &mut Depot, offer: &Offer) -> Result<Standing> {
@@ -81,6 +76,15 @@ pub fn recognise_attachments(depot: &mut Depot, parcel: Hash) -> Result<()> {
         path.exists().then(|| depot.pack_unchanging(&path)).transpose()?;
     }
     Ok(())
+}
+
+/// If it has landed, its chunks can be read from its own files, and their pack can go.
+pub fn after_landing(depot: &mut Depot, offer: &Offer, standing: Standing) -> Standing {
+    if let Some(Settlement::Landed(id)) = standing.settlement {
+        // The job is safe, and the worst that can come of this is being sent something twice.
+        let _ = note_places(depot, offer.parcel, id);
+    }
+    standing
 }
 
 fn note_places(depot: &mut Depot, hash: Hash, id: JobId) -> Result<()> {

@@ -15,11 +15,11 @@ use zzz_store::home::Home;
 
 use crate::depot::{Depot, explained};
 use crate::key::Key;
-use crate::landing::{Landing, recognise_attachments};
+use crate::landing::{Landing, after_landing, recognise_attachments};
 use crate::link::{Cut, Link};
 use crate::object::Sink;
 use crate::protocol::recipient::{Action, Event, Recipient};
-use crate::protocol::{Reply, Verdict};
+use crate::protocol::{Reply, Request, Verdict};
 
 pub struct Reception<'a> {
     pub home: &'a Home,
@@ -47,6 +47,10 @@ impl Reception<'_> {
         link.flush()?;
         let mut recipient = Recipient::default();
         while let Some(request) = link.hear()? {
+            if let Some(parcel) = recipient.parcel().filter(|_| request == Request::Over) {
+                // What it cannot tell yet, it asks for.
+                let _ = recognise_attachments(&mut depot, parcel);
+            }
             let mut next = Some(Event::Heard(request));
             while let Some(action) = next.take().map(|event| recipient.step(event, &mut depot)).transpose()?.flatten() {
                 next = self.perform(action, &mut depot, link)?;
@@ -60,11 +64,8 @@ impl Reception<'_> {
         let balked = |why| Event::Balked(format!("{:#}", explained(why, self.home)));
         Ok(match action {
             Action::Keep(object) => depot.keep(&object).err().map(balked),
-            Action::Look(offer) => {
-                // What it cannot tell yet, it will be sent.
-                let _ = recognise_attachments(depot, offer.parcel);
-                Some(stands(self.client.standing(offer.waybill)?))
-            }
+            // Whoever has landed it may have died before it could tidy up.
+            Action::Look(offer) => Some(stands(after_landing(depot, &offer, self.client.standing(offer.waybill)?))),
             Action::Land(offer) => {
                 let landing = Landing { client: self.client, surroundings: &self.surroundings, is_bundled: false };
                 Some(landing.land(depot, &offer).map_or_else(balked, |it| it.map_or(Event::Forgot, stands)))

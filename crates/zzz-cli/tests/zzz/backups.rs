@@ -1,6 +1,7 @@
 //! `backup`, with the real rsync, on a local folder and over a real sshd.
 
-use crate::sandbox::{Sandbox, Up, assert_has, free_port, has_private_mounts, is_root, kill, until};
+use crate::sandbox::{Sandbox, assert_has, free_port, has_private_mounts, is_root, kill, until};
+use crate::sshd::Sshd;
 
 const TREE: &str = r#"mkdir -p src/sub/empty src/closed 'src/it'\''s a "dir"'; cd src
     for n in $(seq 40); do head -c 100K /dev/urandom >sub/$n; done
@@ -54,20 +55,11 @@ fn a_real_tree_restores_identically() {
 
 #[test]
 fn the_same_to_and_from_a_real_sshd() {
-    // sshd wants a folder in /run.
     if !has_private_mounts() {
         return;
     }
-    let (server, port) = (Sandbox::new(), free_port());
-    server.shell("mount -t tmpfs none /run; mkdir /run/sshd; for key in host user; do ssh-keygen -qt ed25519 -N '' -f $key; done").ok();
-    let options = format!(
-        "-o ListenAddress=127.0.0.1:{port} -o AuthorizedKeysFile=$PWD/user.pub -o StrictModes=no -o PidFile=none -o UsePAM=no"
-    );
-    // sshd overwrites its environment, so the sandbox can find it only through a shell that stays its parent.
-    let _sshd = Up::start(&server, &format!("/usr/sbin/sshd -De -f /dev/null -h $PWD/host {options} & wait"));
-    until("sshd", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
-    let trust = "-F /dev/null -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=error";
-    let ssh = format!("--ssh 'ssh {trust} -i {}'", server.path("user").display());
+    let sshd = Sshd::start();
+    let (port, ssh) = (sshd.port, format!("--ssh '{}'", sshd.ssh));
     killed_half_way_it_resumes(&Sandbox::new(), "src", &format!("ssh://127.0.0.1:{port}$PWD/dest"), &ssh);
     let s = Sandbox::new();
     killed_half_way_it_resumes(&s, "127.0.0.1:$PWD/src", "dest", &ssh.replace("-i", &format!("-p {port} -i")));

@@ -2,7 +2,7 @@
 
 use crate::sandbox::{GATE, Output, Sandbox, assert_has, until};
 
-fn on_terminal(s: &Sandbox, columns: usize, command: &str) -> std::process::Child {
+pub fn on_terminal(s: &Sandbox, columns: usize, command: &str) -> std::process::Child {
     let session = format!("stty cols {columns} rows 40; TERM=xterm {command}");
     s.program("script").args(["-qefc", &session, "screen"]).spawn().unwrap()
 }

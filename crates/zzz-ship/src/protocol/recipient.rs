@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use zzz_core::handover::{Settlement, Waybill};
+use zzz_core::object::Hash;
 
 use super::{MAX_WANTED, Offer, Reply, Request, Verdict};
 use crate::object::{Object, Source};
@@ -42,6 +43,11 @@ pub enum Recipient {
 }
 
 impl Recipient {
+    /// The parcel that is on its way.
+    pub fn parcel(&self) -> Option<Hash> {
+        if let Self::Taking(offer, _) = self { Some(offer.parcel) } else { None }
+    }
+
     /// After an error, nothing has been settled that was not before.
     pub fn step(&mut self, event: Event, objects: &mut dyn Source) -> Result<Option<Action>> {
         use Event::{Balked, Forgot, Heard, Stands};

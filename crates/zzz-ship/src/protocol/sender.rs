@@ -7,11 +7,11 @@ use zzz_core::handover::Waybill;
 use zzz_core::object::Hash;
 
 use super::{Offer, Reply, Request, Verdict};
-use crate::object::Kind;
 use crate::walk::Item;
 
 /// A recipient that forgets an object this often will never have them all.
 const MOST_TIMES_SENT: u8 = 16;
+const MAX_UNASKED_BYTES: u32 = 4 << 10;
 
 #[derive(Debug, PartialEq)]
 pub enum Action {
@@ -29,10 +29,15 @@ pub struct Sender {
 }
 
 impl Sender {
-    /// Writes at once what the model lacks, but for chunks. Those are nearly all the bytes, so they wait until they
-    /// are asked for, and a model that knows too little costs next to nothing.
+    /// Writes at once the first few things that the model lacks, which for a call or a small job is all. The rest waits
+    /// until it is asked for, so a model that knows too little costs next to nothing.
     pub fn offer(offer: Offer, cargo: Vec<Item>, mut is_known: impl FnMut(Hash) -> bool) -> (Self, Vec<Action>) {
-        let unknown = cargo.iter().copied().filter(|item| item.kind != Kind::Chunk && !is_known(item.hash)).collect();
+        let mut room = Some(MAX_UNASKED_BYTES);
+        let fits = |item: &Item| {
+            room = room.and_then(|room| room.checked_sub(item.bytes));
+            room.is_some()
+        };
+        let unknown = cargo.iter().copied().filter(|item| !is_known(item.hash)).take_while(fits).collect();
         let sender =
             Self { waybill: offer.waybill, cargo: cargo.into_iter().map(|item| (item.hash, (item, 0))).collect() };
         (sender, [Action::Say(Request::Offer(offer))].into_iter().chain(turn(unknown)).collect())

@@ -1,7 +1,8 @@
-//! What follows from jobs: notices to hooks, merges, and summaries.
+//! What follows from jobs: notices to hooks, merges, summaries, and the waybills of hand-overs.
 
 use jiff::civil::{Date, date};
 use zzz_core::declaration::Source;
+use zzz_core::handover::{Settlement, Waybill};
 use zzz_core::hook::{Arrival, Moment, Notice, Record};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
@@ -92,5 +93,20 @@ pub fn summaries_add_up_within_their_limits(fixture: &impl Fixture) -> Result<()
     assert_eq!(sums(&*ledger.read()?, date(2030, 1, 2))?, second_day);
     commit(&mut *ledger, |ledger| ledger.trim_summaries(date(2030, 1, 2)))?;
     assert_eq!(sums(&*ledger.read()?, Date::MIN)?, second_day);
+    Ok(())
+}
+
+pub fn a_waybill_is_settled_once_and_for_good(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    let (identity, landed) = (ledger.read()?.identity()?, Settlement::Landed(JobId(7)));
+    commit(&mut *ledger, |ledger| ledger.settle(Waybill(1), landed))?;
+    commit(&mut *ledger, |ledger| {
+        [1, u128::MAX].into_iter().try_for_each(|it| ledger.settle(Waybill(it), Settlement::Void))
+    })?;
+    drop(ledger);
+    let mut ledger = fixture.open();
+    let ledger = ledger.read()?;
+    let found = [1, 2, u128::MAX].map(|waybill| ledger.settlement(Waybill(waybill)));
+    assert_eq!((found, ledger.identity()?), ([Ok(Some(landed)), Ok(None), Ok(Some(Settlement::Void))], identity));
     Ok(())
 }

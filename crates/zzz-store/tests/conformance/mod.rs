@@ -51,6 +51,7 @@ macro_rules! suite {
             the_trace_is_ordered_and_trimmed
             receipts_are_kept_by_age_and_by_number
             removed_jobs_are_listed_until_they_are_purged
+            a_waybill_is_settled_once_and_for_good
             hooks_are_kept_with_their_notices
             heirs_lead_on_and_members_go_with_their_job
             summaries_add_up_within_their_limits

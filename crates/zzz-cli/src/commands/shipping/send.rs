@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -164,6 +165,6 @@ fn bar(id: JobId) -> Result<ProgressBar> {
         "{prefix} {wide_bar} {binary_bytes}/{binary_total_bytes}  {binary_bytes_per_sec}",
     )?;
     let bar = bar.with_style(style).with_prefix(format!("job {id}")).with_finish(ProgressFinish::AndClear);
-    bar.tick();
+    bar.enable_steady_tick(Duration::from_millis(200));
     Ok(bar)
 }
