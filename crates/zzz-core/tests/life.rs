@@ -9,6 +9,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use zzz_core::attempt::{Exit, Interruption, Outcome, Report};
 use zzz_core::definition::{Definition, Handler, Limit};
+use zzz_core::handover::{Destination, Handover, Route, Settlement, Waybill};
 use zzz_core::id::JobId;
 use zzz_core::language::parse;
 use zzz_core::life::{Decision, End, Epoch, Event, Generation, HISTORY, Life, Phase, Wait};
@@ -63,6 +64,15 @@ fn any_move() -> impl Strategy<Value = Move> {
         2 => any::<Index>().prop_map(Move::Repeat),
         2 => (0..5_u64).prop_map(|seconds| Move::Pass(Duration::from_secs(seconds))),
     ]
+}
+
+fn any_handover_event() -> impl Strategy<Value = Event> {
+    let hold = (0..3_u128, select(&["a", "b"][..]), any::<bool>()).prop_map(|(waybill, ledger, stops)| {
+        let to = Destination::Home { ledger: ledger.into(), route: Route::Via("".into()) };
+        Event::Hold { handover: Handover { waybill: Waybill(waybill), to, there: None }.into(), stops }
+    });
+    let settlement = select(&[Settlement::Void, Settlement::Void, Settlement::Void, Settlement::Landed(JobId(1))][..]);
+    prop_oneof![hold, (0..3_u128, settlement).prop_map(|(waybill, it)| Event::Settle(Waybill(waybill), it))]
 }
 
 fn any_job() -> impl Strategy<Value = Definition> {
@@ -195,6 +205,41 @@ proptest! {
             life.step(&job, &ended(start, Outcome::Stopped(Exit::Code(0))), now);
         }
         prop_assert!(life.stage().has_ended());
+    }
+
+    #[test]
+    fn a_job_that_may_be_elsewhere_never_starts(
+        job in any_job(),
+        moves in prop::collection::vec((any_move(), prop::option::weighted(0.2, any_handover_event())), 0..120),
+    ) {
+        let (mut life, mut running, mut out) = (Life::new(Wait::Slot), None, None);
+        for (next, instead) in moves {
+            let event = match (instead, next, running) {
+                (Some(event), ..) | (_, Move::Plain(event), _) => event,
+                (_, Move::Report(_, outcome), Some(start)) => {
+                    running = None;
+                    outcome.map_or(Event::AttemptVoid(start, String::new()), |outcome| ended(start, outcome))
+                }
+                _ => continue,
+            };
+            let decisions = life.step(&job, &event, Now::default());
+            if decisions.contains(&Decision::Forget) {
+                prop_assert!(out.is_none() || life.stage() == Stage::Moved, "it was removed in a hand-over");
+                return Ok(());
+            } else if decisions.iter().any(|decision| matches!(decision, Decision::Start { .. })) {
+                running = Some(life.generation);
+            }
+            // `out` is the waybill that a recipient could land.
+            match (&event, life.stage()) {
+                (Event::Settle(waybill, Settlement::Void), stage) if out == Some(*waybill) && stage != Stage::Moved => out = None,
+                (_, Stage::Held) => out = out.or(life.handover.as_ref().map(|it| it.waybill)),
+                _ => {}
+            }
+            let is_away = matches!(life.stage(), Stage::Held | Stage::Moved);
+            prop_assert_eq!(out, life.handover.as_ref().filter(|_| is_away).map(|it| it.waybill));
+            prop_assert!(is_away == out.is_some() && !(is_away && running.is_some()));
+            prop_assert!(life.handover.is_none() || is_away || running.is_some());
+        }
     }
 }
 

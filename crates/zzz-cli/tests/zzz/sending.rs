@@ -146,7 +146,7 @@ fn a_job_that_uses_what_the_recipient_knows_sends_only_the_call() {
     there.zzz("wait").ok();
     let source = there.read("home/jobs/0/1/job.sexp");
     assert_eq!(["#1=(sh", ":on-failure #1#", ":on-success #1#"].map(|it| source.matches(it).count()), [1; 3]);
-    assert_eq!(there.states(), "succeeded failed succeeded succeeded succeeded succeeded");
+    assert_eq!(there.states(), "succeeded failed succeeded succeeded succeeded");
     // By now the model knows it too.
     here.submit(r#"(use "zzz://self/library" :name "other" :timeout 60)"#);
     assert!(bytes_sent(&here, "2") < 1000);
