@@ -24,13 +24,19 @@ pub struct Hold {
     pub stop: bool,
 }
 
-/// `POST /v1/handovers/settle`: what the recipient has said of a job that is held here.
+/// `POST /v1/handovers/settle`: what has become of jobs that are held here. It is one commit.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settle {
+    pub jobs: Vec<Held>,
+    pub settlement: Settlement,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Held {
     pub job: JobId,
     pub waybill: Waybill,
-    pub settlement: Settlement,
 }
 
 /// `POST /v1/handovers/land`: adds the job in `directory`, unless its waybill has been settled.

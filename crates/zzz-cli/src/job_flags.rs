@@ -161,7 +161,7 @@ pub fn handler(command: &Bytes) -> Value {
     match (words.next(), words.next()) {
         (Some("run" | "port"), _) => json!(text),
         (Some("seq" | "par" | "probe"), Some(first)) if first.starts_with(['(', ':']) => json!(text),
-        (Some("sh"), Some(script)) if script.starts_with('"') => json!(text),
+        (Some("sh" | "use"), Some(script)) if script.starts_with('"') => json!(text),
         (Some(name), _) if name.trim_end_matches(')').parse::<Kind>().is_ok() => json!(text),
         _ if text.trim() == "mail-me" => json!(text),
         _ => json!({ "sh": command }),

@@ -16,7 +16,7 @@ pub fn places_in_settings() -> Result<Names> {
 }
 
 pub fn resolver(home: &Home, places: Names) -> Resolver<'_> {
-    Resolver { home, places, agent: &|| zzz_routines::web::agent(true, 1) }
+    Resolver { home, places, heeds_overrides: true, agent: &|| zzz_routines::web::agent(true, 1) }
 }
 
 pub fn describe(Resolution { guid, definition, version, from, .. }: &Resolution) -> String {
@@ -25,14 +25,23 @@ pub fn describe(Resolution { guid, definition, version, from, .. }: &Resolution)
 }
 
 pub fn fetch(name: &str) -> Result<Sexp, String> {
+    fetch_with(name, true)
+}
+
+/// For what is to be published, in which no override of this home's belongs.
+pub fn fetch_as_bound(name: &str) -> Result<Sexp, String> {
+    fetch_with(name, false)
+}
+
+fn fetch_with(name: &str, heeds_overrides: bool) -> Result<Sexp, String> {
     // A file does not choose which servers are asked.
     let reference = Reference { base: None, ..name.parse()? };
     let fetch = || {
         let home = connect::home()?;
-        let resolver = resolver(&home, places_in_settings()?);
-        let found = resolver.resolve(&reference)?;
+        let resolver = Resolver { heeds_overrides, ..resolver(&home, places_in_settings()?) };
+        let mut found = resolver.resolve(&reference).map_err(|error| explained(error, &home))?;
         found.remarks.iter().for_each(remark);
-        resolver.fetch(&found).map_err(|error| explained(error, &home))?;
+        found.lack.take().map_or(Ok(()), Err)?;
         remark(describe(&found));
         home.names().definition(found.definition)?.context("it has been deleted meanwhile")
     };

@@ -78,7 +78,7 @@ impl Binding {
                 Ordering::Greater => return Ok(()),
                 Ordering::Equal => format!("version {is} of {guid} is bound to {} already", seen.definition),
                 Ordering::Less => {
-                    format!("version {is} of {guid} is older than version {was}, which has been seen here")
+                    format!("version {is} of {guid} is older than version {was}, which has been seen")
                 }
             },
         })

@@ -105,6 +105,14 @@ impl Definition {
         }
     }
 
+    /// As a job does that has been handed over, and names no directory.
+    pub fn may_run_in_a_home(&self) -> Result<(), &'static str> {
+        match self.with_handlers().iter().any(|it| it.user.is_some()) {
+            true => Err("a job with a `:user` cannot run inside the recipient's home, so it needs a `:cwd` or --cwd"),
+            false => Ok(()),
+        }
+    }
+
     /// Without what ties it to the place where it was written.
     pub fn unmoored(self) -> Self {
         Self { cwd: self.cwd.filter(|_| !self.is_cwd_implied), is_cwd_implied: false, ..self }

@@ -129,8 +129,9 @@ impl FromStr for Reference {
                 false => Some((Some(before.strip_suffix(&format!("/{ROOT}/"))?), owner, project)),
             }
         });
-        let (base, owner, project) =
-            parts.ok_or_else(|| format!("{text:.200?} is not a name, such as zzz://KEY/PROJECT"))?;
+        let (base, owner, project) = parts.ok_or_else(|| {
+            format!("{text:.200?} is not a name, such as zzz://KEY/PROJECT, or zzz://self/PROJECT for one's own")
+        })?;
         Ok(Self {
             owner: owner.parse()?,
             project: project.parse()?,

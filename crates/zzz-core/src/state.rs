@@ -137,8 +137,8 @@ impl Stage {
         self.state().has_ended()
     }
 
-    /// Whether a job that needs this one waits in vain.
+    /// Whether it has ended with its work undone, and still its own.
     pub fn is_dead_end(self) -> bool {
-        matches!(self, Self::Failed | Self::Cancelled | Self::Interrupted | Self::Moved)
+        matches!(self, Self::Failed | Self::Cancelled | Self::Interrupted)
     }
 }

@@ -8,10 +8,14 @@ use crate::object::Object;
 /// Names the variables that hold a job's units.
 pub const RESOURCES: &str = "ZZZ_RESOURCES";
 
+/// Has the directory that a command was started in.
+pub const CWD: &str = "ZZZ_CWD";
+
 /// A job that is added from inside another does not inherit these, nor that one's units.
-const OF_ONE_JOB: [&str; 23] = [
+const OF_ONE_JOB: [&str; 24] = [
     "ZZZ_JOB=",
     "ZZZ_JOB_DIR=",
+    "ZZZ_CWD=",
     "ZZZ_STEP=",
     "ZZZ_FILES=",
     "ZZZ_ROLLBACK_DIR=",

@@ -96,6 +96,13 @@ impl Launch {
     pub fn into_order(self, site: &Site) -> process::Order {
         let (job, folder) = (site.home.job(self.identity.id), self.folder(&site.home));
         let Self { generation, attempt, identity, mut told, units, mut definition, inheritance, part, .. } = self;
+        // A handler or an heir can outlast the job whose folder it has shared.
+        if definition.cwd.as_ref().is_some_and(|cwd| site.home.is_work_folder(cwd.as_path()) && !cwd.as_path().exists())
+        {
+            // If this fails, the attempt does, and says why.
+            let _ = std::fs::create_dir_all(job.join(layout::WORK));
+            definition.cwd = Some(job.join(layout::WORK).into());
+        }
         let own = workspace(folder.clone(), &definition);
         let (mut paths, mut owned) = (vec![(workspace::VARIABLE, own.clone())], vec![own.clone()]);
         // Its rollback may read its output.
@@ -293,6 +300,7 @@ impl Site {
             None => env.extend(name.iter().chain(b"\0")),
         });
         set(&mut env, b"PWD", &cwd);
+        set(&mut env, surroundings::CWD.as_bytes(), &cwd);
         set(&mut env, b"ZZZ", self.program.as_os_str().as_bytes());
         set(&mut env, b"ZZZ_HOME", self.home.root().as_os_str().as_bytes());
         told.iter().for_each(|(name, value)| set(&mut env, name.as_bytes(), value));

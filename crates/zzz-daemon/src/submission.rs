@@ -74,7 +74,8 @@ pub fn read(source: &[u8], file: &str, folder: &Path, pins: &mut Pins) -> Result
 
 /// For a form that has come as JSON.
 pub fn pinned(form: Result<Sexp, String>, folder: &Path, pins: &mut Pins) -> Result<Sexp, Fault> {
-    language::pin(form.map_err(invalid)?, folder, &mut |it| pins.attach(it, folder)).map_err(invalid)
+    let form = language::with_uses_expanded(form.map_err(invalid)?, &mut pins.library()).map_err(invalid)?;
+    language::pin(form, folder, &mut |it| pins.attach(it, folder)).map_err(invalid)
 }
 
 pub fn environment_or_login(surroundings: Option<&Surroundings>) -> Result<Object, Fault> {

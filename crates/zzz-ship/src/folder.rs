@@ -51,9 +51,15 @@ pub fn entries(source: &mut dyn Source, hash: Hash) -> Result<Vec<Entry>> {
     if rest.is_empty() { Ok(entries) } else { Err(folder.malformed()) }
 }
 
-/// A job's directory, without what a home furnishes. Also gives how many links, devices and mounts it has left out.
-pub fn pack(path: &Path, sink: &mut dyn Sink) -> Result<(Hash, u64)> {
-    fn inner(folder: &Foreign, path: &Path, depth: usize, sink: &mut dyn Sink, left_out: &mut u64) -> Result<Hash> {
+/// A job's directory, without what a home furnishes. Also gives the links, devices and mounts that it has left out.
+pub fn pack(path: &Path, sink: &mut dyn Sink) -> Result<(Hash, Vec<PathBuf>)> {
+    fn inner(
+        folder: &Foreign,
+        path: &Path,
+        depth: usize,
+        sink: &mut dyn Sink,
+        left_out: &mut Vec<PathBuf>,
+    ) -> Result<Hash> {
         let mut entries = Vec::new();
         for name in folder.names(depth)? {
             let path = path.join(&name);
@@ -63,7 +69,7 @@ pub fn pack(path: &Path, sink: &mut dyn Sink) -> Result<(Hash, u64)> {
                 foreign::Entry::File(file) => blob::pack(file, &path, sink)?,
                 foreign::Entry::Folder(folder) => inner(&folder, &path, depth + 1, sink, left_out)?,
                 foreign::Entry::Other => {
-                    *left_out += 1;
+                    left_out.push(path);
                     continue;
                 }
             };
@@ -71,7 +77,7 @@ pub fn pack(path: &Path, sink: &mut dyn Sink) -> Result<(Hash, u64)> {
         }
         sink.keep(&to_object(&entries)?)
     }
-    let mut left_out = 0;
+    let mut left_out = Vec::new();
     inner(&Foreign::open(path)?, path, 0, sink, &mut left_out).map(|hash| (hash, left_out))
 }
 

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use zzz_api::Client;
-use zzz_api::handover::Settle;
+use zzz_api::handover::Held;
 use zzz_api::reply::Job;
 use zzz_core::handover::{Destination, Handover, Route, Settlement, Waybill};
 use zzz_core::id::JobId;
 use zzz_core::state::State;
 
-use crate::consign::{Consignment, Terms};
+use crate::consign::{Consignment, Terms, settle};
 use crate::depot::{Depot, ModelId};
 use crate::link::{Cut, Link};
 use crate::object::{Lacking, Source};
@@ -85,13 +85,13 @@ impl<'a> Session<'a> {
             }
             Err(why) => match self.converse(Sender::recall(consignment.waybill), watch)? {
                 Verdict::Void { .. } => {
-                    consignment.settle(self.client, Settlement::Void)?;
+                    settle(self.client, consignment.held(), Settlement::Void)?;
                     return Ok(Outcome::Stays(why.context(format!("job {id} cannot be sent"))));
                 }
                 landed => landed,
             },
         };
-        consignment.settle(self.client, verdict.settlement())?;
+        settle(self.client, consignment.held(), verdict.settlement())?;
         Ok(match verdict {
             Verdict::Landed { id: there, remarks } => {
                 let here = consignment.remarks.iter().map(|remark| format!("job {id} {remark}"));
@@ -101,7 +101,9 @@ impl<'a> Session<'a> {
             // An earlier hand-over was called off, and this end never heard.
             Verdict::Void { reason: None } if !consignment.is_new => return self.send(job, terms, watch),
             Verdict::Void { reason } => {
-                let reason = reason.map_or("it was taken back meanwhile".into(), |reason| tamed(&reason));
+                let reason = reason.map_or("it was taken back meanwhile".into(), |it| {
+                    tamed(it.trim_start_matches("nothing was added: "))
+                });
                 Outcome::Stays(anyhow!("job {id} stays here, since the recipient refuses it: {reason}"))
             }
         })
@@ -113,7 +115,7 @@ impl<'a> Session<'a> {
         let waybill =
             held.with_context(|| format!("job {} is not held for that home; `zzz why {0}` says more", job.id))?.waybill;
         let verdict = self.converse(Sender::recall(waybill), &mut |_| {})?;
-        self.client.settle(&Settle { job: job.id, waybill, settlement: verdict.settlement() })?;
+        settle(self.client, [Held { job: job.id, waybill }], verdict.settlement())?;
         Ok(if let Verdict::Landed { id, .. } = verdict {
             Some(Landed { waybill, there: id, remarks: Vec::new() })
         } else {

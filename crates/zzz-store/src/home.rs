@@ -5,6 +5,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use zzz_core::flow::layout::WORK;
 use zzz_core::id::JobId;
 use zzz_core::name::Name;
 
@@ -193,6 +194,12 @@ impl Home {
 
     pub fn job(&self, id: JobId) -> PathBuf {
         self.root.join(format!("jobs/{}/{id}", id.0 / JOBS_PER_FOLDER))
+    }
+
+    /// Whether it is the folder of some job's own, in which that runs since it has been handed over.
+    pub fn is_work_folder(&self, path: &Path) -> bool {
+        let job = path.strip_prefix(&self.root).ok().and_then(Self::job_around);
+        job.is_some_and(|id| path == self.job(id).join(WORK))
     }
 
     /// The job whose directory holds this place in the home.

@@ -20,6 +20,7 @@ use zzz_core::selection::Selection;
 use zzz_core::surroundings::Surroundings;
 
 use crate::job_flags::{JobFlags, read_input, set_command};
+use crate::library;
 use crate::machine::unknown_zone;
 use crate::terminal::{Out, remark};
 use crate::{Usage, connect, hints};
@@ -124,8 +125,8 @@ fn lines(file: &Path, flags: JobFlags) -> Result<Submission> {
 
 /// The daemon checks this again; doing so here makes a bad flag wrong usage, and starts no daemon for it.
 fn define(spec: &JobSpec, directory: &Path) -> Result<Definition> {
-    let form =
-        language::pin(spec.to_sexp().map_err(Usage)?, directory, &mut super::check::look_at).map_err(bad_flags)?;
+    let form = language::with_uses_expanded(spec.to_sexp().map_err(Usage)?, &mut library::fetch).map_err(bad_flags)?;
+    let form = language::pin(form, directory, &mut super::check::look_at).map_err(bad_flags)?;
     let mut jobs = language::define(&[form], directory).map_err(bad_flags)?;
     hints::refuse_users(&jobs)?;
     Ok(jobs.pop().unwrap_or_default())

@@ -93,8 +93,9 @@ impl Args {
             options,
         };
         // The daemon checks this again; doing so here makes a bad flag wrong usage.
+        let form = language::with_uses_expanded(spec.to_sexp().map_err(Usage)?, &mut crate::library::fetch);
         let declared =
-            language::declare(&spec.to_sexp().map_err(Usage)?, &add::current_directory()?).map_err(add::bad_flags)?;
+            language::declare(&form.map_err(add::bad_flags)?, &add::current_directory()?).map_err(add::bad_flags)?;
         let Declared::Schedule(declared) = declared else { return Ok(ExitCode::FAILURE) };
         let warnings = [
             never_fires(&spec.when),

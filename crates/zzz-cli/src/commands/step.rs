@@ -4,9 +4,11 @@ use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, ExitCode, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
+use zzz_core::surroundings;
 use zzz_sexp::Sexp;
 use zzz_store::step::{self, Recording, Step};
 use zzz_store::undo;
@@ -53,7 +55,7 @@ impl Args {
         };
         if let Some(rollback) = &self.rollback {
             let (script, cwd) =
-                (Sexp::string(rollback.as_bytes()), Sexp::string(current_directory()?.as_os_str().as_bytes()));
+                (Sexp::string(rollback.as_bytes()), Sexp::string(place_to_undo()?.as_os_str().as_bytes()));
             undo::promise(workspace, &format!("(sh {script} :cwd {cwd})")).context("its rollback cannot be kept")?;
         }
         let mut child = match self
@@ -86,6 +88,16 @@ impl Args {
         remark(format_args!("cannot run {}: {error}", self.command[0].display()));
         ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
     }
+}
+
+/// The present directory. It is relative if that is the job's own, which changes when the job moves.
+fn place_to_undo() -> Result<PathBuf> {
+    let (here, named) = (current_directory()?, |name| PathBuf::from(std::env::var_os(name)?).canonicalize().ok());
+    let is_in_home = named("ZZZ_HOME").is_some_and(|home| here.starts_with(home));
+    let within = named(surroundings::CWD).and_then(|own| here.strip_prefix(own).ok());
+    Ok(within
+        .filter(|rest| is_in_home || rest.as_os_str().is_empty())
+        .map_or(here.clone(), |rest| Path::new(".").join(rest)))
 }
 
 /// As a shell has it.

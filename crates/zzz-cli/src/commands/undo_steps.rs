@@ -1,6 +1,5 @@
 //! `zzz undo-steps`: the program that the daemon runs to roll back a command's `zzz step`s.
 
-use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
@@ -9,6 +8,7 @@ use zzz_core::language;
 use zzz_store::undo;
 use zzz_store::workspace::{ROLLBACK_VARIABLE, VARIABLE, Workspace};
 
+use super::add::current_directory;
 use super::step::exit_code_of;
 use crate::terminal::remark;
 
@@ -18,8 +18,8 @@ pub fn run() -> Result<ExitCode> {
     for step in undo::owed(&command)? {
         let place = step.folder().join("undo").display().to_string();
         let source = undo::begin(&step)?;
-        let read =
-            language::parse(&source, Path::new("/")).map_err(|it| anyhow::Error::msg(it.located(&place, &source)));
+        let read = language::parse(&source, &current_directory()?)
+            .map_err(|it| anyhow::Error::msg(it.located(&place, &source)));
         let rollback = read?.pop().with_context(|| format!("{place} is empty"))?;
         let (argv, cwd) = (rollback.command.argv(), rollback.cwd.unwrap_or_default());
         let mut program = Command::new(argv[0].as_path());

@@ -1,12 +1,14 @@
 //! `zzz bundle` and `zzz model`.
 
 use serde_json::{Value, json};
+use zzz_core::binding::{Binding, Record, Version};
+use zzz_core::guid::Guid;
 use zzz_core::handover::Waybill;
 use zzz_core::id::JobId;
 use zzz_core::object::{Hash, Object};
-use zzz_ship::bundle::{self, JobEntry, Manifest};
-use zzz_ship::key::Key;
-use zzz_ship::object::{InMemory, Sink};
+use zzz_ship::bundle::{self, JobEntry, Manifest, NameEntry};
+use zzz_ship::key::{Key, Purpose};
+use zzz_ship::object::{self as ship, InMemory, Sink};
 use zzz_ship::parcel::Parcel;
 use zzz_ship::protocol::Offer;
 use zzz_ship::{blob, code, folder, walk};
@@ -100,14 +102,11 @@ fn bundling_moves_all_or_none_and_a_crash_holds_them() {
     Output::of(creator);
     assert_eq!(here.states(), "succeeded held held");
     assert_has(here.why(2), "`zzz bundle create 2 -o /");
-    here.zzz("bundle create 2 -o x").fails(1, "there already");
-    assert_eq!(here.states(), "succeeded held held");
-    here.shell("cp x first; $Z bundle create 2-3 -o x").ok();
-    assert_eq!(
-        (here.states(), here.shell("ls -A | grep -c zzz-").stdout),
-        ("succeeded moved moved".into(), "0\n".into())
-    );
-    assert_eq!(recipient_of(&here).zzz("bundle open out/first out/x").ok(), "1\n2\n1\n2\n");
+    // Another file is a copy of that job. The first, which has them both, is what settles both.
+    here.shell("cp x first; $Z bundle create 3 -o y; $Z bundle create 2 -o x; cmp x first").ok();
+    assert_eq!(here.states(), "succeeded moved moved");
+    here.shell("echo >z.zzz-draft; $Z bundle create 2 --copy -o z; [ ! -e z.zzz-draft ]").ok();
+    assert_eq!(recipient_of(&here).zzz("bundle open out/y out/x").ok(), "1\n2\n1\n");
 }
 
 #[test]
@@ -169,8 +168,19 @@ fn a_bundle_leans_only_on_what_its_recipient_has_stated() {
     there.shell("$Z wait $($Z bundle open out/lean) && $Z rm 1-2").ok();
 
     crate::sandbox::until("the attachments to go", || there.shell("ls home/objects").ok().is_empty());
-    there.zzz("bundle open out/late").fails(1, "objects that this home has lost: ");
+    there.zzz("bundle open out/late").fails(1, "objects that this home does not have: ");
     assert_eq!(there.shell("$Z bundle open out/whole out/late").ok(), "3\n4\n");
+}
+
+#[test]
+fn a_home_does_not_state_what_its_jobs_may_overwrite() {
+    let here = Sandbox::new();
+    let there = recipient_of(&here);
+    here.run("", "head -c 1M /dev/urandom >$ZZZ_JOB_DIR/result; [ $THERE ]").fails(1, "");
+    here.zzz("bundle create 1 --copy -o first").ok();
+    there.shell("$Z wait $($Z bundle open out/first); $Z model export out/lab").ok();
+    here.shell("$Z bundle create 1 --for $($Z model import lab) -o second").ok();
+    assert_eq!(there.zzz("bundle open out/second").ok(), "2\n");
 }
 
 #[test]
@@ -214,6 +224,32 @@ fn forge(s: &Sandbox, definition: &str, attachment: &str, in_directory: &str, cl
     let (manifest, items) =
         (Manifest { jobs, ..Manifest::new(&key).unwrap() }, walk::closure(objects, parcel).unwrap());
     bundle::write(objects, &key, &[(manifest, &items)], &s.path("forged")).unwrap().publish().unwrap();
+}
+
+#[test]
+fn a_name_from_a_stranger_cannot_claim_the_disk() {
+    let (s, objects, key) = (Sandbox::new(), &mut InMemory::new(), Key::from_secret([1; 32]));
+    let (name, chunk) = (Hash([0; 32]).to_string(), blob::pack(&[0; 4096][..], "".as_ref(), objects).unwrap());
+    let mut span = |inner, level: u32| {
+        ship::Object::new(ship::Kind::Span, &[inner; 512], &(4096_u64 << (9 * level)).to_be_bytes())
+            .and_then(|it| objects.keep(&it))
+    };
+    let entry = folder::Entry { name: name.clone().into(), mode: 0, hash: (1..=4).try_fold(chunk, &mut span).unwrap() };
+    let form = zzz_sexp::read(format!(r#"(define () (run (file "x" :hash "{name}")))"#).as_bytes()).0.remove(0);
+    let attachments = objects.keep(&folder::to_object(&[entry]).unwrap()).ok();
+    let parcel =
+        Parcel { definition: code::pack(&form, objects).unwrap(), attachments, progress: None, environment: None };
+    let (guid, definition) = (
+        Guid { owner: key.public(), project: "p".parse().unwrap() },
+        objects.keep(&parcel.to_object().unwrap()).unwrap(),
+    );
+    let binding = Binding { guid, version: Version::Constant, definition, url: None };
+    let record = Record { signature: key.sign(Purpose::Binding, binding.statement().as_bytes()), binding }.to_string();
+    let manifest = Manifest { names: vec![NameEntry { record, volumes: vec![1] }], ..Manifest::new(&key).unwrap() };
+    let items = walk::closure(objects, definition).unwrap();
+    bundle::write(objects, &key, &[(manifest, &items)], &s.path("forged")).unwrap().publish().unwrap();
+    s.zzz("bundle open forged").fails(1, "its attachments are over the limit of 1");
+    assert_eq!(s.zzz("name ls").ok(), "");
 }
 
 #[test]

@@ -53,7 +53,11 @@ fn a_name_is_resolved_through_a_static_server_and_pinned_when_it_is_used() {
     user.write("mine.sexp", r#"(define (greet who) (run "echo" "mine" who))"#);
     user.zzz(&format!("name override {name} mine.sexp")).ok();
     assert_eq!(used(&user, &name).ok(), "mine you\n");
+    user.shell(&format!(r#"echo '(use "{name}" "others")' | $Z name publish mine -"#)).ok();
     user.zzz(&format!("name override {name} --remove")).ok();
+    let handled = user
+        .shell(r#"$Z log -f $(($($Z add --env USE=ssl --on-success '(use "zzz://self/mine")' -- true; $Z wait) + 1))"#);
+    assert_eq!(handled.ok(), "goodbye others\n");
     // What it has seen serves while no directory answers, and for declarations too.
     std::fs::remove_dir_all(owner.path("www")).unwrap();
     user.apply(&format!(r#"(every "tick" "1d" (use "{name}" "again"))"#));
@@ -130,15 +134,29 @@ fn a_record_or_an_object_that_is_false_or_old_is_refused_by_name() {
         assert_eq!(user.zzz("name ls").ok(), "");
     }
     resolve(&name, "garbled").fails(1, "does not match its hash");
-    assert_eq!(user.shell("ls home/names home/depot/packs").ok(), "home/depot/packs:\n\nhome/names:\nbindings\n");
+    assert_eq!(user.shell("$Z name ls; ls home/depot/packs").ok(), "");
     resolve(&name, "old --from saved").fails(0, "what old has is refused");
-    resolve(&name, "old").fails(1, "is older than version 2, which has been seen here");
+    resolve(&name, "old").fails(1, "is older than version 2, which has been seen");
     resolve(&name.replace("greet", "fixed"), "new").ok();
     resolve(&name.replace("greet", "fixed"), "rebound").fails(1, "cannot be rebound");
     assert_eq!(used(&user, &name).ok(), "two you\n");
     // A folder reminds a forgetful owner of its last version.
     publish(&owner, "three", "--to new");
     assert_has(resolve(&name, "new").stderr, "version 3");
+}
+
+#[test]
+fn what_could_never_be_used_is_not_published() {
+    let s = Sandbox::new();
+    for (source, why) in [
+        (r#"(define (f x) (run x :timeout x :retry "often"))"#, "retry: expected a whole number"),
+        (r#"(run "a") (run "b")"#, "a name stands for one job"),
+        (r#"(service "s" (run "a"))"#, "a name stands for one job"),
+    ] {
+        s.write("file.sexp", source);
+        s.zzz("name publish p file.sexp --constant").fails(1, why);
+    }
+    assert_eq!(s.zzz("name ls").ok(), "");
 }
 
 #[test]

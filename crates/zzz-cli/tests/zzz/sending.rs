@@ -160,10 +160,6 @@ fn a_cut_transfer_holds_the_job_and_resumes() {
         .fails(1, "job 1 is held until it is sent again: the link was cut");
     here.kill_daemon();
     assert_has(here.why(1), "held in a hand-over to the home behind `stdbuf");
-    for verb in ["retry", "cancel", "resume", "rm", "rollback", "edit --priority 1", "bundle create -o file"] {
-        here.zzz(&format!("{verb} 1")).fails(1, "");
-    }
-    here.zzz("submit home/jobs/0/1").fails(1, "held in a hand-over");
     here.shell(&format!("$Z send 1 --via '{} receive'", zzz_of(&elsewhere))).fails(1, "goes nowhere else");
     assert_eq!((here.states(), there.states(), elsewhere.states()), ("held".into(), String::new(), String::new()));
     assert!((2 << 20..5 << 19).contains(&bytes_sent(&here, "1")));
@@ -255,7 +251,9 @@ fn what_the_recipient_refuses_stays_as_it_was() {
         here.shell("$Z queue gpu --resource GPU=0; $Z pause --queue gpu").ok();
         here.add(flags, script);
     }
-    for (id, why) in [(1, "not by receive"), (2, "job 1 has its key"), (3, "needs a `:cwd`"), (4, "can never fit")] {
+    for (id, why) in
+        [(1, "not by receive"), (2, "job 1 has its key"), (3, "needs a `:cwd` or --cwd"), (4, "can never fit")]
+    {
         send(&here, &id.to_string()).fails(1, why);
     }
     here.write(
@@ -296,10 +294,62 @@ fn only_a_job_that_is_free_to_go_moves() {
     here.zzz("rm 1").ok();
     assert_eq!(here.said(), "");
 
+    // Where it cannot land, it does not start again by itself.
+    there.add("--key taken", "true");
+    here.add("--key taken", "touch begun; sleep 600");
+    until("it to run", || here.path("begun").exists());
+    send(&here, "3 --stop").fails(1, "has its key");
+    assert_has(here.why(3), "paused");
     here.run("", "true").ok();
-    send(&here, "3").fails(1, "nothing left to move");
+    send(&here, "4").fails(1, "nothing left to move");
     here.shell("$Z every tick 1d -- false; $Z schedule run tick; $Z wait").ok();
-    send(&here, "4").fails(1, "belongs to a schedule");
+    send(&here, "5").fails(1, "belongs to a schedule");
+}
+
+#[test]
+fn nothing_revives_a_job_that_is_held_or_has_moved() {
+    let (here, there) = pair();
+    here.run("--name idle", "false").fails(1, "");
+    here.shell("$Z pause --queue default; $Z add --stdin a -- cat; $Z add --stdin b -- cat; $Z merge 2 3").ok();
+    here.submit(r#"(par (say "a") (say "b"))"#);
+    for (via, state) in [("stdbuf -o0 head -c 20 | $VIA", "held"), ("$VIA", "moved")] {
+        for id in [1, 4, 5] {
+            here.shell(&format!(r#"$Z send {id} --via "{via}""#));
+            let verbs = "retry,retry --fresh,retry --with job.sexp,cancel,resume,rollback,edit --priority 1,split,merge 2,bundle create -o file,add --sh true --after";
+            verbs.split(',').for_each(|verb| here.zzz(&format!("{verb} {id}")).fails(1, ""));
+        }
+        here.zzz("submit home/jobs/0/1").fails(1, state);
+        assert_eq!(here.zzz("rm 1").code, i32::from(state == "held"));
+    }
+    assert_eq!((here.states(), there.json("ls --all").len()), ("merged merged moved moved".into(), 3));
+}
+
+#[test]
+fn a_job_that_needs_a_held_one_does_not_wait_for_ever() {
+    let (here, _there) = pair();
+    here.shell("$Z add -- false; $Z add --after 1 -- true; $Z wait").ok();
+    here.shell(r#"$Z send 1 --via "stdbuf -o0 head -c 20 | $VIA"; $Z retry 2"#).ok();
+    send(&here, "1 --take-back").ok();
+    assert_eq!(here.states(), "failed cancelled");
+    here.shell("$Z pause --queue default; $Z add -- ./local").ok();
+    let swept = send(&here, "2-3");
+    assert_has(&swept.stderr, "runs ./local in a new folder");
+    assert_eq!((swept.ok(), here.states()), ("1\n".into(), "failed cancelled moved".into()));
+}
+
+#[test]
+fn its_own_folder_serves_its_rollbacks_its_edits_and_its_handlers() {
+    let (here, there) = pair();
+    let job = r#"(seq (sh "$ZZZ step make --rollback 'pwd >undone' -- true; cd $ZZZ_JOB_DIR; ln -s /etc link; mkdir ../../files; echo >../../files/x")
+        (sh "echo made >made; false") :rollback-on manual :on-success (sh "cat made || basename $(dirname $PWD)"))"#;
+    here.write("sub/job.sexp", job);
+    here.shell("$Z submit -f sub/job.sexp; rm -r sub").ok();
+    send(&here, "1 -f").fails(1, "goes without steps/1/link, files/x");
+    there.write("job.sexp", job.replace("; false", ""));
+    there.shell("$Z retry 1 --with job.sexp && $Z wait && $Z rollback 1").ok();
+    assert_eq!(there.job(1)["steps"][0]["attempts"], 1);
+    assert_eq!(there.read("home/jobs/0/1/work/undone"), format!("{}\n", there.home.join("jobs/0/1/work").display()));
+    assert_eq!(there.shell("$Z rm 1; $Z retry 2; $Z wait; $Z log 2 --stdout").ok(), "made\n2\n");
 }
 
 #[test]

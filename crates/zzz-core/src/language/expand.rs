@@ -62,7 +62,7 @@ pub fn expand(forms: Vec<Sexp>, library: &mut Library<'_>, problems: &mut Proble
         .into_iter()
         .map(|(name, form)| (name, form.and_then(|it| read_published(it, &mut labelled))))
         .collect();
-    if defines.is_empty() && published.is_empty() && !uses.iter().any(|form| form.has_labels() || head(form) == "use") {
+    if defines.is_empty() && published.is_empty() && !uses.iter().any(Sexp::has_labels) {
         return uses;
     }
     let uses: Vec<_> = uses.into_iter().map(|form| unlabel(form, &mut labelled)).collect();
@@ -162,7 +162,7 @@ impl<'a> Expander<'a> {
 
     /// The published definition that this is a use of.
     fn used(&self, sexp: &Sexp) -> Result<Option<(&'a String, &'a Define)>, Problem> {
-        let name = used_by(sexp).filter(|_| self.defines.is_some()).transpose()?;
+        let name = used_by(sexp).filter(|_| self.defines.is_some());
         match name.and_then(|name| self.published.get_key_value(name)) {
             Some((_, Err(why))) => Err(Problem::at(sexp, why)),
             found => Ok(found.and_then(|(name, define)| Some((name, define.as_ref().ok()?)))),

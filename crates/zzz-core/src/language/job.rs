@@ -199,6 +199,13 @@ impl<'a> JobReader<'a> {
             (Ok(order), _) => job.steps = Some(self.steps(order, &mut form)),
             _ if let Ok(kind) = form.name.parse() => job = routine::read(kind, &mut form, self),
             (Err(_), true) => self.set_command(&mut job, &form),
+            (Err(_), false) if form.name.eq_ignore_ascii_case("use") => {
+                self.problems.add(Problem::at(
+                    sexp,
+                    r#"expected (use "zzz://KEY/PROJECT" ARGUMENT…), with the name written out"#,
+                ));
+                return None;
+            }
             (Err(_), false) => {
                 self.problems.add(Problem::unknown("form", form.head, form.name, "", JOB_FORMS));
                 return None;
@@ -244,13 +251,11 @@ impl<'a> JobReader<'a> {
 
     fn set_command(&mut self, job: &mut Definition, form: &Form<'_>) {
         let is_sh = form.name.eq_ignore_ascii_case("sh");
-        job.file_arguments.clear();
+        let mut files = Vec::new();
         let mut word = |(place, sexp): (usize, &&Sexp)| {
             let word = match head(sexp).as_str() {
                 "file" if is_sh => Err(Problem::at(sexp, "`sh` takes a string").help(r#"write (run "sh" (file "…"))"#)),
-                "file" => {
-                    attach::read(sexp, self).map(|file| (file.name.clone(), job.file_arguments.push((place, file))).0)
-                }
+                "file" => attach::read(sexp, self).map(|file| (file.name.clone(), files.push((place, file))).0),
                 _ => argument(sexp),
             };
             self.problems.note(word)
@@ -266,7 +271,7 @@ impl<'a> JobReader<'a> {
             (false, [program, ..]) if words[0].is_empty() => Err(Problem::at(program, "the program's name is empty")),
             (false, _) => Ok(Command::Run(words)),
         };
-        job.command = self.problems.note(command).unwrap_or_default();
+        (job.command, job.file_arguments) = self.problems.note(command).map(|it| (it, files)).unwrap_or_default();
     }
 
     fn set_options(&mut self, mut job: Definition, options: &[(&Sexp, &str, &Sexp)]) -> Definition {

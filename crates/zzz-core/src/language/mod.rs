@@ -32,7 +32,7 @@ pub use every::{NOT_FOR_SCHEDULES, SCHEDULE_OPTIONS};
 pub use hook::HOOK_OPTIONS;
 pub use job::{MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, MAX_STEP_DEPTH, room_for_stdin};
 pub use problem::{Position, Problem, Problems};
-pub use published::{Library, no_library, publishable};
+pub use published::{Library, no_library, publishable, with_uses_expanded};
 pub use service::SERVICE_OPTIONS;
 
 use crate::attachment::Attach;
@@ -101,7 +101,7 @@ pub fn read_with(
                 let of = declare::declaration(&form, &mut JobReader::new(folder, &mut problems));
                 declarations.extend(of.map(|of| Declaration { form, of }));
             }
-            (false, false, _) if !name.is_empty() => {
+            (false, false, _) if !name.is_empty() && name != "use" => {
                 problems.add(Problem::unknown("form", place, &name, "", JOB_FORMS.into_iter().chain(STANDING_FORMS)));
             }
             (false, ..) => jobs.push(form),

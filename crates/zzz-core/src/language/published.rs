@@ -19,14 +19,15 @@ pub type Library<'a> = dyn FnMut(&str) -> Result<Sexp, String> + 'a;
 
 /// For text that has come from zzz itself, or from another machine.
 pub fn no_library(_: &str) -> Result<Sexp, String> {
-    Err("`use` is only for a job file".into())
+    Err("`use` is only for a job file or a command line".into())
 }
 
-/// The name in a `(use NAME …)`.
-pub(super) fn used_by(sexp: &Sexp) -> Option<Result<&str, Problem>> {
-    let items = sexp.as_list().filter(|_| head(sexp) == "use")?;
-    let name = items.get(1).filter(|name| matches!(name.value, Value::String(_)));
-    Some(name.ok_or_else(|| Problem::at(sexp, r#"expected (use "zzz://KEY/PROJECT" ARGUMENT…)"#)).and_then(word))
+/// The name in a `(use NAME …)`. It must look like one, since `(USE "ssl")` is a pair in `:env`.
+pub(super) fn used_by(sexp: &Sexp) -> Option<&str> {
+    let Value::List(items) = &sexp.value else { return None };
+    let is_use = items.first().and_then(Sexp::as_symbol).is_some_and(|head| head.eq_ignore_ascii_case("use"));
+    let name = word(items.get(1).filter(|name| is_use && matches!(name.value, Value::String(_)))?).ok()?;
+    ["zzz://", "/zzz/"].iter().any(|mark| name.to_ascii_lowercase().contains(mark)).then_some(name)
 }
 
 /// Each is asked for once, so that a file means one version of it throughout.
@@ -34,15 +35,21 @@ pub(super) fn fetch(forms: &[Sexp], library: &mut Library<'_>) -> HashMap<String
     let mut found = HashMap::new();
     for form in forms {
         form.walk(&mut |sexp| {
-            if let Some(Ok(name)) = used_by(sexp).filter(|_| !matches!(sexp.value, Value::Label(..)))
-                && !found.contains_key(name)
-            {
+            if let Some(name) = used_by(sexp).filter(|name| !found.contains_key(*name)) {
                 let too_many = format!("a file can use at most {MAX_USES} names");
                 found.insert(name.into(), if found.len() < MAX_USES { library(name) } else { Err(too_many) });
             }
         });
     }
     found
+}
+
+/// For a form that was built rather than read, whose handlers may use names.
+pub fn with_uses_expanded(form: Sexp, library: &mut Library<'_>) -> Result<Sexp, Problems> {
+    let (mut problems, mut has_any) = (Problems::default(), false);
+    form.walk(&mut |sexp| has_any |= used_by(sexp).is_some());
+    let expanded = if has_any { expand::expand(vec![form], library, &mut problems).pop() } else { Some(form) };
+    problems.or(expanded.unwrap_or_else(|| Sexp::list([])))
 }
 
 /// The one job of a file or, if it has only `define`s, the last of those.
@@ -76,6 +83,25 @@ pub fn publishable(
         // Spelt as a job that uses it will be, so that the two share their objects. Relative paths stay so.
         let jobs = define_all(&[form], Path::new(""), problems)?;
         (form, problems) = (jobs[0].clone().unmoored().to_sexp(), Problems::default());
+    } else {
+        check_closed_options(&form, &parameters, &mut problems);
     }
     problems.or(Sexp::list([Sexp::word("define"), Sexp::list(parameters), form]))
+}
+
+/// Without its arguments, only the options that have no parameter in them can be judged.
+fn check_closed_options(form: &Sexp, parameters: &[Sexp], problems: &mut Problems) {
+    let mut closed = Vec::new();
+    form.walk(&mut |sexp| {
+        for option in sexp.as_list().unwrap_or_default().windows(2).filter(|pair| pair[0].as_keyword().is_some()) {
+            let mut is_closed = true;
+            option[1].walk(&mut |inner| {
+                is_closed &= !parameters.contains(inner) && !matches!(inner.value, Value::Reference(_))
+            });
+            closed.extend(option.iter().filter(|_| is_closed).map(|part| part.span.range()));
+        }
+    });
+    let found = define_all(std::slice::from_ref(form), Path::new(""), Problems::default()).err().unwrap_or_default();
+    let is_sure = |problem: &&Problem| closed.iter().any(|range| range.contains(&problem.span.range().start));
+    found.iter().filter(is_sure).for_each(|problem| problems.add(problem.clone()));
 }

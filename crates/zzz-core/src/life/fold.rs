@@ -11,7 +11,8 @@ use crate::policy::{Spent, Verdict};
 use crate::state::{Stage, State};
 use crate::time::{Now, Time};
 
-const READY: Phase = Phase::Waiting { wait: Wait::Slot, paused: false };
+/// What a job goes back to that was stopped for a hand-over. Nobody has said that it may run here again.
+const STOPPED: Phase = Phase::Waiting { wait: Wait::Slot, paused: true };
 
 impl Life {
     pub fn step(&mut self, definition: &Definition, event: &Event, now: Now) -> Vec<Decision> {
@@ -271,7 +272,7 @@ impl Life {
         }
         match intent {
             Intent::Run | Intent::Freeze | Intent::Yield => self.wait(Wait::Slot, intent == Intent::Freeze),
-            Intent::Cancel if self.handover.is_some() => self.held(READY),
+            Intent::Cancel if self.handover.is_some() => self.held(STOPPED),
             Intent::Cancel => self.end(End::Cancelled, now.wall),
             Intent::Remove => [self.end(End::Cancelled, now.wall), vec![Decision::Forget]].concat(),
         }
@@ -305,7 +306,7 @@ impl Life {
 
         let (end, handler) = match (job.policy.judge(&report.outcome, spent), intent) {
             (Verdict::Succeed, _) if self.handover.take().is_some() => (End::Succeeded, Some(Handler::OnSuccess)),
-            _ if self.handover.is_some() => return self.held(READY),
+            _ if self.handover.is_some() => return self.held(STOPPED),
             // A job that finished before the request to stop reached it did succeed, but must not respawn.
             (Verdict::Succeed, Intent::Cancel | Intent::Remove) => (End::Succeeded, None),
             (Verdict::Succeed, _) => (End::Succeeded, Some(Handler::OnSuccess)),

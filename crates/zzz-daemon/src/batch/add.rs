@@ -135,9 +135,10 @@ impl Batch<'_> {
     pub(super) fn check_references(&self, definition: &Definition) -> Result<()> {
         self.check_queues(definition)?;
         for id in self.ledger.bearers(definition.dependency_ids().collect())? {
-            if self.ledger.job(id)?.is_none() {
-                let message = format!("unknown dependency: there is no job {id} on record; `zzz ls --all` lists them");
-                return Err(FaultKind::NotFound.with(message).into());
+            let unknown = || format!("unknown dependency: there is no job {id} on record; `zzz ls --all` lists them");
+            if self.ledger.job(id)?.ok_or_else(|| FaultKind::NotFound.with(unknown()))?.life.handover.is_some() {
+                let message = format!("job {id} is leaving this home or has left, so no job here can wait for it");
+                return Err(FaultKind::Refused.with(message).into());
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Both ends of a [hand-over](zzz_core::handover): holding a job that is to leave, and landing one that has come.
 
 use zzz_api::FaultKind;
+use zzz_api::handover::Settle;
 use zzz_core::explain::briefly;
 use zzz_core::handover::{Handover, Settlement, Waybill};
 use zzz_core::id::JobId;
@@ -48,6 +49,10 @@ impl Batch<'_> {
             }
         }
         Ok(None)
+    }
+
+    pub(super) fn settle(&mut self, Settle { jobs, settlement }: &Settle) -> ledger::Result<()> {
+        jobs.iter().try_for_each(|held| self.report(held.job, &Event::Settle(held.waybill, *settlement)))
     }
 
     pub(super) fn void(&mut self, waybill: Waybill) -> ledger::Result<()> {

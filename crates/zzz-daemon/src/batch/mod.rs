@@ -27,9 +27,10 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
+use zzz_api::handover::Settle;
 use zzz_api::request::{QueueChange, ScheduleVerb, Verb};
 use zzz_core::definition::Definition;
-use zzz_core::handover::{Handover, Settlement, Waybill};
+use zzz_core::handover::{Handover, Waybill};
 use zzz_core::hook::Moment;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
@@ -70,7 +71,7 @@ pub enum Change {
     Act(Verb, Selection, Caller),
     /// With whether a running attempt is to be stopped.
     Hold(JobId, Box<Handover>, bool),
-    Settle(JobId, Waybill, Settlement),
+    Settle(Settle),
     Void(Waybill),
     SetQueue(Name, QueueChange),
     RemoveQueue(Name),
@@ -194,9 +195,7 @@ impl<'a> Batch<'a> {
             Change::Admit(admission, clearance) => self.admit(&admission, clearance.as_deref())?,
             Change::Act(verb, selection, _) => self.act(verb, &selection)?,
             Change::Hold(id, handover, stops) => self.hold(id, *handover, stops)?,
-            Change::Settle(id, waybill, it) => {
-                self.report(id, &Event::Settle(waybill, it)).map(|()| Receipt::default())?
-            }
+            Change::Settle(settle) => self.settle(&settle).map(|()| Receipt::default())?,
             Change::Void(waybill) => self.void(waybill).map(|()| Receipt::default())?,
             Change::SetQueue(name, change) => self.set_queue(&name, change).map(|()| Receipt::default())?,
             Change::RemoveQueue(name) => self.remove_queue(&name).map(|()| Receipt::default())?,
@@ -365,8 +364,12 @@ impl<'a> Batch<'a> {
                         self.add_recovery(&job, &definition)?;
                     }
                 }
+                // A job may have been retried meanwhile that needs it.
+                Decision::Release if let Phase::Ended { end, .. } = job.life.phase => {
+                    self.sequels.push_back(Sequel::End(job.id, end))
+                }
                 Decision::Mail => self.add_mail(&job, &definition)?,
-                Decision::Run(handler) => self.add_handler(&job, &definition, handler, None)?,
+                Decision::Run(handler) => self.add_handler(&job, &job.whole(&definition), handler, None)?,
                 Decision::Forget => self.forget(&job)?,
                 Decision::Wait(_) | Decision::Park | Decision::Hold | Decision::Release | Decision::Amend => {}
                 Decision::Stale | Decision::Already | Decision::Refuse(_) => {}

@@ -50,6 +50,9 @@ impl Batch<'_> {
         let (name, queue) = (new.name.or(old.name.clone()), new.queue.or(Some(job.place.queue.clone())));
         let mut new =
             Definition { name, queue, key: old.key.clone(), after: old.after.clone(), at: old.at.clone(), ..new };
+        if new.is_cwd_implied && old.cwd.as_ref().is_some_and(|cwd| self.home.is_work_folder(cwd.as_path())) {
+            new.cwd.clone_from(&old.cwd);
+        }
         self.check_queues(&new)?;
         self.vet(vetting, &mut new, Some(&job))?;
         if let Some(why) = self.misfit(&new)? {

@@ -4,7 +4,7 @@ use std::fs;
 
 use axum::Json;
 use axum::extract::State;
-use zzz_api::handover::{Hold, Identity, Land, Settle, Standing};
+use zzz_api::handover::{Hold, Identity, Land, Standing};
 use zzz_api::reply::Changed;
 use zzz_core::bytes::Bytes;
 use zzz_core::flow::layout::WORK;
@@ -40,8 +40,7 @@ pub async fn hold(State(context): Shared, token: Token, body: Body) -> Result<Js
 }
 
 pub async fn settle(State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
-    let Settle { job, waybill, settlement } = body.parse()?;
-    context.change(Change::Settle(job, waybill, settlement), token).await.map(changed)
+    context.change(Change::Settle(body.parse()?), token).await.map(changed)
 }
 
 pub async fn standing(State(context): Shared, Named(waybill): Named<Waybill>) -> Result<Json<Standing>> {
@@ -61,9 +60,7 @@ pub async fn land(State(context): Shared, asker: Asker, body: Body) -> Result<Js
         pins.adopt_all(&attachments).map_err(|error| unreadable(&folder, &error))?;
         let (resumption, copy) = Found::at(&folder)?.take_in(&home, fallback, true, pins)?;
         if resumption.definition.is_cwd_implied {
-            if resumption.definition.with_handlers().iter().any(|it| it.user.is_some()) {
-                return Err(invalid("a job with a `:user` cannot run inside the home, so it needs a `:cwd`").into());
-            }
+            resumption.definition.may_run_in_a_home().map_err(invalid)?;
             let made = fs::create_dir_all(copy.folder.join(WORK)).and_then(|()| durable::sync_folder(&copy.folder));
             made.map_err(|error| unreadable(&folder.join(WORK), &error))?;
         }

@@ -10,6 +10,7 @@ use zzz_api::request::{FromDirectory, RetryWith};
 use zzz_core::explain::briefly;
 use zzz_core::hook::Via;
 use zzz_core::id::JobId;
+use zzz_core::state::Stage;
 use zzz_store::durable;
 use zzz_store::foreign::Copy;
 use zzz_store::job_folder::Identity;
@@ -88,8 +89,16 @@ impl Context {
     async fn refuse_if_unfinished(&self, identity: Option<Identity>) -> Result<()> {
         let (Some(Identity { id, added }), now) = (identity, self.clock.now()) else { return Ok(()) };
         let found = self.reader.ask(move |ledger| Ok(ledger.job(id)?)).await?;
-        match found.filter(|job| job.added == added && job.life.ended().is_none()) {
+        match found.filter(|job| job.added == added && (job.life.ended().is_none() || job.life.stage() == Stage::Moved))
+        {
             None => Ok(()),
+            Some(job) if job.life.stage() == Stage::Moved => {
+                let advice =
+                    format!("`zzz send {id} --copy` or `zzz bundle create {id} --copy` makes a second job of it");
+                Err(FaultKind::Refused
+                    .with(format_args!("job {id} has moved, and may be running elsewhere; {advice}"))
+                    .into())
+            }
             Some(job) => {
                 let message =
                     format!("this is the directory of job {id}, which {}; it must end first", briefly(&job, now));

@@ -145,7 +145,8 @@ fn progress(ledger: &dyn Snapshot, viewer: &Viewer, resume: Resume) -> Result<Pr
         counts.succeeded += std::mem::take(&mut removed);
     }
     let done = counts.unended() == 0;
-    let dead_ends: Vec<_> = Stage::ENDED.into_iter().filter(|stage| done && stage.is_dead_end()).collect();
+    let is_no_success = |stage: &Stage| stage.is_dead_end() || *stage == Stage::Moved;
+    let dead_ends: Vec<_> = Stage::ENDED.into_iter().filter(|stage| done && is_no_success(stage)).collect();
     let unsuccessful = ledger.find(&filter.narrowed_to(&dead_ends), Order::OldestFirst, MOST_EXPLAINED)?;
     let unsuccessful = viewer.jobs(ledger, unsuccessful.iter())?;
     Ok(Progress { done, resume: Some(resume), counts, removed, seconds_left: seconds_left(&queues), unsuccessful })

@@ -7,16 +7,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use zzz_api::Client;
+use zzz_api::handover::Held;
 use zzz_core::guid::Guid;
 use zzz_core::handover::{Destination, Settlement};
 use zzz_core::id::JobId;
 use zzz_core::object::Hash;
+use zzz_core::state::State;
 use zzz_core::units::Size;
 use zzz_core::words::joined;
+use zzz_store::durable;
 
 use super::file::{Drafts, FRAME_BYTES, TRIMMINGS_BYTES};
 use super::{JobEntry, MAX_VOLUMES, Manifest, NameEntry, Volumes, write};
-use crate::consign::{Consignment, Terms};
+use crate::consign::{Consignment, Terms, settle};
 use crate::depot::{Depot, ModelId};
 use crate::key::Key;
 use crate::protocol::Offer;
@@ -51,15 +54,41 @@ pub fn create(client: &Client, depot: &mut Depot, order: &Order<'_>) -> Result<C
     // So that no other process writes a waybill which this one then makes void.
     let turn = File::create(depot.home().depot().join("bundling"))?;
     turn.lock()?;
+    if let Some((files, held)) = written_before(client, order)? {
+        return settle(client, held, Settlement::Bundled).map(|()| Created { files, remarks: Vec::new() });
+    }
     let mut consignments = Vec::new();
     let drafts = draft(client, depot, order, &mut consignments).inspect_err(|_| {
-        consignments.iter().filter(|it| it.is_new).for_each(|it| _ = it.settle(client, Settlement::Void));
+        let _ =
+            settle(client, consignments.iter().filter(|it| it.is_new).filter_map(Consignment::held), Settlement::Void);
     })?;
     let files = drafts.publish()?;
-    consignments.iter().try_for_each(|consignment| consignment.settle(client, Settlement::Bundled))?;
+    settle(client, consignments.iter().filter_map(Consignment::held), Settlement::Bundled)?;
     let _ = depot.tidy();
     let remarks = consignments.iter().flat_map(|it| it.remarks.iter().map(|remark| format!("job {} {remark}", it.job)));
     Ok(Created { files, remarks: remarks.collect() })
+}
+
+/// The whole bundle that has these jobs already, if a crash has come just after it was written; and all that are held for it.
+fn written_before(client: &Client, order: &Order<'_>) -> Result<Option<(Vec<PathBuf>, Vec<Held>)>> {
+    let (file, mut waybills) = (std::path::absolute(order.file)?, Vec::new());
+    for &id in order.jobs.iter().filter(|_| !order.terms.is_copy) {
+        let job = client.job(id)?;
+        let Some(handover) = job.handover.filter(|_| job.state == State::Held) else { return Ok(None) };
+        waybills.push(handover.waybill);
+    }
+    let numbered = (1..=MAX_VOLUMES).map(|volume| file.with_added_extension(volume.to_string()));
+    let files: Vec<_> =
+        if file.exists() { vec![file.clone()] } else { numbered.take_while(|file| file.exists()).collect() };
+    let found = (!waybills.is_empty()).then(|| Volumes::read(&files).ok()).flatten().map(|volumes| volumes.domains());
+    let Some([domain]) = found.as_deref() else { return Ok(None) };
+    let held: Vec<_> = domain.jobs.iter().map(|job| Held { job: job.id, waybill: job.offer.waybill }).collect();
+    let has_all = waybills.iter().all(|waybill| held.iter().any(|it| it.waybill == *waybill));
+    if !has_all || files.len() != usize::from(domain.volumes) {
+        return Ok(None);
+    }
+    durable::sync_folder(&files[0].with_file_name(""))?;
+    Ok(Some((files, held)))
 }
 
 fn draft(client: &Client, depot: &mut Depot, order: &Order<'_>, consignments: &mut Vec<Consignment>) -> Result<Drafts> {

@@ -59,7 +59,9 @@ pub fn write(source: &mut dyn Source, key: &Key, volumes: &[(Manifest, &[Item])]
         if volumes.len() > 1 {
             file.add_extension(manifest.volume.to_string());
         }
-        let draft = file.with_file_name(format!(".zzz-{}", durable::unique_name()?));
+        // Not hidden and not random, so that what a crash leaves of it is seen, and is replaced the next time.
+        let draft = file.with_added_extension("zzz-draft");
+        let _ = fs::remove_file(&draft);
         drafts.0.push((draft.clone(), file.clone()));
         let written = may_replace(&file, manifest).and_then(|()| write_one(source, key, manifest, items, &draft));
         written.with_context(|| format!("cannot write {}", Bytes::from(file)))?;
@@ -73,7 +75,7 @@ fn may_replace(file: &Path, new: &Manifest) -> Result<()> {
     let is_spare = |old: Volumes| old.all[0].manifest.jobs.iter().all(is_again);
     ensure!(
         file.symlink_metadata().is_err() || Volumes::read(&[file.into()]).is_ok_and(is_spare),
-        "it is there already"
+        "it is there already, and may be all that there is of some job"
     );
     Ok(())
 }
@@ -120,6 +122,8 @@ impl Volumes {
     }
 
     fn add(&mut self, path: &Path) -> Result<()> {
+        let first = path.with_added_extension("1");
+        ensure!(path.exists() || !first.exists(), "it is in volumes; give {} and the others", first.display());
         let (mut file, mut digest) = (BufReader::new(open_plain(path)?), blake3::Hasher::new());
         ensure!(frame::expect_greeting(&mut file, WHAT)?, "it is empty");
         let (mut manifest, mut objects, mut offset) = (None, Vec::new(), file.stream_position()?);

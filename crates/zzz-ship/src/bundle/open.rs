@@ -40,7 +40,7 @@ pub enum Fate {
     },
     QueuedBefore(JobId),
     Bound,
-    /// What lies behind these objects is not known yet. With no volume left to open, this home has lost them.
+    /// What lies behind these objects is not known yet. With no volume left to open, this home lacks them.
     Incomplete {
         objects: Vec<Hash>,
         unopened: Vec<u16>,
@@ -61,7 +61,7 @@ impl Opener<'_> {
         let mut reports = Vec::new();
         for domain in volumes.domains() {
             let tasks = self.tasks(depot, &domain)?;
-            // Nothing is kept for a stranger, or twice.
+            // Nothing is kept of a bundle that has nothing to be taken in.
             if tasks.iter().any(|(_, task)| !matches!(task, Task::None(_))) {
                 store(depot, volumes, &domain).inspect_err(|_| _ = depot.discard_pack())?;
             }

@@ -29,8 +29,12 @@ pub use models::{Model, ModelId};
 const FORMAT: u32 = 1;
 const PACKS: &str = "packs";
 const DRAFTS: &str = "drafts";
-/// What a process that is killed may have to be sent again.
+/// What a process that is killed may have to be sent again: this much, or an eighth of its pack. Each batch rewrites
+/// pages all over the index, so a large transfer wants few.
 const MAX_UNNOTED_BYTES: u64 = 8 << 20;
+/// What it costs to note a chunk that is in a file already, in the same measure.
+const ROW_BYTES: u64 = 128;
+const ROOM_CHECKED_BYTES: u64 = 8 << 20;
 
 pub struct Depot {
     home: Home,
@@ -135,6 +139,10 @@ impl Depot {
 
     /// The file at `path` is said to hold this content, whose chunks can be read from there from now on.
     pub fn note_file(&mut self, path: &Path, root: Hash) -> Result<()> {
+        // A few objects can claim any length, and so any number of chunks.
+        if blob::length(self, root)? > fs::metadata(path).map_or(0, |file| file.len()) {
+            return Ok(());
+        }
         let mut places = Vec::new();
         blob::each_chunk(self, root, &mut |_, hash, range| {
             places.push((hash, range.start, range.end - range.start));
@@ -168,13 +176,10 @@ impl Depot {
         Ok(batch.commit()?)
     }
 
-    fn count_unnoted(&mut self, object: &Object) -> Result<Hash> {
-        self.unnoted.bytes += object.bytes().len() as u64 + 256;
-        if self.unnoted.bytes > MAX_UNNOTED_BYTES {
-            self.note()?;
-            self.home.has_room(MAX_UNNOTED_BYTES)?;
-        }
-        Ok(object.hash())
+    fn count_unnoted(&mut self, bytes: u64) -> Result<()> {
+        self.unnoted.bytes += bytes;
+        let most = MAX_UNNOTED_BYTES.max(self.pack.as_ref().map_or(0, |pack| pack.length / 8));
+        if self.unnoted.bytes > most { self.note() } else { Ok(()) }
     }
 
     /// Relative, since a home may be moved.
@@ -235,6 +240,10 @@ impl Depot {
         let start = pack.length;
         pack.file.write_all_at(chunk.body(), start).with_context(|| format!("cannot write {}", pack.path.display()))?;
         pack.length += chunk.body().len() as u64;
+        self.unnoted.bytes += chunk.body().len() as u64;
+        if start / ROOM_CHECKED_BYTES < pack.length / ROOM_CHECKED_BYTES {
+            self.home.has_room(ROOM_CHECKED_BYTES)?;
+        }
         Ok((pack.path.clone(), start))
     }
 }
@@ -266,7 +275,7 @@ impl Sink for Depot {
     fn keep(&mut self, object: &Object) -> Result<Hash> {
         if object.kind() != Kind::Chunk {
             self.unnoted.objects.push(object.clone());
-            self.count_unnoted(object)
+            self.count_unnoted(object.bytes().len() as u64 + ROW_BYTES).map(|()| object.hash())
         } else if self.read_chunk(object.hash())?.is_some() {
             Ok(object.hash())
         } else {
@@ -280,7 +289,7 @@ impl Sink for Depot {
             Some((_, places)) => places.push(place),
             None => self.unnoted.places.push((file.into(), vec![place])),
         }
-        self.count_unnoted(chunk)
+        self.count_unnoted(ROW_BYTES).map(|()| chunk.hash())
     }
 }
 

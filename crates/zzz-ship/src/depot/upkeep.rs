@@ -27,7 +27,8 @@ impl Depot {
         Ok(batch.commit()?)
     }
 
-    /// Every object that is here with all that it leads to, in order. Each is kept for a while longer.
+    /// Every object that is here with all that it leads to, in order. Each is kept for a while longer. A chunk counts only
+    /// in a file that never changes.
     pub fn inventory(&mut self) -> Result<Vec<Hash>> {
         for content in self.home.attachments()? {
             // One that has just been collected is simply not listed.
@@ -35,8 +36,9 @@ impl Depot {
         }
         self.tidy()?;
         self.index.execute("UPDATE objects SET used_on = ?", [today()])?;
-        let mut whole: HashSet<_> =
-            self.hashes("SELECT hash FROM places UNION SELECT hash FROM objects", ())?.into_iter().collect();
+        let lasting = "SELECT hash FROM objects UNION SELECT hash FROM places JOIN files ON id = file
+            WHERE CAST(path AS TEXT) GLOB 'objects/*' OR CAST(path AS TEXT) GLOB 'names/*'";
+        let mut whole: HashSet<_> = self.hashes(lasting, ())?.into_iter().collect();
         let (mut users, mut lost) = (HashMap::<Hash, Vec<Hash>>::new(), Vec::new());
         for hash in self.hashes("SELECT hash FROM objects", ())? {
             match self.outline(hash)? {

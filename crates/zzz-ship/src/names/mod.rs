@@ -11,9 +11,11 @@ mod resolve;
 use std::io;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use zzz_core::attachment::Content;
 use zzz_core::binding::{MAX_RECORD_BYTES, Record};
 use zzz_core::guid::Guid;
 use zzz_core::object::Hash;
+use zzz_core::units::Size;
 use zzz_store::attachments::{hash_of, holds};
 use zzz_store::home::Home;
 use zzz_store::names::Shelf;
@@ -24,7 +26,10 @@ use crate::object::Sink;
 use crate::parcel::Parcel;
 use crate::{blob, code, folder};
 pub use publish::{Publication, announce, bind, prepare, store_file, write_to};
-pub use resolve::{OutOfReach, Resolution, Resolver};
+pub use resolve::{Resolution, Resolver};
+
+/// Of a definition's attachments together. A few objects can claim any size, and names are taken from anyone.
+const MAX_ATTACHED_BYTES: u64 = 1 << 30;
 
 /// Whether this home could take the record. It writes nothing.
 pub fn check(home: &Home, record: &Record) -> Result<()> {
@@ -62,6 +67,7 @@ pub fn check_out(depot: &mut Depot, hash: Hash) -> Result<()> {
         files.iter().map(|(content, _)| content).eq(&wanted),
         "{hash} does not come with just the files that it attaches"
     );
+    check_size(depot, &files)?;
     for (content, root) in files {
         if !holds(&names.file(content), content) {
             home.has_room(blob::length(depot, root)?)?;
@@ -76,6 +82,17 @@ pub fn check_out(depot: &mut Depot, hash: Hash) -> Result<()> {
         depot.note_file(&names.file(content), root)?;
     }
     Ok(names.set_definition(hash, &form)?)
+}
+
+fn check_size(depot: &mut Depot, files: &[(Content, Hash)]) -> Result<()> {
+    let total =
+        files.iter().try_fold(0, |total, &(_, root)| blob::length(depot, root).map(|it| it.saturating_add(total)))?;
+    ensure!(
+        total <= MAX_ATTACHED_BYTES,
+        "its attachments are over the limit of {} for a name",
+        Size(MAX_ATTACHED_BYTES)
+    );
+    Ok(())
 }
 
 /// Makes sure that the depot has the objects of a name that is known here, and gives its record.

@@ -19,7 +19,7 @@ use zzz_store::home::Home;
 use zzz_store::names::Shelf;
 
 use super::directory::{Shelves, object_path};
-use super::{accept, dht, repack};
+use super::{accept, check_size, dht, repack};
 use crate::depot::Depot;
 use crate::key::{Key, Purpose};
 use crate::object::{Lacking, Sink, Source};
@@ -48,6 +48,7 @@ pub fn store_file(home: &Home, attachment: &Attachment) -> Result<Content> {
 pub fn prepare(depot: &mut Depot, form: &Sexp) -> Result<Hash> {
     let names = depot.home().names();
     let parcel = Parcel::of(form, depot, |content| names.file(content))?;
+    parcel.files(depot).and_then(|files| check_size(depot, &files))?;
     let hash = depot.keep(&parcel.to_object()?)?;
     Ok(names.set_definition(hash, form).map(|()| hash)?)
 }

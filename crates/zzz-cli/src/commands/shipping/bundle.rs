@@ -1,13 +1,14 @@
 //! `zzz bundle`.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use zzz_core::bytes::Bytes;
-use zzz_core::guid::Reference;
+use zzz_core::guid::{Guid, Reference};
 use zzz_core::id::JobId;
 use zzz_core::selection::Selection;
 use zzz_core::units::parse_size;
@@ -27,6 +28,8 @@ use crate::terminal::{Out, remark};
 use crate::{Usage, connect};
 
 const MOST_OBJECTS_NAMED: usize = 5;
+/// For each result.
+const MOST_REMARKED_ON: u64 = 10;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -119,7 +122,7 @@ impl Create {
             return Err(Usage("a bundle goes to a file, which is synced before its jobs have moved".into()).into());
         }
         let jobs = if select.is_empty() { Vec::new() } else { selected(&client, select, &terms)? };
-        let names = self.names.iter().map(|name| home.names().guid(name)).collect::<Result<Vec<_>, _>>()?;
+        let names = self.names.iter().map(|name| bound(home, name)).collect::<Result<Vec<_>>>()?;
         if jobs.is_empty() && names.is_empty() {
             bail!("there is nothing to bundle");
         }
@@ -148,6 +151,15 @@ impl Create {
     }
 }
 
+/// A bundle carries a name's record, and only the latest is kept.
+fn bound(home: &Home, name: &Reference) -> Result<Guid> {
+    let guid = home.names().guid(name)?;
+    let record = home.names().record(&guid)?;
+    let is_it = name.pin.is_none_or(|pin| record.is_none_or(|record| record.binding.definition == pin));
+    ensure!(is_it, "{guid} is bound to another hash now, and a bundle carries only that");
+    Ok(guid)
+}
+
 /// To be waiting for another volume is no failure.
 fn open(home: &Home, files: &[PathBuf], accepts_any: bool, json: bool) -> Result<ExitCode> {
     let (mut volumes, keyring) = (Volumes::read(files)?, Keyring::of(home)?);
@@ -157,7 +169,7 @@ fn open(home: &Home, files: &[PathBuf], accepts_any: bool, json: bool) -> Result
     let (client, is_trusted) = (&connect::client_of(home), &|key| accepts_any || keyring.trusts(key));
     let reports =
         Opener { client, surroundings: own_surroundings(), is_trusted }.open(&mut Depot::open(home)?, &mut volumes)?;
-    let (mut out, mut all_well) = (Out::new(), true);
+    let (mut out, mut all_well, mut counts) = (Out::new(), true, BTreeMap::<_, u64>::new());
     for Report { thing, fate } in reports {
         let (subject, mut fields) = match thing {
             Thing::Job(id, from) => (from, json!({ "kind": "job", "from": id })),
@@ -165,7 +177,9 @@ fn open(home: &Home, files: &[PathBuf], accepts_any: bool, json: bool) -> Result
         };
         let (result, words) = describe(&fate, &subject);
         fields["result"] = result.into();
-        words.iter().for_each(remark);
+        let count = counts.entry(result).or_default();
+        *count += u64::from(!words.is_empty());
+        words.iter().filter(|_| *count <= MOST_REMARKED_ON).for_each(remark);
         match &fate {
             Fate::Queued { id, .. } | Fate::QueuedBefore(id) if json => fields["id"] = json!(id),
             Fate::Queued { id, .. } | Fate::QueuedBefore(id) => out.line(id)?,
@@ -174,11 +188,14 @@ fn open(home: &Home, files: &[PathBuf], accepts_any: bool, json: bool) -> Result
                 fields["missing_volumes"] = json!(unopened);
                 all_well &= !unopened.is_empty();
             }
-            Fate::Untrusted(_) | Fate::Refused(_) => all_well = false,
+            Fate::Untrusted(_) | Fate::Refused(_) => (fields["reason"], all_well) = (json!(words.first()), false),
             Fate::Bound => {}
         }
         json.then(|| out.json(&fields)).transpose()?;
         out.flush()?;
+    }
+    for (result, count) in counts.into_iter().filter(|&(_, count)| count > MOST_REMARKED_ON) {
+        remark(format_args!("and {} more are {result}; --json lists them all", count - MOST_REMARKED_ON));
     }
     Ok(exit_code(all_well))
 }
@@ -209,7 +226,7 @@ fn describe(fate: &Fate, subject: &str) -> (&'static str, Vec<String>) {
         Fate::Incomplete { objects, .. } => (
             "incomplete",
             format!(
-                "lacks {} that this home has lost: {}{}; open its other volumes again, or have it bundled anew with --copy and no --for",
+                "lacks {} that this home does not have: {}{}; open its other volumes again, or have it bundled anew with --copy and no --for",
                 counted(objects.len() as u64, "object"),
                 joined(objects.iter().take(MOST_OBJECTS_NAMED), ", "),
                 if objects.len() > MOST_OBJECTS_NAMED { ", …" } else { "" },

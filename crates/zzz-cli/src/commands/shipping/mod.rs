@@ -71,9 +71,9 @@ fn in_home(work: impl FnOnce(&Home) -> Result<ExitCode>) -> Result<ExitCode> {
     work(&home).map_err(|error| explained(error, &home))
 }
 
-/// A range or a label does not sweep up what has no work left to move.
+/// A range or a label does not sweep up what has no work left to move, or has been cancelled.
 fn selected(client: &Client, select: Selection, terms: &Terms) -> Result<Vec<JobId>> {
-    let (mut ids, mut passed, targets) = (Vec::new(), 0_u64, select.jobs.clone());
+    let (mut ids, mut passed, targets, states) = (Vec::new(), 0_u64, select.jobs.clone(), select.states.clone());
     each_page(client, select, false, |jobs| {
         for job in jobs {
             let is_it = |target: &Target| match target {
@@ -81,12 +81,17 @@ fn selected(client: &Client, select: Selection, terms: &Terms) -> Result<Vec<Job
                 Target::Name(name) => job.name.as_ref() == Some(name),
             };
             let is_over = matches!(job.state, State::Succeeded | State::Merged | State::Split | State::Moved);
-            if is_over && !terms.is_copy && !targets.iter().any(is_it) { passed += 1 } else { ids.push(job.id) }
+            let is_unwanted = job.state == State::Cancelled && !states.contains(&job.state);
+            if (is_over && !terms.is_copy || is_unwanted) && !targets.iter().any(is_it) {
+                passed += 1
+            } else {
+                ids.push(job.id)
+            }
         }
         Ok(())
     })?;
     if passed > 0 {
-        remark(format_args!("passing over {} with no work left here", counted(passed, "job")));
+        remark(format_args!("passing over {} with no work left to do here", counted(passed, "job")));
     } else if ids.is_empty() {
         bail!("no job matches; `zzz ls --all` lists every job");
     }

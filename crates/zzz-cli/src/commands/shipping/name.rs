@@ -95,7 +95,7 @@ pub enum Command {
         path: bool,
     },
 
-    /// Put this home's names in the DHT again, which forgets them within hours
+    /// Repeat the names that this home has published in the DHT, which forgets them within hours
     Announce(DhtFlag),
 }
 
@@ -123,7 +123,7 @@ pub struct Publish {
 
     /// Write it into this folder, which any web server can serve; may be repeated [default: those in the settings]
     #[arg(long, value_name = "FOLDER")]
-    to: Vec<PathBuf>,
+    to: Vec<Directory>,
 
     /// Where such a folder is served, for those who find the name in the DHT
     #[arg(long)]
@@ -213,7 +213,10 @@ impl Publish {
             Some(Directory::Folder(_)) => return Err(Usage("--url starts with http:// or https://".into()).into()),
             url => url.map(|server| server.to_string()),
         };
-        let Names { directories, dht } = self.dht.places(self.to.into_iter().map(Directory::Folder).collect())?;
+        if self.to.iter().any(|to| matches!(to, Directory::Server(_))) {
+            return Err(Usage("--to is a folder, which a web server can then serve; zzz uploads nothing".into()).into());
+        }
+        let Names { directories, dht } = self.dht.places(self.to)?;
         let folders: Vec<_> = directories
             .iter()
             .filter_map(|it| if let Directory::Folder(path) = it { Some(&**path) } else { None })
@@ -250,14 +253,12 @@ impl Publish {
 impl Resolve {
     fn run(self, home: &Home, out: &mut Out) -> Result<()> {
         let resolver = library::resolver(home, self.dht.places(self.from)?);
-        let found = resolver.resolve(&self.name)?;
+        let mut found = resolver.resolve(&self.name)?;
         found.remarks.iter().for_each(remark);
         // A record is an answer, even where its definition is out of reach.
-        let is_fetched = match resolver.fetch(&found) {
-            Err(why) if why.is::<names::OutOfReach>() && found.version.is_some() && !self.source => {
-                (remark(format_args!("{why:#}")), false).1
-            }
-            fetched => fetched.map(|()| true)?,
+        let is_fetched = match found.lack.take() {
+            Some(why) if self.source => return Err(why),
+            lack => lack.inspect(|why| remark(format_args!("{why:#}"))).is_none(),
         };
         if self.json {
             let mut fields = fields(&found.guid, found.version, found.definition);
@@ -276,7 +277,7 @@ impl Resolve {
 fn prepare(depot: &mut Depot, path: &Path) -> Result<Hash> {
     let (file, home) = (JobFile::read(path)?, depot.home().clone());
     let mut attach = |it: &_| names::store_file(&home, it).map_err(|why| format!("cannot attach {}: {why}", it.name));
-    match language::publishable(&file.source, &file.folder, &mut attach, &mut library::fetch) {
+    match language::publishable(&file.source, &file.folder, &mut attach, &mut library::fetch_as_bound) {
         Ok(form) => names::prepare(depot, &form),
         Err(problems) => {
             file.report(&problems);

@@ -18,6 +18,7 @@ use crate::commands::add;
 const INHERITED: &str = "ZZZ_INHERITED";
 /// A job could do little without these, and they are no secret.
 const BASICS: [&str; 7] = ["PATH=", "HOME=", "USER=", "LOGNAME=", "SHELL=", "LANG=", "TZ="];
+const PIPE_BYTES: usize = 1 << 20;
 const USUAL_SSH: &str = "ssh -o ServerAliveInterval=15";
 
 #[derive(clap::Args)]
@@ -68,6 +69,8 @@ impl Flags {
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = child.with_context(|| format!("cannot run {}", words[0].display()))?;
         let (input, output) = child.stdout.take().zip(child.stdin.take()).context("it has no pipes")?;
+        // So that the two ends work at the same time. It does without.
+        let _ = rustix::pipe::fcntl_setpipe_size(&output, PIPE_BYTES);
         Ok((Carrier(child), Link::new(input, output)?))
     }
 }

@@ -9,12 +9,12 @@ use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 use zzz_api::Client;
-use zzz_api::handover::Settle;
+use zzz_api::handover::Held;
 use zzz_api::reply::Job;
 use zzz_core::handover::Settlement;
 use zzz_core::id::JobId;
 use zzz_core::state::State;
-use zzz_ship::consign::Terms;
+use zzz_ship::consign::{Terms, settle};
 use zzz_ship::depot::Depot;
 use zzz_ship::send::{Landed, Outcome, Progress, Session};
 
@@ -146,7 +146,7 @@ fn take_back_by_force(client: &Client, ids: &[JobId]) -> Result<ExitCode> {
         let Job { state: State::Held, handover: Some(handover), .. } = client.job(job)? else {
             bail!("job {job} is not held; `zzz why {job}` says how it stands");
         };
-        client.settle(&Settle { job, waybill: handover.waybill, settlement: Settlement::Void })?;
+        settle(client, [Held { job, waybill: handover.waybill }], Settlement::Void)?;
         remark(format_args!("job {job} is back; {} may have it too", handover.to));
     }
     Ok(ExitCode::SUCCESS)
