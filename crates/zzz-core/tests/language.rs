@@ -21,6 +21,8 @@ fn outcome(source: &str) -> String {
             for job in &jobs {
                 let stored = Definition::from_object(&job.to_object()).expect("it reads back");
                 // Handlers that are alike come back as one.
+                // A job's own row has this.
+                let stored = Definition { is_cwd_implied: job.is_cwd_implied, ..stored };
                 assert!(stored == *job || job.to_sexp().has_labels() && stored.to_object() == job.to_object());
             }
             joined(jobs.iter().map(Definition::to_sexp), "\n")

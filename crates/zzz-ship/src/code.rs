@@ -123,7 +123,12 @@ impl Packer<'_> {
             }
         }
         let (mut references, mut numbers) = (Vec::new(), HashMap::new());
-        let mut number = |hash| *numbers.entry(hash).or_insert_with(|| (references.len(), references.push(hash)).0);
+        let mut number = |hash| {
+            *numbers.entry(hash).or_insert_with(|| {
+                references.push(hash);
+                references.len() - 1
+            })
+        };
         let body: String = forms.iter().map(|form| format!("{}\n", print(form, &mut number))).collect();
         self.sink.keep(&Object::new(Kind::Definition, &references, body.as_bytes())?)
     }
@@ -251,8 +256,12 @@ impl Unpacker<'_> {
             Some((number, None)) => self.form(referred(number)?, 0, hops + 1)?,
             Some((_, Some((number, member)))) => {
                 let hash = if number.is_empty() { object.hash } else { referred(number)? };
-                let (node, next) = ((hash, member.parse().map_err(|_| malformed())?), self.wanted.len());
-                Value::Reference(*self.places.entry(node).or_insert_with(|| (next, self.wanted.push(node)).0)).into()
+                let node = (hash, member.parse().map_err(|_| malformed())?);
+                let place = self.places.entry(node).or_insert_with(|| {
+                    self.wanted.push(node);
+                    self.wanted.len() - 1
+                });
+                Value::Reference(*place).into()
             }
         })
     }

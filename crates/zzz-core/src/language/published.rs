@@ -96,7 +96,7 @@ fn check_closed_options(form: &Sexp, parameters: &[Sexp], problems: &mut Problem
         for option in sexp.as_list().unwrap_or_default().windows(2).filter(|pair| pair[0].as_keyword().is_some()) {
             let mut is_closed = true;
             option[1].walk(&mut |inner| {
-                is_closed &= !parameters.contains(inner) && !matches!(inner.value, Value::Reference(_))
+                is_closed &= !parameters.contains(inner) && !matches!(inner.value, Value::Reference(_));
             });
             closed.extend(option.iter().filter(|_| is_closed).map(|part| part.span.range()));
         }

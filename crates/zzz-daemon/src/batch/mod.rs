@@ -366,7 +366,7 @@ impl<'a> Batch<'a> {
                 }
                 // A job may have been retried meanwhile that needs it.
                 Decision::Release if let Phase::Ended { end, .. } = job.life.phase => {
-                    self.sequels.push_back(Sequel::End(job.id, end))
+                    self.sequels.push_back(Sequel::End(job.id, end));
                 }
                 Decision::Mail => self.add_mail(&job, &definition)?,
                 Decision::Run(handler) => self.add_handler(&job, &job.whole(&definition), handler, None)?,

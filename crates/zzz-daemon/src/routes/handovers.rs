@@ -72,7 +72,7 @@ pub async fn land(State(context): Shared, asker: Asker, body: Body) -> Result<Js
         match &definition.cwd {
             _ if definition.is_cwd_implied => definition.cwd = Some(context.home.job(id).join(WORK).into()),
             Some(cwd) if !cwd.as_path().is_dir() => {
-                resumption.remarks.push(format!("is to run in {cwd}, which is missing"))
+                resumption.remarks.push(format!("is to run in {cwd}, which is missing"));
             }
             _ => {}
         }

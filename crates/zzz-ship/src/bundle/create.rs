@@ -130,8 +130,12 @@ struct Cargo {
 
 impl Cargo {
     fn add(&mut self, items: Vec<Item>) {
-        let place =
-            |item: Item| *self.places.entry(item.hash).or_insert_with(|| (self.items.len(), self.items.push(item)).0);
+        let place = |item: Item| {
+            *self.places.entry(item.hash).or_insert_with(|| {
+                self.items.push(item);
+                self.items.len() - 1
+            })
+        };
         self.needs.push(items.into_iter().map(place).collect());
     }
 
@@ -149,7 +153,7 @@ impl Cargo {
                 .map(|it| &mut it.volumes)
                 .chain(manifest.names.iter_mut().map(|it| &mut it.volumes));
             lists.zip(&self.needs).for_each(|(list, needs)| {
-                *list = needs.iter().map(volume_of).collect::<BTreeSet<_>>().into_iter().collect()
+                *list = needs.iter().map(volume_of).collect::<BTreeSet<_>>().into_iter().collect();
             });
             manifest.volumes = ends.len() as u16;
         }
@@ -163,7 +167,12 @@ impl Cargo {
         let mut ends = Vec::new();
         match division {
             Division::Into(count) => {
-                let totals: Vec<_> = sizes.scan(0, |total, size| Some((*total += size, *total).1)).collect();
+                let totals: Vec<_> = sizes
+                    .scan(0, |total, size| {
+                        *total += size;
+                        Some(*total)
+                    })
+                    .collect();
                 let share = |volume: u16| totals.last().unwrap_or(&0) * u64::from(volume) / u64::from(count.get());
                 ends.extend((1..count.get()).map(|volume| totals.partition_point(|&total| total <= share(volume))));
             }

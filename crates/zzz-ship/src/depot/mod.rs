@@ -9,6 +9,7 @@ mod upkeep;
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
@@ -50,10 +51,12 @@ pub struct Depot {
 #[derive(Default)]
 struct Unnoted {
     objects: Vec<Object>,
-    /// By file: each chunk with its start and its length.
-    places: Vec<(PathBuf, Vec<(Hash, u64, u64)>)>,
+    places: Vec<(PathBuf, Vec<Place>)>,
     bytes: u64,
 }
+
+/// A chunk, and where it is in its file.
+type Place = (Hash, Range<u64>);
 
 /// Chunks as they arrive. It is locked for as long as it is being written.
 struct Pack {
@@ -145,7 +148,7 @@ impl Depot {
         }
         let mut places = Vec::new();
         blob::each_chunk(self, root, &mut |_, hash, range| {
-            places.push((hash, range.start, range.end - range.start));
+            places.push((hash, range));
             Ok(())
         })?;
         self.unnoted.places.push((path.into(), places));
@@ -169,8 +172,8 @@ impl Depot {
             let file: i64 = batch.prepare_cached(name)?.query_row([path], |row| row.get(0))?;
             self.present.remove(&file);
             let mut place = batch.prepare_cached("INSERT OR REPLACE INTO places VALUES (?, ?, ?, ?)")?;
-            for (hash, start, length) in places {
-                place.execute((hash.0, file, start as i64, length as i64))?;
+            for (hash, Range { start, end }) in places {
+                place.execute((hash.0, file, start as i64, (end - start) as i64))?;
             }
         }
         Ok(batch.commit()?)
@@ -284,7 +287,7 @@ impl Sink for Depot {
     }
 
     fn keep_from(&mut self, chunk: &Object, file: &Path, start: u64) -> Result<Hash> {
-        let place = (chunk.hash(), start, chunk.body().len() as u64);
+        let place = (chunk.hash(), start..start + chunk.body().len() as u64);
         match self.unnoted.places.last_mut().filter(|(last, _)| last == file) {
             Some((_, places)) => places.push(place),
             None => self.unnoted.places.push((file.into(), vec![place])),

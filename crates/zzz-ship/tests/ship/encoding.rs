@@ -39,7 +39,11 @@ fn every_kind_of_object_is_as_its_vector() {
         }
     }
     let mut ends = Vec::new();
-    blob::each_chunk(objects, file, &mut |_, _, range| Ok(ends.push(range.end))).unwrap();
+    blob::each_chunk(objects, file, &mut |_, _, range| {
+        ends.push(range.end);
+        Ok(())
+    })
+    .unwrap();
     writeln!(text, "ends-of-chunks {ends:?}\nroot-of-40-MB {}", pack(&noise(1, 40_000_000), objects)).unwrap();
     let key = Key::from_secret([7; 32]);
     let guid = Guid { owner: key.public(), project: "tools".parse().unwrap() };

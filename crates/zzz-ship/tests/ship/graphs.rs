@@ -47,7 +47,10 @@ fn ship(root: Hash, here: &mut InMemory, model: &HashSet<Hash>, there: &mut InMe
                     requests.extend(items.iter().map(|it| Request::Object(it.hash, here[&it.hash].bytes().into())));
                 }
                 Action::Assume(_) => {}
-                Action::Conclude(verdict) => return (assert!(matches!(verdict, Verdict::Landed { .. })), written).1,
+                Action::Conclude(verdict) => {
+                    assert!(matches!(verdict, Verdict::Landed { .. }));
+                    return written;
+                }
             }
         }
         round = 1;
@@ -58,7 +61,7 @@ fn ship(root: Hash, here: &mut InMemory, model: &HashSet<Hash>, there: &mut InMe
                     recipient::Action::Keep(object) => _ = there.keep(&object),
                     recipient::Action::Look(_) => next = Some(Event::Stands(None, Vec::new())),
                     recipient::Action::Land(_) => {
-                        next = Some(Event::Stands(Some(Settlement::Landed(JobId(1))), Vec::new()))
+                        next = Some(Event::Stands(Some(Settlement::Landed(JobId(1))), Vec::new()));
                     }
                     recipient::Action::Say(reply) => actions = sender.hear(reply).unwrap(),
                     other => panic!("{other:?}"),

@@ -60,7 +60,11 @@ fn a_folder_stays_within_itself_and_its_limits() {
     };
     let modes = |objects: &mut InMemory, root| {
         let mut modes = std::collections::BTreeSet::new();
-        folder::each_place(objects, root, |_, place| Ok(_ = modes.insert(place.mode))).map(|()| modes)
+        folder::each_place(objects, root, |_, place| {
+            modes.insert(place.mode);
+            Ok(())
+        })
+        .map(|()| modes)
     };
     for name in ["..", ".", "", "../x", "/etc/x", "a/b", &"x".repeat(256)] {
         let root = folder(objects, &[name], file);

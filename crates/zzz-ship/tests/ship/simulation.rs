@@ -137,9 +137,9 @@ impl World {
         }
         let mut run = self.runs.swap_remove(self.dice.usize(..self.runs.len()));
         if self.dice.bool() {
-            self.step_sender(&mut run)
+            self.step_sender(&mut run);
         } else {
-            self.step_recipient(&mut run)
+            self.step_recipient(&mut run);
         }
         self.runs.push(run);
         assert!(self.places() <= 1, "the job can run in two places");
@@ -189,9 +189,10 @@ impl World {
                 Event::Balked("a hook".into())
             }
             Some(recipient::Action::Land(offer)) => {
-                home.settled
-                    .entry(offer.waybill)
-                    .or_insert_with(|| (home.jobs += 1, Settlement::Landed(JobId(home.jobs))).1);
+                home.settled.entry(offer.waybill).or_insert_with(|| {
+                    home.jobs += 1;
+                    Settlement::Landed(JobId(home.jobs))
+                });
                 if self.is_hostile && self.dice.u8(..4) == 0 {
                     Event::Balked("no answer".into())
                 } else {

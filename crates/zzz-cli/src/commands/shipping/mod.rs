@@ -83,9 +83,9 @@ fn selected(client: &Client, select: Selection, terms: &Terms) -> Result<Vec<Job
             let is_over = matches!(job.state, State::Succeeded | State::Merged | State::Split | State::Moved);
             let is_unwanted = job.state == State::Cancelled && !states.contains(&job.state);
             if (is_over && !terms.is_copy || is_unwanted) && !targets.iter().any(is_it) {
-                passed += 1
+                passed += 1;
             } else {
-                ids.push(job.id)
+                ids.push(job.id);
             }
         }
         Ok(())

@@ -80,10 +80,10 @@ impl Command {
             match self {
                 Self::Ls { json: true } => depot.models()?.iter().try_for_each(|model| out.json(model))?,
                 Self::Ls { json: false } => {
-                    table::print(&mut out, &COLUMNS, &depot.models()?.iter().map(row).collect::<Vec<_>>())?
+                    table::print(&mut out, &COLUMNS, &depot.models()?.iter().map(row).collect::<Vec<_>>())?;
                 }
                 Self::Show { model } => {
-                    depot.beliefs(depot.model(&model)?.id, false)?.iter().try_for_each(|hash| out.line(hash))?
+                    depot.beliefs(depot.model(&model)?.id, false)?.iter().try_for_each(|hash| out.line(hash))?;
                 }
                 Self::Export { file, of } => {
                     let of = of.map(|name| depot.model(&name)).transpose()?;
@@ -93,7 +93,7 @@ impl Command {
                 Self::Import { file, name } => out.line(model::import(depot, &file, name.as_ref())?.name)?,
                 Self::Combine { name, models, common } => model::combine(depot, &name, &all(depot, &models)?, common)?,
                 Self::Forget { models } => {
-                    all(depot, &models)?.iter().try_for_each(|model| depot.forget_model(model.id))?
+                    all(depot, &models)?.iter().try_for_each(|model| depot.forget_model(model.id))?;
                 }
             }
             Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
