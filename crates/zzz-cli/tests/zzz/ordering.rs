@@ -96,7 +96,7 @@ fn a_pause_freezes_the_whole_tree_through_a_daemon_restart() {
     assert!(tree.iter().all(|&process| ["T", "D"].contains(&&*stat(process, 3))));
     s.zzz("resume 2").ok();
     assert_has(s.why(2), "taken by the paused job 1");
-    assert_has(s.zzz("wait").stderr, "a pause or a queue with no slots holds back 2 jobs");
+    assert_has(s.zzz("wait").stderr, "a pause, a hand-over or a queue with no slots holds back 2 jobs");
     s.shell("$Z resume 1 && $Z wait 1 2").ok();
     s.zzz("pause 1").fails(1, "job 1 succeeded");
 }
