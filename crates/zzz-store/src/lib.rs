@@ -12,6 +12,8 @@ pub mod job_folder;
 pub mod ledger;
 mod mark;
 pub mod names;
+pub mod postgres;
+mod sql;
 pub mod sqlite;
 pub mod step;
 pub mod undo;

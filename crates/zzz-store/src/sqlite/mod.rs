@@ -2,12 +2,9 @@
 //!
 //! Opening one never changes it until it has passed its checks, so damage stays as it was found.
 
-mod read;
-mod rows;
+mod database;
 mod salvage;
-mod summaries;
 mod verify;
-mod write;
 
 use std::fs::{self, File};
 use std::io;
@@ -19,7 +16,6 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use zzz_core::id::JobId;
-use zzz_core::queue::Queue;
 
 pub use salvage::{Salvaged, salvage};
 pub use verify::{Census, verify};
@@ -28,11 +24,8 @@ use crate::durable;
 use crate::home::{Home, Lock};
 use crate::ledger::{Error, Ledger, Result, Snapshot, Transaction};
 use crate::mark::Mark;
-use rows::Head;
-use write::{Session, WriterState};
+use crate::sql::{APPLICATION_ID, FORMAT, Row, Session, WriterState};
 
-pub const FORMAT: u32 = 1;
-const APPLICATION_ID: u32 = u32::from_be_bytes(*b"zzzq");
 const SCHEMA: &str = include_str!("schema.sql");
 /// A commit changes a few bytes in each of about ten pages, and must checksum, write and sync them whole.
 const PAGE_BYTES: u64 = 1024;
@@ -98,7 +91,7 @@ impl Sqlite {
             (APPLICATION_ID, found) if found > FORMAT => return Err(Error::Newer { found, known: FORMAT }),
             _ => return damaged("ledger.db is not a zzz ledger"),
         }
-        let reached = ledger.session("BEGIN")?.check_frame()?;
+        let reached = ledger.check_frame()?;
         match mark {
             Ok(mark) if mark.ledger != reached.ledger => damaged("it is not the ledger that this home had"),
             Ok(mark) if mark.commits > reached.commits => {
@@ -136,21 +129,24 @@ impl Sqlite {
             "PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
              PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; BEGIN; {SCHEMA} COMMIT"
         ))?;
-        let head = Head {
-            mark: Mark { ledger: durable::random()?, commits: 0, last_job },
-            clock: None,
-            unsuccessful_removals: 0,
-            scheduled_history: 0,
-        };
-        let (record, checksum) = rows::seal(&head)?;
-        draft.connection.execute("INSERT INTO head VALUES (?, ?)", (record, checksum))?;
-        let mut transaction = draft.write()?;
-        Queue::built_in().into_iter().try_for_each(|queue| transaction.set_queue(&queue.name, queue.settings))?;
-        transaction.commit().map(|_| draft)
+        draft.session("BEGIN")?.found(last_job)?;
+        Ok(draft)
     }
 
     fn session(&mut self, begin: &str) -> Result<Session<'_>> {
-        Session::begin(&self.connection, begin, self.writer.as_mut())
+        self.connection.prepare_cached(begin)?.execute(())?;
+        Session::new(&self.connection, self.writer.as_mut())
+    }
+
+    /// Checks the schema, the queues and the head, and says how far the ledger has got.
+    fn check_frame(&mut self) -> Result<Mark> {
+        let session = self.session("BEGIN")?;
+        let is_ours = |row: &dyn Row| Ok(SCHEMA.contains(&format!("{};", row.text(0)?)));
+        let ours = session.all("SELECT sql FROM sqlite_schema", &[], is_ours)?.into_iter().filter(|&it| it);
+        match ours.count() == SCHEMA.matches("CREATE ").count() {
+            true => session.reached(),
+            false => Err(Error::Damaged("its tables are not as zzz made them".into())),
+        }
     }
 
     /// Where the file system cannot do this, zzz runs without the reserve.
@@ -185,7 +181,7 @@ fn is_fresh(home: &Home) -> bool {
 
 /// Moves a draft into place. A ledger is so never seen half made, and one that is empty is always damage.
 fn install(mut draft: Sqlite, home: &Home) -> Result<()> {
-    let mark = draft.session("BEGIN")?.check_frame()?;
+    let mark = draft.check_frame()?;
     draft.connection.pragma_update(None, "journal_mode", "WAL")?;
     draft.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     draft.connection.close().map_err(|(_, error)| error)?;

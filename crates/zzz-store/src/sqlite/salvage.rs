@@ -7,7 +7,6 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rusqlite::Row;
 use zzz_core::bytes::Bytes;
 use zzz_core::flow::{LastStart, Part, Plan, recover};
 use zzz_core::hook;
@@ -27,13 +26,13 @@ use zzz_core::time::{Now, Time};
 use zzz_core::trace::{Entry, Note};
 use zzz_service::Record;
 
-use super::rows::{self, clamp, unseal};
-use super::write::Session;
-use super::{LOG, MAIN, MARK, PAGE_BYTES, Sqlite, install, summaries};
+use super::{LOG, MAIN, MARK, PAGE_BYTES, Sqlite, install};
 use crate::durable;
 use crate::home::{Home, Lock};
 use crate::ledger::{Error, Order, Receipt, Result, Snapshot, Transaction, Version};
 use crate::mark::Mark;
+use crate::sql::rows::{self, unseal};
+use crate::sql::{Row, Session, summaries, values};
 
 /// A table whose end is unknown is given up on after this many unreadable rows in a row.
 const MAX_GAP: u64 = 10_000;
@@ -125,7 +124,7 @@ impl Rescue<'_, '_, '_> {
     fn everything(&mut self, home: &Home, last_start: &impl Fn(&Path) -> Option<LastStart>) -> Result<()> {
         let old = self.old;
         let mut queues = Vec::new();
-        let _ = old.each("SELECT * FROM queues", (), |row| {
+        let _ = old.each("SELECT * FROM queues", &[], |row| {
             queues.extend(unseal::<Queue>(row, "").ok());
             Ok(())
         });
@@ -150,18 +149,14 @@ impl Rescue<'_, '_, '_> {
             true => self.new.add_notice(&name, &notice),
             false => Ok(()),
         })?;
-        let text = |row: &Row<'_>| Ok((Bytes(rows::get(row, 1)?), unseal::<Bytes>(row, "")?));
+        let text = |row: &dyn Row| Ok((Bytes(row.blob(1)?.into()), unseal::<Bytes>(row, "")?));
         scan(old, "texts", 0, text, |(source, text)| self.new.set_text(&source, Some(&text)))?;
         scan(old, "waybills", 0, rows::waybill, |(waybill, settlement)| self.new.settle(waybill, settlement))?;
         scan(old, "summaries", 0, summaries::row, |(key, summary)| self.new.summarise(key, &summary))?;
-        let entry = |row: &Row<'_>| Ok((rows::get::<i64>(row, 0)?, unseal::<Entry>(row, "")?));
-        scan(old, "trace", 0, entry, |(number, entry)| {
-            // Under their old numbers, which followers of the trace use as a cursor.
-            let given = self.new.record(&entry)?;
-            self.new.run("UPDATE trace SET number = max(?1, ?2) WHERE number = ?2", [number, clamp(given)]).map(drop)
-        })?;
-        let receipt =
-            |row: &Row<'_>| Ok((rows::get::<String>(row, 1)?, Time(rows::get(row, 2)?), unseal::<Receipt>(row, "")?));
+        let entry = |row: &dyn Row| Ok((row.count(0)?, unseal::<Entry>(row, "")?));
+        // Under their old numbers, which followers of the trace use as a cursor.
+        scan(old, "trace", 0, entry, |(number, entry)| self.new.record_from(number, &entry).map(drop))?;
+        let receipt = |row: &dyn Row| Ok((row.text(1)?.to_owned(), Time(row.integer(2)?), unseal::<Receipt>(row, "")?));
         scan(old, "receipts", 0, receipt, |(token, at, receipt)| match self.new.receipt(&token)? {
             None => self.new.give_receipt(&token, at, &receipt),
             Some(_) => Ok(()),
@@ -190,7 +185,7 @@ impl Rescue<'_, '_, '_> {
         for hash in unit.objects() {
             is_whole = is_whole && self.copy_object(hash)?;
         }
-        let is_new = self.new.first("SELECT 1 FROM units WHERE name = ?", [&*unit.name], |_| Ok(()))?.is_none();
+        let is_new = self.new.first("SELECT 1 FROM units WHERE name = ?", values![&unit.name], |_| Ok(()))?.is_none();
         if is_whole && is_new { self.new.set_unit(None, Some(unit)) } else { Ok(()) }
     }
 
@@ -307,26 +302,28 @@ fn scan<T>(
     old: &Session<'_>,
     table: &str,
     end: u64,
-    read: impl Fn(&Row<'_>) -> Result<T>,
+    read: impl Fn(&dyn Row) -> Result<T>,
     mut keep: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
     let columns =
         if matches!(table, "units" | "schedules" | "hooks" | "texts" | "summaries") { "rowid, *" } else { "*" };
     let query = format!("SELECT {columns} FROM {table} WHERE rowid > ? ORDER BY rowid");
-    let Ok(mut statement) = old.connection.prepare(&query) else { return Ok(()) };
+    // Otherwise a table that is gone would be looked for once for each id.
+    if old.each(&format!("{query} LIMIT 0"), values![0_u64], |_| Ok(())).is_err() {
+        return Ok(());
+    }
     let (mut after, mut last_read) = (0, 0);
     while after < end.max(last_read + MAX_GAP) {
-        let mut rows = statement.query([clamp(after)])?;
-        loop {
-            match rows.next() {
-                Ok(None) => return Ok(()),
-                Err(_) => break,
-                Ok(Some(row)) => {
-                    let Ok(value) = read(row) else { continue };
-                    last_read = rows::id(row, 0)?.0;
-                    keep(value)?;
-                }
-            }
+        let mut kept = Ok(());
+        let scanned = old.each(&query, values![after], |row| {
+            let Ok(value) = read(row) else { return Ok(()) };
+            last_read = row.count(0)?;
+            kept = keep(value);
+            kept.clone()
+        });
+        // Only a failure of the new ledger is one.
+        if kept.is_err() || scanned.is_ok() {
+            return kept;
         }
         after = after.max(last_read) + 1;
     }

@@ -5,15 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
 use zzz_core::object::Hash;
-use zzz_core::queue::{Queue, Tally};
+use zzz_core::queue::Tally;
 use zzz_core::state::Stage;
 
-use super::rows::{self, unseal};
-use super::write::Session;
-use super::{SCHEMA, Sqlite, is_fresh, summaries};
+use super::{Sqlite, is_fresh};
 use crate::home::Home;
 use crate::ledger::{Error, Receipt, Result, Snapshot};
-use crate::mark::Mark;
+use crate::sql::rows::{self, unseal};
+use crate::sql::{summaries, values};
 
 /// What a sound ledger holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,36 +38,36 @@ pub fn verify(home: &Home) -> Result<Census> {
     }
     let (mut ledger, mark) = Sqlite::inspect(home)?;
     let session = ledger.session("BEGIN")?;
-    let verdict = session.first("PRAGMA integrity_check(1)", (), |row| rows::get::<String>(row, 0))?;
+    let verdict = session.first("PRAGMA integrity_check(1)", &[], |row| row.text(0).map(String::from))?;
     if let Some(fault) = verdict.filter(|verdict| verdict != "ok") {
         return Err(Error::Damaged(format!("SQLite says: {}", fault.replace('\n', " "))));
     }
-    session.each("SELECT * FROM trace", (), |row| {
+    session.each("SELECT * FROM trace", &[], |row| {
         unseal::<zzz_core::trace::Entry>(row, "an entry of the trace").map(drop)
     })?;
-    session.each("SELECT * FROM receipts", (), |row| unseal::<Receipt>(row, "a receipt").map(drop))?;
-    session.each("SELECT * FROM waybills", (), |row| rows::waybill(row).map(drop))?;
-    session.each("SELECT * FROM texts", (), |row| unseal::<Bytes>(row, "a crontab").map(drop))?;
+    session.each("SELECT * FROM receipts", &[], |row| unseal::<Receipt>(row, "a receipt").map(drop))?;
+    session.each("SELECT * FROM waybills", &[], |row| rows::waybill(row).map(drop))?;
+    session.each("SELECT * FROM texts", &[], |row| unseal::<Bytes>(row, "a crontab").map(drop))?;
 
-    session.each("SELECT * FROM notices", (), |row| rows::notice(row).map(drop))?;
-    session.each("SELECT * FROM merges", (), |row| rows::merge(row).map(drop))?;
-    session.each("SELECT * FROM summaries", (), |row| summaries::row(row).map(drop))?;
-    session.each("SELECT * FROM parts", (), |row| rows::part(row).map(drop))?;
+    session.each("SELECT * FROM notices", &[], |row| rows::notice(row).map(drop))?;
+    session.each("SELECT * FROM merges", &[], |row| rows::merge(row).map(drop))?;
+    session.each("SELECT * FROM summaries", &[], |row| summaries::row(row).map(drop))?;
+    session.each("SELECT * FROM parts", &[], |row| rows::part(row).map(drop))?;
 
     let (mut runs, mut ended_runs) = (0, 0);
     let mut census = Census { commits: mark.commits, ..Census::default() };
     let mut tallies: BTreeMap<_, Tally> = BTreeMap::new();
     let (mut files, mut mails) = (BTreeMap::new(), BTreeSet::new());
-    let mut uses: HashMap<Hash, i64> = HashMap::new();
-    session.each("SELECT * FROM jobs", (), |row| {
+    let mut uses: HashMap<Hash, u64> = HashMap::new();
+    session.each("SELECT * FROM jobs", &[], |row| {
         let job = rows::job(row)?;
         census.jobs += 1;
         census.timed += u64::from(job.life.time().is_some());
-        if let Some((schedule, role, stage, ended)) = rows::run(&job) {
+        if let Some(columns) = rows::run(&job) {
             let query = "SELECT 1 FROM runs WHERE job = ? AND schedule = ? AND role = ? AND stage = ? AND ended IS ?";
-            let filed = session.first(query, (rows::sql(job.id), schedule, role, stage, ended), |_| Ok(()))?;
+            let filed = session.first(query, &columns, |_| Ok(()))?;
             filed.ok_or_else(|| Error::Damaged(format!("job {} is not filed under its schedule", job.id)))?;
-            (runs, ended_runs) = (runs + 1, ended_runs + u64::from(ended.is_some()));
+            (runs, ended_runs) = (runs + 1, ended_runs + u64::from(job.life.ended().is_some()));
         }
         if !uses.contains_key(&job.definition) {
             let definition = session.definition(job.definition)?;
@@ -89,8 +88,8 @@ pub fn verify(home: &Home) -> Result<Census> {
     for record in session.units()? {
         session.unit(record)?.record.objects().for_each(|hash| *uses.entry(hash).or_default() += 1);
     }
-    let filed = session.first("SELECT count(*) FROM runs", (), |row| rows::get::<i64>(row, 0))?;
-    if filed != Some(runs) || session.scheduled_history()? != ended_runs {
+    let filed = session.number("SELECT count(*) FROM runs", &[])?;
+    if filed != runs || session.scheduled_history()? != ended_runs {
         return Err(Error::Damaged("the runs of its schedules are miscounted".into()));
     }
     for record in session.schedules()? {
@@ -105,7 +104,7 @@ pub fn verify(home: &Home) -> Result<Census> {
     for (&hash, &count) in &uses {
         session.object(hash)?;
         census.objects += 1;
-        if session.first("SELECT uses FROM objects WHERE hash = ?", [hash.0], |row| rows::get(row, 0))? != Some(count) {
+        if session.number("SELECT uses FROM objects WHERE hash = ?", values![&hash])? != count {
             return Err(Error::Damaged(format!("the uses of the object {hash} are miscounted")));
         }
     }
@@ -120,20 +119,4 @@ pub fn verify(home: &Home) -> Result<Census> {
         census.with_damaged_files.extend((!home.has_attachment(content)).then_some(job));
     }
     Ok(census)
-}
-
-impl Session<'_> {
-    /// Checks the schema, the queues and the head, and says how far the ledger has got.
-    pub(super) fn check_frame(&self) -> Result<Mark> {
-        let statements = self.all("SELECT sql FROM sqlite_schema", (), |row| rows::get::<String>(row, 0))?;
-        let is_ours = |statement: &String| SCHEMA.contains(&format!("{statement};"));
-        if statements.iter().filter(|statement| is_ours(statement)).count() != SCHEMA.matches("CREATE ").count() {
-            return Err(Error::Damaged("its tables are not as zzz made them".into()));
-        }
-        let queues = self.stored_queues()?;
-        if !Queue::built_in().iter().all(|built_in| queues.iter().any(|queue| queue.name == built_in.name)) {
-            return Err(Error::Damaged("a built-in queue is missing".into()));
-        }
-        Ok(self.stored_head()?.mark)
-    }
 }

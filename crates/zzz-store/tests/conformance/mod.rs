@@ -75,7 +75,7 @@ pub fn add(ledger: &mut dyn Transaction, options: &str) -> Result<JobId> {
     ledger.insert(&job).map(|()| job.id)
 }
 
-fn tell(ledger: &mut dyn Transaction, id: JobId, event: Event, at: i64) -> Result<()> {
+pub fn tell(ledger: &mut dyn Transaction, id: JobId, event: Event, at: i64) -> Result<()> {
     let mut job = ledger.listed_job(id)?;
     let was = Version::of(&job);
     job.life.step(&Definition::default(), &event, Now { wall: Time(at), steady: Steady(at) });
@@ -100,7 +100,7 @@ fn numbers(ids: impl IntoIterator<Item = JobId>) -> Vec<u64> {
     ids.into_iter().map(|id| id.0).collect()
 }
 
-fn everything(ledger: &dyn Snapshot) -> Result<Vec<u64>> {
+pub fn everything(ledger: &dyn Snapshot) -> Result<Vec<u64>> {
     Ok(numbers(ledger.find(&Filter::at(&Stage::ALL), Order::OldestFirst, u64::MAX)?.iter()))
 }
 

@@ -1,0 +1,65 @@
+//! Runs the ledger's statements on SQLite, in whose dialect they are written.
+
+use rusqlite::types::Assign;
+use rusqlite::{Connection, ToSql, params_from_iter};
+
+use crate::ledger::Result;
+use crate::sql::{Database, Row, Value};
+
+impl Database for Connection {
+    fn each(&self, query: &str, values: &[Value<'_>], visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
+        let mut statement = self.prepare_cached(query)?;
+        let mut rows = statement.query(params_from_iter(values))?;
+        while let Some(row) = rows.next()? {
+            visit(row)?;
+        }
+        Ok(())
+    }
+
+    fn change(&self, statement: &str, values: &[Value<'_>]) -> Result<u64> {
+        Ok(self.prepare_cached(statement)?.execute(params_from_iter(values))? as u64)
+    }
+
+    fn changes(&self) -> Result<u64> {
+        Ok(self.total_changes())
+    }
+
+    fn commit(&self) -> Result<()> {
+        self.run("COMMIT", &[])
+    }
+
+    fn roll_back(&self) {
+        if !self.is_autocommit() {
+            let _ = self.run("ROLLBACK", &[]);
+        }
+    }
+}
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self, place: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Integer(number) => number.to_sql(place),
+            Self::Text(text) => text.to_sql(place),
+            Self::Blob(bytes) => bytes.to_sql(place),
+        }
+    }
+}
+
+/// Not by `Row::get`, which panics when the value is of another type and the column's name is damaged too.
+impl Row for rusqlite::Row<'_> {
+    fn width(&self) -> usize {
+        self.as_ref().column_count()
+    }
+
+    fn integer_or_null(&self, column: usize) -> Option<Option<i64>> {
+        self.get_ref(column).ok()?.as_i64_or_null().ok()
+    }
+
+    fn text_or_null(&self, column: usize) -> Option<Option<&str>> {
+        self.get_ref(column).ok()?.as_str_or_null().ok()
+    }
+
+    fn bytes(&self, column: usize) -> Option<&[u8]> {
+        self.get_ref(column).ok()?.as_blob().ok()
+    }
+}

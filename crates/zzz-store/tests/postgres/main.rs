@@ -1,0 +1,189 @@
+//! The PostgreSQL ledger: the conformance suite, and what only a shared database can do to it.
+
+#[path = "../conformance/mod.rs"]
+mod conformance;
+mod server;
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Barrier;
+use std::time::Duration;
+
+use conformance::{Fixture, add, commit, everything, tell};
+use server::{PASSWORD, Server};
+use zzz_core::id::JobId;
+use zzz_core::life::{Epoch, Event};
+use zzz_core::queue::Queue;
+use zzz_core::state::Stage;
+use zzz_core::time::Time;
+use zzz_store::ledger::{Error, Ledger, Receipt, Result};
+use zzz_store::postgres::{Address, Postgres};
+
+const PATIENCE: Duration = Duration::from_secs(600);
+
+impl Server {
+    fn address(&self, host: &str, query: &str) -> Address {
+        let url = format!("postgres://zzz@{host}:{}/zzz?{query}", self.port);
+        Address::new(&url, |name| (name == "PGPASSWORD").then(|| PASSWORD.into())).expect("an address")
+    }
+
+    fn open_with(&self, query: &str) -> Result<Postgres> {
+        Postgres::open(&self.address("127.0.0.1", query), PATIENCE)
+    }
+}
+
+impl Fixture for Server {
+    fn open(&self) -> Box<dyn Ledger> {
+        Box::new(self.open_with("").expect("a sound ledger"))
+    }
+}
+
+conformance::suite!(Server);
+
+fn add_one(ledger: &mut dyn Ledger) -> Result<JobId> {
+    commit(ledger, |ledger| add(ledger, ""))
+}
+
+#[track_caller]
+fn assert_fails<T>(result: Result<T>, cause: &str) {
+    let message = result.err().expect("it fails").to_string();
+    assert!(message.contains(cause), "{message}");
+}
+
+#[test]
+fn writers_that_start_together_make_one_ledger_and_claim_each_job_once() {
+    const WRITERS: u64 = 8;
+    const ROUNDS: u64 = 25;
+    let (server, start) = (Server::default(), Barrier::new(WRITERS as usize));
+    let work = || {
+        start.wait();
+        let (mut ledger, mut claimed) = (server.open(), Vec::new());
+        for _ in 0..ROUNDS {
+            commit(&mut *ledger, |ledger| add(ledger, ":queue timed"))?;
+            claimed.extend(commit(&mut *ledger, |ledger| {
+                let ids: Vec<_> = ledger.claim(&Queue::timed_name(), 3)?.iter().map(|job| job.id).collect();
+                ids.iter().try_for_each(|&id| tell(ledger, id, Event::Claimed(Epoch::default()), 0)).map(|()| ids)
+            })?);
+        }
+        Ok::<_, Error>(claimed)
+    };
+    let mut claimed: Vec<_> = std::thread::scope(|scope| {
+        let writers: Vec<_> = (0..WRITERS).map(|_| scope.spawn(work)).collect();
+        writers.into_iter().flat_map(|writer| writer.join().unwrap().unwrap()).collect()
+    });
+    claimed.sort();
+    assert_eq!(claimed, (1..=WRITERS * ROUNDS).map(JobId).collect::<Vec<_>>());
+    let tally = server.open().read().unwrap().queues().unwrap().remove(2).tally;
+    assert_eq!([tally.of(&[Stage::Running]), tally.of(&Stage::ALL)], [WRITERS * ROUNDS; 2]);
+}
+
+#[test]
+fn a_writer_that_stalls_loses_its_turn_and_changes_nothing() -> Result<()> {
+    let server = Server::default();
+    let mut other = server.open();
+    let mut slow = Postgres::open(&server.address("127.0.0.1", ""), Duration::from_millis(300))?;
+    let mut stalled = slow.write()?;
+    let added = add(&mut *stalled, ":key late");
+    assert_eq!(add_one(&mut *other)?, JobId(1));
+    assert!(matches!(added.and_then(|_| stalled.commit()), Err(Error::Unavailable(_))));
+    assert_eq!(slow.read()?.listed_job(JobId(1))?.place.key, None);
+    Ok(())
+}
+
+#[test]
+fn a_crash_of_the_server_loses_no_commit_and_keeps_no_half_of_one() -> Result<()> {
+    let mut server = Server::default();
+    server.crash();
+    server.start(&["synchronous_commit=off", "wal_writer_delay=10s"]);
+    let (mut ledger, mut idle) = (server.open(), server.open());
+    (0..5).try_for_each(|_| add_one(&mut *ledger).map(drop))?;
+    let mut open = ledger.write()?;
+    add(&mut *open, "").and_then(|id| open.listed_job(id))?;
+    server.crash();
+    assert_fails(server.open_with(""), "refused");
+    server.start(&[]);
+    assert!(matches!(add(&mut *open, "").and_then(|_| open.commit()), Err(Error::Unavailable(_))));
+    assert_eq!(everything(&*idle.read()?)?, [1, 2, 3, 4, 5]);
+    assert_eq!(add_one(&mut *ledger)?, JobId(6));
+    Ok(())
+}
+
+#[test]
+fn a_statement_that_fails_unheard_fails_the_commit() -> Result<()> {
+    let server = Server::default();
+    let mut ledger = server.open();
+    add_one(&mut *ledger)?;
+    let mut open = ledger.write()?;
+    add(&mut *open, "")?;
+    (0..2).try_for_each(|_| open.give_receipt("twice", Time(1), &Receipt::default()))?;
+    assert_fails(open.job(JobId(1)), "damaged");
+    assert!(open.commit().is_err());
+    assert_eq!(everything(&*ledger.read()?)?, [1]);
+    Ok(())
+}
+
+#[test]
+fn it_keeps_to_its_schema_and_leaves_what_it_cannot_read() -> Result<()> {
+    let server = Server::default();
+    add_one(&mut *server.open())?;
+    assert_eq!(add_one(&mut server.open_with("schema=Odd%22%3B%20name")?)?, JobId(1));
+    assert_eq!(server.sql(r#"SELECT count(*) FROM "Odd""; name".jobs"#), "1");
+
+    server.sql("REVOKE CREATE ON DATABASE zzz FROM zzz; CREATE SCHEMA given AUTHORIZATION zzz; CREATE TABLE jobs ()");
+    add_one(&mut server.open_with("schema=given")?)?;
+    assert_fails(server.open_with("schema=new"), "permission denied");
+    assert_fails(server.open_with("schema=public"), "the schema public holds something else");
+
+    server.sql("UPDATE zzz.jobs SET record = set_bit(record, 9, 1 - get_bit(record, 9))");
+    assert_fails(server.open().read()?.job(JobId(1)), "job 1 does not match its checksum");
+    server.sql("DELETE FROM zzz.head");
+    assert_fails(server.open_with(""), "its head is missing");
+    server.sql("UPDATE zzz.format SET version = 2");
+    assert_eq!(server.open_with("").err(), Some(Error::Newer { found: 2, known: 1 }));
+    Ok(())
+}
+
+#[test]
+fn a_password_comes_from_the_url_or_a_private_file() {
+    let server = Server::default();
+    let (home, port) = (server.folder.path(), server.port);
+    let address = |user: &str| {
+        let url = format!("postgres://{user}@127.0.0.1:{port}/zzz");
+        Address::new(&url, |name| (name == "HOME").then(|| home.display().to_string()))
+    };
+    let open = |user| Postgres::open(&address(user).unwrap(), PATIENCE);
+    assert_fails(open("zzz"), "password missing");
+    assert_fails(open("zzz:wrong"), "password authentication failed");
+    open("zzz:open%3Asesame").unwrap();
+
+    fs::write(home.join(".pgpass"), format!("127.0.0.1:{port}:*:zzz:open\\:sesame\n")).unwrap();
+    fs::set_permissions(home.join(".pgpass"), Permissions::from_mode(0o644)).unwrap();
+    assert!(address("zzz").unwrap_err().to_string().contains("chmod 600"));
+    fs::set_permissions(home.join(".pgpass"), Permissions::from_mode(0o600)).unwrap();
+    open("zzz").unwrap();
+}
+
+#[test]
+fn tls_needs_a_known_authority_and_the_right_name() -> Result<()> {
+    let mut server = Server::default();
+    server.shell(
+        r#"new() { name=$1; shift; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj "/CN=$name" \
+             -keyout "data/$name.key" -out "data/$name.crt" "$@"; }
+           new ours; new theirs
+           new server -CA data/ours.crt -CAkey data/ours.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"#,
+    );
+    let data = server.folder.path().join("data");
+    let trusting = |name| format!("sslmode=verify-full&sslrootcert={}/{name}.crt", data.display());
+    assert_fails(server.open_with(&trusting("ours")), "server does not support TLS");
+    server.crash();
+    server.start(&["ssl=on"]);
+
+    let mut ledger = server.open_with(&trusting("ours"))?;
+    add_one(&mut ledger)?;
+    assert_eq!(server.sql("SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = 'zzz'"), "t");
+    assert_fails(server.open_with(&trusting("theirs")), "UnknownIssuer");
+    assert_fails(server.open_with("sslmode=require"), "UnknownIssuer");
+    assert_fails(server.open_with(&trusting("absent")), "absent.crt");
+    assert_fails(Postgres::open(&server.address("localhost", &trusting("ours")), PATIENCE), "not valid for name");
+    Ok(())
+}
