@@ -6,6 +6,7 @@ use std::fs;
 
 use conformance::{Fixture, add, commit};
 use tempfile::TempDir;
+use zzz_core::handover::{Settlement, Waybill};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::time::Time;
@@ -77,4 +78,13 @@ fn a_flipped_bit_is_reported_or_harmless_and_salvage_invents_nothing() {
         }
     }
     assert!(reported > 100 && rescued > reported * JOBS * 8 / 10, "{reported} reported, {rescued} rescued");
+}
+
+#[test]
+fn salvage_keeps_how_hand_overs_were_settled() -> Result<()> {
+    let (disk, landed) = (OnDisk::default(), Settlement::Landed(JobId(1)));
+    commit(&mut *disk.open(), |ledger| add(ledger, "").and_then(|_| ledger.settle(Waybill(7), landed)))?;
+    salvage(&disk.home, &disk.lock, Time(1), |_| None)?;
+    assert_eq!(disk.open().read()?.settlement(Waybill(7))?, Some(landed));
+    Ok(())
 }

@@ -145,7 +145,8 @@ impl Rescue<'_, '_, '_> {
         scan(old, "schedules", 0, rows::schedule, |record| self.schedule(record))?;
         scan(old, "hooks", 0, rows::hook, |record| self.hook(&record))?;
         let hooks = self.new.hooks()?;
-        scan(old, "notices", 0, rows::notice, |(name, notice)| match hooks.iter().any(|hook| hook.name == name) {
+        let notice = |row: &dyn Row| unseal::<(Name, hook::Notice)>(row, "");
+        scan(old, "notices", 0, notice, |(name, notice)| match hooks.iter().any(|hook| hook.name == name) {
             true => self.new.add_notice(&name, &notice),
             false => Ok(()),
         })?;
@@ -305,8 +306,8 @@ fn scan<T>(
     read: impl Fn(&dyn Row) -> Result<T>,
     mut keep: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let columns =
-        if matches!(table, "units" | "schedules" | "hooks" | "texts" | "summaries") { "rowid, *" } else { "*" };
+    let starts_with_rowid = matches!(table, "jobs" | "merges" | "notices" | "trace" | "receipts");
+    let columns = if starts_with_rowid { "*" } else { "rowid, *" };
     let query = format!("SELECT {columns} FROM {table} WHERE rowid > ? ORDER BY rowid");
     // Otherwise a table that is gone would be looked for once for each id.
     if old.each(&format!("{query} LIMIT 0"), values![0_u64], |_| Ok(())).is_err() {
