@@ -39,11 +39,14 @@ pub struct Address {
 impl Address {
     pub fn new(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, BadAddress> {
         let variable = |name| variable(name).filter(|value| !value.is_empty());
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+        let Some(("postgres" | "postgresql", rest)) = url.split_once("://") else {
             return Err(BadAddress("it must start with postgres://".into()));
-        }
+        };
+        // tokio-postgres takes an @ anywhere for the end of the password, and what follows for the host.
+        let (server, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        let url = format!("postgres://{server}{}", rest.replace('@', "%40"));
         // tokio-postgres refuses the parameters that it does not know.
-        let (start, query) = url.split_once('?').unwrap_or((url, ""));
+        let (start, query) = url.split_once('?').unwrap_or((&url, ""));
         let mut parameters: Vec<_> = query.split('&').filter(|it| !it.is_empty()).collect();
         let [schema, mode, authorities, passwords] = ["schema=", "sslmode=", "sslrootcert=", "passfile="].map(|key| {
             let given = parameters.extract_if(.., |it| it.starts_with(key)).last()?;
@@ -168,9 +171,11 @@ mod tests {
     #[test]
     fn the_url_comes_before_the_variables() {
         let variables = [("PGHOST", "h"), ("PGPORT", "7"), ("PGUSER", "u"), ("PGPASSWORD", "p"), ("PGDATABASE", "d")];
-        for (url, expected) in
-            [("postgres://", ("h", 7, "u", "p", "d")), ("postgresql://me:%40@db:8/app", ("db", 8, "me", "@", "app"))]
-        {
+        for (url, expected) in [
+            ("postgres://", ("h", 7, "u", "p", "d")),
+            ("postgres://db:8/a@b?password=x@y", ("db", 8, "u", "x@y", "a@b")),
+            ("postgresql://me:%40@db:8/app", ("db", 8, "me", "@", "app")),
+        ] {
             let (config, (host, port, user, password, name)) = (address(url, &variables).unwrap().config, expected);
             assert_eq!((config.get_hosts(), config.get_ports()), (&[Host::Tcp(host.into())][..], &[port][..]));
             assert_eq!(

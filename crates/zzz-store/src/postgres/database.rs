@@ -74,11 +74,7 @@ impl Connection {
             return Ok(statement.clone());
         }
         let translated = dialect::translate(text);
-        let types = Vec::from_iter(values.iter().map(|value| match value {
-            Value::Integer(_) => Type::INT8,
-            Value::Text(_) => Type::TEXT,
-            Value::Blob(_) => Type::BYTEA,
-        }));
+        let types: Vec<_> = values.iter().map(type_of).collect();
         let statement =
             self.heed(self.link.call(|client| async move { client.prepare_typed(&translated, &types).await }))?;
         self.prepared.borrow_mut().insert(text.into(), statement.clone());
@@ -87,6 +83,8 @@ impl Connection {
 
     fn enqueue(&self, text: &str, values: &[Value<'_>]) -> Result<()> {
         let statement = self.prepare(text, values)?;
+        // A call that could not be encoded would be left out, and the `COMMIT` behind it sent all the same.
+        assert!(statement.params().iter().cloned().eq(values.iter().map(type_of)), "wrong values for {text}");
         let values = values.iter().map(|&value| -> Box<dyn ToSql + Send + Sync> {
             match value {
                 Value::Integer(number) => Box::new(number),
@@ -111,6 +109,14 @@ impl Connection {
         }))?;
         self.changes.update(|changes| changes + answers.iter().map(|answer| answer.changed).sum::<u64>());
         Ok(answers.pop().unwrap_or_default())
+    }
+}
+
+fn type_of(value: &Value<'_>) -> Type {
+    match value {
+        Value::Integer(_) => Type::INT8,
+        Value::Text(_) => Type::TEXT,
+        Value::Blob(_) => Type::BYTEA,
     }
 }
 

@@ -17,7 +17,7 @@ use super::Address;
 use crate::ledger::{Error, Result};
 
 /// A server that has not answered after this long is taken to be gone.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+pub const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 pub struct Link {
     client: Arc<Client>,

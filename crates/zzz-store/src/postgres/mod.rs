@@ -21,8 +21,7 @@ use database::Connection;
 
 const SCHEMA: &str = include_str!("schema.sql");
 const BEGIN_READING: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
-/// At any stricter level, it would see the ledger as it was before its turn came.
-const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+const PATIENCE_WITH_INSTALLING: Duration = Duration::from_secs(30);
 
 /// Every query has an index that gives its rows in order. The planner must not be talked out of using it by the
 /// statistics of a queue that was empty a moment ago. And whatever the server's default, a commit is synced.
@@ -57,7 +56,7 @@ impl Postgres {
     /// Under a lock that needs no schema, so that of several that start together one makes it and the rest find it.
     fn install(&self) -> Result<()> {
         let (connection, schema) = (&self.connection, self.address.schema());
-        connection.begin(&format!("{BEGIN_WRITING}; SELECT pg_advisory_xact_lock({APPLICATION_ID}, 0)"))?;
+        connection.begin(&take_turn("0", PATIENCE_WITH_INSTALLING))?;
         let session = Session::new(connection, None)?;
         // `IF NOT EXISTS` would ask for the right to make one, even where an administrator has done so.
         if session.number("SELECT count(*) FROM pg_namespace WHERE nspname = ?", values![schema])? == 0 {
@@ -94,17 +93,25 @@ impl Postgres {
     }
 }
 
+/// At a stricter level of isolation, it would see the ledger as it was before its turn came. A client that is frozen
+/// either says nothing or stops reading, so there is a timeout for each. Waiting ends before the link gives up, or the
+/// server would keep a place in the queue for each connection that has gone.
+fn take_turn(lock: &str, patience: Duration) -> String {
+    let (patience, wait) = (patience.as_millis().clamp(1, i32::MAX as u128), (link::LONGEST_SILENCE / 2).as_millis());
+    format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {wait};
+         SET LOCAL idle_in_transaction_session_timeout = {patience}; SET LOCAL tcp_user_timeout = {patience};
+         SELECT pg_advisory_xact_lock({APPLICATION_ID}, {lock})"
+    )
+}
+
 impl Ledger for Postgres {
     fn read(&mut self) -> Result<Box<dyn Snapshot + '_>> {
         Ok(Box::new(self.session(BEGIN_READING)?))
     }
 
     fn write(&mut self) -> Result<Box<dyn Transaction + '_>> {
-        let patience = self.patience.as_millis().clamp(1, i32::MAX as u128);
-        Ok(Box::new(self.session(&format!(
-            "{BEGIN_WRITING}; SET LOCAL idle_in_transaction_session_timeout = {patience};
-             SELECT pg_advisory_xact_lock({APPLICATION_ID}, 'head'::regclass::oid::integer)"
-        ))?))
+        Ok(Box::new(self.session(&take_turn("'head'::regclass::oid::integer", self.patience))?))
     }
 
     fn reader(&self) -> Result<Box<dyn Ledger>> {

@@ -11,7 +11,6 @@ use super::BadAddress;
 
 const DEFAULT_PORT: u16 = 5432;
 
-/// For the first of the hosts.
 pub fn find(file: &Path, config: &Config) -> Result<Option<String>, BadAddress> {
     let unusable = |why: String| BadAddress(format!("the password file {}: {why}", file.display()));
     let read = fs::metadata(file).and_then(|it| Ok((it.permissions().mode(), fs::read_to_string(file)?)));
@@ -19,12 +18,31 @@ pub fn find(file: &Path, config: &Config) -> Result<Option<String>, BadAddress> 
     if mode & 0o077 != 0 {
         return Err(unusable("others have access to it; run chmod 600 on it".into()));
     }
-    let host = match config.get_hosts().first() {
-        Some(Host::Tcp(name)) => name,
-        _ => "localhost",
-    };
-    let port = config.get_ports().first().unwrap_or(&DEFAULT_PORT).to_string();
-    Ok(look_up(&text, [host, &port, config.get_dbname().unwrap_or_default(), config.get_user().unwrap_or_default()]))
+    let mut passwords: Vec<_> = servers(config)
+        .map(|(host, port)| {
+            let [database, user] = [config.get_dbname(), config.get_user()].map(Option::unwrap_or_default);
+            look_up(&text, [&host, &port.to_string(), database, user])
+        })
+        .collect();
+    passwords.dedup();
+    match passwords.len() {
+        ..=1 => Ok(passwords.pop().flatten()),
+        // One password is tried on every host, and none may learn another's.
+        _ => Err(unusable("it must give all the URL's hosts the same password".into())),
+    }
+}
+
+/// As the file names them.
+fn servers(config: &Config) -> impl Iterator<Item = (String, u16)> {
+    let (hosts, addresses, ports) = (config.get_hosts(), config.get_hostaddrs(), config.get_ports());
+    (0..hosts.len().max(addresses.len())).map(|at| {
+        let host = match (hosts.get(at), addresses.get(at)) {
+            (Some(Host::Tcp(name)), _) => name.clone(),
+            (_, Some(address)) => address.to_string(),
+            _ => "localhost".into(),
+        };
+        (host, *ports.get(at).or(ports.first()).unwrap_or(&DEFAULT_PORT))
+    })
 }
 
 fn look_up(text: &str, wanted: [&str; 4]) -> Option<String> {
@@ -48,7 +66,18 @@ fn fields(line: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::look_up;
+    use super::*;
+
+    #[test]
+    fn no_host_is_given_the_password_of_another() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "localhost:*:*:*:here\na:*:*:*:there\nb:*:*:*:there\n").unwrap();
+        let found = |rest| find(file.path(), &format!("postgres://u@{rest}").parse().unwrap()).ok();
+        assert_eq!(found("%2Frun/d"), Some(Some("here".into())));
+        assert_eq!(found("/d?hostaddr=192.0.2.1"), Some(None));
+        assert_eq!(found("a,b/d"), Some(Some("there".into())));
+        assert_eq!([found("a,localhost/d"), found("a,c/d")], [None, None]);
+    }
 
     #[test]
     fn the_first_whole_line_that_matches_counts() {

@@ -109,16 +109,18 @@ fn a_crash_of_the_server_loses_no_commit_and_keeps_no_half_of_one() -> Result<()
 }
 
 #[test]
-fn a_statement_that_fails_unheard_fails_the_commit() -> Result<()> {
+fn a_statement_that_fails_later_fails_the_commit() -> Result<()> {
     let server = Server::default();
     let mut ledger = server.open();
-    add_one(&mut *ledger)?;
-    let mut open = ledger.write()?;
-    add(&mut *open, "")?;
-    (0..2).try_for_each(|_| open.give_receipt("twice", Time(1), &Receipt::default()))?;
-    assert_fails(open.job(JobId(1)), "damaged");
-    assert!(open.commit().is_err());
-    assert_eq!(everything(&*ledger.read()?)?, [1]);
+    for is_heard_before in [false, true] {
+        let mut open = ledger.write()?;
+        (0..2).try_for_each(|_| open.give_receipt("twice", Time(1), &Receipt::default()))?;
+        if is_heard_before {
+            assert_fails(open.job(JobId(1)), "conflicting key");
+        }
+        assert_fails(open.commit(), "conflicting key");
+        assert_eq!(ledger.read()?.receipt("twice")?, None);
+    }
     Ok(())
 }
 
