@@ -14,6 +14,8 @@ use crate::object::Source;
 use crate::walk::Item;
 
 const KEPT_DAYS: i64 = 30;
+/// A job that has landed may change a few of its files at once. Their chunks must not keep gigabytes of pack alive.
+const MAX_STRAGGLERS: usize = 8;
 
 impl Depot {
     /// Keeps these for a while longer.
@@ -82,12 +84,13 @@ impl Depot {
         self.remove_file(&pack.path)
     }
 
-    /// Ends this process's pack, and deletes each whose chunks all have another place.
+    /// Ends this process's pack, and deletes each whose chunks, but for a few that move to the index, have another place.
     pub fn tidy_packs(&mut self) -> Result<()> {
         self.note()?;
         (self.pack, self.last_read) = (None, None);
-        let needed = "SELECT 1 FROM files JOIN places own ON own.file = id WHERE path = ? AND NOT EXISTS (
-            SELECT 1 FROM places other JOIN files ON id = other.file WHERE other.hash = own.hash AND other.file <> own.file)";
+        let needed = "SELECT own.hash FROM files JOIN places own ON own.file = id WHERE path = ? AND NOT EXISTS (
+            SELECT 1 FROM places other JOIN files ON id = other.file WHERE other.hash = own.hash AND other.file <> own.file)
+            LIMIT ?";
         let _turn = take_turn(&self.home)?;
         for (path, pack) in self.unlocked(PACKS)? {
             let is_old = pack
@@ -96,7 +99,17 @@ impl Depot {
                 .elapsed()
                 .is_ok_and(|age| age > Duration::from_hours(24) * KEPT_DAYS as u32);
             self.forget_files_beside(&path)?;
-            if is_old || !self.index.prepare_cached(needed)?.exists([self.key_of(&path)])? {
+            let stragglers = match is_old {
+                true => Vec::new(),
+                false => self.hashes(needed, (self.key_of(&path), MAX_STRAGGLERS as i64 + 1))?,
+            };
+            if stragglers.len() <= MAX_STRAGGLERS {
+                for hash in stragglers {
+                    let chunk = self.read_chunk(hash)?;
+                    self.unnoted.objects.extend(chunk);
+                }
+                self.last_read = None;
+                self.note()?;
                 self.remove_file(&path)?;
             }
         }
@@ -137,5 +150,34 @@ impl Depot {
     fn unlocked(&self, folder: &str) -> Result<Vec<(PathBuf, File)>> {
         let lock = |path: PathBuf| File::open(&path).ok().filter(|it| it.try_lock().is_ok()).map(|it| (path, it));
         Ok(fs::read_dir(self.home.depot().join(folder))?.flatten().filter_map(|entry| lock(entry.path())).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use zzz_store::home::Home;
+
+    use super::*;
+    use crate::object::{Kind, Object, Sink};
+
+    #[test]
+    fn a_few_chunks_do_not_keep_their_pack_and_are_not_lost_with_it() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let mut depot = Depot::open(&Home::at(folder.path())?)?;
+        let bytes: Vec<_> = (0..=MAX_STRAGGLERS as u8).collect();
+        let chunks = bytes.chunks(1).map(|body| Object::new(Kind::Chunk, &[], body)).collect::<Result<Vec<_>, _>>()?;
+        chunks.iter().try_for_each(|chunk| depot.keep(chunk).map(drop))?;
+        depot.tidy()?;
+        assert_eq!(depot.unlocked(PACKS)?.len(), 1);
+
+        let copy = folder.path().join("copy");
+        fs::write(&copy, chunks[0].body())?;
+        depot.keep_from(&chunks[0], &copy, 0)?;
+        depot.tidy()?;
+        assert_eq!(depot.unlocked(PACKS)?.len(), 0);
+        for chunk in &chunks {
+            assert_eq!(depot.get(chunk.hash())?.map(|it| it.hash()), Some(chunk.hash()));
+        }
+        Ok(())
     }
 }
