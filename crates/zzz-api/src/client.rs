@@ -24,7 +24,7 @@ use crate::reply::{
     Service, TraceEntry,
 };
 use crate::request::{
-    Apply, Crontab, Edit, FromDirectory, Letter, List, NewSchedule, QueueChange, RetryWith, ScheduleNames,
+    Apply, Crontab, Drain, Edit, FromDirectory, Letter, List, NewSchedule, QueueChange, RetryWith, ScheduleNames,
     ScheduleVerb, ServiceNames, ServiceQuery, ServiceSignal, Split, Stats, Stop, Submission, Trace, Verb, Wait,
 };
 use crate::{Fault, FaultKind, TOKEN_HEADER};
@@ -168,6 +168,18 @@ impl Client {
 
     pub fn remove_queue(&self, name: &Name) -> Result<(), Error> {
         self.ask(Manner::Change, "DELETE", &path_of("queues", name), None::<&()>)
+    }
+
+    pub fn nodes(&self) -> Result<Vec<reply::Node>, Error> {
+        self.get(Manner::Read, "/v1/nodes")
+    }
+
+    pub fn drain(&self, node: &Name, how: Drain) -> Result<reply::Node, Error> {
+        self.ask(Manner::Change, "POST", &(path_of("nodes", node) + "/drain"), Some(&how))
+    }
+
+    pub fn remove_node(&self, node: &Name) -> Result<(), Error> {
+        self.ask(Manner::Change, "DELETE", &path_of("nodes", node), None::<&()>)
     }
 
     pub fn trace(&self, query: Trace) -> Result<Vec<TraceEntry>, Error> {

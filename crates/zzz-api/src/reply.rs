@@ -12,6 +12,7 @@ use zzz_core::id::JobId;
 use zzz_core::load::Bounds;
 use zzz_core::monitor;
 use zzz_core::name::{Name, Tag};
+use zzz_core::queue::Share;
 use zzz_core::resource::Units;
 use zzz_core::schedule::{CatchUp, Overlap};
 use zzz_core::state::State;
@@ -63,7 +64,9 @@ pub struct Job {
     /// Of the last attempt, unless another is running.
     pub exit_code: Option<u8>,
     pub signal: Option<i32>,
-    /// Of the main process, while it runs.
+    /// In a cluster, where it runs or last ran.
+    pub node: Option<Name>,
+    /// Of the main process, while it runs on the node that is asked.
     pub pid: Option<i32>,
     /// What the latest attempt was given of its queue's resources.
     pub units: Units,
@@ -302,7 +305,11 @@ impl Counts {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Queue {
     pub name: Name,
+    /// On each node that is not among its `nodes`.
     pub slots: u32,
+    /// Over all nodes.
+    pub limit: Option<u32>,
+    pub nodes: BTreeMap<Name, Share>,
     pub paused: bool,
     #[serde(flatten)]
     pub bounds: Bounds,
@@ -313,6 +320,38 @@ pub struct Queue {
     /// A guess, from how long its recent attempts took.
     pub seconds_left: Option<f64>,
 }
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub name: Name,
+    pub state: NodeState,
+    /// It is the one that was asked.
+    pub this: bool,
+    pub client: bool,
+    pub draining: bool,
+    pub tags: Vec<Tag>,
+    /// How many jobs have a slot there.
+    pub jobs: u64,
+    pub singletons: Vec<Name>,
+    pub lease_seconds: f64,
+    /// None once it has ended.
+    pub lease_left_seconds: Option<f64>,
+    pub host: String,
+    pub home: String,
+    pub version: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeState {
+    Up,
+    Draining,
+    /// It has been told to drain, and runs nothing more.
+    Drained,
+    Down,
+}
+
+zzz_core::spelt!(NodeState { Up => "up", Draining => "draining", Drained => "drained", Down => "down" });
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TraceEntry {
@@ -328,6 +367,8 @@ pub struct TraceEntry {
     pub service: Option<Name>,
     /// The schedule that it is about, or that its job has come of.
     pub schedule: Option<Name>,
+    /// In a cluster, the node that has decided.
+    pub node: Option<Name>,
     pub event: String,
     pub detail: String,
     pub decisions: Vec<TraceDecision>,

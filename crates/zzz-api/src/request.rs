@@ -187,6 +187,10 @@ pub struct Resume {
 #[serde(default, deny_unknown_fields)]
 pub struct QueueChange {
     pub slots: Option<u32>,
+    /// Over all nodes. Zero takes it off.
+    pub limit: Option<u32>,
+    /// The slots and resources are for this node alone. With neither, it goes by the queue's own again.
+    pub node: Option<Name>,
     pub paused: Option<bool>,
     /// For these three, zero takes the bound off.
     pub max_load: Option<Load>,
@@ -195,6 +199,16 @@ pub struct QueueChange {
     pub when_busy: Option<WhenBusy>,
     /// Each replaces the one of its name, or with no values removes it.
     pub resources: Units,
+}
+
+/// The body of `POST /v1/nodes/NAME/drain`.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Drain {
+    /// Let it take jobs again.
+    pub undo: bool,
+    /// Do not answer until it runs no job and no singleton.
+    pub wait: bool,
 }
 
 /// The query of `GET /v1/trace`.

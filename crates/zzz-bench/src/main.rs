@@ -2,6 +2,7 @@
 //!
 //! Usage: `zzz-bench ZZZ DIRECTORY [GROUP…]`; `scripts/bench` builds and runs it. `docs/benchmark.md` has the method.
 
+mod cluster;
 mod library;
 mod load;
 mod monitors;
@@ -24,7 +25,7 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 15] = [
+const GROUPS: [(&str, Group); 17] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
@@ -39,6 +40,8 @@ const GROUPS: [(&str, Group); 15] = [
     ("mirror", routines::mirrors),
     ("backup", routines::backups),
     ("shipping", shipping::shipping),
+    ("cluster", cluster::claims),
+    ("takeover", cluster::takeover),
     ("library", library::supervision),
 ];
 

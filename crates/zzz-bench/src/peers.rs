@@ -57,7 +57,13 @@ impl Bench {
     }
 
     pub fn zzz(&self) -> Result<Zzz> {
+        self.zzz_with("")
+    }
+
+    pub fn zzz_with(&self, settings: &str) -> Result<Zzz> {
         let zzz = Zzz { program: self.zzz.clone(), folder: self.folder()? };
+        fs::create_dir(zzz.folder.path().join("zzz"))?;
+        fs::write(zzz.folder.path().join("zzz/config.sexp"), settings)?;
         zzz.run(&["daemon", "start"]).map(|()| zzz)
     }
 

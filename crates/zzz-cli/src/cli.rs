@@ -7,9 +7,9 @@ use clap::{Args, FromArgMatches, Parser, Subcommand};
 use zzz_api::request::Verb;
 
 use crate::commands::{
-    act, add, apply, backup, check, checkpoint, daemon, doctor, edit, every, hooks, import, log, ls, mail_output,
-    merge, next, notify, output, queue, routine, run, schedule, service, shipping, show, stats, step, submit, trace,
-    undo_steps, up, wait, why,
+    act, add, apply, backup, check, checkpoint, daemon, doctor, edit, every, hooks, import, ledger, log, ls,
+    mail_output, merge, next, node, notify, output, queue, routine, run, schedule, service, shipping, show, stats,
+    step, submit, trace, undo_steps, up, wait, why,
 };
 use crate::drop_ins::DropIn;
 use crate::hints;
@@ -252,6 +252,15 @@ Examples:
   zzz queue gpu --resource CUDA_VISIBLE_DEVICES=0,1,2,3")]
     Queue(queue::Args),
 
+    /// List, drain or remove the nodes of a cluster
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  zzz node ls
+  zzz node drain b --wait"
+    )]
+    Node(node::Command),
+
     /// Run a command again and again, by a cron expression or at an interval
     #[command(after_help = "Given again with the same name, it changes the schedule.
 
@@ -401,6 +410,14 @@ Examples:
   zzz doctor --salvage")]
     Doctor(doctor::Args),
 
+    /// Back the ledger up, or move it to PostgreSQL or back
+    #[command(
+        subcommand,
+        after_help = "Example:
+  zzz ledger copy /mnt/backup/zzz"
+    )]
+    Ledger(ledger::Command),
+
     // These are here to be listed. They read their own arguments, before this list is looked at.
     /// As the program of that name: install, list or edit a crontab
     Crontab,
@@ -482,6 +499,8 @@ impl Command {
             Self::Alive(args) => args.run("WATCHDOG=1"),
             Self::Trace(args) => args.run(),
             Self::Daemon(command) => command.run(),
+            Self::Node(command) => command.run(),
+            Self::Ledger(command) => command.run(),
             Self::Doctor(args) => args.run(),
             Self::Every(args) => args.run(),
             Self::Schedule(command) => command.run(),

@@ -9,6 +9,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::definition::{Command, Definition, Limit};
 use zzz_core::language::options::OPTIONS;
 use zzz_process::account::Account;
+use zzz_store::home::ConfigFile;
 
 use crate::Usage;
 
@@ -100,7 +101,7 @@ pub fn idle_option(job: &Definition) -> Option<String> {
 pub fn lack_of_mail<'a>(jobs: impl IntoIterator<Item = &'a Definition>) -> Option<String> {
     let mails = |job: &Definition| job.mail_to.is_some() || job.routine().is_some_and(|it| it.kind().is_mail());
     jobs.into_iter().flat_map(Definition::with_handlers).find(|job| mails(job))?;
-    let settings = zzz_daemon::read_config(zzz_store::home::ConfigFile::locate().as_ref()).ok()?.mail;
+    let settings = zzz_daemon::read_config(ConfigFile::locate().as_ref()).ok()?.mail;
     zzz_routines::mail::Route::lack(&settings)
         .map(|lack| format!("warning: its mail would only wait in `mailq`, since {lack}"))
 }
@@ -121,7 +122,14 @@ pub fn shell_operator(job: &Definition) -> Option<String> {
 /// Only a remark, since an earlier job may yet make what is missing.
 pub fn missing_file(job: &Definition) -> Option<String> {
     let missing = missing(job, None).filter(|_| job.after.is_empty() && job.at.is_none())?;
-    Some(format!("{missing}; the job is queued, but will fail unless that is there when it starts"))
+    let is_shared = zzz_daemon::read_config(ConfigFile::locate().as_ref()).is_ok_and(|it| it.ledger.is_some());
+    Some(match is_shared {
+        false => format!("{missing}; the job is queued, but will fail unless that is there when it starts"),
+        true if cwd(job).is_dir() => {
+            format!("on this node {missing}; the job is queued, but will fail unless its node has that")
+        }
+        true => format!("on this node {missing}; the job waits for a node that has it"),
+    })
 }
 
 pub fn refuse_users(jobs: &[Definition]) -> anyhow::Result<()> {

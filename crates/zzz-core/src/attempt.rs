@@ -89,6 +89,8 @@ pub enum Interruption {
     Restart,
     Shutdown,
     RecordDamaged,
+    LeaseEnded,
+    NodeLost,
 }
 
 spelt!(Interruption {
@@ -96,6 +98,8 @@ spelt!(Interruption {
     Restart => "its machine, container or disk went down",
     Shutdown => "zzz was shut down",
     RecordDamaged => "its run record is damaged",
+    LeaseEnded => "its node could not renew its lease",
+    NodeLost => "its node was lost",
 });
 
 impl Outcome {

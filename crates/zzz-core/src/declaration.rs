@@ -33,6 +33,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// As if it had been applied outside any run of `zzz up`.
+    pub fn lasting(&self) -> Self {
+        Self { name: self.name.clone(), session: None, is_from_up: false }
+    }
+
     pub fn is_of_session_but(&self, except: Option<&str>) -> bool {
         self.session.as_deref().is_some_and(|session| Some(session) != except)
     }
@@ -71,6 +76,8 @@ pub enum Declared {
 pub struct Top {
     pub child: Arc<Child>,
     pub essential: bool,
+    /// Of the nodes that have it, one runs it at a time.
+    pub is_singleton: bool,
     pub start_after: Vec<Name>,
     /// Higher starts first.
     pub priority: i32,

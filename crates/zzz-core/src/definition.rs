@@ -47,6 +47,8 @@ pub struct Definition {
     pub merge: Option<Tag>,
     /// Its `:needs`.
     pub demands: Vec<Demand>,
+    /// Tags, or the name, of the node that runs it.
+    pub requires: Vec<Tag>,
 
     /// Absolute, as are the env files.
     pub cwd: Option<Bytes>,

@@ -10,6 +10,7 @@ use crate::job::Job;
 use crate::life::{End, Intent, Life, Phase, Rollback, Vetting, Wait};
 use crate::load::Strain;
 use crate::monitor::{Action, Breach};
+use crate::node::{Lease, Node, NodeId};
 use crate::policy::GiveUp;
 use crate::queue::{Queue, Tally};
 use crate::resource::Shortage;
@@ -21,6 +22,7 @@ use crate::words::{counted, grouped, joined};
 /// Jobs ahead in a queue are counted only this far.
 pub const MAX_AHEAD: u64 = 1000;
 const MOST_BREACHES: usize = 5;
+const MOST_NODES: usize = 8;
 
 pub struct Facts<'a> {
     pub job: &'a Job,
@@ -43,6 +45,10 @@ pub struct Facts<'a> {
     pub shortage: Option<(JobId, Shortage)>,
     /// The step that is under way, or the rollback that is or has failed, and how it stands.
     pub step: Option<String>,
+    /// The node that is asked.
+    pub here: NodeId,
+    /// Empty unless the ledger is shared.
+    pub nodes: &'a [(Node, Lease)],
     /// Of the attempts that are under way.
     pub breaches: &'a [Breach],
     pub now: Now,
@@ -52,6 +58,9 @@ pub struct Facts<'a> {
 pub fn why(facts: &Facts<'_>) -> String {
     let (id, own, step) = (facts.job.id, why_itself(facts), facts.step.as_deref());
     match (&facts.job.life.phase, facts.job.life.rollback) {
+        _ if facts.job.holder() == Some(NodeId::NOBODY) => {
+            format!("waiting for a node to go on with it: {}", node_by_node(facts).0)
+        }
         (Phase::RollingBack { .. }, _) => {
             format!("rolling back: {}; before that, {own}", step.unwrap_or("about to begin"))
         }
@@ -82,9 +91,7 @@ fn why_itself(facts: &Facts<'_>) -> String {
         None => "another job".into(),
     };
     match &life.phase {
-        Phase::Waiting { paused: true, .. }
-            if let Some(misfit) = facts.queue.settings.misfit(&facts.queue.name, &definition.demands) =>
-        {
+        Phase::Waiting { paused: true, .. } if let Some(misfit) = facts.queue.misfit(&definition.demands) => {
             format!("paused, and {misfit}; change the queue or `zzz edit {id}`, and then `zzz resume {id}`")
         }
         Phase::Waiting { paused: true, .. } => format!("paused; `zzz resume {id}` lets it go on"),
@@ -105,8 +112,13 @@ fn why_itself(facts: &Facts<'_>) -> String {
         Phase::Running { start, intent: Intent::Run } => {
             let limit = definition.timeout.map(|limit| format!(", with a timeout of {}", Exactly(limit)));
             let breaches: String = facts.breaches.iter().take(MOST_BREACHES).map(|it| format!(" ({it})")).collect();
-            let running =
-                format!("running for {}{}{breaches}", About(now.wall.since(start.at)), limit.unwrap_or_default());
+            let node = facts.nodes.iter().find(|(node, _)| node.id == job.seat.node);
+            let node = node.map(|(node, lease)| match lease.is_live() {
+                true => format!(" on node {}", node.name),
+                false => format!(" on node {}, whose lease has ended,", node.name),
+            });
+            let (node, limit) = (node.unwrap_or_default(), limit.unwrap_or_default());
+            let running = format!("running{node} for {}{limit}{breaches}", About(now.wall.since(start.at)));
             if life.history.is_empty() { running } else { format!("{running}; before this, {last}") }
         }
         Phase::Running { intent: Intent::Freeze, .. } => {
@@ -169,11 +181,28 @@ fn why_itself(facts: &Facts<'_>) -> String {
 
 fn why_no_slot(facts: &Facts<'_>) -> String {
     let Queue { name, settings, tally, .. } = facts.queue;
+    let slots = facts.queue.slots_on(facts.here);
     if settings.paused {
         return format!("waiting in queue {name}, which is paused; `zzz resume --queue {name}` lets it go on");
     }
-    if settings.slots == 0 {
+    if !facts.queue.is_open() {
         return format!("waiting in queue {name}, which has no slots; `zzz queue {name} --slots 1` gives it one");
+    }
+    match node_by_node(facts) {
+        (reasons, false) if !facts.nodes.is_empty() => {
+            return format!("waiting, because no node can run it: {reasons}");
+        }
+        _ if facts.queue.headroom() == 0 => {
+            let limit = counted(settings.limit.unwrap_or(0), "job");
+            return format!(
+                "waiting in queue {name}, which is at its limit of {limit} over all nodes; {}",
+                ahead(facts)
+            );
+        }
+        (reasons, _) if facts.nodes.len() > 1 => {
+            return format!("waiting in queue {name}: {reasons}; {}", ahead(facts));
+        }
+        _ => {}
     }
     if let Some(hold) = facts.hold {
         return format!("waiting, because no job can start just now: {hold}");
@@ -197,14 +226,39 @@ fn why_no_slot(facts: &Facts<'_>) -> String {
             "waiting in queue {name}{behind} for {wanted} of {resource}: it can have {free}, beside {holders}"
         );
     }
-    let slots = if settings.slots == 1 { "one slot is".into() } else { format!("{} slots are", settings.slots) };
-    let ahead = match facts.ahead {
+    let slots = if slots == 1 { "one slot is".into() } else { format!("{slots} slots are") };
+    format!("waiting for a slot in queue {name}, whose {slots} taken by {holders}; {}", ahead(facts))
+}
+
+/// How each node stands to the job, and whether any could run it.
+fn node_by_node(Facts { job, definition, queue, nodes, .. }: &Facts<'_>) -> (String, bool) {
+    let standing = |(node, lease): &(Node, Lease)| match node.unmet(definition) {
+        _ if node.is_client => Err("is a client".into()),
+        Some(tag) => Err(format!("lacks the tag {tag}")),
+        _ if !lease.is_live() => Err("is down".into()),
+        _ if node.is_draining => Err("is draining".into()),
+        _ if node.lacks.contains(&job.place.fit) => {
+            Err(format!("has no directory {}", definition.cwd.clone().unwrap_or_default()))
+        }
+        _ if queue.slots_on(node.id) == 0 => Err("has no slots".into()),
+        _ if queue.resources_on(node.id).misfit(&definition.demands).is_some() => Err("has too few units".into()),
+        _ if queue.free_slots(node.id) == 0 => Ok(String::from("has its slots taken")),
+        _ => Ok("has a free slot".into()),
+    };
+    let mut standings: Vec<_> = nodes.iter().map(|it| (standing(it), &it.0.name)).collect();
+    standings.sort_by_key(|(standing, _)| standing.is_err());
+    let named = standings.iter().take(MOST_NODES).map(|(Ok(words) | Err(words), name)| format!("node {name} {words}"));
+    let more = standings.get(MOST_NODES).map(|_| "…".into());
+    (joined(named.chain(more), ", "), standings.first().is_some_and(|(standing, _)| standing.is_ok()))
+}
+
+fn ahead(facts: &Facts<'_>) -> String {
+    match facts.ahead {
         0 => "it is next".into(),
         1 => "1 job is ahead of it".into(),
         MAX_AHEAD.. => format!("at least {} jobs are ahead of it", grouped(MAX_AHEAD)),
         ahead => format!("{ahead} jobs are ahead of it"),
-    };
-    format!("waiting for a slot in queue {name}, whose {slots} taken by {holders}; {ahead}")
+    }
 }
 
 /// Completes "job 41, which …".

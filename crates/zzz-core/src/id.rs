@@ -34,6 +34,11 @@ impl IdRange {
         (self.first.0..=self.last.0).map(JobId)
     }
 
+    /// The least range that holds both.
+    pub fn spanning(self, other: Self) -> Self {
+        Self { first: self.first.min(other.first), last: self.last.max(other.last) }
+    }
+
     pub fn count(self) -> u64 {
         self.last.0 - self.first.0 + 1
     }

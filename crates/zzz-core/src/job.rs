@@ -7,10 +7,11 @@ use crate::hook::Arrival;
 use crate::id::{Ids, JobId};
 use crate::life::Life;
 use crate::name::{Name, Tag};
+use crate::node::{Fit, NodeId, Seat};
 use crate::object::{Hash, Object};
 use crate::resource::Units;
 use crate::schedule::{Origin, Role};
-use crate::state::State;
+use crate::state::{Stage, State};
 use crate::time::Time;
 
 /// A longer command is stored by hash, so that it is not written again with each change to the job.
@@ -36,6 +37,8 @@ pub struct Job {
     pub units: Units,
     /// The jobs that it has been merged or split into.
     pub heirs: Ids,
+    /// Until its first start, the node that has added it.
+    pub seat: Seat,
 }
 
 /// The part of a definition that a ledger sorts and searches by.
@@ -46,6 +49,7 @@ pub struct Place {
     pub name: Option<Name>,
     pub key: Option<Tag>,
     pub labels: Vec<Tag>,
+    pub fit: Fit,
 }
 
 impl Job {
@@ -57,6 +61,7 @@ impl Job {
             name: definition.name.take(),
             key: definition.key.take(),
             labels: definition.labels.clone(),
+            fit: Fit::of(&definition),
         };
         let is_short = match &definition.command {
             Command::Run(argv) => argv.iter().map(|word| word.len() + 1).sum::<usize>() <= MAX_OWN_COMMAND,
@@ -81,6 +86,7 @@ impl Job {
                 life,
                 units: Units::default(),
                 heirs: Ids::default(),
+                seat: Seat::default(),
             },
             shared,
         )
@@ -90,7 +96,12 @@ impl Job {
     pub fn redefined(&self, definition: Definition) -> (Self, Object) {
         let (job, shared) = Self::new(self.id, definition, self.surroundings, self.added, self.life.clone());
         let (origin, arrival, units) = (self.origin.clone(), self.arrival.clone(), self.units.clone());
-        (Self { cause: self.cause, origin, arrival, units, ..job }, shared)
+        (Self { cause: self.cause, origin, arrival, units, seat: self.seat, ..job }, shared)
+    }
+
+    /// The node on which it holds a slot.
+    pub fn holder(&self) -> Option<NodeId> {
+        Stage::WITH_PROCESSES.contains(&self.life.stage()).then_some(self.seat.node)
     }
 
     /// Its origin, unless that is a hook.

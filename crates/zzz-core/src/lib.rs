@@ -23,6 +23,7 @@ pub mod load;
 pub mod merging;
 pub mod monitor;
 pub mod name;
+pub mod node;
 pub mod object;
 pub mod policy;
 pub mod queue;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::declaration::Source;
 use crate::load::Bounds;
 use crate::name::Name;
+use crate::node::NodeId;
 use crate::resource::{Demand, Units};
 use crate::state::{Stage, State};
 use crate::words::counted;
@@ -24,11 +25,25 @@ pub struct Queue {
     pub pace: Pace,
     /// If it was declared, and not made by hand.
     pub source: Option<Source>,
+    /// The jobs that hold slots, by node. The ledger keeps this true too.
+    pub held: BTreeMap<NodeId, Tally>,
+    /// For the nodes that do not go by its settings.
+    pub shares: BTreeMap<NodeId, Share>,
+}
+
+/// What one node has of a queue.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    pub slots: u32,
+    pub resources: Units,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
+    /// On each node.
     pub slots: u32,
+    /// On all of them together.
+    pub limit: Option<u32>,
     /// A paused queue starts nothing. What runs in it runs on.
     pub paused: bool,
     pub bounds: Bounds,
@@ -37,7 +52,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn with_slots(slots: u32) -> Self {
-        Self { slots, paused: false, bounds: Bounds::default(), resources: Units::default() }
+        Self { slots, limit: None, paused: false, bounds: Bounds::default(), resources: Units::default() }
     }
 
     /// Completes "the job …", if it can never start in the queue of this name.
@@ -52,6 +67,7 @@ impl std::fmt::Display for Settings {
         if !self.resources.0.is_empty() {
             write!(f, " and {}", self.resources)?;
         }
+        self.limit.iter().try_for_each(|limit| write!(f, ", runs at most {limit} over all nodes"))?;
         write!(f, ", and is {}", if self.paused { "paused" } else { "open" })?;
         self.bounds
             .all()
@@ -68,6 +84,8 @@ impl Queue {
             tally: Tally::default(),
             pace: Pace::default(),
             source: None,
+            held: BTreeMap::new(),
+            shares: BTreeMap::new(),
         }
     }
 
@@ -90,13 +108,61 @@ impl Queue {
     }
 
     pub fn is_open(&self) -> bool {
-        !self.settings.paused && self.settings.slots > 0
+        !self.settings.paused && self.most_slots() > 0
     }
 
-    /// How many of its jobs should start now, if the load and its resources allow.
-    pub fn startable(&self) -> u64 {
-        let free = u64::from(self.settings.slots).saturating_sub(self.tally.of(&Stage::WITH_PROCESSES));
-        if self.is_open() { free.min(self.tally.of(&[Stage::Ready])) } else { 0 }
+    fn most_slots(&self) -> u32 {
+        self.shares.values().map(|share| share.slots).fold(self.settings.slots, u32::max)
+    }
+
+    pub fn slots_on(&self, node: NodeId) -> u32 {
+        self.shares.get(&node).map_or(self.settings.slots, |share| share.slots)
+    }
+
+    pub fn resources_on(&self, node: NodeId) -> &Units {
+        self.shares.get(&node).map_or(&self.settings.resources, |share| &share.resources)
+    }
+
+    pub fn held_on(&self, node: NodeId, stages: &[Stage]) -> u64 {
+        self.held.get(&node).map_or(0, |tally| tally.of(stages))
+    }
+
+    /// Counts a job in or out. `holder` is the node on which it has a slot.
+    pub fn count(&mut self, stage: Stage, holder: Option<NodeId>, change: i64) {
+        self.tally.add(stage, change);
+        let Some(node) = holder else { return };
+        let held = self.held.entry(node).or_default();
+        held.add(stage, change);
+        if held.0.is_empty() {
+            self.held.remove(&node);
+        }
+    }
+
+    /// Completes "the job …", if no node has what it needs.
+    pub fn misfit(&self, demands: &[Demand]) -> Option<String> {
+        let fits_a_share = self.shares.values().any(|share| share.resources.misfit(demands).is_none());
+        self.settings.misfit(&self.name, demands).filter(|_| !fits_a_share)
+    }
+
+    pub fn free_slots(&self, node: NodeId) -> u64 {
+        u64::from(self.slots_on(node)).saturating_sub(self.held_on(node, &Stage::WITH_PROCESSES))
+    }
+
+    /// How many more may start before it is at its limit over all nodes.
+    pub fn headroom(&self) -> u64 {
+        let held = self.tally.of(&Stage::WITH_PROCESSES);
+        self.settings.limit.map_or(u64::MAX, |limit| u64::from(limit).saturating_sub(held))
+    }
+
+    /// Whether a job would start, if some node had a slot for it.
+    pub fn has_work(&self) -> bool {
+        !self.settings.paused && self.headroom().min(self.tally.of(&[Stage::Ready])) > 0
+    }
+
+    /// How many of its jobs should start on this node now, if the load and its resources allow.
+    pub fn startable(&self, node: NodeId) -> u64 {
+        let wanted = self.headroom().min(self.tally.of(&[Stage::Ready]));
+        if self.settings.paused { 0 } else { wanted.min(self.free_slots(node)) }
     }
 
     /// Whether something in it runs, or will without anyone's help. Mail may back off for days, and is not waited for.
@@ -106,7 +172,7 @@ impl Queue {
         } else {
             &[Stage::Ready]
         };
-        let has_usable_slot = self.is_open() && self.tally.of(&[Stage::Frozen]) < self.settings.slots.into();
+        let has_usable_slot = self.is_open() && self.tally.of(&[Stage::Frozen]) < self.most_slots().into();
         self.tally.of(&[Stage::Running, Stage::RollingBack, Stage::Yielded, Stage::Unvetted]) > 0
             || has_usable_slot && !is_short_of_units && self.tally.of(awaited) > 0
     }
@@ -115,7 +181,7 @@ impl Queue {
     pub fn time_left(&self) -> Option<Duration> {
         let waiting = self.tally.in_state(State::Waiting) as f64;
         let running = self.tally.in_state(State::Running) as f64;
-        let abreast = (waiting + running).min(self.settings.slots.into());
+        let abreast = (waiting + running).min(f64::from(self.most_slots()).max(running));
         let rounds = (waiting + running / 2.0) / abreast;
         let known = self.is_open() && self.pace.samples > 0 && self.tally.of(&[Stage::Ready, Stage::Running]) > 0;
         known.then(|| Duration::try_from_secs_f64(self.pace.seconds * rounds).ok()).flatten()

@@ -11,11 +11,16 @@ pub const RESOURCES: &str = "ZZZ_RESOURCES";
 /// Has the directory that a command was started in.
 pub const CWD: &str = "ZZZ_CWD";
 
+/// In a cluster, has a number that is higher in each later start.
+pub const FENCE: &str = "ZZZ_FENCE";
+
 /// A job that is added from inside another does not inherit these, nor that one's units.
-const OF_ONE_JOB: [&str; 24] = [
+const OF_ONE_JOB: [&str; 26] = [
     "ZZZ_JOB=",
     "ZZZ_JOB_DIR=",
     "ZZZ_CWD=",
+    "ZZZ_FENCE=",
+    "ZZZ_DEPOSIT=",
     "ZZZ_STEP=",
     "ZZZ_FILES=",
     "ZZZ_ROLLBACK_DIR=",

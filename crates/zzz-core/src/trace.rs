@@ -26,12 +26,14 @@ pub struct Entry {
     pub schedule: Option<Name>,
     /// The path of the job's step that it is about.
     pub step: Option<String>,
+    /// In a cluster, the node that has decided.
+    pub node: Option<Name>,
 }
 
 impl Entry {
     /// About nothing in particular.
     pub fn new(at: Time, event: Note, decisions: Vec<Note>) -> Self {
-        Self { at, jobs: None, event, decisions, service: None, schedule: None, step: None }
+        Self { at, jobs: None, event, decisions, service: None, schedule: None, step: None, node: None }
     }
 }
 

@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create, timerfd_settime,
 };
+use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::watch;
@@ -20,10 +21,21 @@ use zzz_supervisor::Address;
 use crate::clock::{Clock, wall};
 use crate::writer::Request;
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Deadlines {
     pub steady: Option<Steady>,
     pub wall: Option<Time>,
+}
+
+impl Deadlines {
+    pub fn earliest(self, other: Self) -> Self {
+        let (steady, wall) = (self.steady.into_iter().chain(other.steady), self.wall.into_iter().chain(other.wall));
+        Self { steady: steady.min(), wall: wall.min() }
+    }
+
+    pub fn plus(self, delay: Duration) -> Self {
+        Self { steady: self.steady.map(|due| due.plus(delay)), wall: self.wall.map(|due| due.plus(delay)) }
+    }
 }
 
 #[derive(Clone)]

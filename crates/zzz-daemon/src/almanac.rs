@@ -14,10 +14,13 @@ use zzz_core::surroundings::Inheritance;
 use zzz_core::time::{Now, Time};
 use zzz_store::home::ConfigFile;
 
+use crate::cluster::Here;
+
 /// A smaller step back of the clock moves no due time enough to matter.
 const STEP_MICROS: i64 = 500_000;
 
 pub struct Almanac {
+    pub here: Here,
     pub boot: String,
     /// The run of `zzz up` that this daemon belongs to.
     pub session: Option<Tag>,
@@ -60,8 +63,18 @@ impl Almanac {
     }
 
     pub fn boot_for(&self, is_from_up: bool) -> &str {
-        self.session.as_deref().filter(|_| is_from_up).unwrap_or(&self.boot)
+        // A cluster as a whole never boots. Each node sees to its own.
+        if self.here.is_shared() {
+            "cluster"
+        } else {
+            self.session.as_deref().filter(|_| is_from_up).unwrap_or(&self.boot)
+        }
     }
+}
+
+/// In a cluster, a schedule keeps the zone of the node that has declared it, whichever node sees to it.
+pub fn kept_zone(record: &Record, here: &Here) -> Option<TimeZone> {
+    zzz_calendar::zone(record.machine_zone.as_deref().filter(|_| here.is_shared())?).ok()
 }
 
 /// Whatever `TZ` the daemon itself was started with.

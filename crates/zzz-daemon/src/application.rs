@@ -118,6 +118,16 @@ pub fn crontab(user: &str, crontab: Option<Crontab>, pins: &mut Pins) -> Result<
 }
 
 impl Application {
+    /// What is declared for a whole cluster must not end with one node's run of `zzz up`.
+    pub fn share(&mut self) {
+        let queues = self.queues.iter_mut().map(|(source, ..)| source);
+        let schedules = self.schedules.iter_mut().filter_map(|wanted| wanted.source.as_mut());
+        let hooks = self.hooks.iter_mut().map(|(record, _)| &mut record.source);
+        queues.chain(schedules).chain(hooks).for_each(|source| *source = source.lasting());
+        let lasting = self.folders.iter().map(|it| Folder { source: it.source.lasting(), spared: it.spared.clone() });
+        self.folders.extend(lasting.collect::<Vec<_>>());
+    }
+
     fn capture(&mut self, surroundings: Option<Surroundings>) -> Result<Option<Hash>, Fault> {
         let object = surroundings.as_ref().map(submission::environment).transpose()?;
         let hash = object.as_ref().map(Object::hash);

@@ -17,16 +17,20 @@ use zzz_sexp::Sexp;
 use zzz_store::attachments::hash_of;
 use zzz_store::foreign::{Foreign, open_plain};
 use zzz_store::home::Home;
-use zzz_store::ledger::Ledger;
+use zzz_store::ledger::{self, Ledger, Snapshot};
+use zzz_store::papers::{Edit, Owner, Shelf};
 use zzz_supervisor::Address;
 
 use crate::caretaker::Chore;
+use crate::cluster::Courier;
 
 #[derive(Clone)]
 pub struct Vault {
     home: Home,
     caretaker: Address<Chore>,
     uses: Arc<Mutex<Uses>>,
+    /// If the ledger is shared, and so has every attachment too.
+    courier: Option<Courier>,
 }
 
 #[derive(Default)]
@@ -37,12 +41,18 @@ struct Uses {
 }
 
 impl Vault {
-    pub fn new(home: Home, caretaker: Address<Chore>) -> Self {
-        Self { home, caretaker, uses: Arc::default() }
+    pub fn new(home: Home, caretaker: Address<Chore>, courier: Option<Courier>) -> Self {
+        Self { home, caretaker, courier, uses: Arc::default() }
     }
 
     pub fn pins(&self) -> Pins {
-        Pins { vault: self.clone(), hashes: Vec::new(), known: HashMap::new(), sure: HashSet::new() }
+        Pins {
+            vault: self.clone(),
+            hashes: Vec::new(),
+            known: HashMap::new(),
+            sure: HashSet::new(),
+            sent: HashMap::new(),
+        }
     }
 
     pub fn loosen(&self, hashes: Vec<Hash>) {
@@ -53,6 +63,10 @@ impl Vault {
         }
     }
 
+    pub fn loosen_all(&self) {
+        self.loosen(self.home.attachments().into_iter().flatten().map(|content| content.hash).collect());
+    }
+
     pub fn collect(&self, ledger: &mut dyn Ledger) -> anyhow::Result<()> {
         let loose = std::mem::take(&mut self.uses().loose);
         for hash in loose {
@@ -60,6 +74,10 @@ impl Vault {
             let uses = self.uses();
             if !uses.pins.contains_key(&hash) && !ledger.read()?.is_attached(hash)? {
                 self.home.condemn_attachment(hash)?;
+                drop(uses);
+                // It may have been sent for a request that came to nothing.
+                let cut = || vec![Edit::Cut { path: hash.to_string(), from: 0 }];
+                self.courier.iter().try_for_each(|courier| courier.trip().edit(Owner::Attachments, cut()))?;
             }
         }
         Ok(())
@@ -78,6 +96,8 @@ pub struct Pins {
     known: HashMap<Attachment, Content>,
     /// Those that have been adopted, and so need not be read again.
     sure: HashSet<Content>,
+    /// To a shared ledger, with how many blocks each has.
+    sent: HashMap<Hash, u64>,
 }
 
 impl Pins {
@@ -105,6 +125,7 @@ impl Pins {
                 adopted.map_err(|error| io::Error::new(error.kind(), format!("the attachment {content}: {error}")))?;
             }
             self.sure.insert(content);
+            self.share(content)?;
         }
         Ok(())
     }
@@ -130,7 +151,7 @@ impl Pins {
     ) -> Result<Content, String> {
         let taken = match (self.known.get(file), file.content) {
             (Some(&content), _) => return Ok(content),
-            (None, Some(content)) => self.find(file, content, folder).map(|()| content),
+            (None, Some(content)) => self.find(file, content, folder).and_then(|()| self.share(content)),
             (None, None) => open(file.name.as_path()).and_then(|opened| self.store(&opened)),
         };
         let content = taken.map_err(|error| format!("cannot attach {}: {error}", file.name))?;
@@ -144,12 +165,33 @@ impl Pins {
         if !self.pin(content) {
             self.vault.home.store_attachment(file, content)?;
         }
+        self.share(content)
+    }
+
+    fn share(&mut self, content: Content) -> io::Result<Content> {
+        if let Some(courier) = self.vault.courier.as_ref().filter(|_| !self.sent.contains_key(&content.hash)) {
+            let blocks = self.vault.home.send_attachment(&mut courier.trip(), content).map_err(io::Error::other)?;
+            self.sent.insert(content.hash, blocks);
+        }
         Ok(content)
+    }
+
+    /// A pin holds only in this home, so another node may have collected a file that had no use yet.
+    pub fn are_shared(&self, ledger: &dyn Snapshot) -> ledger::Result<bool> {
+        self.sent.iter().try_fold(true, |are_shared, (hash, &blocks)| {
+            let stored = ledger.papers(Owner::Attachments, &hash.to_string())?;
+            Ok(are_shared && stored.values().map(Vec::len).sum::<usize>() as u64 == blocks)
+        })
     }
 
     /// In this home, or else where a job's directory or a published definition keeps it.
     fn find(&mut self, file: &Attachment, content: Content, folder: &Path) -> io::Result<()> {
         if self.sure.contains(&content) || self.pin(content) {
+            return Ok(());
+        }
+        if let Some(courier) = &self.vault.courier
+            && self.vault.home.fetch_attachment(&mut courier.trip(), content).map_err(io::Error::other)?
+        {
             return Ok(());
         }
         let beside = places_of(file).into_iter().filter_map(|place| Foreign::open(folder).ok()?.file(&place).ok());

@@ -23,11 +23,12 @@ use zzz_process::watch::Intent;
 use zzz_process::{Ending, Exit, Keepers, Reins, Status, trap};
 use zzz_service::News;
 use zzz_store::workspace::Workspace;
-use zzz_store::{checkpoint, step};
+use zzz_store::{checkpoint, ledger, step};
 use zzz_supervisor::{Address, Mailbox, Ready, Reply};
 
 use crate::batch::ServiceEvent;
 use crate::clock::wall;
+use crate::cluster::{Courier, Escort};
 use crate::errand::{self, Errand, ONLY};
 use crate::keeper_words::{breach, report};
 use crate::launch::{Launch, ServiceLaunch, Site};
@@ -47,10 +48,12 @@ pub enum Subject {
 }
 
 pub enum Message {
+    /// Stop what runs in the folders of services that the ledger has forgotten.
+    Evict(Vec<PathBuf>),
     Start(Box<Launch>),
     StartService(Box<ServiceLaunch>),
     Errand(Box<Errand>, Reply<errand::Answer>),
-    /// Take over a start that an earlier writer committed.
+    /// Take over a start that was committed earlier. If that has been done, it is only steered.
     Adopt {
         subject: Subject,
         folder: PathBuf,
@@ -86,6 +89,13 @@ impl Handle {
         let _ = self.status.wait_for(Option::is_some).await;
     }
 
+    /// As the ledger has it, which knows nothing of a shutdown.
+    fn steer(&self, wanted: Intent) {
+        self.intent.send_if_modified(|intent| {
+            !matches!(intent, Intent::ShutDown | Intent::Kill) && std::mem::replace(intent, wanted) != wanted
+        });
+    }
+
     /// Ends the grace of one that has been [shut down](Self::shut_down), or stops it with none.
     pub fn kill(&self) {
         let _ = self.intent.send(Intent::Kill);
@@ -116,6 +126,7 @@ pub struct Attempts {
     pub revive: Vec<OsString>,
     pub writer: Address<Request>,
     pub live: watch::Sender<Live>,
+    pub courier: Option<Courier>,
 }
 
 /// What the tasks of one incarnation share. Once it is dropped, the keepers carry on as they do without a daemon.
@@ -123,17 +134,21 @@ struct Crew {
     keepers: Keepers,
     site: Site,
     writer: Address<Request>,
+    courier: Option<Courier>,
+    /// Held while forgotten services are being stopped, since one of them may be declared again meanwhile.
+    eviction: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Attempts {
     pub async fn run(self, ready: Ready) -> Result<()> {
-        let Self { mut inbox, site, revive, writer, live } = self;
+        let Self { mut inbox, site, revive, writer, live, courier } = self;
         // The writer starts after this, and tells it afresh of every attempt.
         inbox.drain().for_each(drop);
         live.send_replace(Live::new());
         let keepers =
             Keepers::new(&site.home.keepers(), [site.program.clone().into()].into_iter().chain(revive).collect())?;
-        let (crew, mut tasks) = (Arc::new(Crew { keepers, site, writer }), JoinSet::new());
+        let crew = Arc::new(Crew { keepers, site, writer, courier, eviction: Arc::default() });
+        let (mut tasks, mut evictions) = (JoinSet::new(), JoinSet::new());
         ready.notify();
         loop {
             let (subject, generation, intent, origin) = tokio::select! {
@@ -150,10 +165,24 @@ impl Attempts {
                         continue;
                     }
                     Some(Message::Adopt { subject, folder, generation, intent, same_epoch }) => {
+                        if let Some(handle) = live.borrow().get(&subject).filter(|it| it.generation == generation) {
+                            handle.steer(intent);
+                            continue;
+                        }
                         (subject, generation, intent, Origin::Adopted { folder, same_epoch })
                     }
                     Some(Message::Steer(subject, intent)) => {
                         live.borrow().get(&subject).into_iter().for_each(|handle| _ = handle.intent.send(intent));
+                        continue;
+                    }
+                    Some(Message::Evict(folders)) => {
+                        let (crew, turn) = (Arc::clone(&crew), Arc::clone(&crew.eviction).lock_owned().await);
+                        evictions.spawn(async move {
+                            for folder in folders {
+                                crew.keepers.evict(&folder).await;
+                            }
+                            drop(turn);
+                        });
                         continue;
                     }
                     Some(Message::EndYielding) => {
@@ -186,7 +215,7 @@ fn take_up(live: &watch::Sender<Live>, subject: &Subject, generation: Generation
     let (intent, status, is_over) = (watch::channel(intent), watch::channel(None), watch::channel(false));
     let handle = Handle { generation, intent: intent.0, status: status.1, is_over: is_over.1 };
     live.send_modify(|live| _ = live.insert(subject.clone(), handle));
-    (Reins { intent: intent.1, status: status.0 }, is_over.0)
+    (Reins::new(intent.1, status.0), is_over.0)
 }
 
 type IsOver = watch::Sender<bool>;
@@ -212,21 +241,34 @@ impl Crew {
             Origin::Service(launch) => self.site.home.service(&launch.start.member.name),
             Origin::Adopted { folder, .. } => folder.clone(),
         };
+        let escort = match (&self.courier, &subject) {
+            (Some(courier), &Subject::Job(job, _)) => Some(Escort::new(courier, &self.site.home, job, &folder)),
+            _ => None,
+        };
+        let stored = escort.as_ref().map(|_| watch::Sender::new(0)).inspect(|stored| reins.stored = stored.subscribe());
+        let statuses = status.clone();
+        let accompany = async {
+            match escort.as_ref().zip(stored) {
+                // Boxed, so that an attempt in a lone home does not carry all this about.
+                Some((escort, stored)) => Box::pin(escort.accompany(statuses, stored)).await,
+                None => std::future::pending().await,
+            }
+        };
         let follow = async {
             let order = match origin {
                 Origin::Adopted { same_epoch, .. } => {
                     return self.keepers.adopt(&folder, generation.0, same_epoch, &mut reins).await;
                 }
                 Origin::Job(launch) => {
-                    if let Some((underway, begin)) = &launch.part {
-                        self.keepers.evict(&folder).await;
-                        if let Err(error) = underway.prepare(&self.site.home, *begin).await {
-                            return unprepared(&error).into();
-                        }
+                    if (launch.part.is_some() || self.courier.is_some())
+                        && let Err(error) = Box::pin(self.prepare(&launch, &folder)).await
+                    {
+                        return unprepared(&error).into();
                     }
                     launch.into_order(&self.site)
                 }
                 Origin::Service(launch) => {
+                    drop(self.eviction.lock().await);
                     self.keepers.vacate(&folder).await;
                     launch.into_order(&self.site)
                 }
@@ -238,10 +280,14 @@ impl Crew {
             biased;
             finished = follow => finished,
             never = self.relay_progress(&subject, generation, is_new, status) => match never {},
+            never = accompany => match never {},
         };
         drop(reins);
         is_over.send_replace(true);
         trap::reach("before-report");
+        if let Some(escort) = escort {
+            Box::pin(escort.conclude(generation)).await;
+        }
         let saved = match (&subject, &finished.ending.outcome) {
             (Subject::Service(_) | Subject::Errand(_), _) | (_, zzz_process::Outcome::Exited(Exit::Code(0))) => {
                 Saved::default()
@@ -251,6 +297,22 @@ impl Crew {
         self.tell(|reply| ending_report(&subject, generation, finished.ending.clone(), is_new, saved, reply)).await;
         self.keepers.release(finished).await;
         (subject, generation)
+    }
+
+    async fn prepare(&self, launch: &Launch, folder: &Path) -> io::Result<()> {
+        if launch.part.is_some() {
+            self.keepers.evict(folder).await;
+        }
+        if let (Some(courier), &Subject::Job(job, _)) = (&self.courier, &launch.subject) {
+            courier.bring(job, launch.seat).await.map_err(io::Error::other)?;
+            if let Some(cause) = launch.quotes {
+                courier.show(cause).await.map_err(io::Error::other)?;
+            }
+        }
+        match &launch.part {
+            Some((underway, begin)) => underway.prepare(&self.site.home, self.courier.as_ref(), *begin).await,
+            None => Ok(()),
+        }
     }
 
     async fn run_errand(
@@ -321,10 +383,14 @@ async fn saved_in(folder: &Path) -> Saved {
     }
 }
 
-/// Want of room holds every job back until it passes. Any other fault is this job's own.
+/// Want of room or of the ledger holds every job back until it passes. Any other fault is this job's own.
 fn unprepared(error: &io::Error) -> zzz_process::Outcome {
     let reason = format!("cannot prepare its directory: {error}");
+    let of_ledger = error.get_ref().and_then(|error| error.downcast_ref::<ledger::Error>());
     match Errno::from_io_error(error) {
+        _ if of_ledger.is_some_and(|error| !matches!(error, ledger::Error::Damaged(_))) => {
+            zzz_process::Outcome::Void(reason)
+        }
         Some(Errno::NOSPC | Errno::DQUOT | Errno::NOMEM | Errno::MFILE | Errno::NFILE) => {
             zzz_process::Outcome::Void(reason)
         }

@@ -5,6 +5,7 @@ use std::fs;
 use std::time::Duration;
 
 use zzz_core::id::{Ids, JobId};
+use zzz_core::node::NodeId;
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::time::Time;
@@ -18,6 +19,7 @@ use zzz_supervisor::{Address, Mailbox, Reply};
 use crate::attaching::Vault;
 use crate::batch::CHUNK;
 use crate::compression::Compression;
+use crate::litter::Litter;
 use crate::underway::Underway;
 use crate::writer::Request;
 
@@ -38,6 +40,7 @@ pub struct Caretaker {
     pub ledger: Box<dyn Ledger>,
     pub home: Home,
     pub vault: Vault,
+    pub litter: Litter,
     pub writer: Address<Request>,
     /// A power cut may have torn the main files of the latest jobs.
     pub must_mend: bool,
@@ -48,7 +51,7 @@ impl Caretaker {
     pub fn run(&mut self) {
         // Whatever fails here is still to do at the next purge or start.
         let complain = |error| crate::complain(format_args!("cannot tidy the job directories: {error}"));
-        self.vault.loosen(self.home.attachments().into_iter().flatten().map(|content| content.hash).collect());
+        self.vault.loosen_all();
         self.perform(Chore::Purge(None)).unwrap_or_else(complain);
         if self.must_mend {
             self.mend().unwrap_or_else(complain);
@@ -88,6 +91,7 @@ impl Caretaker {
                     trap::reach("mid-purge");
                     let _ = self.writer.blocking_send(Request::Purged(ids));
                 }
+                self.litter.condemn(&self.home, &self.vault, &mut *self.ledger)?;
                 reply.into_iter().for_each(|reply| reply.send(()));
                 self.vault.collect(&mut *self.ledger)?;
                 Ok(delete::empty(&self.home.purge())?)
@@ -124,9 +128,9 @@ impl Caretaker {
 }
 
 /// Those of services that have not been declared for `kept_for`. Call it before anything can start in one.
-pub fn condemn_old_logs(home: &Home, ledger: &mut dyn Ledger, kept_for: Duration) -> anyhow::Result<()> {
+pub fn condemn_old_logs(home: &Home, ledger: &mut dyn Ledger, node: NodeId, kept_for: Duration) -> anyhow::Result<()> {
     let folders: Vec<_> = home.service_folders().collect();
-    let units = if folders.is_empty() { Vec::new() } else { ledger.read()?.units()? };
+    let units = if folders.is_empty() { Vec::new() } else { ledger.read()?.units(node)? };
     let known: HashSet<_> = units.iter().flat_map(|unit| unit.lives.keys()).collect();
     for folder in folders.iter().filter(|name| !known.contains(name)).map(|name| home.service(name)) {
         let touched = fs::read_dir(&folder)?.flatten().filter_map(|file| file.metadata().ok()?.modified().ok()).max();

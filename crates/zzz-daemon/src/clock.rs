@@ -1,4 +1,9 @@
 //! The home's steady clock: the machine's monotonic one, carried across reboots by the wall clock.
+//!
+//! The nodes of a cluster all keep theirs at one distance from the database's clock.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use rustix::time::{ClockId, clock_gettime};
 use zzz_core::life::Epoch;
@@ -9,7 +14,9 @@ use zzz_store::ledger::ClockReading;
 pub struct Clock {
     epoch: Epoch,
     /// From the monotonic clock to the steady one.
-    offset: i64,
+    offset: Arc<AtomicI64>,
+    /// From the database's clock to the steady one, if the ledger is shared.
+    lead: Option<i64>,
 }
 
 fn micros(clock: ClockId) -> i64 {
@@ -24,7 +31,18 @@ pub fn wall() -> Time {
 impl Clock {
     pub fn resume(epoch: Epoch, last: Option<&ClockReading>) -> Self {
         let offset = offset(&epoch, last, micros(ClockId::Monotonic), wall());
-        Self { epoch, offset }
+        Self { epoch, offset: Arc::new(offset.into()), lead: None }
+    }
+
+    /// It must [follow](Self::follow) the database once before it is read.
+    pub fn shared(epoch: Epoch, last: Option<&ClockReading>) -> Self {
+        let lead = last.map_or(0, |last| last.now.steady.0 - last.now.wall.0);
+        Self { epoch, offset: Arc::new(i64::MIN.into()), lead: Some(lead) }
+    }
+
+    /// It never goes back. `database` has been read already, so this is never ahead of that.
+    pub fn follow(&self, database: Time) {
+        self.offset.fetch_max(database.0 + self.lead.unwrap_or(0) - micros(ClockId::Monotonic), Ordering::Relaxed);
     }
 
     pub fn epoch(&self) -> &Epoch {
@@ -32,11 +50,13 @@ impl Clock {
     }
 
     pub fn now(&self) -> Now {
-        Now { wall: wall(), steady: Steady(micros(ClockId::Monotonic) + self.offset) }
+        Now { wall: wall(), steady: Steady(micros(ClockId::Monotonic) + self.offset.load(Ordering::Relaxed)) }
     }
 
     pub fn reading(&self, now: Now) -> ClockReading {
-        ClockReading { epoch: self.epoch.clone(), uptime: now.steady.0 - self.offset, now }
+        let wall = self.lead.map_or(now.wall, |lead| Time(now.steady.0 - lead));
+        let uptime = now.steady.0 - self.offset.load(Ordering::Relaxed);
+        ClockReading { epoch: self.epoch.clone(), uptime, now: Now { wall, ..now } }
     }
 }
 

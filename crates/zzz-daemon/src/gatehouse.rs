@@ -29,6 +29,7 @@ use crate::attaching::Pins;
 use crate::attempts::Message;
 use crate::batch::Change;
 use crate::clock::Clock;
+use crate::cluster::Here;
 use crate::errand::{Answer, Errand};
 use crate::error::{Error, Result, stopping};
 use crate::keeper_words::report;
@@ -45,6 +46,7 @@ const MAX_REASON_BYTES: usize = 1000;
 #[derive(Clone)]
 pub struct Gatehouse {
     pub home: Home,
+    pub here: Here,
     pub clock: Clock,
     pub writer: Address<Request>,
     pub attempts: Address<Message>,
@@ -95,7 +97,8 @@ impl Gatehouse {
         let (mut tasks, mut underway) = (JoinSet::new(), HashSet::new());
         loop {
             trap::reach("before-vetting");
-            for id in self.reader.ask(held).await.unwrap_or_default() {
+            let here = self.here.clone();
+            for id in self.reader.ask(move |ledger| held(ledger, &here)).await.unwrap_or_default() {
                 if underway.len() < MOST_ERRANDS / 2 && underway.insert(id) {
                     tasks.spawn(self.clone().release(id));
                 }
@@ -170,7 +173,7 @@ impl Gatehouse {
 
     /// One run of one hook.
     async fn ask(&self, of: &Standing, arrival: &Arrival, cases: &mut [&mut Case]) -> Result<(), Denial> {
-        let (hook, viewer) = (&of.hook, Viewer::of_records(self.home.clone(), self.clock.now()));
+        let (hook, viewer) = (&of.hook, Viewer::of_records(self.home.clone(), self.here.clone(), self.clock.now()));
         let shown: Vec<Value> = cases.iter().map(|case| viewer.candidate(&case.of, arrival)).collect();
         let stdin = Bytes(shown.iter().flat_map(|job| format!("{job}\n").into_bytes()).collect());
         let errand = Box::new(Errand {
@@ -199,8 +202,14 @@ fn on_one_line(text: &str) -> String {
     joined(text.lines().map(str::trim), " | ")
 }
 
-fn held(ledger: &dyn Snapshot) -> Result<Vec<JobId>> {
-    Ok(ledger.find(&Filter::at(&[Stage::Unvetted]), Order::OldestFirst, MOST_ERRANDS as u64)?.iter().collect())
+/// Each is left to the node that has added it, while that is up, so that a hook does not see it on every node.
+fn held(ledger: &dyn Snapshot, here: &Here) -> Result<Vec<JobId>> {
+    let ids: Vec<_> =
+        ledger.find(&Filter::at(&[Stage::Unvetted]), Order::OldestFirst, MOST_ERRANDS as u64)?.iter().collect();
+    let nodes = if ids.is_empty() { Vec::new() } else { ledger.nodes()? };
+    let is_anothers =
+        |adder| adder != here.node && nodes.iter().any(|(node, lease)| node.id == adder && lease.is_live());
+    Ok(ledger.jobs(&ids)?.into_iter().filter(|job| !is_anothers(job.seat.node)).map(|job| job.id).collect())
 }
 
 /// Gives the hook's stdout, unless it has refused or failed.

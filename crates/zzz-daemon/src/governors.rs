@@ -10,12 +10,12 @@ use std::time::Duration;
 use zzz_core::life::{Event, Intent, Phase};
 use zzz_core::load::{Governor, Load, Look, Measure, Move, Strain, WhenBusy};
 use zzz_core::name::Name;
+use zzz_core::node::NodeId;
 use zzz_core::queue::Queue;
-use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_core::time::Steady;
 use zzz_process::trap;
-use zzz_store::ledger::{Order, Result};
+use zzz_store::ledger::Result;
 
 use crate::batch::Batch;
 
@@ -29,10 +29,11 @@ impl Governors {
     /// Says when to look again.
     pub fn look(&mut self, batch: &mut Batch<'_>, queues: &[Queue]) -> Result<Option<Steady>> {
         let (mut before, now, mut again) = (std::mem::take(&mut self.0), batch.now.steady, None);
-        for queue @ Queue { name, settings, tally, .. } in queues {
-            let (running, yielded) = (tally.of(&[Stage::Running]), tally.of(&[Stage::Yielded]));
+        let node = batch.here().node;
+        for queue @ Queue { name, settings, .. } in queues {
+            let (running, yielded) = (queue.held_on(node, &[Stage::Running]), queue.held_on(node, &[Stage::Yielded]));
             let pauses = settings.bounds.when_busy == WhenBusy::Pause;
-            let has_work = queue.startable() > 0 || pauses && running > 0;
+            let has_work = queue.startable(node) > 0 || pauses && running > 0;
             if yielded == 0 && !(has_work && settings.bounds.all().next().is_some()) {
                 continue;
             }
@@ -47,9 +48,9 @@ impl Governors {
     }
 
     /// Whether the queue may start a job now. Those that it has frozen go first.
-    pub fn admit(&self, queue: &Queue) -> bool {
+    pub fn admit(&self, queue: &Queue, node: NodeId) -> bool {
         let is_calm = self.0.get(&queue.name).is_none_or(|governor| governor.strain.is_none());
-        is_calm && queue.startable() > 0 && queue.tally.of(&[Stage::Yielded]) == 0
+        is_calm && queue.startable(node) > 0 && queue.held_on(node, &[Stage::Yielded]) == 0
     }
 
     pub fn are_looking(&self) -> bool {
@@ -62,10 +63,9 @@ impl Governors {
 }
 
 fn carry_out(batch: &mut Batch<'_>, queue: &Name, decision: Move) -> Result<()> {
-    let filter = Filter { queue: Some(queue.clone()), ..Filter::at(&[Stage::Running, Stage::Yielded]) };
     let wanted = if matches!(decision, Move::Freeze(_)) { Intent::Run } else { Intent::Yield };
     let mut jobs = Vec::new();
-    for id in batch.ledger.find(&filter, Order::OldestFirst, u64::MAX)?.iter() {
+    for id in batch.ledger.held_by(batch.here().node, Some(queue))?.iter() {
         let job = batch.ledger.listed_job(id)?;
         if matches!(job.life.phase, Phase::Running { intent, .. } if intent == wanted) {
             jobs.push((Reverse(job.place.priority), id));

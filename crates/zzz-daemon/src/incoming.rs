@@ -33,8 +33,8 @@ use crate::writer::{RETRY, Request};
 
 /// Leaves room in a file name for the token, or for `.error`.
 const MAX_NAME: usize = 200;
-/// Without any of these the daemon could be neither found nor trusted.
-const VITAL: [&str; 3] = ["ledger.db", "lock", "socket"];
+/// Without one of these, or its ledger, the daemon could be neither found nor trusted.
+const VITAL: [&str; 2] = ["lock", "socket"];
 
 const ARRIVALS: WatchFlags = WatchFlags::MOVED_TO.union(WatchFlags::CLOSE_WRITE);
 
@@ -75,7 +75,7 @@ impl Incoming {
     }
 
     fn has_home(&self) -> bool {
-        VITAL.iter().all(|name| self.home.root().join(name).exists())
+        (self.home.has_ledger() || self.home.is_node()) && VITAL.iter().all(|name| self.home.root().join(name).exists())
     }
 
     fn follow(&self, watches: OwnedFd) -> io::Result<()> {

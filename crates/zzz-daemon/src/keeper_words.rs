@@ -91,6 +91,7 @@ pub fn report(ending: process::Ending) -> Result<Report, String> {
             process::Interruption::Restart => Interruption::Restart,
             process::Interruption::Shutdown => Interruption::Shutdown,
             process::Interruption::RecordDamaged => Interruption::RecordDamaged,
+            process::Interruption::LeaseEnded => Interruption::LeaseEnded,
         }),
     };
     Ok(Report {

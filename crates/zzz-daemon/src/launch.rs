@@ -11,9 +11,12 @@ use zzz_core::bytes::Bytes;
 use zzz_core::declaration::{LogTo, Ready, Run, Streams};
 use zzz_core::definition::{Command, DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit, StopFirst};
 use zzz_core::flow::{Begin, Role, layout};
+use zzz_core::hook::Via;
+use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::life::Generation;
 use zzz_core::monitor::{DEFAULT_PROBE_TIMEOUT, Probe};
+use zzz_core::node::Seat;
 use zzz_core::resource::Units;
 use zzz_core::routine;
 use zzz_core::schedule::Origin;
@@ -21,6 +24,7 @@ use zzz_core::signal::Signal;
 use zzz_core::surroundings::{self, Inheritance};
 use zzz_core::words::joined;
 use zzz_process as process;
+use zzz_process::fence::Fence;
 use zzz_process::output::Stream;
 use zzz_process::service::{self, Readiness, Target};
 use zzz_process::watch::Rules;
@@ -31,6 +35,7 @@ use zzz_store::job_folder::{ENVIRONMENT, Identity, MAIN_FILE, main_file};
 use zzz_store::workspace;
 
 use crate::attempts::Subject;
+use crate::cluster::Warrant;
 use crate::errand::{self, Errand};
 use crate::keeper_words::{keeper_check, priority};
 use crate::underway::Underway;
@@ -46,6 +51,12 @@ pub struct Launch {
     definition: Definition,
     inheritance: Arc<Inheritance>,
     pub part: Option<(Arc<Underway>, Begin)>,
+    pub warrant: Option<Warrant>,
+    pub seat: Seat,
+    /// The job whose output it is to mail.
+    pub quotes: Option<JobId>,
+    /// It is `zzz mail-output`, as whichever node has added it knows the program and its settings.
+    is_own_errand: bool,
 }
 
 impl Launch {
@@ -72,7 +83,13 @@ impl Launch {
                 ("ZZZ_SCHEDULED_AT", Timestamp::from(*time).to_string()),
             ]);
         });
+        let is_own_errand = job.arrival.via == Via::Mail
+            && matches!(&definition.command, Command::Run(argv) if argv.get(1).is_some_and(|word| **word == *b"mail-output"));
         Self {
+            warrant: None,
+            seat: job.seat,
+            quotes: job.cause.map(|(id, _)| id).filter(|_| is_own_errand || definition.is_mail_me()),
+            is_own_errand,
             subject: Subject::Job(job.id, 0),
             generation: job.life.generation,
             attempt: job.life.attempts,
@@ -95,7 +112,24 @@ impl Launch {
 
     pub fn into_order(self, site: &Site) -> process::Order {
         let (job, folder) = (site.home.job(self.identity.id), self.folder(&site.home));
-        let Self { generation, attempt, identity, mut told, units, mut definition, inheritance, part, .. } = self;
+        let Self {
+            generation,
+            attempt,
+            identity,
+            mut told,
+            units,
+            mut definition,
+            inheritance,
+            part,
+            warrant,
+            is_own_errand,
+            ..
+        } = self;
+        if let (true, Command::Run(argv)) = (is_own_errand, &mut definition.command) {
+            argv[0] = site.program.clone().into();
+            definition.env = vec![("ZZZ_CONFIG".into(), Some(ConfigFile::passed_on(site.config_file.as_ref()).into()))];
+        }
+        told.extend(warrant.map(|warrant| (surroundings::FENCE, warrant.number.to_string())));
         // A handler or an heir can outlast the job whose folder it has shared.
         if definition.cwd.as_ref().is_some_and(|cwd| site.home.is_work_folder(cwd.as_path()) && !cwd.as_path().exists())
         {
@@ -157,7 +191,8 @@ impl Launch {
         let told = told.into_iter().map(|(name, value)| (name as &str, value)).chain(units.variables());
         let mut told: Vec<_> = told.map(|(name, value)| (name, value.as_str().into())).collect();
         told.extend(paths.into_iter().map(|(name, path)| (name, path.into())));
-        let oversight = site.oversight(&definition, &inheritance, &told);
+        let oversight =
+            process::Oversight { fence: site.fence(warrant), ..site.oversight(&definition, &inheritance, &told) };
         let mut program = site.program(definition, &inheritance, &told);
         let bytes = |path: PathBuf| Bytes::from(path).0.into();
         program.door = Some(bytes(job)).filter(|_| is_shared);
@@ -184,19 +219,22 @@ fn workspace(folder: PathBuf, command: &Definition) -> PathBuf {
 pub struct ServiceLaunch {
     pub start: Start,
     pub inheritance: Arc<Inheritance>,
+    /// For a singleton in a cluster.
+    pub warrant: Option<Warrant>,
 }
 
 impl ServiceLaunch {
     pub fn into_order(self, site: &Site) -> process::Order {
-        let Self { start: Start { member, generation, attempt, .. }, inheritance } = self;
+        let Self { start: Start { member, generation, attempt, .. }, inheritance, warrant } = self;
         let Run { job, ready, pid_file, log_to } =
             member.service().map(|service| service.run.clone()).unwrap_or_default();
         let told = [
             ("ZZZ_SERVICE", member.name.to_string()),
             ("ZZZ_INSTANCE", member.instance.to_string()),
             ("ZZZ_ATTEMPT", attempt.to_string()),
-        ]
-        .map(|(name, value)| (name, value.as_str().into()));
+        ];
+        let told = told.into_iter().chain(warrant.map(|warrant| (surroundings::FENCE, warrant.number.to_string())));
+        let told: Vec<_> = told.map(|(name, value)| (name, value.as_str().into())).collect();
         let max_output = job.max_output.unwrap_or(DEFAULT_MAX_OUTPUT);
         let probe = |probe| site.probe(probe, &job, &inheritance, &told);
         let copy = |LogTo { streams, path, max_size, keep }| service::Copy {
@@ -231,6 +269,7 @@ impl ServiceLaunch {
             rules: Rules { start_timeout: member.child.start_timeout, ..rules(&job) },
             oversight: process::Oversight {
                 service: Some(Box::new(service)),
+                fence: site.fence(warrant),
                 ..site.oversight(&job, &inheritance, &told)
             },
             program: site.program(job, &inheritance, &told),
@@ -276,10 +315,14 @@ impl Site {
             .is_none_or(|user| matches!(user.split(':').next(), Some("root" | "0")) || !geteuid().is_root())
     }
 
+    fn fence(&self, warrant: Option<Warrant>) -> Option<Fence> {
+        warrant.map(|warrant| Fence { file: self.home.lease(), term: warrant.term })
+    }
+
     fn oversight(&self, job: &Definition, inheritance: &Inheritance, told: &Told<'_>) -> process::Oversight {
         let health =
             job.checks.health.as_ref().map(|it| (self.probe(it.probe.clone(), job, inheritance, told), it.interval));
-        process::Oversight { checks: job.checks.all().map(keeper_check).collect(), health, service: None }
+        process::Oversight { checks: job.checks.all().map(keeper_check).collect(), health, service: None, fence: None }
     }
 
     fn probe(&self, probe: Probe, job: &Definition, inheritance: &Inheritance, told: &Told<'_>) -> service::Probe {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use zzz_core::definition::Definition;
 use zzz_core::id::JobId;
+use zzz_core::job::Job;
+use zzz_core::node::Fit;
 use zzz_core::object::Hash;
 use zzz_core::surroundings::Inheritance;
 use zzz_store::ledger::{Result, Snapshot};
@@ -13,6 +15,7 @@ use crate::admission::Standing;
 use crate::underway::Underway;
 
 const MOST_KEPT: usize = 4;
+const MOST_FITS: usize = 4096;
 
 #[derive(Default)]
 pub struct Objects {
@@ -20,8 +23,10 @@ pub struct Objects {
     inheritances: Recent<Inheritance>,
     /// Only while they run or roll back, when they cannot be edited.
     pub underway: HashMap<JobId, Arc<Underway>>,
-    /// Until one is declared or removed.
-    pub hooks: Option<Arc<[Arc<Standing>]>>,
+    /// With the ledger's count of changes to them.
+    pub hooks: Option<(u64, Arc<[Arc<Standing>]>)>,
+    /// As much of a definition as says where it can run.
+    fits: HashMap<Fit, Arc<Definition>>,
 }
 
 impl Objects {
@@ -33,6 +38,22 @@ impl Objects {
 
     pub fn definition(&mut self, ledger: &dyn Snapshot, hash: Hash) -> Result<Arc<Definition>> {
         self.definitions.get(hash, || ledger.definition(hash))
+    }
+
+    pub fn fit(&mut self, ledger: &dyn Snapshot, job: &Job) -> Result<Arc<Definition>> {
+        if let Some(known) = self.fits.get(&job.place.fit) {
+            return Ok(Arc::clone(known));
+        } else if self.fits.len() >= MOST_FITS {
+            self.fits.clear();
+        }
+        let Definition { cwd, requires, demands, .. } = &*self.definition(ledger, job.definition)?;
+        let fit = Definition {
+            cwd: cwd.clone(),
+            requires: requires.clone(),
+            demands: demands.clone(),
+            ..Definition::default()
+        };
+        Ok(Arc::clone(self.fits.entry(job.place.fit).or_insert(fit.into())))
     }
 
     pub fn inheritance(&mut self, ledger: &dyn Snapshot, hash: Hash) -> Result<Arc<Inheritance>> {

@@ -16,9 +16,13 @@ use zzz_service::{Halt, Services};
 use zzz_supervisor::{Address, Mailbox, Tree};
 
 use crate::attempts::{Handle, Live, Subject};
-use crate::batch::ServiceEvent;
+use crate::batch::{Change, NodeChange, ServiceEvent};
+use crate::cluster::Here;
 use crate::tree;
 use crate::writer::{Condition, Request};
+
+/// After this, the other nodes are left to find out when the lease ends.
+const LEAVE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A daemon's tie to the `zzz up` that has started it.
 pub struct Up {
@@ -42,6 +46,7 @@ pub struct Controls {
     pub live: watch::Receiver<Live>,
     pub stop_requests: Mailbox<Stop>,
     pub leash: Option<UnixStream>,
+    pub here: Here,
 }
 
 impl Controls {
@@ -68,6 +73,7 @@ impl Controls {
                 _ = terminate.recv() => {}
             }
         }
+        let _ = tokio::time::timeout(LEAVE_PATIENCE, self.leave(how.all)).await;
         let event = Note::new("daemon-stopped", "the daemon was stopped");
         let _ = self.writer.try_send(Request::Trace { about: None, event, decisions: Vec::new() });
         self.condition.send_modify(|condition| condition.stopping = true);
@@ -87,6 +93,20 @@ impl Controls {
         if ends_session {
             self.tell(ServiceEvent::TakeOver { lost: Vec::new(), session: None }).await;
         }
+    }
+
+    /// Gives up the node's lease, unless something that is fenced runs on.
+    async fn leave(&self, has_stopped_all: bool) {
+        let Some(member) = &self.here.member else { return };
+        let _ = self.writer.call(Request::Drain, Duration::MAX).await;
+        if has_stopped_all && member.contact().trouble.is_none() {
+            // Their processes are gone, but their ends may not have been committed yet.
+            let _ = self.live.clone().wait_for(Live::is_empty).await;
+        }
+        member.contact().has_left = true;
+        let request =
+            |reply| Request::Change { change: Change::Node(NodeChange::Leave), token: None, pins: None, reply };
+        let _ = self.writer.call(request, Duration::MAX).await;
     }
 
     async fn hurry(&self) {

@@ -21,8 +21,8 @@ use zzz_core::state::Stage;
 use zzz_process::{record, sys};
 use zzz_service::{Halt, Services};
 use zzz_store::home::{ConfigFile, Home, Lock};
-use zzz_store::ledger::{self, Activity, Ledger, Order};
-use zzz_store::sqlite::Sqlite;
+use zzz_store::ledger::{Activity, Ledger, Order};
+use zzz_store::store;
 use zzz_supervisor::mailbox;
 
 use crate::alarm::{Alarm, Deadlines};
@@ -31,18 +31,20 @@ use crate::attaching::Vault;
 use crate::attempts::{Attempts, Live};
 use crate::caretaker::{Caretaker, condemn_old_logs};
 use crate::clock::{Clock, wall};
+use crate::cluster::{Courier, Here, Leaseholder, join};
 use crate::compression::Compression;
 use crate::gatehouse::{Gatehouse, MOST_ERRANDS};
 use crate::incoming::Incoming;
 use crate::launch::Site;
 use crate::letters::{self, Counter};
+use crate::litter::Litter;
 use crate::objects::Objects;
 use crate::reader::Reader;
 use crate::retention::Sweeper;
 use crate::routes::{Context, Server};
 use crate::shutdown::{Controls, Up};
 use crate::tree::{self, Parts};
-use crate::writer::{Condition, Gate, Writer};
+use crate::writer::{Condition, Gate, Peers, Writer};
 
 /// Descriptors that are not for keepers: the ledger, and above all clients.
 const OTHER_FILES: u64 = 128;
@@ -61,18 +63,24 @@ pub fn read_config(file: Option<&ConfigFile>) -> Result<Config> {
 
 /// Whether a home has applied declarations or running jobs that no `zzz up` has left there, and that none should take down.
 pub fn has_work_of_its_own(home: &Home, lock: &Lock) -> bool {
-    let look = || -> ledger::Result<bool> {
-        let mut ledger = Sqlite::open(home, lock)?;
+    let look = || -> Result<bool> {
+        let shared = home.is_node().then(|| read_config(ConfigFile::locate().as_ref())).transpose()?;
+        let mut ledger = store::open(home, lock, shared.and_then(|config| config.ledger).as_ref())?;
         let ledger = ledger.read()?;
+        let node = home.node()?;
         let (units, jobs) =
-            (ledger.units()?, ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?);
+            (ledger.units(node)?, ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?);
         let mut has_applied = units.iter().any(|unit| unit.source.session.is_none() && !unit.is_leaving);
+        // A node's schedules and hooks are the cluster's, and its jobs are its lease's.
+        if home.is_node() {
+            return Ok(has_applied);
+        }
         for source in ledger.schedules()?.into_iter().filter_map(|it| it.source).filter(|it| it.session.is_none()) {
             has_applied = has_applied || ledger.text(&source.name)?.is_none();
         }
         has_applied = has_applied || ledger.hooks()?.iter().any(|hook| hook.source.session.is_none());
         let mut is_running = jobs.iter().any(|id| record::unfinished(&home.job(id)).is_some());
-        for (id, number) in ledger.active_parts(Activity::WithProcesses, u64::MAX)? {
+        for (id, number) in ledger.active_parts(node, Activity::WithProcesses, u64::MAX)? {
             let folder =
                 || ledger.definition(ledger.listed_job(id)?.definition).map(|job| Plan::new(&job).folder(number));
             is_running = is_running || record::unfinished(&home.job(id).join(folder()?)).is_some();
@@ -80,7 +88,7 @@ pub fn has_work_of_its_own(home: &Home, lock: &Lock) -> bool {
         Ok(has_applied || units.is_empty() && is_running)
     };
     // A daemon will say what is wrong with a ledger that does not read.
-    home.has_ledger() && look() == Ok(true)
+    (home.has_ledger() || home.is_node()) && look().unwrap_or(false)
 }
 
 /// A daemon that has the home to itself, and a ledger that has passed its checks.
@@ -88,7 +96,9 @@ pub struct Daemon {
     home: Home,
     config: Config,
     config_file: Option<ConfigFile>,
-    ledger: Sqlite,
+    ledger: Box<dyn Ledger>,
+    here: Here,
+    epoch: Epoch,
     lock: Lock,
 }
 
@@ -110,8 +120,17 @@ impl Daemon {
             }
         };
         let _ = zzz_store::delete::empty(&home.scratch());
-        let ledger = Sqlite::open(&home, &lock).with_context(|| home.root().display().to_string())?;
-        Ok(Some(Self { home, config, config_file: config_file.cloned(), ledger, lock }))
+        let ledger = store::open(&home, &lock, config.ledger.as_ref());
+        let (mut ledger, epoch) =
+            (ledger.with_context(|| home.root().display().to_string())?, zzz_process::epoch(home.root())?);
+        let (here, epoch) = match &config.ledger {
+            // Another home may have had this node's name, even on this very mount.
+            Some(shared) => {
+                join(&mut *ledger, &home, shared).map(|(here, token)| (here, format!("{epoch}/{token:x}")))?
+            }
+            None => (Here { node: home.node()?, member: None }, epoch),
+        };
+        Ok(Some(Self { home, config, config_file: config_file.cloned(), ledger, here, epoch: Epoch(epoch), lock }))
     }
 
     /// Serves until it is told to stop. `revive` are the arguments that make this program start a daemon, and
@@ -134,13 +153,13 @@ impl Daemon {
     }
 
     fn wire(self, revive: Vec<OsString>, up: Option<Up>) -> Result<(Parts, Controls)> {
-        let Self { home, config, config_file, mut ledger, lock } = self;
+        let Self { home, config, config_file, mut ledger, here, epoch, lock } = self;
         // Its threads may write until the process ends, so the lock lasts that long too.
         std::mem::forget(lock);
-        let (clock, is_new_epoch) = resume_clock(&mut ledger, &home)?;
+        let (clock, is_new_epoch) = resume_clock(&mut *ledger, &here, epoch)?;
         // `zzz up` is following every log already.
         if up.is_none() {
-            let _ = condemn_old_logs(&home, &mut ledger, config.retention.age);
+            let _ = condemn_old_logs(&home, &mut *ledger, here.node, config.retention.age);
         }
         let _ = fs::remove_file(home.socket());
         let listener = UnixListener::bind(home.socket())
@@ -149,9 +168,15 @@ impl Daemon {
         let (writer, writer_inbox) = mailbox(1024);
         let (attempts, attempts_inbox) = mailbox(1024);
         let (caretaker, caretaker_inbox) = mailbox(16);
-        let vault = Vault::new(home.clone(), caretaker.clone());
         let (stop, stop_requests) = mailbox(1);
         let (reader, answerer) = Reader::new(ledger.reader()?);
+        let lease = here.member.clone().map(|member| {
+            let (node, clock, file, writer) = (here.node, clock.clone(), home.lease(), writer.clone());
+            let mut lease = Leaseholder { ledger: ledger.reader()?, node, member, clock, file, writer };
+            lease.renew().map(|_| lease)
+        });
+        let courier = here.is_shared().then(|| Courier::new(home.clone(), here.node, reader.clone(), writer.clone()));
+        let (vault, litter) = (Vault::new(home.clone(), caretaker.clone(), courier.clone()), Litter::default());
         let condition = watch::Sender::new(Condition { busy: true, ..Condition::default() });
         let (commits, alarm) = (broadcast::Sender::new(256), watch::Sender::new(Deadlines::default()));
         let live = watch::Sender::new(Live::new());
@@ -165,10 +190,12 @@ impl Daemon {
             live: live.subscribe(),
             stop_requests,
             leash,
+            here: here.clone(),
         };
 
         let gatehouse = Gatehouse {
             home: home.clone(),
+            here: here.clone(),
             clock: clock.clone(),
             writer: writer.clone(),
             attempts: attempts.clone(),
@@ -183,6 +210,9 @@ impl Daemon {
             home: home.clone(),
             clock: clock.clone(),
             identity: identity(&home),
+            here: here.clone(),
+            courier: courier.clone(),
+            litter: litter.clone(),
             writer: writer.clone(),
             reader,
             attempts: attempts.clone(),
@@ -196,12 +226,16 @@ impl Daemon {
             stop,
         };
         let program = std::env::current_exe()?;
+        // A home that has been copied from a cluster may have the jobs of nodes that it will never hear from.
+        let must_disown = here.member.as_ref().is_some_and(|member| member.is_newcomer);
+        let peers = Peers { must_call_roll: !here.is_shared(), must_disown, ..Peers::default() };
         let almanac = Almanac {
             boot: zzz_process::boot()?,
             session,
             config_file: config_file.clone(),
             program: program.clone(),
-            runs_kept: config.retention.runs,
+            runs_kept: if here.is_client() { u32::MAX.into() } else { config.retention.runs },
+            here,
             over: Default::default(),
             is_review_due: true,
             zone_name: None,
@@ -209,6 +243,7 @@ impl Daemon {
             day: None,
         };
         let parts = Parts {
+            lease: lease.transpose()?,
             http: Server::new(listener, context)?,
             letters: config.mail.local_users.as_deref().map(letters::listen).transpose()?.map(|it| (counter, it)),
             incoming: Incoming {
@@ -224,6 +259,7 @@ impl Daemon {
                 home: home.clone(),
                 writer: writer.clone(),
                 vault: vault.clone(),
+                litter: litter.clone(),
                 must_mend: is_new_epoch,
                 compression: Compression::resume(&home),
             },
@@ -235,10 +271,13 @@ impl Daemon {
                 revive,
                 writer: writer.clone(),
                 live,
+                courier,
             },
             writer: Writer {
                 inbox: writer_inbox,
-                ledger: Box::new(ledger),
+                ledger,
+                litter,
+                peers,
                 home,
                 clock,
                 sweeper: Sweeper::new(config.retention),
@@ -277,9 +316,13 @@ fn identity(home: &Home) -> reply::Daemon {
 }
 
 /// Says too whether the machine or the disk has been down since the last daemon.
-fn resume_clock(ledger: &mut dyn Ledger, home: &Home) -> Result<(Clock, bool)> {
+fn resume_clock(ledger: &mut dyn Ledger, here: &Here, epoch: Epoch) -> Result<(Clock, bool)> {
     let last = ledger.read()?.clock()?;
-    let clock = Clock::resume(Epoch(zzz_process::epoch(home.root())?), last.as_ref());
+    if here.is_shared() {
+        // The last reading may be any node's.
+        return Ok((Clock::shared(epoch, last.as_ref()), true));
+    }
+    let clock = Clock::resume(epoch, last.as_ref());
     let is_new = last.is_none_or(|last| last.epoch != *clock.epoch());
     if is_new {
         let mut transaction = ledger.write()?;

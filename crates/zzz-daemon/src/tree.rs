@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! daemon              one for one
+//!   lease             only in a cluster
 //!   ledger            one for all: a start that one has passed to the other may be lost with either
 //!     attempts
 //!     writer
@@ -35,6 +36,7 @@ use zzz_supervisor::{
 use crate::alarm::Alarm;
 use crate::attempts::Attempts;
 use crate::caretaker::Caretaker;
+use crate::cluster::Leaseholder;
 use crate::gatehouse::Gatehouse;
 use crate::incoming::Incoming;
 use crate::letters::Counter;
@@ -51,6 +53,7 @@ const PERIOD: Duration = Duration::from_secs(60);
 const FAREWELL: Duration = Duration::from_secs(1);
 
 pub struct Parts {
+    pub lease: Option<Leaseholder>,
     pub attempts: Attempts,
     pub writer: Writer,
     pub alarm: Alarm,
@@ -70,7 +73,7 @@ impl Parts {
     }
 
     fn declare(self) -> Supervisor {
-        let Self { attempts, writer, alarm, gatehouse, reader, caretaker, incoming, letters, http } = self;
+        let Self { lease, attempts, writer, alarm, gatehouse, reader, caretaker, incoming, letters, http } = self;
         let (writer, reader, caretaker) = (handed_on(writer), handed_on(reader), handed_on(caretaker));
         let write = async move |ready: Ready, stop: Stop| writer.lock().await.run(ready, stop).await;
         let attend = move |ready: Ready| attempts.run(ready);
@@ -94,11 +97,14 @@ impl Parts {
                 .restart(Restart::Transient)
                 .significant(),
         ];
+        // It finishes when the node leaves.
+        let lease = lease.map(handed_on).map(|lease| Child::thread("lease", move || lease.blocking_lock().run()));
         let letters = letters.map(|(counter, listener)| Child::task("letters", move || counter.serve(listener)));
         let http = Child::task("http", move |stop: Stop| http.run(stop)).shutdown(Shutdown::Graceful(FAREWELL));
         Supervisor::new("daemon")
             .intensity(RESTARTS, PERIOD)
             .auto_shutdown(AutoShutdown::AnySignificant)
+            .children(lease.map(|lease| patient(lease).restart(Restart::Transient)))
             .child(ledger)
             .children(others.into_iter().chain(letters).chain([http]).map(patient))
     }

@@ -1,20 +1,26 @@
 //! A job that is more than one command: it has steps, rollbacks to run, or files to be put in its directory first.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
+use zzz_core::attachment::Content;
 use zzz_core::definition::Definition;
 use zzz_core::flow::{Begin, Plan};
 use zzz_core::job::Job;
 use zzz_core::life::Era;
+use zzz_core::node::Seat;
+use zzz_core::object::Hash;
 use zzz_core::surroundings::Inheritance;
 use zzz_store::home::Home;
 use zzz_store::job_folder::{Furniture, Identity, MAIN_FILE, main_file};
 use zzz_store::ledger::{Result, Snapshot};
+use zzz_store::papers::prefix_of;
+
+use crate::cluster::Courier;
 
 /// What holds for all of one attempt, and so is worked out once however many steps that has.
 pub struct Underway {
@@ -25,6 +31,8 @@ pub struct Underway {
     pub has_files: bool,
     pub has_users: bool,
     afresh: Era,
+    /// Another node may have edited its job, or taken that over.
+    version: (Hash, Seat),
     kept: HashMap<PathBuf, bool>,
     furnished: OnceCell<()>,
 }
@@ -46,7 +54,12 @@ impl Underway {
             plan,
             inheritance,
             afresh,
+            version: (job.definition, job.seat),
         })
+    }
+
+    pub fn is_of(&self, job: &Job) -> bool {
+        self.version == (job.definition, job.seat)
     }
 
     pub fn furnish(&self, home: &Home) -> io::Result<()> {
@@ -63,11 +76,24 @@ impl Underway {
     }
 
     /// Readies the directories for one command. What may take long is done on another thread.
-    pub async fn prepare(self: &Arc<Self>, home: &Home, begin: Begin) -> io::Result<()> {
-        let (this, job) = (Arc::clone(self), home.job(self.identity.id));
+    pub async fn prepare(self: &Arc<Self>, home: &Home, courier: Option<&Courier>, begin: Begin) -> io::Result<()> {
+        let (this, id, job) = (Arc::clone(self), self.identity.id, home.job(self.identity.id));
+        // What has been wiped here must not come back from the ledger.
+        let share_wipe = async |folder: &Path| {
+            if let Some(courier) = courier {
+                courier.send(id, vec![prefix_of(folder)]).await;
+            }
+        };
         let furnish = async || {
+            if let Some(courier) = courier {
+                courier.bring_files(id, files_of(&self.definition)).await.map_err(io::Error::other)?;
+            }
             let home = home.clone();
-            spawn_blocking(move || this.furnish(&home)).await?
+            spawn_blocking(move || this.furnish(&home)).await??;
+            if self.afresh > Era(0) {
+                share_wipe("".as_ref()).await;
+            }
+            io::Result::Ok(())
         };
         self.furnished.get_or_try_init(furnish).await?;
         for group in self.plan.lineage(begin.number).into_iter().skip(1).filter(|&it| self.plan.is_group(it)) {
@@ -81,9 +107,14 @@ impl Underway {
         if begin.slate > 0 {
             let (home, folder) = (home.clone(), job.join(self.plan.folder(begin.number)));
             spawn_blocking(move || home.wipe(&folder, begin.slate, &HashMap::new())).await??;
+            share_wipe(&self.plan.folder(begin.number)).await;
         }
         Ok(())
     }
+}
+
+pub fn files_of(definition: &Definition) -> Vec<Content> {
+    definition.with_handlers().into_iter().flat_map(Definition::attachments).filter_map(|file| file.content).collect()
 }
 
 pub fn has_files(definition: &Definition) -> bool {

@@ -23,6 +23,15 @@ use crate::{nursery, sys};
 pub struct Reins {
     pub intent: watch::Receiver<Intent>,
     pub status: watch::Sender<Option<Status>>,
+    /// The last of its [deposits](Status::deposits) that is in the ledger.
+    pub stored: watch::Receiver<u64>,
+}
+
+impl Reins {
+    /// For an attempt that makes no deposits.
+    pub fn new(intent: watch::Receiver<Intent>, status: watch::Sender<Option<Status>>) -> Self {
+        Self { intent, status, stored: watch::channel(0).1 }
+    }
 }
 
 /// A nursery that is started when it is first needed, and again if it has died.
@@ -157,6 +166,10 @@ impl Link {
                 read = self.stream.read_buf(&mut self.received) => if read? == 0 {
                     return Err(io::ErrorKind::UnexpectedEof.into());
                 },
+                Ok(()) = reins.stored.changed() => {
+                    let last = *reins.stored.borrow();
+                    self.send(ToKeeper::Stored(last)).await?;
+                }
                 Ok(()) = reins.intent.changed() => {
                     // From one `Run` to the next there was a `Freeze`, and a check's hold ends only with that.
                     let is_held = reins.status.borrow().as_ref().is_some_and(|status| status.held_since.is_some());

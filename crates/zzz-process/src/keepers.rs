@@ -126,7 +126,7 @@ impl Keepers {
     pub async fn evict(&self, folder: &Path) {
         // A record that was copied from elsewhere names a keeper that is at other work.
         if let Some(generation) = record::unfinished(folder).filter(|_| self.is_kept(folder)) {
-            let mut reins = Reins { intent: watch::channel(Intent::Stop).1, status: watch::Sender::new(None) };
+            let mut reins = Reins::new(watch::channel(Intent::Stop).1, watch::Sender::new(None));
             self.release(self.adopt(folder, generation, true, &mut reins).await).await;
         }
     }

@@ -29,6 +29,8 @@ pub mod account;
 mod command;
 #[doc(hidden)]
 pub mod env_file;
+#[doc(hidden)]
+pub mod fence;
 mod hiring;
 mod identity;
 mod keeper;

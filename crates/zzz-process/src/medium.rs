@@ -77,7 +77,7 @@ impl Medium for Processes {
         };
         let (intent, status) = (watch::Sender::new(Intent::Run), watch::Sender::new(None));
         let mut steering = Steering { command, link, status: status.subscribe(), probe: JoinSet::new(), failure: None };
-        let mut reins = Reins { intent: intent.subscribe(), status };
+        let mut reins = Reins::new(intent.subscribe(), status);
         let ending = tokio::select! {
             ending = keeper.follow(Some(Intent::Run), &mut reins) => ending,
             never = steering.steer(&intent) => match never {},

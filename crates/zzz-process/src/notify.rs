@@ -4,15 +4,17 @@
 //! send to it, so only those who could have killed the program anyway are heard.
 
 use std::ffi::OsStr;
-use std::io::{self, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
 use std::time::Duration;
 
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+};
 
 use crate::{sys, tree};
 
@@ -20,19 +22,55 @@ use crate::{sys, tree};
 pub const VARIABLE: &str = "NOTIFY_SOCKET";
 /// The same address, for `zzz alive` in any job.
 pub const OWN_VARIABLE: &str = "ZZZ_NOTIFY";
+/// And again, in a job whose progress is kept in a shared ledger.
+pub(crate) const DEPOSIT_VARIABLE: &str = "ZZZ_DEPOSIT";
 /// As systemd has it.
 const MAX_MESSAGE_BYTES: usize = 4096;
+/// It leaves room for a name, in the longest path that a ledger takes.
+const MAX_PREFIX_BYTES: usize = 1900;
+const DEPOSIT: &str = "X_ZZZ_DEPOSIT";
 
 /// `address` is the value of [`VARIABLE`].
 pub fn send(address: &OsStr, message: &str) -> io::Result<()> {
-    let address = match address.as_bytes() {
-        [b'@', name @ ..] => SocketAddr::from_abstract_name(name)?,
-        _ => SocketAddr::from_pathname(address)?,
-    };
-    UnixDatagram::unbound()?.send_to_addr(message.as_bytes(), &address).map(drop)
+    UnixDatagram::unbound()?.send_to_addr(message.as_bytes(), &socket_address(address)?).map(drop)
 }
 
-#[derive(Debug, PartialEq)]
+fn socket_address(address: &OsStr) -> io::Result<SocketAddr> {
+    match address.as_bytes() {
+        [b'@', name @ ..] => SocketAddr::from_abstract_name(name),
+        _ => SocketAddr::from_pathname(address),
+    }
+}
+
+/// In a fenced attempt, returns once the files whose paths in the job's directory start so are in the ledger. The keeper
+/// passes that on to whichever daemon comes, and ends this process if the lease ends first. Elsewhere, it does nothing.
+pub fn deposit(prefixes: &[String]) -> io::Result<()> {
+    let Some(address) = std::env::var_os(DEPOSIT_VARIABLE) else { return Ok(()) };
+    let (socket, message) = (UnixDatagram::unbound()?, format!("{DEPOSIT}={}", prefixes.join(" ")));
+    if message.len() > MAX_MESSAGE_BYTES || prefixes.iter().any(|prefix| prefix.len() > MAX_PREFIX_BYTES) {
+        return Err(io::Error::other("in a cluster, steps cannot be nested so deep"));
+    }
+    socket.connect_addr(&socket_address(&address)?)?;
+    loop {
+        let (mut answer, theirs) = UnixStream::pair()?;
+        let (fds, mut space) = ([theirs.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&fds));
+        rustix::net::sendmsg(&socket, &[IoSlice::new(message.as_bytes())], &mut control, SendFlags::empty())?;
+        drop(theirs);
+        if answer.read(&mut [0])? > 0 {
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Whatever the descriptor is, this does not wait.
+pub(crate) fn acknowledge(depositor: OwnedFd) {
+    let _ = rustix::net::send(depositor, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+}
+
+#[derive(Debug)]
 pub(crate) enum Word {
     Ready,
     Alive,
@@ -40,6 +78,8 @@ pub(crate) enum Word {
     Extend(Duration),
     Unwell,
     Says(String),
+    /// With the socket on which its sender waits.
+    Deposit(String, OwnedFd),
 }
 
 /// A keeper's, for all its attempts.
@@ -69,22 +109,33 @@ impl Listener {
         format!("{name}=@{}\0", self.name)
     }
 
-    /// What the next datagram says; None if there is none. Descriptors that come with it are closed, which is all
+    /// What the next datagram says; None if there is none. Descriptors of no use here are closed, which is all
     /// that a `BARRIER=1` asks.
     pub fn receive(&self) -> Option<Vec<Word>> {
         let mut text = [0; MAX_MESSAGE_BYTES];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1), ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
         let length =
             rustix::net::recvmsg(&self.socket, &mut [IoSliceMut::new(&mut text)], &mut control, flags).ok()?.bytes;
-        let is_heard = control.drain().any(|message| match message {
-            RecvAncillaryMessage::ScmCredentials(sender) => {
-                self.users.contains(&sender.uid.as_raw()) || tree::is_own_descendant(sender.pid.as_raw_pid())
+        let (mut is_heard, mut passed) = (false, None);
+        for message in control.drain() {
+            match message {
+                RecvAncillaryMessage::ScmCredentials(sender) => {
+                    is_heard =
+                        self.users.contains(&sender.uid.as_raw()) || tree::is_own_descendant(sender.pid.as_raw_pid());
+                }
+                RecvAncillaryMessage::ScmRights(fds) => passed = fds.last(),
+                _ => {}
             }
-            _ => false,
-        });
-        Some(String::from_utf8_lossy(&text[..length]).lines().filter(|_| is_heard).filter_map(word).collect())
+        }
+        Some(
+            String::from_utf8_lossy(&text[..length])
+                .lines()
+                .filter(|_| is_heard)
+                .filter_map(|line| word(line, &mut passed))
+                .collect(),
+        )
     }
 }
 
@@ -94,13 +145,14 @@ impl AsFd for Listener {
     }
 }
 
-fn word(line: &str) -> Option<Word> {
+fn word(line: &str, passed: &mut Option<OwnedFd>) -> Option<Word> {
     Some(match line.split_once('=')? {
         ("READY", "1") => Word::Ready,
         ("WATCHDOG", "1") => Word::Alive,
         ("WATCHDOG", "trigger") => Word::Unwell,
         ("WATCHDOG_USEC", micros) => Word::AliveEvery(Duration::from_micros(micros.parse().ok()?)),
         ("EXTEND_TIMEOUT_USEC", micros) => Word::Extend(Duration::from_micros(micros.parse().ok()?)),
+        (DEPOSIT, folder) => Word::Deposit(folder.into(), passed.take()?),
         ("STATUS", text) => Word::Says(one_line(text)),
         _ => return None,
     })

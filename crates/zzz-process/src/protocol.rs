@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::fence::Fence;
 use crate::identity::Process;
 use crate::monitor::{Breach, Check};
 use crate::priority::Priority;
@@ -46,6 +47,8 @@ pub struct Oversight {
     /// With the pause between its tries.
     pub health: Option<(Probe, Duration)>,
     pub service: Option<Box<Service>>,
+    /// For work that another node would take over.
+    pub fence: Option<Fence>,
 }
 
 /// For work that another user may take part in. All of them can read its logs.
@@ -83,6 +86,8 @@ pub(crate) enum ToKeeper {
     Release,
     /// The one order of a keeper that is tied to its connection.
     Tied(Box<(Program, Rules)>),
+    /// The [deposits](Status::deposits) up to this number are in the ledger.
+    Stored(u64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -124,6 +129,9 @@ pub struct Status {
     /// When a check froze it, on the machine's monotonic clock. Only [`Intent::Freeze`] hands it back to the daemon.
     #[serde(default)]
     pub(crate) held_since: Option<Duration>,
+    /// What its processes are waiting to have [stored](crate::notify::deposit) in the ledger, each with a rising number.
+    #[serde(default)]
+    pub deposits: Vec<(u64, String)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -209,6 +217,7 @@ pub enum Interruption {
     Restart,
     Shutdown,
     RecordDamaged,
+    LeaseEnded,
 }
 
 impl From<Outcome> for Ending {
@@ -246,7 +255,7 @@ pub(crate) fn unframe<T: DeserializeOwned>(received: &mut Vec<u8>) -> io::Result
 }
 
 /// serde's own way with paths fails on those that are not UTF-8.
-mod path_as_bytes {
+pub(crate) mod path_as_bytes {
     use std::ffi::OsString;
     use std::os::unix::ffi::{OsStrExt, OsStringExt};
     use std::path::{Path, PathBuf};

@@ -46,6 +46,10 @@ pub enum Event {
     Extend(Duration),
     /// Of a check that is to stop it.
     Breach,
+    /// Its node's lease is about to end, or for all that the keeper knows, has.
+    Fence {
+        is_final: bool,
+    },
     Tick,
 }
 
@@ -68,6 +72,7 @@ pub enum Cause {
     Breach,
     Request,
     Shutdown,
+    Fence,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,6 +142,8 @@ impl Watch {
         let (state, action) = match (self.state, event) {
             (Stopping { cause, kill_at, pause, .. }, Event::Tick) if is_due(kill_at) => kill(cause, pause, now),
             (_, Event::Want(Intent::Kill)) => kill(self.cause().unwrap_or(Cause::Request), FIRST_KILL_PAUSE, now),
+            (Stopping { pause, .. }, Event::Fence { .. }) if pause > FIRST_KILL_PAUSE => return None,
+            (_, Event::Fence { is_final: true }) => kill(self.cause().unwrap_or(Cause::Fence), FIRST_KILL_PAUSE, now),
             (Stopping { cause, kill_at, pause, has_asked_all: false }, Event::Orphaned) => {
                 (Stopping { cause, kill_at, pause, has_asked_all: true }, Action::Signal(self.rules.stop_signal))
             }
@@ -150,6 +157,7 @@ impl Watch {
             (Stopping { .. }, _) => return None,
             (_, Event::Want(Intent::Stop)) => self.stop(Cause::Request, now),
             (_, Event::Want(Intent::ShutDown)) => self.stop(Cause::Shutdown, now),
+            (_, Event::Fence { .. }) => self.stop(Cause::Fence, now),
             (_, Event::Breach) => self.stop(Cause::Breach, now),
             (_, Event::Orphaned) if !self.rules.wait_for_leftovers => self.stop(Cause::Leftovers, now),
             (Running, Event::Tick) if let Some(limit) = has_run_for(self.rules.timeout) => {
@@ -295,6 +303,15 @@ mod tests {
     fn a_kill_ends_any_grace_and_keeps_the_first_cause() {
         let script = [(10, Tick, Some(Signal(15))), (11, Want(Intent::Kill), Some(Kill)), (12, Tick, Some(Kill))];
         assert_eq!(check(Rules { grace: None, ..RULES }, &script), Some(Cause::Timeout(Duration::from_secs(10))));
+    }
+
+    #[test]
+    fn the_end_of_a_lease_cuts_any_grace_short() {
+        let (rules, [near, over]) = (Rules { grace: None, ..RULES }, [false, true].map(|is_final| Fence { is_final }));
+        let script = [(1, near, Some(Signal(15))), (2, near, None), (3, over, Some(Kill)), (3, over, None)];
+        assert_eq!(check(rules, &script), Some(Cause::Fence));
+        check(rules, &[(1, Want(Intent::Stop), Some(Signal(15))), (2, over, Some(Kill))]);
+        check(rules, &[(1, Want(Intent::Freeze), Some(Freeze)), (2, over, Some(Kill))]);
     }
 
     #[test]

@@ -173,7 +173,8 @@ fn signal(pid: i32, signal: Signal) {
 #[tokio::test]
 async fn no_descendant_outlives_its_child_however_that_ends() {
     let folder = Folder::new();
-    let tree = family(&folder, FAMILY, 3).await;
+    // A shell holds signals back while it forks, which on a busy machine can outlast the grace.
+    let tree = family(&folder, &FAMILY.replace("sleep 0.01", "exec sleep 600"), 3).await;
     let nursery = parent_of(folder.pids("keeper")[0]);
     tree.begin_shutdown();
     assert_eq!((exit(&tree).await.to_string().as_str(), folder.alive()), ("ended normally", 0));

@@ -50,7 +50,8 @@ impl Attempt {
 
     /// The attempt has then got somewhere, and spends no retry.
     pub fn save(&self, state: &impl Serialize) -> Result<()> {
-        checkpoint::save(&self.0, &serde_json::to_vec(state)?).context("cannot keep a checkpoint")
+        checkpoint::save(&self.0, &serde_json::to_vec(state)?).context("cannot keep a checkpoint")?;
+        notify::deposit(&checkpoint::papers(&self.0)).context("cannot keep a checkpoint in the ledger")
     }
 
     /// A retry by hand then does the work again.

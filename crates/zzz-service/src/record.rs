@@ -81,6 +81,11 @@ pub struct Verdict {
 }
 
 impl Record {
+    /// Whether it has been booted, and is not yet down again.
+    pub fn is_booted(&self) -> bool {
+        self.tree.is_some()
+    }
+
     pub fn objects(&self) -> impl Iterator<Item = Hash> {
         std::iter::once(self.declaration).chain(self.surroundings)
     }

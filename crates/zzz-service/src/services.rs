@@ -1,10 +1,11 @@
 //! All the units of a home, and what is decided between them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use zzz_core::attempt::{Interruption, Outcome};
 use zzz_core::declaration::Source;
 use zzz_core::life::Generation;
 use zzz_core::name::Name;
@@ -29,6 +30,8 @@ pub struct Services {
     halt: Option<Halt>,
     deadline: Option<Steady>,
     running: u64,
+    /// The singletons that this node may not start. It is not stored either.
+    barred: BTreeSet<Name>,
 }
 
 /// How far a daemon has got with stopping everything.
@@ -43,6 +46,8 @@ pub enum Halt {
 /// Why a unit has not been booted.
 pub(crate) enum Obstacle<'a> {
     Halt,
+    /// It is a singleton, and not this node's to run.
+    Barred,
     /// A service that another unit used to have, and is still stopping.
     Namesake(&'a Name),
     Neighbour(&'a Name),
@@ -134,9 +139,13 @@ impl Services {
 
     pub fn hear(&mut self, service: &Name, generation: Generation, news: News, turn: &mut Turn) {
         let run = |unit: &Unit| Some(unit.record.lives.get(service)?.run.as_ref()?.generation);
-        if let Some(unit) = self.units.values_mut().find(|unit| run(unit) == Some(generation)) {
-            Arc::make_mut(unit).hear(service, news, turn);
+        let unit = self.units().find(|unit| run(unit) == Some(generation));
+        let Some(name) = unit.map(|unit| unit.record.name.clone()) else { return };
+        if matches!(&news, News::Ended { report, .. } if report.outcome == Outcome::Interrupted(Interruption::LeaseEnded))
+        {
+            self.stand_down(&name, "its node's lease has ended", turn);
         }
+        self.unit(&name).into_iter().for_each(move |unit| unit.hear(service, news.clone(), turn));
     }
 
     /// For all of the names, or if one means nothing, for none.
@@ -159,6 +168,27 @@ impl Services {
             unit.forget_starts_by_hand();
         }
         unit.shut_down(Event::Shutdown, Note::new("reboot", "its processes have all been lost"), turn);
+    }
+
+    pub fn singletons(&self) -> impl Iterator<Item = &Unit> {
+        self.units().filter(|unit| unit.plan.top.is_singleton && !unit.record.is_leaving)
+    }
+
+    /// Stops these singletons, and holds them down in place of any that were barred before.
+    pub fn bar(&mut self, barred: BTreeSet<Name>, why: &'static str, turn: &mut Turn) {
+        barred.iter().for_each(|name| self.stand_down(name, why, turn));
+        self.barred = barred;
+    }
+
+    pub fn barred(&self) -> &BTreeSet<Name> {
+        &self.barred
+    }
+
+    /// Unless it is barred, it then starts afresh. None of that counts as a restart.
+    fn stand_down(&mut self, name: &Name, why: &'static str, turn: &mut Turn) {
+        if self.units.get(name).is_some_and(|unit| unit.record.live_tree().is_some()) {
+            self.unit(name).into_iter().for_each(|it| it.shut_down(Event::Shutdown, Note::new("singleton", why), turn));
+        }
     }
 
     pub fn halt(&mut self, how: Halt) {
@@ -284,7 +314,12 @@ impl Services {
     fn obstacle_among<'a>(&'a self, unit: &'a Unit, strays: &[(&'a Name, &'a Name)]) -> Option<Obstacle<'a>> {
         let is_unready = |name: &&Name| !self.units.get(*name).is_some_and(|neighbour| neighbour.is_ready());
         let neighbour = || unit.plan.top.start_after.iter().find(is_unready).map(Obstacle::Neighbour);
-        self.halt.map(|_| Obstacle::Halt).or_else(|| namesake(unit, strays).map(Obstacle::Namesake)).or_else(neighbour)
+        let barred = self.barred.contains(&unit.record.name).then_some(Obstacle::Barred);
+        self.halt
+            .map(|_| Obstacle::Halt)
+            .or(barred)
+            .or_else(|| namesake(unit, strays).map(Obstacle::Namesake))
+            .or_else(neighbour)
     }
 
     /// Boots each unit whose turn has come, and says when a head start that holds one back is over.

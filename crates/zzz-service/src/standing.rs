@@ -53,6 +53,8 @@ pub struct Standing {
     pub is_ready: bool,
     /// It is down, and nobody has asked for or promised otherwise.
     pub is_excused: bool,
+    /// It is a singleton, and another node's to run.
+    pub is_standing_by: bool,
     pub why: String,
 }
 
@@ -164,7 +166,8 @@ impl Services {
         let is_done = |member: &Member| unit.state(member) == State::Finished;
         let is_excused = std::iter::successors(Some(member), |member| unit.parent(member)).any(is_done)
             || state == State::Stopped && unit.holder(member).is_some_and(|holder| !unit.is_stopped_by_hand(holder));
-        Standing { state, since, restarts, is_ready, is_excused, why }
+        let is_standing_by = state == State::Waiting && self.barred().contains(&unit.record.name);
+        Standing { state, since, restarts, is_ready, is_excused, is_standing_by, why }
     }
 
     fn why_waiting(&self, unit: &Unit, member: &Member) -> String {
@@ -183,6 +186,7 @@ impl Services {
         };
         match obstacle {
             Some(Obstacle::Halt) => "waiting for the next daemon, as this one is stopping everything".into(),
+            Some(Obstacle::Barred) => "a singleton, standing by; `zzz node ls` says which node has it".into(),
             Some(Obstacle::Namesake(name)) => format!("waiting for the earlier {name} to be gone"),
             Some(Obstacle::Neighbour(name)) => {
                 let states = self

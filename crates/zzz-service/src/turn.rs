@@ -58,6 +58,7 @@ pub struct Start {
     /// How many times it has been started, with this one.
     pub attempt: u32,
     pub surroundings: Option<Hash>,
+    pub is_singleton: bool,
 }
 
 /// A service's `on-failure` job, to be added in the same commit.

@@ -244,8 +244,8 @@ impl Unit {
             is_unwanted: false,
             path: Arc::clone(path),
         });
-        let surroundings = self.record.surroundings;
-        turn.orders.push(Order::Start(Start { member, generation, attempt: life.starts, surroundings }));
+        let (surroundings, is_singleton) = (self.record.surroundings, self.plan.top.is_singleton);
+        turn.orders.push(Order::Start(Start { member, generation, attempt: life.starts, surroundings, is_singleton }));
     }
 
     fn steer(&mut self, path: &str, intent: Intent, turn: &mut Turn) {

@@ -21,7 +21,7 @@ use crate::workspace::Workspace;
 pub(crate) const LOG: &str = "state.log";
 pub const MAX_RECORD_BYTES: usize = 4 << 20;
 /// A byte takes up to four to spell.
-const MAX_LINE_BYTES: u64 = 4 * MAX_RECORD_BYTES as u64 + 64;
+pub(crate) const MAX_LINE_BYTES: u64 = 4 * MAX_RECORD_BYTES as u64 + 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -64,6 +64,11 @@ pub fn load(workspace: &Workspace, to: &mut impl Write) -> Result<(), Error> {
     // Its writer may have been killed before it synced, and the job is about to act on it.
     log.sync_data().and_then(|()| workspace.sync())?;
     copy_states(&log, end, to)
+}
+
+/// As the start of a path in its job's directory.
+pub fn papers(workspace: &Workspace) -> [String; 1] {
+    [workspace.prefix() + LOG]
 }
 
 /// A number that changes with each checkpoint, if there is one.

@@ -32,7 +32,7 @@ pub fn unique_name() -> io::Result<String> {
     Ok(format!("{:016x}{:016x}", random()?, random()?))
 }
 
-pub(crate) fn random() -> io::Result<u64> {
+pub fn random() -> io::Result<u64> {
     let mut bytes = [0; 8];
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
     Ok(u64::from_ne_bytes(bytes))

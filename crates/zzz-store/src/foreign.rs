@@ -62,9 +62,13 @@ impl Foreign {
     }
 
     /// `place` is one of zzz's own, with no `..` in it.
+    pub fn folder(&self, place: &Path) -> io::Result<Self> {
+        Ok(Self(place.iter().try_fold(self.0.try_clone()?, |outer, name| openat(outer, name, FOLDER, Mode::empty()))?))
+    }
+
+    /// Likewise.
     pub fn file(&self, place: &Path) -> io::Result<File> {
-        let mut holders = place.parent().into_iter().flatten();
-        let folder = holders.try_fold(self.0.try_clone()?, |outer, name| openat(outer, name, FOLDER, Mode::empty()))?;
+        let Self(folder) = self.folder(place.parent().unwrap_or("".as_ref()))?;
         let name = place.file_name().unwrap_or_default();
         refuse_unless(FileType::from_raw_mode(statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode).is_file())?;
         plain(openat(folder, name, FILE | OFlags::NOFOLLOW, Mode::empty())?)

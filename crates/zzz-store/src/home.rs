@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use zzz_core::flow::layout::WORK;
-use zzz_core::id::JobId;
+use zzz_core::id::{IdRange, JobId};
 use zzz_core::name::Name;
 
 use crate::durable;
@@ -118,8 +118,14 @@ impl Home {
         &self.root
     }
 
+    /// Of its own.
     pub fn has_ledger(&self) -> bool {
         self.root.join("ledger.db").exists()
+    }
+
+    /// Where the daemon tells its keepers how long its node's lease lasts.
+    pub fn lease(&self) -> PathBuf {
+        self.root.join("lease")
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -188,7 +194,7 @@ impl Home {
         self.root.join("damaged")
     }
 
-    fn jobs(&self) -> PathBuf {
+    pub(crate) fn jobs(&self) -> PathBuf {
         self.root.join("jobs")
     }
 
@@ -198,8 +204,12 @@ impl Home {
 
     /// Whether it is the folder of some job's own, in which that runs since it has been handed over.
     pub fn is_work_folder(&self, path: &Path) -> bool {
-        let job = path.strip_prefix(&self.root).ok().and_then(Self::job_around);
-        job.is_some_and(|id| path == self.job(id).join(WORK))
+        self.work_folder_of(path).is_some()
+    }
+
+    /// Which job that is.
+    pub fn work_folder_of(&self, path: &Path) -> Option<JobId> {
+        Self::job_around(path.strip_prefix(&self.root).ok()?).filter(|&id| path == self.job(id).join(WORK))
     }
 
     /// The job whose directory holds this place in the home.
@@ -209,9 +219,20 @@ impl Home {
 
     /// The ids that have a directory, in no order.
     pub fn job_folders(&self) -> impl Iterator<Item = JobId> {
-        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-        let folders = entries(self.jobs()).flat_map(move |group| entries(group.path()));
-        folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok().map(JobId))
+        self.job_folders_in(IdRange::ALL)
+    }
+
+    pub fn job_folders_in(&self, IdRange { first, last }: IdRange) -> impl Iterator<Item = JobId> {
+        let numbered = |folder: PathBuf| {
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse::<u64>().ok()?, entry.path())))
+        };
+        let groups = numbered(self.jobs())
+            .filter(move |(it, _)| (first.0 / JOBS_PER_FOLDER..=last.0 / JOBS_PER_FOLDER).contains(it));
+        groups
+            .flat_map(move |(_, group)| numbered(group))
+            .map(|(id, _)| JobId(id))
+            .filter(move |id| (first..=last).contains(id))
     }
 
     pub fn services(&self) -> PathBuf {

@@ -1,6 +1,9 @@
 //! The ledger in the domain's own words. Every driver passes the one suite in `tests/conformance`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -15,8 +18,9 @@ use zzz_core::job::Job;
 use zzz_core::life::{Epoch, Generation};
 use zzz_core::merging::Member;
 use zzz_core::name::{Name, Tag};
+use zzz_core::node::{Lease, Node, NodeId};
 use zzz_core::object::{Hash, Object};
-use zzz_core::queue::{Pace, Queue, Settings, Tally};
+use zzz_core::queue::{Pace, Queue, Settings, Share, Tally};
 use zzz_core::schedule::{self, Role, Schedule};
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
@@ -25,6 +29,10 @@ use zzz_core::surroundings::Inheritance;
 use zzz_core::time::{Now, Steady, Time};
 use zzz_core::trace::Entry;
 use zzz_service::{Difference, Plan, Record, Unit};
+
+use crate::papers::{Edit, Owner, Papers};
+
+pub const MAX_ANNOUNCEMENT_BYTES: usize = 7999;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -41,6 +49,12 @@ pub enum Error {
     Full,
     #[error("job {0} was changed by someone else")]
     Conflict(JobId),
+    #[error(
+        "the ledger went away in the middle of a commit, which may or may not have been made ({0}); look before asking again"
+    )]
+    InDoubt(String),
+    #[error("{0}")]
+    Refused(String),
     /// It may work again later.
     #[error("cannot use the ledger: {0}")]
     Unavailable(String),
@@ -56,12 +70,34 @@ pub trait Ledger: Send {
     /// Another connection, to read with.
     fn reader(&self) -> Result<Box<dyn Ledger>>;
 
+    /// Makes the node's lease last for `length` from now, by the database's clock, and waits for no writer. One that
+    /// has been taken away begins its next term. None if the node is gone, or the lease has another holder.
+    fn renew(&mut self, node: NodeId, holder: u64, length: Duration) -> Result<Option<Renewal>>;
+
+    /// From now on, passes on what other connections [announce](Transaction::announce). It is called with nothing when
+    /// some of that may be missed, up to the next use of this connection.
+    fn listen(&mut self, listener: Listener) -> Result<()>;
+
     /// Upkeep that no client should wait for. Call it after each transaction, once the replies are out.
     fn tidy(&mut self) -> Result<()>;
 
     /// Leaves the ledger quick to open and easy to copy. Skipping it loses nothing.
     fn close(&mut self) -> Result<()>;
 }
+
+pub type Listener = Arc<dyn Fn(Option<&str>) + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Renewal {
+    pub term: u64,
+    /// The database's clock.
+    pub now: Time,
+    /// When the first of the other nodes' leases ends, or has ended without being taken away.
+    pub next_end: Option<Time>,
+}
+
+/// Says whether a node can run a job. It must say the same of all that have one [fit](zzz_core::node::Fit).
+pub type Judge<'a> = dyn FnMut(&dyn Snapshot, &Job) -> Result<bool> + 'a;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -91,6 +127,12 @@ impl Activity {
 
 pub trait Snapshot {
     fn job(&self, id: JobId) -> Result<Option<Job>>;
+
+    /// Those of these that are on record, by id.
+    fn jobs(&self, ids: &[JobId]) -> Result<Vec<Job>>;
+
+    /// The jobs that have a slot on this node, in one queue or in all. By id.
+    fn held_by(&self, node: NodeId, queue: Option<&Name>) -> Result<Ids>;
 
     /// By id.
     fn find(&self, filter: &Filter, order: Order, limit: u64) -> Result<Ids>;
@@ -155,10 +197,10 @@ pub trait Snapshot {
     /// By number.
     fn parts(&self, job: JobId) -> Result<Vec<Part>>;
 
-    /// Of any job, the oldest job's first.
-    fn active_parts(&self, activity: Activity, limit: u64) -> Result<Vec<(JobId, Number)>>;
+    /// Of any job that this node holds, the oldest job's first.
+    fn active_parts(&self, node: NodeId, activity: Activity, limit: u64) -> Result<Vec<(JobId, Number)>>;
 
-    fn count_parts(&self, activity: Activity) -> Result<u64>;
+    fn count_parts(&self, node: NodeId, activity: Activity) -> Result<u64>;
 
     /// The part that is [due](Part::due) first.
     fn next_part(&self) -> Result<Option<(JobId, Part)>>;
@@ -172,8 +214,19 @@ pub trait Snapshot {
     /// By name.
     fn queues(&self) -> Result<Vec<Queue>>;
 
-    /// The services and supervisors at the top level, by name.
-    fn units(&self) -> Result<Vec<Record>>;
+    /// By name.
+    fn nodes(&self) -> Result<Vec<(Node, Lease)>>;
+
+    fn node(&self, id: NodeId) -> Result<Option<(Node, Lease)>>;
+
+    /// The blocks of the files whose paths start with `prefix`, in order.
+    fn papers(&self, owner: Owner, prefix: &str) -> Result<Papers>;
+
+    /// What a run of one file's blocks hold. Any that is missing is left out.
+    fn blocks(&self, owner: Owner, path: &str, numbers: Range<u64>) -> Result<Vec<Vec<u8>>>;
+
+    /// A node's services and supervisors at the top level, by name.
+    fn units(&self, node: NodeId) -> Result<Vec<Record>>;
 
     /// By name.
     fn schedules(&self) -> Result<Vec<schedule::Record>>;
@@ -185,6 +238,9 @@ pub trait Snapshot {
 
     /// By name.
     fn hooks(&self) -> Result<Vec<hook::Record>>;
+
+    /// Rises whenever one is declared or removed.
+    fn hook_changes(&self) -> Result<u64>;
 
     /// The oldest, with its number.
     fn next_notice(&self, hook: &Name) -> Result<Option<(u64, Notice)>>;
@@ -205,6 +261,9 @@ pub trait Snapshot {
 
     /// Tells this ledger from every other, and from one that has been salvaged from it.
     fn identity(&self) -> Result<u64>;
+
+    /// How many have changed anything. A transaction's own is the next.
+    fn commits(&self) -> Result<u64>;
 
     /// Of a hand-over to this ledger.
     fn settlement(&self, waybill: Waybill) -> Result<Option<Settlement>>;
@@ -275,24 +334,28 @@ pub trait Transaction: Snapshot {
     /// Stores the object once, for as long as a job or a declaration refers to it.
     fn keep(&mut self, object: &Object) -> Result<Hash>;
 
+    /// Changes no answer. These jobs are about to end, and it is cheaper to read about them together.
+    fn read_ahead(&mut self, ids: &[JobId]) -> Result<()>;
+
     /// Its queue must exist, and its objects be kept.
     fn insert(&mut self, job: &Job) -> Result<()>;
 
     /// Inserts a shell job for each script, with ids that rise from `like`'s. They are like it in all else.
     fn insert_scripts(&mut self, like: Job, scripts: &mut dyn Iterator<Item = &[u8]>) -> Result<()>;
 
-    /// Stores a change to the job's life, unless the stored job is no longer as it `was`.
+    /// Stores a change to the job's life, unless the stored job is no longer as it `was`. That
+    /// conflict may come to light only in a later call, or in the commit.
     fn update(&mut self, job: &Job, was: Version) -> Result<()>;
 
     /// Stores a change to anything about a job but its id and its needs.
     fn replace(&mut self, old: &Job, new: &Job) -> Result<()>;
 
-    /// Also forgets its parts, its members and what it needs, and lists it in [`purges`](Snapshot::purges) if it may have a directory.
+    /// Also forgets its parts, its papers, its members and what it needs, and lists it in [`purges`](Snapshot::purges) if it may have a directory.
     fn remove(&mut self, job: &Job) -> Result<()>;
 
-    /// Up to `limit` of the queue's jobs that have a slot to start in, in their order. Until this transaction ends, no
-    /// other gets any of that queue's.
-    fn claim(&mut self, queue: &Name, limit: u64) -> Result<Vec<Job>>;
+    /// Up to `limit` of the queue's jobs that this node can run and has a slot for, in their order. Until this
+    /// transaction ends, no other gets them. The cost follows how many fits there are, and not how many jobs.
+    fn claim(&mut self, queue: &Name, node: NodeId, limit: u64, can_run: &mut Judge<'_>) -> Result<Vec<Job>>;
 
     /// Adds or replaces it.
     fn put_part(&mut self, job: JobId, part: &Part) -> Result<()>;
@@ -314,8 +377,27 @@ pub trait Transaction: Snapshot {
 
     fn set_queue_source(&mut self, queue: &Name, source: Option<Source>) -> Result<()>;
 
+    fn set_share(&mut self, queue: &Name, node: NodeId, share: Option<Share>) -> Result<()>;
+
+    /// Adds or replaces it. Its lease stays as it is.
+    fn set_node(&mut self, node: &Node) -> Result<()>;
+
+    /// With its lease, its shares and its units. It must hold no job.
+    fn remove_node(&mut self, id: NodeId) -> Result<()>;
+
+    /// From now on, only this holder can [renew](Ledger::renew) the node's lease. It lasts at least as long as before.
+    fn grant_lease(&mut self, node: NodeId, holder: u64, length: Duration) -> Result<()>;
+
+    /// Takes the lease away if it has ended, or is this holder's, and says whether the node is now without one.
+    fn revoke_lease(&mut self, node: NodeId, holder: Option<u64>) -> Result<bool>;
+
+    fn edit_papers(&mut self, owner: Owner, edits: &[Edit]) -> Result<()>;
+
+    /// To all who listen, if this commits. It is at most [`MAX_ANNOUNCEMENT_BYTES`] long.
+    fn announce(&mut self, news: &str) -> Result<()>;
+
     /// Adds, changes or removes a unit, given what is stored of it. Its objects must be kept.
-    fn set_unit(&mut self, was: Option<&Record>, is: Option<&Record>) -> Result<()>;
+    fn set_unit(&mut self, node: NodeId, was: Option<&Record>, is: Option<&Record>) -> Result<()>;
 
     /// The same for a schedule.
     fn set_schedule(&mut self, was: Option<&schedule::Record>, is: Option<&schedule::Record>) -> Result<()>;
@@ -367,11 +449,12 @@ pub trait Transaction: Snapshot {
 pub struct Version {
     pub generation: Generation,
     pub stage: Stage,
+    pub holder: Option<NodeId>,
 }
 
 impl Version {
     pub fn of(job: &Job) -> Self {
-        Self { generation: job.life.generation, stage: job.life.stage() }
+        Self { generation: job.life.generation, stage: job.life.stage(), holder: job.holder() }
     }
 }
 

@@ -4,6 +4,7 @@
 
 pub mod attachments;
 pub mod checkpoint;
+pub mod copy;
 pub mod delete;
 pub mod durable;
 pub mod foreign;
@@ -11,10 +12,14 @@ pub mod home;
 pub mod job_folder;
 pub mod ledger;
 mod mark;
+pub mod membership;
 pub mod names;
+pub mod papers;
 pub mod postgres;
+pub mod running;
 mod sql;
 pub mod sqlite;
 pub mod step;
+pub mod store;
 pub mod undo;
 pub mod workspace;

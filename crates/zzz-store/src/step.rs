@@ -19,7 +19,7 @@ use crate::{checkpoint, durable, undo};
 pub const MAX_RESULT_BYTES: u64 = 64 << 20;
 pub(crate) const SEEN: &str = "seen";
 pub(crate) const DONE: &str = "done";
-const STDOUT: &str = "stdout";
+pub(crate) const STDOUT: &str = "stdout";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -78,6 +78,12 @@ pub fn enter(workspace: &Workspace, attempt: u32, command: &str) -> Result<Step,
             })))
         }
     }
+}
+
+/// How the paths in its job's directory start that running it can change.
+pub fn papers(step: &Workspace) -> [String; 2] {
+    let command = undo::lineage(step).last().unwrap_or(step.folder());
+    [step.prefix(), Workspace::at(command).prefix() + undo::LOG]
 }
 
 /// Whether `zzz step` has made this directory.

@@ -13,13 +13,13 @@ use crate::step::{DONE, SEEN};
 use crate::workspace::Workspace;
 use crate::{checkpoint, durable};
 
-pub(crate) const LOG: &str = "undo.log";
-const UNDO: &str = "undo";
+pub const LOG: &str = "undo.log";
+pub(crate) const UNDO: &str = "undo";
 /// What `undo` becomes once it has run.
-const UNDONE: &str = "undone";
+pub(crate) const UNDONE: &str = "undone";
 
 /// The step's own directory, those of the steps around it, and last the command's.
-fn lineage(step: &Workspace) -> impl Iterator<Item = &Path> {
+pub(crate) fn lineage(step: &Workspace) -> impl Iterator<Item = &Path> {
     std::iter::successors(Some(step.folder()), |folder| layout::around(folder).filter(|_| folder.join(SEEN).exists()))
 }
 

@@ -10,6 +10,9 @@ use zzz_core::flow::layout::{self, OWN};
 
 use crate::durable;
 
+/// How a mail stands, for `mailq`.
+pub const MAIL_STANDING: &str = "mail.json";
+
 /// The variable that tells a process which is its own. In a rollback, that is the one of the step that it undoes.
 pub const VARIABLE: &str = "ZZZ_JOB_DIR";
 /// Where a rollback keeps its own `zzz step`s.
@@ -49,6 +52,12 @@ impl Workspace {
     /// Itself, and each directory that it is a part of, up to the job's.
     pub fn lineage(&self) -> impl Iterator<Item = &Path> {
         std::iter::successors(Some(self.folder()), |folder| layout::around(folder))
+    }
+
+    /// Its path in its job's directory, ready for a name to be put after it.
+    pub fn prefix(&self) -> String {
+        let job = self.lineage().last().unwrap_or(&self.0);
+        crate::papers::prefix_of(self.0.strip_prefix(job).unwrap_or(job))
     }
 
     /// Root's rollback may be working among the files of another user's step, so it follows no link.

@@ -1,4 +1,4 @@
-//! `zzz checkpoint`. It works in the job's directory, so it needs no daemon.
+//! `zzz checkpoint`. It works in the job's directory, so it needs no daemon, except in a cluster.
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use zzz_process::notify;
 use zzz_store::checkpoint::{self, Error, MAX_RECORD_BYTES};
 use zzz_store::workspace::{VARIABLE, Workspace};
 
@@ -41,9 +42,10 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         let workspace = Workspace::named_by(VARIABLE)
             .with_context(|| format!("checkpoints are a job's, and {VARIABLE} is not set here"))?;
+        let deposit = |()| Ok(notify::deposit(&checkpoint::papers(&workspace))?);
         let (verb, done) = match self {
-            Self::Save(state) => ("keep", checkpoint::save(&workspace, &state.read()?)),
-            Self::Append(more) => ("keep", checkpoint::append(&workspace, &more.read()?)),
+            Self::Save(state) => ("keep", checkpoint::save(&workspace, &state.read()?).and_then(deposit)),
+            Self::Append(more) => ("keep", checkpoint::append(&workspace, &more.read()?).and_then(deposit)),
             Self::Load => {
                 let mut stdout = BufWriter::new(io::stdout().lock());
                 ("load", checkpoint::load(&workspace, &mut stdout).and_then(|()| Ok(stdout.flush()?)))

@@ -9,12 +9,15 @@ use anyhow::{Context, Result};
 use console::Style;
 use rustix::process::{Pid, getpriority_process};
 use serde::Serialize;
+use zzz_api::reply::NodeState;
+use zzz_core::config::SharedLedger;
 use zzz_core::id::Ids;
 use zzz_core::words::{counted, joined};
 use zzz_routines::mail::{Route, queue};
 use zzz_store::home::{ConfigFile, Home};
 use zzz_store::ledger::Error;
-use zzz_store::sqlite::{self, Census, Salvaged};
+use zzz_store::sqlite::{self, Salvaged};
+use zzz_store::store::{self, Census};
 
 use super::exit_code;
 use crate::connect::{client_of, home};
@@ -104,15 +107,14 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
     findings.add("home", Status::Ok, home.root().display());
     findings.judge("disk", home.has_room(0).map(|()| "there is room for more jobs"));
 
-    let mut census = sqlite::verify(home);
+    let shared = zzz_daemon::read_config(ConfigFile::locate().as_ref()).unwrap_or_default().ledger;
+    let mut census = store::verify(home, shared.as_ref());
     match &census {
         Err(Error::Damaged(damage)) if may_salvage => {
             findings.add("salvage", Status::Warning, format_args!("the ledger was damaged: {damage}"));
-            match salvage(home) {
-                Ok(salvaged) => report_salvage(&salvaged, findings),
-                Err(error) => findings.add("salvage", Status::Error, error),
-            }
-            census = sqlite::verify(home);
+            salvage(home, shared.as_ref(), findings)
+                .unwrap_or_else(|error| findings.add("salvage", Status::Error, error));
+            census = store::verify(home, shared.as_ref());
             let _ = client_of(home).daemon();
         }
         Ok(_) if may_salvage => findings.add("salvage", Status::Ok, "there is nothing to salvage"),
@@ -134,6 +136,9 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
     let is_timed = census.schedules + census.timed > 0;
     if is_timed && !home.is_held_by_up() {
         examine_boot(home, daemon.as_ref().ok().and_then(|daemon| Some(daemon.as_ref()?.pid)), findings);
+    }
+    if shared.is_some() && matches!(daemon, Ok(Some(_))) {
+        examine_nodes(home, findings);
     }
     examine_mail(home, &census, matches!(daemon, Ok(Some(_))), findings);
     match daemon {
@@ -169,6 +174,15 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
                 format_args!("{} holds {what}; delete them once you have looked", folder.display()),
             );
         }
+    }
+}
+
+fn examine_nodes(home: &Home, findings: &mut Findings) {
+    let Ok(nodes) = client_of(home).nodes() else { return };
+    let down = nodes.iter().filter(|node| node.state == NodeState::Down && !node.client && !node.draining);
+    match joined(down.map(|node| &node.name), ", ") {
+        down if down.is_empty() => findings.add("nodes", Status::Ok, counted(nodes.len() as u64, "node")),
+        down => findings.add("nodes", Status::Warning, format_args!("down: {down:.500}; `zzz node rm` forgets one")),
     }
 }
 
@@ -236,11 +250,20 @@ fn examine_boot(home: &Home, daemon: Option<u32>, findings: &mut Findings) {
     }
 }
 
-fn salvage(home: &Home) -> Result<Salvaged> {
+fn salvage(home: &Home, shared: Option<&SharedLedger>, findings: &mut Findings) -> Result<()> {
     super::daemon::stop(home, false)?;
     home.prepare()?;
     let lock = home.try_lock()?.context("another process holds the home's lock; try again")?;
-    Ok(sqlite::salvage(home, &lock, zzz_daemon::wall(), zzz_daemon::last_start)?)
+    match shared {
+        None => report_salvage(&sqlite::salvage(home, &lock, zzz_daemon::wall(), zzz_daemon::last_start)?, findings),
+        Some(shared) => {
+            let aside = store::start_afresh(home, &lock, shared, zzz_daemon::wall())?;
+            let message =
+                format!("this node goes on with the ledger as it is; its job directories are in {}", aside.display());
+            findings.add("salvage", Status::Warning, message);
+        }
+    }
+    Ok(())
 }
 
 fn report_salvage(salvaged: &Salvaged, findings: &mut Findings) {

@@ -46,6 +46,10 @@ pub struct Args {
     #[arg(long, value_name = "DURATION")]
     jitter: Option<String>,
 
+    /// In a cluster, run it on each node
+    #[arg(long)]
+    every_node: bool,
+
     /// It is overdue when no run has succeeded for this long
     #[arg(long, value_name = "DURATION")]
     expect_success: Option<String>,
@@ -85,6 +89,7 @@ impl Args {
         ];
         let mut options: Map<String, Value> =
             given.into_iter().filter_map(|(name, value)| Some((name.into(), json!(value?)))).collect();
+        options.extend(self.every_node.then(|| ("every_node".into(), true.into())));
         options.extend(self.on_overdue.map(|command| ("on_overdue".into(), handler(&command.as_str().into()))));
         let spec = ScheduleSpec {
             name: self.name.to_string(),

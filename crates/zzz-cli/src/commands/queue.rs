@@ -12,7 +12,7 @@ use zzz_core::queue::MAX_SLOTS;
 use zzz_core::resource::Units;
 use zzz_core::state::State;
 use zzz_core::units::{About, parse_size};
-use zzz_core::words::joined;
+use zzz_core::words::{counted, joined};
 
 use crate::connect;
 use crate::table::{self, Column};
@@ -32,6 +32,7 @@ const COLUMNS: [Column; 10] = [
 ];
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("share").args(["slots", "resource", "rm"]).multiple(true))]
 pub struct Args {
     /// Only this queue
     name: Option<Name>,
@@ -39,6 +40,14 @@ pub struct Args {
     /// Make the queue, or change how many of its jobs run at once
     #[arg(long, value_name = "N", requires = "name", value_parser = clap::value_parser!(u32).range(..=i64::from(MAX_SLOTS)))]
     slots: Option<u32>,
+
+    /// In a cluster, where slots are each node's own: how many may run on all nodes together; 0 takes it off
+    #[arg(long, value_name = "N", requires = "name")]
+    limit: Option<u32>,
+
+    /// Set the slots and resources for this node alone; with --rm, it has the queue's own again
+    #[arg(long, value_name = "NODE", requires = "name", requires = "share")]
+    node: Option<Name>,
 
     /// Hand out these values in this variable, one to a job unless it --needs more; NAME= takes them away
     #[arg(long, visible_alias = "resources", value_name = "NAME=VALUES", requires = "name", value_parser = resource)]
@@ -61,7 +70,7 @@ pub struct Args {
     when_busy: Option<WhenBusy>,
 
     /// Remove the queue, which must hold no job
-    #[arg(long, requires = "name", conflicts_with_all = ["slots", "resource", "max_load", "max_pressure", "min_free_memory", "when_busy"])]
+    #[arg(long, requires = "name", conflicts_with_all = ["slots", "limit", "resource", "max_load", "max_pressure", "min_free_memory", "when_busy"])]
     rm: bool,
 
     /// One JSON object for each queue
@@ -72,15 +81,25 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let client = connect::client()?;
-        let Self { slots, max_load, max_pressure, min_free_memory, when_busy, .. } = self;
+        let Self { slots, limit, node, max_load, max_pressure, min_free_memory, when_busy, .. } = self;
         let resources = Units(self.resource.into_iter().collect());
-        let change = QueueChange { slots, paused: None, max_load, max_pressure, min_free_memory, when_busy, resources };
+        let change = QueueChange {
+            slots,
+            limit,
+            node,
+            paused: None,
+            max_load,
+            max_pressure,
+            min_free_memory,
+            when_busy,
+            resources,
+        };
         if max_pressure.is_some() && std::fs::read("/proc/pressure/cpu").is_err() {
             remark("this kernel reports no pressure, so that bound holds nothing back");
         }
         let queues = match &self.name {
             None => client.queues()?,
-            Some(name) if self.rm => {
+            Some(name) if self.rm && change.node.is_none() => {
                 client.remove_queue(name)?;
                 remark(format_args!("removed queue {name}"));
                 Vec::new()
@@ -108,6 +127,11 @@ fn resource(text: &str) -> Result<(Tag, Vec<Tag>), String> {
 fn row(queue: &Queue) -> [String; 10] {
     let counts = queue.counts;
     let bounds = queue.bounds.all().next().map(|_| format!("{} if {}", queue.bounds.when_busy, queue.bounds));
+    let limit = queue.limit.map(|limit| format!("{limit} over all nodes"));
+    let shares = queue.nodes.iter().map(|(node, share)| match share.resources.0.is_empty() {
+        true => format!("{} on {node}", counted(share.slots, "slot")),
+        false => format!("{} and {} on {node}", counted(share.slots, "slot"), share.resources),
+    });
     let closed = queue.paused.then_some("paused").or(queue.busy_until.as_ref().map(|_| "yielding"));
     [
         queue.name.to_string(),
@@ -119,6 +143,14 @@ fn row(queue: &Queue) -> [String; 10] {
         counts.succeeded.to_string(),
         (counts.failed + counts.interrupted).to_string(),
         queue.seconds_left.map(|left| About(Duration::from_secs(left.max(1.0) as u64)).to_string()).unwrap_or_default(),
-        joined([queue.resources.to_string()].into_iter().chain(bounds).filter(|it| !it.is_empty()), "; "),
+        joined(
+            [queue.resources.to_string()]
+                .into_iter()
+                .chain(bounds)
+                .chain(limit)
+                .chain(shares)
+                .filter(|it| !it.is_empty()),
+            "; ",
+        ),
     ]
 }

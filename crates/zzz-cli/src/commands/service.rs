@@ -131,8 +131,11 @@ impl Start {
         if self.no_wait {
             return Ok(ExitCode::SUCCESS);
         }
-        let are_ok = all_are_ok(&client.services(&ServiceQuery { names: names.clone(), wait: true })?);
-        if are_ok {
+        let services = client.services(&ServiceQuery { names: names.clone(), wait: true })?;
+        let are_ok = all_are_ok(&services);
+        if let Some(singleton) = services.iter().find(|service| are_ok && service.state == State::Waiting) {
+            remark(format_args!("{}: {}", singleton.name, singleton.why));
+        } else if are_ok {
             remark(format_args!("{hand}ed {}", joined(names, ", ")));
         }
         Ok(exit_code(are_ok))

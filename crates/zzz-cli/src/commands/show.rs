@@ -79,6 +79,7 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
     field("command", Some(super::ls::command(&job.argv, job.group)))?;
     field("cwd", Some(job.cwd.to_string()))?;
     field("queue", Some(job.queue.to_string()))?;
+    field("node", job.node.as_deref().map(String::from))?;
     field("priority", (job.priority != 0).then(|| job.priority.to_string()))?;
     field("labels", Some(joined(&job.labels, ", ")))?;
     field("key", job.key.as_deref().map(String::from))?;

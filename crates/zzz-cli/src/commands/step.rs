@@ -1,4 +1,4 @@
-//! `zzz step`. It works in the job's directory, so it needs no daemon.
+//! `zzz step`. It works in the job's directory, so it needs no daemon, except in a cluster.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -9,6 +9,7 @@ use std::process::{ChildStdout, Command, ExitCode, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use zzz_core::surroundings;
+use zzz_process::notify;
 use zzz_sexp::Sexp;
 use zzz_store::step::{self, Recording, Step};
 use zzz_store::undo;
@@ -58,6 +59,9 @@ impl Args {
                 (Sexp::string(rollback.as_bytes()), Sexp::string(place_to_undo()?.as_os_str().as_bytes()));
             undo::promise(workspace, &format!("(sh {script} :cwd {cwd})")).context("its rollback cannot be kept")?;
         }
+        // Another node must know that it has begun, and how to undo it.
+        let deposit = || notify::deposit(&step::papers(workspace));
+        deposit().context("it cannot be kept in the ledger")?;
         let mut child = match self
             .program()
             .env(VARIABLE, workspace.folder())
@@ -73,6 +77,7 @@ impl Args {
         recorded.context("its result cannot be kept")?;
         if status.success() {
             recording.commit().context("it has run, but its result cannot be kept")?;
+            deposit().context("it has run, but its result cannot be kept in the ledger")?;
         }
         Ok(exit_code_of(status))
     }

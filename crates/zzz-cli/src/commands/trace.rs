@@ -97,7 +97,8 @@ fn ranges(client: &Client, select: Selection) -> Result<Vec<IdRange>> {
 
 fn describe(entry: &TraceEntry) -> String {
     let story = story(entry, |decisions| style(decisions).bold().to_string());
-    format!("{}  {story}", style(local(entry.time, "%F %T%.3f")).dim())
+    let node = entry.node.as_ref().map(|node| format!("  {node}")).unwrap_or_default();
+    format!("{}  {story}", style(format!("{}{node}", local(entry.time, "%F %T%.3f"))).dim())
 }
 
 /// Whom it is about, what happened, and what was decided.

@@ -5,6 +5,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use zzz_core::flow::layout::OWN_ROLLBACK;
 use zzz_core::language;
+use zzz_process::notify;
 use zzz_store::undo;
 use zzz_store::workspace::{ROLLBACK_VARIABLE, VARIABLE, Workspace};
 
@@ -15,9 +16,10 @@ use crate::terminal::remark;
 /// One that fails stops the rest, which may count on it.
 pub fn run() -> Result<ExitCode> {
     let command = Workspace::named_by(VARIABLE).context("only the daemon runs this")?;
+    let deposit = || notify::deposit(&[command.prefix()]);
     for step in undo::owed(&command)? {
         let place = step.folder().join("undo").display().to_string();
-        let source = undo::begin(&step)?;
+        let source = undo::begin(&step).and_then(|source| deposit().map(|()| source))?;
         let read = language::parse(&source, &current_directory()?)
             .map_err(|it| anyhow::Error::msg(it.located(&place, &source)));
         let rollback = read?.pop().with_context(|| format!("{place} is empty"))?;
@@ -30,7 +32,7 @@ pub fn run() -> Result<ExitCode> {
             remark(format_args!("the rollback in {place} has failed: {}", rollback.command));
             return Ok(exit_code_of(status));
         }
-        undo::finish(&step)?;
+        undo::finish(&step).and_then(|()| deposit())?;
     }
-    Ok(undo::close(&command).map(|()| ExitCode::SUCCESS)?)
+    Ok(undo::close(&command).and_then(|()| deposit()).map(|()| ExitCode::SUCCESS)?)
 }

@@ -27,7 +27,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (home, mut out) = (connect::home()?, Out::new());
-        let entries = if home.has_ledger() { queue::entries(&connect::client_of(&home))? } else { Vec::new() };
+        let entries =
+            if home.has_ledger() || home.is_node() { queue::entries(&connect::client_of(&home))? } else { Vec::new() };
         if roots_socket().is_some() {
             remark("mail that has been handed to root's daemon is in root's `mailq`");
         }

@@ -106,10 +106,15 @@ fn what_cannot_start_says_why_and_can_be_put_right() {
     s.shell("chmod +x script; $Z run -- ./script").fails(127, "CRLF");
     s.zzz("run --env-file absent -- true").fails(126, "cannot use the env file");
     assert_has(s.zzz("add -- no-such-program").stderr, "will fail unless");
+}
 
-    s.shell("$Z wait; $Z pause --queue default; mkdir gone; (cd gone; $Z add -- true); rmdir gone; $Z resume --queue default").ok();
-    s.zzz("wait 6").fails(1, "gone\" does not exist; make it again, or change its cwd");
-    s.shell("$Z edit 6 --cwd . && $Z retry 6 && $Z wait 6").ok();
+#[test]
+fn a_job_whose_directory_has_gone_fails_and_can_be_given_another() {
+    let s = Sandbox::lone();
+    s.shell("$Z pause --queue default; mkdir gone; (cd gone; $Z add -- true); rmdir gone; $Z resume --queue default")
+        .ok();
+    s.zzz("wait 1").fails(1, "gone\" does not exist; make it again, or change its cwd");
+    s.shell("$Z edit 1 --cwd . && $Z retry 1 && $Z wait 1").ok();
     s.shell("mkdir gone; cd gone; rmdir ../gone; $Z add -- true").fails(1, "the current directory is gone");
 }
 

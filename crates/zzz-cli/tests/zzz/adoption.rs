@@ -81,7 +81,7 @@ fn after_a_reboot_everything_starts_afresh_and_in_order() {
 
 #[test]
 fn no_second_copy_starts_even_when_the_ledger_is_lost() {
-    let s = Sandbox::new();
+    let s = Sandbox::lone();
     let file = r#"(service "db" (sh "flock -n lock sh -c '$ZZZ ready; sleep 600' || touch overlap") :ready notify)"#;
     s.apply(file);
     let first = s.pids()["db"];

@@ -46,7 +46,7 @@ fn a_large_file_is_streamed() {
 
 #[test]
 fn a_missing_or_damaged_file_is_reported_and_never_run() {
-    let s = Sandbox::new();
+    let s = Sandbox::lone();
     s.write("job.sexp", "\n(run \"sh\" (file \"tool\"))");
     ["check job.sexp", "submit job.sexp"].iter().for_each(|line| s.zzz(line).fails(1, "job.sexp:2:11"));
     s.zzz("add --attach . -- true").fails(2, "it is not a plain file");

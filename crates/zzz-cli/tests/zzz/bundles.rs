@@ -132,7 +132,8 @@ fn a_bundle_leans_only_on_what_its_recipient_has_stated() {
     let there = recipient_of(&here);
     here.shell("$Z pause --queue default; head -c 4M /dev/urandom >data; $Z add --attach data -- true").ok();
     here.shell(&format!(
-        "$Z send 1 --via 'ZZZ_HOME={} $Z receive'; echo more >>data; $Z add --attach data -- true",
+        "$Z send 1 --via 'HOME={} ZZZ_HOME={} $Z receive'; echo more >>data; $Z add --attach data -- true",
+        there.path("").display(),
         there.home.display()
     ))
     .ok();

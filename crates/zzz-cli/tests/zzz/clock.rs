@@ -188,7 +188,7 @@ fn a_timed_job_waits_outside_the_queue_and_can_be_moved_or_hurried() {
 
 #[test]
 fn zzz_up_catches_up_on_what_fell_between_its_runs() {
-    let s = Sandbox::new();
+    let s = Sandbox::lone();
     s.set_clock("2030-06-01T12:00:00Z");
     s.write("app.sexp", r#"(every "boot" "@reboot" (sh "echo hello")) (every "daily" "@daily" (sh "printf $ZZZ_SCHEDULED_AT") :tz "UTC")"#);
     for (runs, caught_up) in [(1, 0), (3, 1)] {

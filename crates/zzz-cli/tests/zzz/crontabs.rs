@@ -18,7 +18,7 @@ const SENDMAIL: &str = r#"#!/home/dash
 
 /// A host like the recordings': its name, its users and their homes, and recorders for its shells and its sendmail.
 fn host1() -> Sandbox {
-    let s = Sandbox::new();
+    let s = Sandbox::lone();
     s.write("passwd", "root:x:0:0::/root:/bin/sh\nalice:x:1500:1500::/home/alice:/bin/sh\n");
     s.write("recorder", RECORDER);
     s.write("sendmail", SENDMAIL);

@@ -6,7 +6,7 @@ use crate::sandbox::{Sandbox, assert_has, is_frozen, until};
 
 /// Two jobs have run, and ten wait in a paused queue.
 fn with_jobs() -> Sandbox {
-    let s = Sandbox::new();
+    let s = Sandbox::lone();
     s.shell("$Z run -- true; $Z run -- true; $Z pause --queue default").ok();
     (3..=12).for_each(|id| assert_eq!(s.add("", &format!("echo job-{id}. >>ran")), id));
     s
@@ -49,7 +49,7 @@ fn assert_reported_kept_and_salvaged(s: &Sandbox, cause: &str) -> String {
 
 #[test]
 fn what_has_given_way_to_the_load_runs_on_once_damage_is_found() {
-    let s = Sandbox::new();
+    let s = Sandbox::lone();
     s.write("traps/look-millis", "50");
     s.write("traps/load", "900");
     s.add("", "echo $$ >pid; exec sleep 600");

@@ -11,7 +11,10 @@ pub struct Disk(pub Sandbox);
 
 impl Disk {
     pub fn new() -> Self {
-        let mut s = Sandbox::new();
+        Self::under(Sandbox::new())
+    }
+
+    fn under(mut s: Sandbox) -> Self {
         s.shell("truncate -s 64M image && mkfs.ext4 -q -b 4096 -m 0 -N 2000 image && mkdir disk").ok();
         s.home = s.path("disk/home");
         let disk = Self(s);
@@ -97,7 +100,7 @@ fn power_cuts_lose_no_job_and_start_no_attempt_twice() {
 #[test]
 fn the_power_cut_test_fails_when_syncing_is_turned_off() {
     if has_private_mounts() {
-        let mut disk = Disk::new();
+        let mut disk = Disk::under(Sandbox::lone());
         disk.0.env.push(("LD_PRELOAD", "libeatmydata.so".into()));
         assert!(broken_by_power_cuts(&disk, 2).iter().any(|broken| broken.starts_with("lost")));
     }
@@ -172,7 +175,7 @@ fn with_no_space_and_then_no_inodes_jobs_are_refused_kept_and_cancelled() {
 #[test]
 fn a_change_too_large_for_the_disk_gives_its_space_back() {
     if has_private_mounts() {
-        let disk = Disk::new();
+        let disk = Disk::under(Sandbox::lone());
         let Disk(s) = &disk;
         s.shell("$Z pause --queue default; yes true | head -40000 | $Z add --lines - && $Z queue default --slots 1")
             .ok();

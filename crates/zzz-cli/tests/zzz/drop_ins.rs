@@ -10,7 +10,10 @@ use crate::sandbox::{GATE, Output, Sandbox, assert_has, is_root, until};
 
 /// With the links first on its `PATH`.
 fn linked() -> Sandbox {
-    let mut s = Sandbox::new();
+    with_links(Sandbox::new())
+}
+
+fn with_links(mut s: Sandbox) -> Sandbox {
     s.shell("mkdir bin; for name in crontab at atq atrm batch; do ln -s $Z bin/$name; done").ok();
     s.env.extend([
         ("PATH", format!("{}:/usr/bin:/bin", s.path("bin").display()).into()),
@@ -85,7 +88,7 @@ fn each_recorded_session_goes_as_with_debians_programs() {
 
 #[test]
 fn crontab_gives_back_the_very_bytes_also_after_a_salvage() {
-    let s = linked();
+    let s = with_links(Sandbox::lone());
     let text = b"\xef\xbb\xbf# caf\xe9\r\n\r\n  0\t5 * * *   true  \r\n#@daily off";
     s.write("tab", text);
     s.shell("crontab tab").ok();

@@ -289,7 +289,7 @@ fn hooks_never_trigger_themselves() {
 
 #[test]
 fn the_hooks_of_up_go_with_it_once_they_have_been_told() {
-    let s = Sandbox::new();
+    let s = Sandbox::lone();
     s.write(
         "app.sexp",
         format!(r#"(service "s" (run "sleep" "600")) (hook "h" (sh "{GATE}; jq .id >>told") :on added)"#),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
+use crate::database;
 use crate::relay::Relay;
 use crate::sandbox::{Sandbox, assert_has, eventually, is_root, kill, seed, signal, until};
 
@@ -278,6 +279,8 @@ fn of_a_thousand_mails_none_is_lost_while_the_relay_flaps_and_zzz_is_killed() {
     let (s, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(seed()));
     let mut relay = Relay::plain(&s);
     let (next, mut blows, mut flaps) = (AtomicUsize::new(0), 0, 0);
+    // A daemon takes longer to start on PostgreSQL, and some must live to take mail.
+    let patience = if database::is_asked_for() { 6 } else { 1 };
     let is_struck = |process: &zzz_process::Process| {
         let words = std::fs::read_to_string(format!("/proc/{}/cmdline", process.pid)).unwrap_or_default();
         words.split('\0').next().is_some_and(|program| {
@@ -294,7 +297,7 @@ fn of_a_thousand_mails_none_is_lost_while_the_relay_flaps_and_zzz_is_killed() {
         };
         let senders = [(); 2].map(|()| scope.spawn(send_all));
         while !senders.iter().all(|sender| sender.is_finished()) {
-            std::thread::sleep(Duration::from_millis(random.u64(100..500)));
+            std::thread::sleep(Duration::from_millis(patience * random.u64(100..500)));
             let victims: Vec<_> = s.processes().into_iter().filter(is_struck).collect();
             match random.u8(..8) {
                 0 => (relay.stop(), flaps += 1).0,
@@ -369,7 +372,7 @@ fn mail_me_gives_one_notice_spaced_reminders_and_one_of_recovery() {
         assert_has(&text, part);
     }
     let retry = text.split("To retry it:").nth(1).unwrap().lines().next().unwrap();
-    s.shell(&format!("unset ZZZ_HOME; PATH=${{Z%/*}}; {retry} && zzz wait")).ok();
+    s.shell(&format!("(unset ZZZ_HOME; PATH=${{Z%/*}}; {retry}) && $Z wait")).ok();
 
     let mut reminded = Vec::new();
     for (hour, minute) in (0..24).flat_map(|hour| [(hour, 1), (hour, 31)]) {

@@ -177,10 +177,12 @@ fn a_job_paused_for_longer_than_its_limits_is_not_stopped_and_is_probed_again() 
 #[test]
 fn a_service_is_held_to_its_limits_and_can_be_reniced() {
     let s = with_hog();
-    s.apply(
+    s.write(
+        "app.sexp",
         r#"(service "hog" (run "python3" "hog.py" "90" "0") :max-memory 40M :restart temporary)
            (service "calm" (run "sleep" "600") :max-memory 40M)"#,
     );
+    s.zzz("apply app.sexp").ok();
     until("the hog to fail", || s.service("hog")["state"] == "failed");
     assert_has(s.zzz("why hog").ok(), "over its limit of 40 MiB");
     s.zzz("service renice calm --nice 7").ok();

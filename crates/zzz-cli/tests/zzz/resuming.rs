@@ -127,7 +127,7 @@ fn reading_a_directory_reaches_nothing_outside_it() {
 
 #[test]
 fn salvage_takes_finished_steps_from_the_directory_when_the_ledger_is_behind() {
-    let s = Sandbox::new();
+    let s = Sandbox::lone();
     s.write("no-d", "");
     s.zzz("pause --queue default").ok();
     s.submit(THREE);

@@ -7,6 +7,7 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -14,8 +15,10 @@ use serde_json::Value;
 use tempfile::TempDir;
 use zzz_process::Process;
 
+use crate::database::{self, Server};
+
 pub const ZZZ: &str = env!("CARGO_BIN_EXE_zzz");
-const CONFIG: &str = ".config/zzz/config.sexp";
+pub const CONFIG: &str = ".config/zzz/config.sexp";
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(120);
 /// A piece of shell that returns once the test has made the file `go`.
@@ -145,13 +148,26 @@ pub struct Sandbox {
     pub root: TempDir,
     pub home: PathBuf,
     pub env: Vec<(&'static str, OsString)>,
+    server: Option<Arc<Server>>,
 }
 
 impl Sandbox {
+    /// On the ledger that `ZZZ_TEST_LEDGER` asks for.
     pub fn new() -> Self {
+        let mut sandbox = Self::lone();
+        if database::is_asked_for() {
+            let (server, url) = database::fresh_ledger();
+            sandbox.configure(&format!("(ledger {url:?} :node \"only\" :lease \"10m\")"));
+            sandbox.server = Some(server);
+        }
+        sandbox
+    }
+
+    /// With a ledger of its own, for a test of that file or of what a cluster does otherwise.
+    pub fn lone() -> Self {
         let root = tempfile::tempdir().unwrap();
         fs::create_dir(root.path().join("traps")).unwrap();
-        let sandbox = Self { home: root.path().join("home"), root, env: Vec::new() };
+        let sandbox = Self { home: root.path().join("home"), root, env: Vec::new(), server: None };
         // No test may reach this machine's own.
         sandbox.configure(&format!("(mail :sendmail {:?})", sandbox.path("sendmail")));
         sandbox

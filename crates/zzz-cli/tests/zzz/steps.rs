@@ -127,7 +127,9 @@ fn appends_from_many_processes_are_all_kept_whole() {
 fn a_job_respawns_itself_ten_thousand_times_and_does_not_grow() {
     let s = Sandbox::new();
     s.write("again.sexp", r#"(define again (sh "[ $ZZZ_JOB -le 10000 ]" :on-success again)) (again)"#);
-    s.shell("$Z submit again.sexp && $Z wait").ok();
+    s.zzz("submit again.sexp").ok();
+    (1..10).for_each(|thousands| until("a thousand more", || s.path(&format!("home/jobs/{thousands}")).exists()));
+    s.zzz("wait").ok();
     assert_eq!((s.job(10_000)["state"].as_str(), s.job(10_001)["state"].as_str()), (Some("succeeded"), Some("failed")));
     assert_has(s.read("home/jobs/0/2/job.sexp"), "#1#");
     s.shell("cmp <(tail -n +2 home/jobs/10/10001/job.sexp) <(tail -n +2 home/jobs/0/2/job.sexp)").ok();

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use crate::database;
 use crate::sandbox::{Sandbox, eventually, kill, seed};
 
-const KILLS: usize = 250;
 const CLIENTS: u64 = 3;
 
 struct Expected {
@@ -18,6 +18,8 @@ struct Expected {
 #[test]
 fn every_acknowledged_job_runs_exactly_once_whenever_the_daemon_is_killed() {
     let seed = seed();
+    // Some daemons must live long enough to answer, which on new connections to PostgreSQL takes longer.
+    let (kills, longest_life) = if database::is_asked_for() { (60, 400_000) } else { (250, 40_000) };
     let s = Sandbox::new();
     s.zzz("queue default --slots 4").ok();
     let is_over = AtomicBool::new(false);
@@ -42,10 +44,10 @@ fn every_acknowledged_job_runs_exactly_once_whenever_the_daemon_is_killed() {
         let clients: Vec<_> = (0..CLIENTS).map(|number| scope.spawn(move || client(number))).collect();
         let killer = scope.spawn(|| {
             let mut random = fastrand::Rng::with_seed(seed);
-            for _ in 0..KILLS {
+            for _ in 0..kills {
                 let daemon = eventually("a client to start a daemon", || s.daemon());
                 // This is the seeded moment, and not a wait for anything.
-                std::thread::sleep(Duration::from_micros(random.u64(0..40_000)));
+                std::thread::sleep(Duration::from_micros(random.u64(0..longest_life)));
                 kill(daemon);
             }
         });
@@ -79,10 +81,10 @@ fn every_acknowledged_job_runs_exactly_once_whenever_the_daemon_is_killed() {
     let trace = s.zzz("trace").ok();
     let adoptions = trace.lines().filter(|line| line.contains("take over") && !line.contains("over 0 ")).count();
     println!(
-        "{KILLS} kills, {} jobs, {adoptions} adoptions, {} void starts",
+        "{kills} kills, {} jobs, {adoptions} adoptions, {} void starts",
         jobs.len(),
         trace.matches("never began").count()
     );
-    assert!(adoptions > KILLS / 4, "the kills did not fall on running jobs");
+    assert!(adoptions > kills / 4, "the kills did not fall on running jobs");
     s.zzz("doctor").ok();
 }

@@ -131,7 +131,7 @@ fn a_killed_daemon_is_replaced_and_no_service_or_line_is_lost() {
     s.open_gate();
     until("the count to end", || s.path("done").exists());
     let output = up.stop(Signal::TERM);
-    assert_has(&output.stderr, "\ninherited\n");
+    assert!(output.stderr.lines().any(|line| line == "inherited"), "{}", output.stderr);
     assert!(
         output.ok().lines().map(|line| line.parse::<u32>().unwrap()).eq(1..=s.read("count").trim().parse().unwrap())
     );
@@ -139,7 +139,7 @@ fn a_killed_daemon_is_replaced_and_no_service_or_line_is_lost() {
 
 #[test]
 fn its_services_end_with_it_even_when_it_is_killed() {
-    let s = Sandbox::new();
+    let s = Sandbox::lone();
     s.write("app.sexp", polite("a", "") + r#"(queue "q")"#);
     kill(s.up_and_ready("app.sexp").process);
     until("everything to be gone", || s.processes().is_empty());
@@ -156,7 +156,7 @@ fn its_services_end_with_it_even_when_it_is_killed() {
 
 #[test]
 fn a_home_that_is_in_use_is_left_alone() {
-    let mut s = Sandbox::new();
+    let mut s = Sandbox::lone();
     s.env.push(("TMPDIR", s.root.path().into()));
     s.apply(&polite("a", ""));
     s.write("once.sexp", r#"(service "a" (sh "echo $ZZZ_HOME") :essential #t)"#);

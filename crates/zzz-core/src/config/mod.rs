@@ -1,5 +1,6 @@
 //! `config.sexp`: the few settings of a home. None is needed.
 
+mod ledger;
 mod mail;
 mod names;
 
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use zzz_sexp::Sexp;
 
+pub use ledger::SharedLedger;
 pub use mail::{Aliases, MAIL_SOCKET, Mail, Relay, Tls};
 pub use names::{Dht, Directory, Names};
 
@@ -22,6 +24,8 @@ pub struct Config {
     pub retention: Retention,
     pub mail: Mail,
     pub names: Names,
+    /// With none, the home has its own.
+    pub ledger: Option<SharedLedger>,
 }
 
 /// How much history is kept.
@@ -44,11 +48,13 @@ impl Default for Config {
             retention: Retention { age, jobs: 100_000, runs: 1000, trace: 100_000, compress_after: DAY, summaries },
             mail: Mail::default(),
             names: Names::default(),
+            ledger: None,
         }
     }
 }
 
-const SETTINGS: [(&str, &[&str]); 3] = [
+const SETTINGS: [(&str, &[&str]); 4] = [
+    ("ledger", &ledger::OPTIONS),
     ("retention", &["age", "jobs", "runs", "trace", "compress-after", "summaries"]),
     ("mail", &mail::OPTIONS),
     ("names", &names::OPTIONS),
@@ -69,7 +75,12 @@ impl Config {
                 continue;
             };
             mail = if setting == "mail" { Some(form.head) } else { mail };
-            if let Some(extra) = form.arguments.first() {
+            if setting == "ledger" {
+                let ledger = problems.note(SharedLedger::read(form.head, &form.arguments));
+                if config.ledger.replace(ledger.unwrap_or_else(|| SharedLedger::at(String::new()))).is_some() {
+                    problems.add(Problem::at(form.head, "a home has one ledger, and this is a second"));
+                }
+            } else if let Some(extra) = form.arguments.first() {
                 problems.add(Problem::at(extra, format!("`{setting}` takes only options: :{}", known.join(" :"))));
             }
             for (keyword, name, value) in form.options {
@@ -93,6 +104,7 @@ impl Config {
             ("retention", "trace") => count().map(|trace| self.retention.trace = trace),
             ("retention", "compress-after") => duration(value).map(|age| self.retention.compress_after = age),
             ("retention", "summaries") => duration(value).map(|age| self.retention.summaries = age),
+            ("ledger", _) => self.ledger.as_mut()?.set(option, value)?,
             ("mail", _) => self.mail.set(option, value)?,
             ("names", _) => self.names.set(option, value)?,
             _ => return None,

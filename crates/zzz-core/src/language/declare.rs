@@ -18,7 +18,7 @@ use crate::name::Name;
 
 pub const STANDING_FORMS: [&str; 5] = ["service", "supervisor", "queue", "every", "hook"];
 pub const CHILD_OPTIONS: [&str; 4] = ["restart", "significant", "start-timeout", "autostart"];
-pub const TOP_OPTIONS: [&str; 3] = ["essential", "start-after", "priority"];
+pub const TOP_OPTIONS: [&str; 4] = ["essential", "start-after", "priority", "singleton"];
 pub const SUPERVISOR_OPTIONS: [&str; 6] = ["strategy", "intensity", "auto-shutdown", "backoff", "cool-down", "grace"];
 /// A service's name is also that of its directory, and has its instance's number put after it.
 const MAX_NAME_BYTES: usize = 200;
@@ -114,6 +114,7 @@ pub fn declaration(sexp: &Sexp, reader: &mut JobReader<'_>) -> Option<Declared> 
         return hook::read(&form, options, reader).map(Box::new).map(Declared::Hook);
     }
     let essential = options.take("essential", reader, |value, _| flag(value)).is_some();
+    let is_singleton = options.take("singleton", reader, |value, _| flag(value)).is_some();
     let start_after =
         options.take("start-after", reader, |value, _| several(value, MAX_SERVICES)?.iter().map(parsed).collect());
     let priority = options.take("priority", reader, |value, _| integer(value, i32::MIN..=i32::MAX));
@@ -127,6 +128,7 @@ pub fn declaration(sexp: &Sexp, reader: &mut JobReader<'_>) -> Option<Declared> 
     Some(Declared::Unit(Top {
         child,
         essential,
+        is_singleton,
         start_after: start_after.unwrap_or_default(),
         priority: priority.unwrap_or(0),
     }))

@@ -6,12 +6,13 @@ use zzz_calendar::When;
 
 use super::Problem;
 use super::declare::Options;
-use super::form::{Form, parsed, parsed_by, word};
+use super::form::{Form, flag, parsed, parsed_by, word};
 use super::job::{JobReader, check_size};
 use super::options::positive_duration;
-use crate::schedule::Schedule;
+use crate::schedule::{Overlap, Schedule};
 
-pub const SCHEDULE_OPTIONS: [&str; 6] = ["tz", "catch-up", "overlap", "jitter", "expect-success", "on-overdue"];
+pub const SCHEDULE_OPTIONS: [&str; 7] =
+    ["tz", "catch-up", "overlap", "jitter", "expect-success", "on-overdue", "every-node"];
 /// The options of a job that mean nothing for one that is run again and again.
 pub const NOT_FOR_SCHEDULES: [&str; 5] = ["name", "at", "after", "key", "merge"];
 
@@ -27,6 +28,12 @@ pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_
     let zone = options.take("tz", reader, |value, _| parsed_by(value, zzz_calendar::zone));
     let catch_up = options.take("catch-up", reader, |value, _| parsed(value)).unwrap_or_default();
     let overlap = options.take("overlap", reader, |value, _| parsed(value)).unwrap_or_default();
+    let is_on_every_node = options.take("every-node", reader, |value, _| match overlap {
+        Overlap::Queue => {
+            Err(Problem::at(value, "runs on every node cannot wait their turn; choose another `:overlap`"))
+        }
+        _ => flag(value),
+    });
     let jitter = options.take("jitter", reader, |value, _| match when {
         Some(When::Boot) => Err(Problem::at(value, "`@reboot` has no time to be spread around")),
         _ => positive_duration(value),
@@ -53,5 +60,6 @@ pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_
         jitter,
         expect_success,
         on_overdue,
+        is_on_every_node: is_on_every_node.is_some(),
     })
 }

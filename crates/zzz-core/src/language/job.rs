@@ -27,8 +27,20 @@ pub const MAX_STEPS: usize = 50_000;
 const MAX_LIMIT: u32 = 1000;
 
 /// The options that are about a job as a whole, and those that are about one process.
-const NOT_FOR_STEPS: [&str; 11] =
-    ["queue", "priority", "needs", "label", "at", "after", "key", "merge", "mail-to", "mail-from", "mail-when"];
+const NOT_FOR_STEPS: [&str; 12] = [
+    "queue",
+    "priority",
+    "needs",
+    "require",
+    "label",
+    "at",
+    "after",
+    "key",
+    "merge",
+    "mail-to",
+    "mail-from",
+    "mail-when",
+];
 const NOT_FOR_GROUPS: [&str; 11] = [
     "stdin",
     "keep-alive",

@@ -106,6 +106,8 @@ pub const OPTIONS: &[JobOption] = &[
             }))),
         },
     },
+    option!("require" "TAG" Texts, "In a cluster, only a node with this tag or name runs it; may be repeated",
+        requires: |value, _| parsed(value), |tag| Sexp::string(&**tag)),
 
     JobOption {
         name: "cwd", placeholder: "DIR", shape: Shape::One,
@@ -230,7 +232,7 @@ impl Definition {
 
 pub(super) fn find(keyword: &Sexp, name: &str) -> Result<&'static JobOption, Problem> {
     let is_it = |known: &&str| known.eq_ignore_ascii_case(name);
-    if SERVICE_OPTIONS.iter().chain(&CHILD_OPTIONS).chain(&["essential", "start-after"]).any(is_it) {
+    if SERVICE_OPTIONS.iter().chain(&CHILD_OPTIONS).chain(&["essential", "start-after", "singleton"]).any(is_it) {
         let help = "it belongs to the service around the job; is there a `)` missing before it?";
         return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
     }

@@ -12,11 +12,12 @@ use crate::queue::{MAX_SLOTS, Settings};
 use crate::resource::{Demand, MAX_RESOURCES, Units};
 use crate::units::parse_size;
 
-const OPTIONS: [&str; 6] = ["slots", "resources", "max-load", "max-pressure", "min-free-memory", "when-busy"];
+const OPTIONS: [&str; 7] = ["slots", "limit", "resources", "max-load", "max-pressure", "min-free-memory", "when-busy"];
 
 pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_>) -> Option<Declared> {
     let resources = options.take("resources", reader, |value, _| resources(value)).unwrap_or_default();
     let slots = options.take("slots", reader, |value, _| integer(value, 0..=MAX_SLOTS)).or(resources.usual_slots());
+    let limit = options.take("limit", reader, |value, _| integer(value, 1..=u32::MAX));
     let bounds = Bounds {
         max_load: options.take("max-load", reader, |value, _| parsed(value)),
         max_pressure: options.take("max-pressure", reader, |value, _| pressure(value)).unwrap_or_default(),
@@ -28,7 +29,8 @@ pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_
         [name] => parsed(name),
         _ => Err(Problem::at(form.head, r#"expected (queue "NAME" :slots N)"#)),
     };
-    let settings = Settings { bounds: bounds.without_zeros(), resources, ..Settings::with_slots(slots.unwrap_or(1)) };
+    let settings =
+        Settings { limit, bounds: bounds.without_zeros(), resources, ..Settings::with_slots(slots.unwrap_or(1)) };
     Some(Declared::Queue { name: reader.problems.note(name)?, settings })
 }
 

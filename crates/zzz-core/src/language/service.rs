@@ -21,9 +21,10 @@ const READY: &str = r#"expected notify, exit, (port N), (probe JOB), (line "REGE
 const MAX_LOGS: usize = 8;
 
 /// The options of a job that mean nothing for a service, and what to do instead.
-const NOT_FOR_SERVICES: [(&[&str], &str); 8] = [
+const NOT_FOR_SERVICES: [(&[&str], &str); 9] = [
     (&["name", "key"], "its name comes first in its form"),
     (&["queue", "priority", "needs", "merge"], "it waits in no queue"),
+    (&["require"], "it runs on the node where it is applied"),
     (&["after"], "use `:start-after`"),
     (&["rollback", "rollback-on"], "it is never finished, so there is nothing to undo"),
     (&["at"], "it starts when it is applied"),

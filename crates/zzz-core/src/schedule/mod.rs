@@ -19,6 +19,7 @@ use crate::declaration::Source;
 use crate::definition::Definition;
 use crate::name::Name;
 use crate::object::Hash;
+use crate::queue::Queue;
 use crate::time::Time;
 use crate::words::spelt;
 
@@ -43,6 +44,8 @@ pub struct Schedule {
     pub jitter: Option<Duration>,
     pub expect_success: Option<Duration>,
     pub on_overdue: Option<Definition>,
+    /// In a cluster, each of its times has a run on each node, and not one in all.
+    pub is_on_every_node: bool,
 }
 
 /// Which of the times that passed unnoticed are run late.
@@ -73,6 +76,12 @@ spelt!(Overlap { Skip => "skip", Queue => "queue", Replace => "replace", Allow =
 impl Schedule {
     fn most_live(&self) -> usize {
         if self.overlap == Overlap::Allow { MAX_OVERLAP } else { 1 }
+    }
+
+    /// The job that it adds at each of its times.
+    pub fn run(&self) -> Definition {
+        let queue = self.job.queue.clone().or_else(|| Some(Queue::timed_name()));
+        Definition { name: Some(self.name.clone()), queue, ..self.job.clone() }
     }
 
     /// Its own, its `on-overdue`, and their handlers.

@@ -106,6 +106,13 @@ impl Progress {
         self.cursor.max(self.watched_since) > now || is_new_boot || !self.owed.is_empty()
     }
 
+    /// `now`, unless it has been seen to at a time that is up to `skew` later, as by a node whose clock is ahead.
+    pub fn no_earlier(&self, now: Time, skew: Duration) -> Time {
+        Some(self.cursor.max(self.watched_since))
+            .filter(|seen| seen.since(now) <= skew)
+            .map_or(now, |seen| seen.max(now))
+    }
+
     /// How long after each of its times it fires.
     pub fn delay(&self, schedule: &Schedule) -> Duration {
         Duration::from_millis(

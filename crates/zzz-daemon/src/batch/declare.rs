@@ -24,10 +24,14 @@ type Step = (Option<Record>, Option<Wanted>);
 
 impl Batch<'_> {
     pub(super) fn declare(&mut self, mut application: Application) -> Result<Receipt> {
-        let stored = self.ledger.schedules()?;
+        let (stored, is_shared) = (self.ledger.schedules()?, self.here().is_shared());
+        if is_shared {
+            application.share();
+        }
         self.empty_the_vanished(&mut application, &stored)?;
         let Application { files, folders, queues, schedules, hooks, objects, text, is_dry_run, .. } = application;
-        let sources: BTreeSet<_> = files.iter().map(|file| &file.source).collect();
+        let lasting: Vec<_> = files.iter().filter(|_| is_shared).map(|file| file.source.lasting()).collect();
+        let sources: BTreeSet<_> = files.iter().map(|file| &file.source).chain(&lasting).collect();
         let refuse = |why| FaultKind::Refused.with(format_args!("nothing was changed: {why}"));
 
         let of_queues = self.plan_queues(&queues, |source| sources.contains(source))?.map_err(refuse)?;
@@ -48,7 +52,15 @@ impl Batch<'_> {
         for (source, owner, job, ref name) in jobs.chain(filters) {
             let stored = || known.iter().find(|queue| queue.name == *name).map(|queue| &queue.settings);
             let objection = match of_queues.iter().find_map(|step| step.leaves(name)).unwrap_or_else(stored) {
-                Some(settings) => settings.misfit(name, &job.demands).map(|why| format!("its job {why}")),
+                Some(settings) => {
+                    let shares = known.iter().find(|queue| queue.name == *name).map(|queue| queue.shares.clone());
+                    let queue = Queue {
+                        settings: settings.clone(),
+                        shares: shares.unwrap_or_default(),
+                        ..Queue::new(name.clone(), 0)
+                    };
+                    queue.misfit(&job.demands).map(|why| format!("its job {why}"))
+                }
                 None => Some(view::no_such_queue(name, &known).to_string()),
             };
             if let Some(objection) = objection {

@@ -7,6 +7,7 @@ use zzz_core::hook::{Arrival, Moment, Via};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::life::{Decision, End, Life, Wait};
+use zzz_core::node::Seat;
 use zzz_core::object::Hash;
 use zzz_core::queue::Queue;
 use zzz_core::routine::{MailMe, Routine};
@@ -85,7 +86,7 @@ impl Batch<'_> {
         let Some(to) = &shared.mail_to else { return Ok(()) };
         let when = shared.mail_when.unwrap_or(MailWhen::Output);
         let is_wanted = match when {
-            MailWhen::Output => zzz_process::output::exists(&self.home.job(job.id)),
+            MailWhen::Output => self.has_output(job.id)?,
             MailWhen::Always => true,
             MailWhen::Failure => job.life.stage().is_dead_end(),
         };
@@ -111,7 +112,7 @@ impl Batch<'_> {
             && self.vetting(arrival.clone(), None)?.covers(&definition, None);
         let wait = if is_held { Wait::Hooks } else { Wait::Slot };
         let (job, shared) = Job::new(id, definition, surroundings, self.now.wall, Life::new(wait));
-        let job = Job { cause, origin, arrival, ..job };
+        let job = Job { cause, origin, arrival, seat: Seat { node: self.here().node, since: 0 }, ..job };
         self.ledger.keep(&shared)?;
         self.ledger.insert(&job)?;
         let event = Note::new("added", format!("added to queue {}, {part}", job.place.queue));

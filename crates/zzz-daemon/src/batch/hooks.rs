@@ -19,7 +19,8 @@ pub type Step = (Option<Record>, Option<Record>);
 impl Batch<'_> {
     /// By name.
     pub(super) fn hooks(&mut self) -> Result<Arc<[Arc<Standing>]>> {
-        if let Some(hooks) = &self.objects.hooks {
+        let changes = self.ledger.hook_changes()?;
+        if let Some((_, hooks)) = self.objects.hooks.as_ref().filter(|(known, _)| *known == changes) {
             return Ok(Arc::clone(hooks));
         }
         let mut hooks = Vec::new();
@@ -29,7 +30,7 @@ impl Batch<'_> {
             let (hook, inheritance) = (self.ledger.hook(&record)?, self.inheritance(record.surroundings)?);
             hooks.push(Arc::new(Standing { record, hook, inheritance, has_lapsed }));
         }
-        Ok(Arc::clone(self.objects.hooks.insert(hooks.into())))
+        Ok(Arc::clone(&self.objects.hooks.insert((changes, hooks.into())).1))
     }
 
     pub(super) fn listeners(&mut self, moment: Moment, arrival: &Arrival) -> Result<Vec<Arc<Standing>>> {
@@ -75,7 +76,6 @@ impl Batch<'_> {
                 vec![Note::new(action.word(), format!("{action} it{}", untold.unwrap_or_default()))],
             )?;
         }
-        self.objects.hooks = None;
         self.ledger.set_hook(step.0.as_ref(), step.1.as_ref())
     }
 }

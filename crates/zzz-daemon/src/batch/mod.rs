@@ -11,14 +11,18 @@ mod handovers;
 mod heirs;
 mod hooks;
 mod merge;
+mod nodes;
 mod notices;
+mod papers;
 mod parts;
 mod queues;
 mod resume;
 mod schedules;
 mod services;
+mod singletons;
 mod slots;
 mod split;
+mod spread;
 mod summaries;
 mod verbs;
 mod vetting;
@@ -36,6 +40,7 @@ use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::life::{Decision, End, Event, Phase, Wait};
 use zzz_core::name::Name;
+use zzz_core::node::{Lease, Node};
 use zzz_core::object::Hash;
 use zzz_core::schedule::Ending;
 use zzz_core::selection::Selection;
@@ -51,9 +56,12 @@ use crate::almanac::Almanac;
 use crate::application::Application;
 use crate::attempts::Message;
 use crate::clock::Clock;
+use crate::cluster::Here;
 use crate::error::Result;
 use crate::objects::Objects;
 use followers::Follower;
+pub use nodes::NodeChange;
+pub use papers::Delivery;
 pub use resume::Rework;
 use schedules::ScheduledEnding;
 use services::Draft;
@@ -78,6 +86,10 @@ pub enum Change {
     Declare(Box<Application>),
     Ask(Hand, Vec<String>),
     AskSchedules(ScheduleVerb, Vec<Name>, Caller),
+    Node(NodeChange),
+    Deliver(Delivery),
+    /// Its answer says only that the writer has looked at the ledger since it was asked.
+    Nothing,
 }
 
 impl Change {
@@ -100,7 +112,10 @@ pub struct Effects {
     pub services: Option<Arc<Services>>,
     pub changed: Ids,
     pub traced: u64,
-    pub has_purges: bool,
+    /// Around the jobs that have been removed and may have a directory.
+    pub removed: Option<IdRange>,
+    /// Other nodes have something to do that they cannot tell from how the queues stand.
+    pub rouses: bool,
     /// Attachments that may have lost their last use.
     pub freed: Vec<Hash>,
     pub has_reviewed: bool,
@@ -126,6 +141,10 @@ pub struct Batch<'a> {
     pub may_fire: bool,
     /// The queues whose next job has been found to lack its units.
     pub short_of_units: Vec<Name>,
+    /// A job has been passed over because its directory is not here, and nothing will say when that changes.
+    pub lacks_directory: bool,
+    /// This node in a shared ledger, once it has been read.
+    standing: Option<(Node, Lease)>,
     /// The hooks that have led to the change that is being made. They are told of nothing that comes of it.
     lineage: BTreeSet<Name>,
     draft: Option<Draft>,
@@ -157,6 +176,8 @@ impl<'a> Batch<'a> {
             services,
             may_fire: true,
             short_of_units: Vec::new(),
+            lacks_directory: false,
+            standing: None,
             lineage: BTreeSet::new(),
             draft: None,
             home,
@@ -168,6 +189,10 @@ impl<'a> Batch<'a> {
             sequels: VecDeque::new(),
             effects,
         }
+    }
+
+    pub fn here(&self) -> &Here {
+        &self.almanac.here
     }
 
     pub fn commit(self) -> ledger::Result<Effects> {
@@ -190,7 +215,11 @@ impl<'a> Batch<'a> {
     }
 
     fn make(&mut self, change: Change) -> Result<Receipt> {
+        self.effects.rouses |= matches!(change, Change::SetQueue(..) | Change::Declare(_) | Change::Node(_));
         Ok(match change {
+            Change::Nothing => Receipt::default(),
+            Change::Node(change) => self.change_node(change).map(|()| Receipt::default())?,
+            Change::Deliver(delivery) => self.take_delivery(delivery).map(|()| Receipt::default())?,
             Change::Reserve => Receipt { jobs: [self.ledger.allot(1)?].into_iter().collect(), ..Receipt::default() },
             Change::Admit(admission, clearance) => self.admit(&admission, clearance.as_deref())?,
             Change::Act(verb, selection, _) => self.act(verb, &selection)?,
@@ -251,11 +280,15 @@ impl<'a> Batch<'a> {
     pub fn record(&mut self, entry: &Entry) -> ledger::Result<()> {
         self.effects.traced += 1;
         entry.jobs.into_iter().for_each(|jobs| self.effects.changed.push(jobs));
-        self.ledger.record(entry).map(drop)
+        match &self.almanac.here.member {
+            Some(member) => self.ledger.record(&Entry { node: Some(member.name.clone()), ..entry.clone() }).map(drop),
+            None => self.ledger.record(entry).map(drop),
+        }
     }
 
     pub fn forget(&mut self, job: &Job) -> ledger::Result<()> {
-        self.effects.has_purges |= job.life.was_ever_claimed;
+        let removed = job.life.was_ever_claimed.then(|| job.id.into());
+        self.effects.removed = self.effects.removed.into_iter().chain(removed).reduce(IdRange::spanning);
         self.ledger.remove(job)
     }
 
@@ -324,12 +357,14 @@ impl<'a> Batch<'a> {
         } else if job.life.stage() == Stage::RollingBack && !Stage::WITH_PROCESSES.contains(&was.stage) {
             // It has not come through its queue, and others may have them by now.
             job.units.give_up();
+            job.seat = self.seat_for_rollback(&job)?;
         }
         self.trace_job(&job, event.into(), notes)?;
         if job.life.generation == was.generation {
             return Ok(());
         }
         self.ledger.update(&job, was)?;
+        self.heed_holder(&job);
         self.almanac.over.remove(&job.id);
         if !Stage::WITH_PROCESSES.contains(&job.life.stage()) {
             self.objects.underway.remove(&job.id);

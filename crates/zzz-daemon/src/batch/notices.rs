@@ -64,7 +64,8 @@ impl Batch<'_> {
             return Ok(());
         }
         let shared = self.definition(job)?;
-        let shown = Viewer::of_records(self.home.clone(), self.now).job(&*self.ledger, job, &shared)?;
+        let shown =
+            Viewer::of_records(self.home.clone(), self.here().clone(), self.now).job(&*self.ledger, job, &shared)?;
         let text = Some(to_line(&shown)).filter(|text| text.len() <= MAX_NOTICE_BYTES);
         let text = text.unwrap_or_else(|| to_line(&reply::Job { argv: Vec::new(), options: [].into(), ..shown }));
         let notice = Notice { moment, arrival: job.arrival.clone(), job: text, later };

@@ -12,8 +12,6 @@ use zzz_core::state::Stage;
 use zzz_core::time::Steady;
 use zzz_core::trace::{Entry, Note};
 use zzz_store::ledger::{Activity, Error, Result, Transaction};
-use zzz_store::undo;
-use zzz_store::workspace::Workspace;
 
 use super::{Batch, CHUNK, Sequel};
 use crate::attempts::{Message, Subject};
@@ -46,9 +44,10 @@ impl Parts for Stored<'_> {
 }
 
 impl Batch<'_> {
-    /// Passes on what became of a step's attempt.
+    /// Passes on what became of a step's attempt, or with the number 0, of a whole job's.
     pub fn report_part(&mut self, id: JobId, number: Number, event: Event) -> Result<()> {
         match self.ledger.job(id)? {
+            Some(job) if number == 0 => self.apply(job, &event),
             Some(job) => self.flow(&job, |flow| flow.tell(number, event)).and_then(|()| self.follow_up()),
             None => self.trace(Some(id.into()), (&event).into(), vec![Decision::Stale.into()]),
         }
@@ -93,8 +92,10 @@ impl Batch<'_> {
 
     /// Starts up to `limit` commands, and says how many. They need no slot, since their job holds one.
     pub fn start_parts(&mut self, limit: u64) -> Result<u64> {
-        let (ready, event) =
-            (self.ledger.active_parts(Activity::Ready, limit)?, Event::Claimed(self.clock.epoch().clone()));
+        let (ready, event) = (
+            self.ledger.active_parts(self.here().node, Activity::Ready, limit)?,
+            Event::Claimed(self.clock.epoch().clone()),
+        );
         ready.iter().try_for_each(|&(id, number)| self.report_part(id, number, event.clone()))?;
         Ok(ready.len() as u64)
     }
@@ -116,6 +117,11 @@ impl Batch<'_> {
         } else {
             Launch::of(job, shared, self.objects.inheritance(&*self.ledger, job.surroundings)?)
         };
+        self.launch(launch)
+    }
+
+    fn launch(&mut self, mut launch: Launch) -> Result<()> {
+        launch.warrant = self.warrant()?;
         self.effects.attempts.push(Message::Start(Box::new(launch)));
         Ok(())
     }
@@ -134,8 +140,11 @@ impl Batch<'_> {
             && self.ledger.part(job.id, 0)?.is_some_and(|whole| whole.life.stage() == Stage::Frozen)
         {
             // Its steps are frozen already, but their keepers would thaw them if the daemon went away.
-            for (_, number) in
-                self.ledger.active_parts(Activity::WithProcesses, u64::MAX)?.into_iter().filter(|it| it.0 == job.id)
+            for (_, number) in self
+                .ledger
+                .active_parts(job.seat.node, Activity::WithProcesses, u64::MAX)?
+                .into_iter()
+                .filter(|it| it.0 == job.id)
             {
                 if self.ledger.part(job.id, number)?.is_some_and(|part| part.life.stage() == Stage::Frozen) {
                     self.effects
@@ -148,13 +157,15 @@ impl Batch<'_> {
     }
 
     pub(super) fn owed(&mut self, job: &Job, shared: &Definition, is_by_hand: bool) -> Result<Owed> {
-        let folder = self.home.job(job.id);
-        let has_any = |folder: &std::path::Path| undo::any_in(Workspace::of_command(folder).folder());
-        if job.life.attempts == 0 || shared.steps.is_none() && shared.rollback.is_none() && !has_any(&folder) {
+        if job.life.attempts == 0 {
+            return Ok(Owed::new());
+        }
+        let has_any = self.step_rollbacks(job.id)?;
+        if shared.steps.is_none() && shared.rollback.is_none() && !has_any("".as_ref()) {
             return Ok(Owed::new());
         }
         let underway = self.underway(job)?;
-        let has_step_rollbacks = &|number| has_any(&folder.join(underway.plan.folder(number)));
+        let has_step_rollbacks = &|number| has_any(&underway.plan.folder(number));
         let whole = Whole { attempts: job.life.attempts, is_by_hand, has_step_rollbacks };
         self.flow_on(job, &underway, |flow| flow.owed(&whole))
     }
@@ -175,12 +186,12 @@ impl Batch<'_> {
     }
 
     fn underway(&mut self, job: &Job) -> Result<Arc<Underway>> {
-        if let Some(known) = self.objects.underway.get(&job.id) {
+        if let Some(known) = self.objects.underway.get(&job.id).filter(|known| known.is_of(job)) {
             return Ok(Arc::clone(known));
         }
         let (shared, inheritance) = (self.definition(job)?, self.objects.inheritance(&*self.ledger, job.surroundings)?);
         let underway = Arc::new(Underway::new(&*self.ledger, job, &shared, inheritance)?);
-        if Stage::WITH_PROCESSES.contains(&job.life.stage()) {
+        if job.holder() == Some(self.here().node) {
             self.objects.underway.insert(job.id, Arc::clone(&underway));
         }
         Ok(underway)
@@ -197,6 +208,7 @@ impl Batch<'_> {
         underway: &Arc<Underway>,
         work: impl FnOnce(&mut Flow<'_, Stored<'_>>) -> Result<T>,
     ) -> Result<T> {
+        self.heed_holder(job);
         let (stored, era) = (Stored { ledger: &mut *self.ledger, job: job.id }, Era::of_job(job.life.generation));
         let mut flow = Flow::new(&underway.plan, stored, self.now, self.clock.epoch(), era);
         let (result, effects) = (work(&mut flow)?, flow.effects);
@@ -210,9 +222,7 @@ impl Batch<'_> {
                 let step = (number > 0).then(|| plan.path(number));
                 self.record(&Entry { step, ..self.entry_for(job, event, decisions) })?;
             }
-            Effect::Start(begin) => {
-                self.effects.attempts.push(Message::Start(Box::new(Launch::of_part(job, Arc::clone(underway), begin))));
-            }
+            Effect::Start(begin) => self.launch(Launch::of_part(job, Arc::clone(underway), begin))?,
             Effect::Steer(number, intent) => {
                 self.effects
                     .attempts

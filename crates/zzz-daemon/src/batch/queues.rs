@@ -7,7 +7,8 @@ use zzz_api::request::QueueChange;
 use zzz_core::declaration::Source;
 use zzz_core::load::Bounds;
 use zzz_core::name::Name;
-use zzz_core::queue::{MAX_QUEUES, MAX_SLOTS, Queue, Settings};
+use zzz_core::queue::{MAX_QUEUES, MAX_SLOTS, Queue, Settings, Share};
+use zzz_core::resource::Units;
 use zzz_core::state::Stage;
 use zzz_core::trace::Note;
 use zzz_core::words::counted;
@@ -20,16 +21,13 @@ use crate::view;
 
 impl Batch<'_> {
     pub(super) fn set_queue(&mut self, name: &Name, change: QueueChange) -> Result<()> {
+        if let Some(node) = change.node.clone() {
+            return self.set_share(name, &node, change);
+        }
         let queues = self.ledger.queues()?;
         let old = queues.iter().find(|queue| queue.name == *name).map(|queue| queue.settings.clone());
-        let mut resources = old.as_ref().map(|old| old.resources.clone()).unwrap_or_default();
-        resources.0.extend(change.resources.0);
-        resources.0.retain(|_, values| !values.is_empty());
-        resources.check().map_err(|why| FaultKind::Invalid.with(why))?;
+        let resources = amended(old.as_ref().map(|old| old.resources.clone()).unwrap_or_default(), &change)?;
         let old = match (old, change.slots.or(resources.usual_slots())) {
-            (_, Some(slots)) if slots > MAX_SLOTS => {
-                return Err(FaultKind::Invalid.with(format!("a queue has at most {MAX_SLOTS} slots")).into());
-            }
             (Some(old), _) => old,
             (None, None) => return Err(view::no_such_queue(name, &queues).into()),
             (None, _) if queues.len() >= MAX_QUEUES => {
@@ -45,7 +43,8 @@ impl Batch<'_> {
             when_busy: change.when_busy.unwrap_or(old.bounds.when_busy),
         };
         let (slots, paused) = (change.slots.unwrap_or(old.slots), change.paused.unwrap_or(old.paused));
-        let new = Settings { slots, paused, bounds: bounds.without_zeros(), resources };
+        let limit = change.limit.or(old.limit).filter(|&limit| limit > 0);
+        let new = Settings { slots, limit, paused, bounds: bounds.without_zeros(), resources };
         let outcome = new.to_string();
         self.ledger.set_queue(name, new)?;
         Ok(self.trace(
@@ -53,6 +52,29 @@ impl Batch<'_> {
             Note::new("queue", format!("asked to set queue {name}")),
             vec![Note::new("set", outcome)],
         )?)
+    }
+
+    fn set_share(&mut self, name: &Name, node: &Name, change: QueueChange) -> Result<()> {
+        // A ledger that has been moved back into a home still has its nodes' shares.
+        let known = self.ledger.nodes()?.into_iter().find(|(known, _)| known.name == *node);
+        let (node, _) = known.map_or_else(|| view::nodes::find(&*self.ledger, self.here(), node), Ok)?;
+        let queue = view::queue(&*self.ledger, name)?;
+        let rest = QueueChange { node: None, slots: None, resources: Units::default(), ..change.clone() };
+        if rest != QueueChange::default() {
+            return Err(FaultKind::Invalid.with("only slots and resources can be set for one node").into());
+        }
+        let resources = amended(queue.resources_on(node.id).clone(), &change)?;
+        let usual = resources.usual_slots().filter(|_| !queue.shares.contains_key(&node.id));
+        let slots = change.slots.or(usual).unwrap_or(queue.slots_on(node.id));
+        let share = (change.slots.is_some() || !change.resources.0.is_empty()).then_some(Share { slots, resources });
+        let outcome = match &share {
+            Some(share) if share.resources.0.is_empty() => format!("it has {} there", counted(slots, "slot")),
+            Some(share) => format!("it has {} and {} there", counted(slots, "slot"), share.resources),
+            None => "it is there as it is elsewhere".into(),
+        };
+        self.ledger.set_share(name, node.id, share)?;
+        let event = Note::new("queue", format!("asked to set queue {name} for node {}", node.name));
+        Ok(self.trace(None, event, vec![Note::new("set", outcome)])?)
     }
 
     pub(super) fn remove_queue(&mut self, name: &Name) -> Result<()> {
@@ -124,6 +146,18 @@ impl Batch<'_> {
             }
         }
         Ok(())
+    }
+}
+
+fn amended(mut resources: Units, change: &QueueChange) -> Result<Units> {
+    resources.0.extend(change.resources.0.clone());
+    resources.0.retain(|_, values| !values.is_empty());
+    resources.check().map_err(|why| FaultKind::Invalid.with(why))?;
+    match change.slots {
+        Some(slots) if slots > MAX_SLOTS => {
+            Err(FaultKind::Invalid.with(format!("a queue has at most {MAX_SLOTS} slots")).into())
+        }
+        _ => Ok(resources),
     }
 }
 

@@ -9,6 +9,7 @@ use zzz_core::hook::{Arrival, Moment};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::life::{Decision, End, Event, Generation, Life, Phase, Rollback, Round, Wait};
+use zzz_core::node::Seat;
 use zzz_core::queue::Queue;
 use zzz_core::selection::{Selection, Target};
 use zzz_core::surroundings::Inheritance;
@@ -158,7 +159,7 @@ impl Batch<'_> {
             life.phase = Phase::Ended { at: self.now.wall, end: End::Cancelled };
         }
         let (job, shared) = Job::new(id, definition, self.ledger.keep(surroundings)?, self.now.wall, life);
-        let job = Job { arrival, ..job };
+        let job = Job { arrival, seat: Seat { node: self.here().node, since: 0 }, ..job };
         self.ledger.keep(&shared)?;
         self.ledger.insert(&job)?;
         recovered.parts.iter().try_for_each(|part| self.ledger.put_part(id, part))?;

@@ -1,6 +1,7 @@
 //! Firing schedules: running their fold, and storing what it decides together with the jobs that come of it.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use zzz_api::FaultKind;
@@ -11,7 +12,6 @@ use zzz_core::id::{Ids, JobId};
 use zzz_core::life;
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
-use zzz_core::queue::Queue;
 use zzz_core::schedule::{Decision, Ending, Event, Facts, Origin, Overlap, Record, Role, Schedule};
 use zzz_core::state::Stage;
 use zzz_core::time::Time;
@@ -23,6 +23,9 @@ use super::followers::own_arrival;
 use super::{Batch, CHUNK, Follower};
 use crate::error::Result;
 use crate::{almanac, login, view};
+
+/// Between the clocks of two nodes. Up to this, the one that is behind does not take its own to have been set back.
+const SKEW: Duration = Duration::from_secs(10);
 
 impl Batch<'_> {
     /// Once in each batch, after its requests. It goes through a chunk of the schedules that are due.
@@ -55,14 +58,14 @@ impl Batch<'_> {
     /// After a new daemon's start, a step back of the clock, or a change of the machine's zone.
     fn review(&mut self) -> ledger::Result<()> {
         for record in self.ledger.schedules()?.into_iter().filter(|record| !record.is_dormant) {
-            let is_moved =
-                record.machine_zone.as_ref().is_some_and(|was| *was != almanac::zone_name(&self.machine_zone()));
+            let is_moved = !self.here().is_shared()
+                && record.machine_zone.as_ref().is_some_and(|was| *was != almanac::zone_name(&self.machine_zone()));
             if is_moved || record.progress.is_unsettled(self.now.wall, self.almanac.boot_of(&record)) {
                 self.tell(record, Event::Tick)?;
             }
         }
         self.effects.has_reviewed = true;
-        Ok(())
+        self.greet_boot()
     }
 
     pub fn hear_endings(&mut self) -> ledger::Result<()> {
@@ -146,14 +149,19 @@ impl Batch<'_> {
         event: Event,
     ) -> ledger::Result<Ids> {
         let own_zone = self.own_zone(schedule, record.surroundings)?;
-        let zone = own_zone.clone().unwrap_or_else(|| self.machine_zone());
+        let zone = own_zone
+            .clone()
+            .or_else(|| almanac::kept_zone(&record, self.here()))
+            .unwrap_or_else(|| self.machine_zone());
         record.machine_zone = own_zone.is_none().then(|| almanac::zone_name(&zone));
-        let (live, boot) = (self.ledger.live_runs(&record.name, Role::Run)?, self.almanac.boot_of(&record).to_owned());
+        let (is_spread, boot) = (self.is_spread(schedule), self.almanac.boot_of(&record).to_owned());
+        let live = if is_spread { Vec::new() } else { self.ledger.live_runs(&record.name, Role::Run)? };
+        let skew = if self.here().is_shared() { SKEW } else { Duration::ZERO };
         let are_over = live.iter().all(|id| self.almanac.over.contains(id));
         let facts = Facts {
             schedule,
             zone: &zone,
-            now: self.now.wall,
+            now: record.progress.no_earlier(self.now.wall, skew),
             boot: &boot,
             live: &live,
             are_over,
@@ -172,11 +180,10 @@ impl Batch<'_> {
         let mut started = Ids::default();
         for decision in decisions {
             match (decision, &schedule.on_overdue) {
-                (Decision::Start(time), _) => {
-                    let queue = schedule.job.queue.clone().or_else(|| Some(Queue::timed_name()));
-                    let job = Definition { name: Some(record.name.clone()), queue, ..schedule.job.clone() };
-                    started.push(self.add_for(&record, job, time, Role::Run)?);
+                (Decision::Start(time), _) if is_spread => {
+                    self.add_everywhere(&record, schedule, time)?.iter().for_each(|id| started.push(id));
                 }
+                (Decision::Start(time), _) => started.push(self.add_for(&record, schedule.run(), time, Role::Run)?),
                 (Decision::Alert, Some(handler)) => {
                     let mut job =
                         handler.clone().following(&schedule.job).about(&|| format!("schedule {}", record.name));
@@ -190,7 +197,13 @@ impl Batch<'_> {
         Ok(started)
     }
 
-    fn add_for(&mut self, record: &Record, definition: Definition, time: Time, role: Role) -> ledger::Result<JobId> {
+    pub(super) fn add_for(
+        &mut self,
+        record: &Record,
+        definition: Definition,
+        time: Time,
+        role: Role,
+    ) -> ledger::Result<JobId> {
         let surroundings = record.surroundings.map_or_else(|| self.ledger.keep(login::object()), Ok)?;
         let origin = Some(Origin { schedule: record.name.clone(), time, role });
         let part = format!("{} of schedule {}", if role == Role::Run { "a run" } else { "on-overdue" }, record.name);

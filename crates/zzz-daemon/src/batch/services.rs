@@ -32,7 +32,7 @@ pub enum ServiceEvent {
 /// The services as this batch has changed them.
 pub struct Draft {
     pub services: Services,
-    turn: Turn,
+    pub(super) turn: Turn,
 }
 
 impl Batch<'_> {
@@ -69,16 +69,23 @@ impl Batch<'_> {
         services.apply(files, turn);
     }
 
-    /// Once in each batch, after its requests.
-    pub fn settle_services(&mut self) -> ledger::Result<()> {
-        if self.services.deadline().is_some_and(|due| due <= self.now.steady) {
+    /// Once in each batch, after its requests. If `is_roused`, another node may have let go of a singleton.
+    pub fn settle_services(&mut self, is_roused: bool) -> ledger::Result<()> {
+        let is_shared = self.here().is_shared();
+        let has_singletons = |services: &Services| is_shared && services.units().any(|it| it.plan.top.is_singleton);
+        if (is_roused || self.effects.rouses) && has_singletons(&self.services)
+            || self.services.deadline().is_some_and(|due| due <= self.now.steady)
+        {
             self.draft();
         }
-        let Some(Draft { mut services, mut turn }) = self.draft.take() else { return Ok(()) };
-        services.settle(&mut turn);
-        let mut has_changed = false;
+        let Some(mut draft) = self.draft.take() else { return Ok(()) };
+        match has_singletons(&self.services) || has_singletons(&draft.services) {
+            true => self.settle_with_singletons(&mut draft)?,
+            false => draft.services.settle(&mut draft.turn),
+        }
+        let (Draft { services, turn }, mut has_changed) = (draft, false);
         for (was, is) in services.changed_since(&self.services) {
-            self.ledger.set_unit(was.map(|unit| &unit.record), is.map(|unit| &unit.record))?;
+            self.ledger.set_unit(self.almanac.here.node, was.map(|unit| &unit.record), is.map(|unit| &unit.record))?;
             has_changed = true;
         }
         if has_changed {
@@ -96,7 +103,8 @@ impl Batch<'_> {
                 Order::Steer(name, intent) => Message::Steer(Subject::Service(name), service_intent(intent)),
                 Order::Start(start) => {
                     let inheritance = self.inheritance(start.surroundings)?;
-                    Message::StartService(Box::new(ServiceLaunch { start, inheritance }))
+                    let warrant = if start.is_singleton { self.warrant()? } else { None };
+                    Message::StartService(Box::new(ServiceLaunch { start, inheritance, warrant }))
                 }
             };
             self.effects.for_services.push(message);

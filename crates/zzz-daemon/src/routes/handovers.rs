@@ -34,6 +34,7 @@ pub async fn hold(State(context): Shared, token: Token, body: Body) -> Result<Js
     let handover = Box::new(Handover { waybill, to, there: None });
     let receipt = context.change(Change::Hold(job, handover, stop), token).await?;
     context.until_none(Selection::of(&receipt.jobs).ids_only().narrowed_to(&Stage::WITH_PROCESSES)).await?;
+    context.gather(job).await?;
     // What an edit or a fresh retry has disowned must not travel.
     context.rewrite(&receipt.jobs).await;
     Ok(changed(receipt))

@@ -3,6 +3,7 @@
 mod changes;
 mod handovers;
 mod http;
+mod nodes;
 mod reads;
 mod renice;
 mod resumes;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::Method;
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use tokio::sync::{broadcast, watch};
 use zzz_api::request::{ScheduleVerb, Verb};
 use zzz_api::{FaultKind, reply};
@@ -32,9 +33,11 @@ use crate::attaching::Vault;
 use crate::attempts;
 use crate::caretaker::Chore;
 use crate::clock::Clock;
+use crate::cluster::{Courier, Here};
 use crate::error::Error;
 use crate::gatehouse::Gatehouse;
 use crate::letters::Counter;
+use crate::litter::Litter;
 use crate::reader::Reader;
 use crate::writer::{Condition, Request};
 use http::OwnerOnly;
@@ -46,6 +49,9 @@ pub struct Context {
     pub home: Home,
     pub clock: Clock,
     pub identity: reply::Daemon,
+    pub here: Here,
+    pub courier: Option<Courier>,
+    pub litter: Litter,
     pub writer: Address<Request>,
     pub gatehouse: Gatehouse,
     pub counter: Counter,
@@ -105,6 +111,9 @@ fn router(context: Context) -> Router {
         .route("/v1/mail", post(changes::post))
         .route("/v1/queues", get(reads::queues))
         .route("/v1/queues/{name}", get(reads::queue).put(changes::set_queue).delete(changes::remove_queue))
+        .route("/v1/nodes", get(nodes::all))
+        .route("/v1/nodes/{name}", delete(nodes::remove))
+        .route("/v1/nodes/{name}/drain", post(nodes::drain))
         .route("/v1/declarations", post(services::apply))
         .route("/v1/services", get(services::all))
         .route("/v1/services/list", post(services::list))

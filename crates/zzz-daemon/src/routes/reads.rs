@@ -8,12 +8,12 @@ use axum::http::Uri;
 use zzz_api::FaultKind;
 use zzz_api::reply::{self, JobSource, Overview, Page};
 use zzz_api::request::{List, Stats};
-use zzz_core::id::{IdRange, JobId};
+use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::name::Name;
 use zzz_core::selection::{Filter, Selection, Target};
 use zzz_core::state::Stage;
 use zzz_core::surroundings::Surroundings;
-use zzz_store::ledger::{History, Order};
+use zzz_store::ledger::{History, Order, Snapshot};
 
 use super::http::{Body, Named, Query};
 use super::{Context, Shared};
@@ -35,19 +35,32 @@ impl Context {
             strains: self.condition.borrow().strains.clone(),
             explain,
             lists_steps: false,
+            here: self.here.clone(),
+            nodes: Default::default(),
         }
     }
 
     async fn page(&self, List { select, after, limit, explain, steps }: List) -> Result<Page> {
         let (viewer, limit) =
             (Viewer { lists_steps: steps, ..self.viewer(explain) }, limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE));
-        let page = self.reader.ask(move |ledger| {
+        let find = move |ledger: &dyn Snapshot| -> Result<Ids> {
             let filter = view::resolve(ledger, &select)?.filter.after(after.unwrap_or_default());
-            let ids = ledger.find(&filter, Order::OldestFirst, limit + 1)?;
+            Ok(ledger.find(&filter, Order::OldestFirst, limit + 1)?)
+        };
+        // Whoever asks for steps reads the directory. It is fetched afterwards too, so that it is no older than the answer.
+        let shows_papers = steps && self.courier.is_some();
+        if shows_papers {
+            self.show_papers(self.reader.ask(find.clone()).await?.iter().take(limit as usize).collect()).await?;
+        }
+        let page = self.reader.ask(move |ledger| {
+            let ids = find(ledger)?;
             let jobs = viewer.jobs(ledger, ids.iter().take(limit as usize))?;
             Ok(Page { next: jobs.last().map(|last| last.id).filter(|_| ids.count() > jobs.len() as u64), jobs })
         });
-        page.await
+        let page = page.await?;
+        self.show_papers(page.jobs.iter().filter(|job| shows_papers && job.attempts > 0).map(|job| job.id).collect())
+            .await?;
+        Ok(page)
     }
 }
 
@@ -63,6 +76,7 @@ pub async fn job(State(context): Shared, Named(target): Named<Target>) -> Result
 
 pub async fn source(State(context): Shared, Named(ids): Named<IdRange>) -> Result<Json<JobSource>> {
     let id = ids.single().ok_or_else(|| FaultKind::Invalid.with("this route takes one id"))?;
+    context.gather(id).await?;
     let source = context.reader.ask(move |ledger| {
         let job = ledger.job(id)?.ok_or_else(|| FaultKind::NotFound.with("there is no such job"))?;
         let (definition, inherited) =
@@ -109,13 +123,15 @@ pub async fn overview(State(context): Shared, uri: Uri) -> Result<Json<Overview>
 }
 
 pub async fn queues(State(context): Shared) -> Result<Json<Vec<reply::Queue>>> {
-    let queues = context.reader.ask(|ledger| Ok(ledger.queues()?)).await?;
-    Ok(Json(queues.into_iter().map(|queue| view::show_queue(queue, &context.condition.borrow().strains)).collect()))
+    let (queues, nodes) = context.reader.ask(|ledger| Ok((ledger.queues()?, ledger.nodes()?))).await?;
+    Ok(Json(
+        queues.into_iter().map(|queue| view::show_queue(queue, &context.condition.borrow().strains, &nodes)).collect(),
+    ))
 }
 
 pub async fn queue(State(context): Shared, Named(name): Named<Name>) -> Result<Json<reply::Queue>> {
-    let queue = context.reader.ask(move |ledger| view::queue(ledger, &name)).await?;
-    Ok(Json(view::show_queue(queue, &context.condition.borrow().strains)))
+    let (queue, nodes) = context.reader.ask(move |ledger| Ok((view::queue(ledger, &name)?, ledger.nodes()?))).await?;
+    Ok(Json(view::show_queue(queue, &context.condition.borrow().strains, &nodes)))
 }
 
 pub async fn glance(State(context): Shared) -> Result<Json<reply::Glance>> {

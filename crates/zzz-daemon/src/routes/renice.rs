@@ -29,6 +29,15 @@ impl Context {
     /// name is left alone if it is not set, since the program may have chosen its own.
     pub(super) async fn renice_jobs(&self, receipt: &mut Receipt, names: impl Fn(&str) -> bool) -> Result<()> {
         let usual = (names("nice").then_some(0), names("io-class").then_some(IoClass::BestEffort));
+        if self.here.is_shared() {
+            let (ids, node) = (receipt.jobs.iter().collect::<Vec<_>>(), self.here.node);
+            let jobs = self.reader.ask(move |ledger| Ok(ledger.jobs(&ids)?)).await?;
+            for job in jobs.iter().filter(|job| job.holder().is_some_and(|holder| holder != node)) {
+                let reason = "is changed, but not its processes; for those, ask on the node that runs it".into();
+                receipt.skipped.push(Skipped { job: job.id, reason, refused: true });
+                receipt.skipped_count += 1;
+            }
+        }
         for (subject, handle) in self.attempts.call(Message::CatchUp, Duration::MAX).await? {
             let Subject::Job(job, number) = subject else { continue };
             if !receipt.jobs.contains(job) {

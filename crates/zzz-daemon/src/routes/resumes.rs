@@ -65,7 +65,7 @@ impl Context {
         let Asker(_, Token(token)) = &asker;
         let reserved = self.change(Change::Reserve, Token(token.as_ref().map(|token| format!("{token}-id")))).await?;
         let id: JobId = reserved.jobs.iter().next().ok_or_else(unanswered)?;
-        let place = self.home.job(id);
+        let (place, _expectation) = (self.home.job(id), self.litter.expect(id));
         at_leisure(move || {
             let moved = || {
                 fs::create_dir_all(place.with_file_name("")).and_then(|()| durable::rename(&copy.folder, &place))?;
@@ -75,11 +75,17 @@ impl Context {
             (!place.exists()).then(moved).transpose().map_err(|error| FaultKind::Unavailable.with(error).into())
         })
         .await?;
+        let share = async || match &self.courier {
+            Some(courier) => courier.send_ahead(id).await,
+            None => Ok(()),
+        };
+        share().await?;
         let receipt = self.admit(entry(id), via, asker, pins).await;
         // After any other error, it may have been committed.
         let is_refused = matches!(&receipt, Err(Error::Refused(fault)) if fault.kind == FaultKind::Refused);
         if is_refused || receipt.as_ref().is_ok_and(|receipt| !receipt.jobs.contains(id)) {
             let _ = self.home.condemn(id).map(|()| self.caretaker.try_send(Chore::Purge(None)));
+            let _ = share().await;
         }
         let receipt = receipt?;
         self.rewrite(&receipt.jobs).await;

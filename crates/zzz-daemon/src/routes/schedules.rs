@@ -19,8 +19,8 @@ use crate::view;
 
 impl Context {
     async fn schedules(&self, names: Vec<Name>) -> Result<Json<Vec<reply::Schedule>>> {
-        let now = self.clock.now().wall;
-        self.reader.ask(move |ledger| view::schedules::show(ledger, &names, now)).await.map(Json)
+        let (now, here) = (self.clock.now().wall, self.here.clone());
+        self.reader.ask(move |ledger| view::schedules::show(ledger, &here, &names, now)).await.map(Json)
     }
 
     async fn declare(

@@ -92,7 +92,7 @@ impl Context {
                 state: standing.state,
                 ready: standing.is_ready,
                 healthy,
-                ok: healthy || standing.is_excused && !is_named,
+                ok: healthy || standing.is_standing_by || standing.is_excused && !is_named,
                 pid: status.as_ref().map(|status| status.pid),
                 since: standing.since.map(Into::into),
                 restarts: standing.restarts,

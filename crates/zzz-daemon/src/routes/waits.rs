@@ -1,6 +1,7 @@
 //! Routes that answer when something has happened. They sleep on the writer's news, and never poll.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -12,13 +13,15 @@ use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::queue::Queue;
 use zzz_core::selection::{Filter, Selection};
 use zzz_core::state::Stage;
-use zzz_store::ledger::{Order, Snapshot};
+use zzz_store::ledger::{self, Order, Snapshot};
 
-use super::http::{Body, Query};
+use super::http::{Body, Query, Token};
 use super::reads::MAX_PAGE;
 use super::{Context, Shared};
+use crate::batch::Change;
 use crate::error::{Error, Result, stopping};
 use crate::view::{self, Viewer};
+use crate::writer::RETRY;
 
 const MOST_EXPLAINED: u64 = 5;
 /// No count of removals gets here, and JSON's numbers still hold it exactly.
@@ -33,16 +36,24 @@ impl Context {
     }
 
     /// Asks `look` again after each commit that concerns what it last gave, until it gives an answer.
-    async fn watch<R, F>(&self, look: impl Fn() -> F) -> Result<R>
+    pub(super) async fn watch<R, F>(&self, look: impl Fn() -> F) -> Result<R>
     where
         F: Future<Output = Result<Look<R>>>,
     {
         loop {
             // Subscribing comes first, so that no commit falls between the look and the wait.
             let mut commits = self.commits.subscribe();
-            let concern = match look().await? {
-                Look::Found(answer) => return Ok(answer),
-                Look::Again(concern) => concern,
+            let concern = match look().await {
+                Ok(Look::Found(answer)) => return Ok(answer),
+                Ok(Look::Again(concern)) => concern,
+                // A wait outlasts the database's being away.
+                Err(Error::Ledger(ledger::Error::Unavailable(_))) if self.here.is_shared() => {
+                    if let Ok(error) = timeout(RETRY, self.hopeless()).await {
+                        return Err(error);
+                    }
+                    continue;
+                }
+                Err(error) => return Err(error),
             };
             let is_beside_the_point = |changed: &Ids| concern.is_some_and(|id| !changed.contains(id));
             tokio::select! {
@@ -50,6 +61,17 @@ impl Context {
                 error = self.hopeless() => return Err(error),
             }
         }
+    }
+
+    async fn ask_patiently<R: Send + 'static>(
+        &self,
+        read: impl FnOnce(&dyn Snapshot) -> Result<R> + Clone + Send + 'static,
+    ) -> Result<R> {
+        self.watch(move || {
+            let read = read.clone();
+            self.reader.ask(|ledger| read(ledger).map(Look::Found))
+        })
+        .await
     }
 
     /// Returns once no job meets `filter`. It watches the newest that does, which is likely to be the last.
@@ -72,6 +94,13 @@ impl Context {
     }
 
     async fn until_idle(&self) -> Result<()> {
+        // Word of what another node has just added may still be on its way.
+        while self.here.is_shared() && self.change(Change::Nothing, Token(None)).await.is_err() {
+            tokio::select! {
+                () = tokio::time::sleep(RETRY) => {}
+                error = self.hopeless() => return Err(error),
+            }
+        }
         let mut condition = self.condition.clone();
         tokio::select! {
             biased;
@@ -81,7 +110,7 @@ impl Context {
     }
 }
 
-enum Look<R> {
+pub(super) enum Look<R> {
     Found(R),
     /// When this job changes, or with none, when anything does.
     Again(Option<JobId>),
@@ -94,11 +123,11 @@ pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Progress>> 
         Some(resume) => resume,
         None if select.is_empty() => {
             let done = timeout(patience, context.until_idle()).await.ok().transpose()?.is_some();
-            let queues = context.reader.ask(|ledger| Ok(ledger.queues()?)).await?;
+            let queues = context.ask_patiently(|ledger| Ok(ledger.queues()?)).await?;
             let (counts, seconds_left) = (counts(&queues), seconds_left(&queues));
             return Ok(Json(Progress { done, counts, seconds_left, ..Progress::default() }));
         }
-        None => context.reader.ask(move |ledger| begin(ledger, &select)).await?,
+        None => context.ask_patiently(move |ledger| begin(ledger, &select)).await?,
     };
     if resume.jobs.is_empty() {
         return Ok(Json(Progress { done: true, ..Progress::default() }));
@@ -106,8 +135,8 @@ pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Progress>> 
     let jobs = resume.jobs.clone();
     let unended = move |ledger: &dyn Snapshot| Ok(with_heirs(ledger, &jobs)?.narrowed_to(&Stage::UNENDED));
     timeout(patience, context.until_none_of(unended)).await.ok().transpose()?;
-    let viewer = context.viewer(true);
-    context.reader.ask(move |ledger| progress(ledger, &viewer, resume)).await.map(Json)
+    let viewer = Arc::new(context.viewer(true));
+    context.ask_patiently(move |ledger| progress(ledger, &viewer, resume)).await.map(Json)
 }
 
 fn begin(ledger: &dyn Snapshot, select: &Selection) -> Result<Resume> {

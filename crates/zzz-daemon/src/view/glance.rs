@@ -28,7 +28,8 @@ impl Viewer {
         let mut waking: Vec<_> = ledger.schedules()?.into_iter().filter_map(|it| Some((it.wake()?, it.name))).collect();
         waking.sort_unstable();
         let names: Vec<_> = waking.into_iter().take(FEW as usize).map(|(_, name)| name).collect();
-        let mut schedules = if names.is_empty() { Vec::new() } else { schedules::show(ledger, &names, self.now.wall)? };
+        let mut schedules =
+            if names.is_empty() { Vec::new() } else { schedules::show(ledger, &self.here, &names, self.now.wall)? };
         schedules.retain(|schedule| schedule.next.is_some());
         schedules.sort_by_key(|schedule| schedule.next);
         Ok(Glance {

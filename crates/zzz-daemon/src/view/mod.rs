@@ -2,11 +2,13 @@
 
 mod glance;
 pub mod hooks;
+pub mod nodes;
 pub mod schedules;
 pub mod stats;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -23,6 +25,7 @@ use zzz_core::life::{End, Phase, Rollback, Wait};
 use zzz_core::load::Strain;
 use zzz_core::monitor::{Breach, Usage};
 use zzz_core::name::Name;
+use zzz_core::node::{Lease, Node};
 use zzz_core::queue::Queue;
 use zzz_core::schedule::Role;
 use zzz_core::selection::{Filter, Selection, Target};
@@ -37,6 +40,7 @@ use zzz_store::ledger::{self, Order, Snapshot};
 use crate::almanac;
 use crate::attempts::{Handle, Live, Subject};
 use crate::batch::free_units;
+use crate::cluster::Here;
 use crate::error::Result;
 use crate::keeper_words::{breach, usage};
 use crate::objects::Objects;
@@ -96,9 +100,12 @@ pub fn no_such_queue(name: &Name, queues: &[Queue]) -> Fault {
         .with(format_args!("there is no queue named {name}{meant}; `zzz queue {name} --slots 1` makes it"))
 }
 
-pub fn show_queue(queue: Queue, strains: &BTreeMap<Name, Strain>) -> reply::Queue {
+pub fn show_queue(queue: Queue, strains: &BTreeMap<Name, Strain>, nodes: &[(Node, Lease)]) -> reply::Queue {
+    let share = |(node, _): &(Node, Lease)| Some((node.name.clone(), queue.shares.get(&node.id)?.clone()));
     reply::Queue {
         slots: queue.settings.slots,
+        limit: queue.settings.limit,
+        nodes: nodes.iter().filter_map(share).collect(),
         paused: queue.settings.paused,
         bounds: queue.settings.bounds,
         busy_until: strains.get(&queue.name).map(Strain::to_string),
@@ -120,6 +127,7 @@ pub fn show_entry((number, entry): (u64, Entry)) -> TraceEntry {
         step: entry.step,
         service: entry.service,
         schedule: entry.schedule,
+        node: entry.node,
         event: entry.event.kind.into(),
         detail: entry.event.text.into(),
         decisions: decisions.collect(),
@@ -134,6 +142,9 @@ pub struct Viewer {
     pub strains: BTreeMap<Name, Strain>,
     pub explain: bool,
     pub lists_steps: bool,
+    pub here: Here,
+    /// Read when they are first needed.
+    pub nodes: OnceLock<Vec<(Node, Lease)>>,
 }
 
 /// Of an attempt that is under way.
@@ -146,9 +157,15 @@ struct SoFar {
 
 impl Viewer {
     /// One that knows only what is in the ledger.
-    pub fn of_records(home: Home, now: Now) -> Self {
+    pub fn of_records(home: Home, here: Here, now: Now) -> Self {
         let (live, strains) = (watch::channel(Live::new()).1, BTreeMap::new());
-        Self { home, live, now, hold: None, strains, explain: false, lists_steps: false }
+        Self { home, live, now, hold: None, strains, explain: false, lists_steps: false, here, nodes: OnceLock::new() }
+    }
+
+    /// None in a home with a ledger of its own.
+    fn nodes(&self, ledger: &dyn Snapshot) -> ledger::Result<&[(Node, Lease)]> {
+        let unread = (self.here.is_shared() && self.nodes.get().is_none()).then(|| ledger.nodes()).transpose()?;
+        Ok(self.nodes.get_or_init(|| unread.unwrap_or_default()))
     }
 
     /// Stops early once it holds a page's worth of text, since one job may be megabytes long.
@@ -181,7 +198,9 @@ impl Viewer {
         let has_steps = self.lists_steps && (shared.steps.is_some() || job.life.was_ever_claimed);
         let steps = has_steps.then(|| self.steps(ledger, job, &Plan::new(shared))).transpose()?.unwrap_or_default();
         let members = ledger.members(job.id)?.into_iter().map(|member| member.id).collect();
-        Ok(reply::Job { why, steps, members, ..self.describe(job, shared, step, so_far) })
+        let nodes = if job.life.attempts > 0 { self.nodes(ledger)? } else { &[] };
+        let node = nodes.iter().find(|(node, _)| node.id == job.seat.node).map(|(node, _)| node.name.clone());
+        Ok(reply::Job { why, steps, members, node, ..self.describe(job, shared, step, so_far) })
     }
 
     fn status(&self, job: JobId, step: usize) -> Option<Status> {
@@ -265,6 +284,7 @@ impl Viewer {
             attempts: life.attempts,
             exit_code,
             signal,
+            node: None,
             pid: self.status(id, 0).filter(|_| is_running).map(|status| status.pid),
             units: job.units.clone(),
             usage: usage.into(),
@@ -299,9 +319,10 @@ impl Viewer {
             holders = ledger.find(&in_queue, Order::OldestFirst, MOST_HOLDERS_NAMED)?;
             let up_next = ledger.up_next(&queue.name, MAX_AHEAD)?;
             ahead = up_next.iter().take_while(|&&id| id != job.id).count() as u64;
-            if let Some(&first) = up_next.first().filter(|_| queue.startable() > 0) {
+            if let Some(&first) = up_next.first().filter(|_| queue.startable(self.here.node) > 0) {
                 let demands = ledger.definition(ledger.listed_job(first)?.definition)?.demands;
-                shortage = free_units(ledger, &queue)?.take(&demands).err().map(|shortage| (first, shortage));
+                shortage =
+                    free_units(ledger, &queue, self.here.node)?.take(&demands).err().map(|shortage| (first, shortage));
             }
         }
         // Only as far as the next split, or each member of a merge would go through all the pieces.
@@ -338,6 +359,8 @@ impl Viewer {
             strain: self.strains.get(&queue.name).copied(),
             shortage,
             step,
+            here: self.here.node,
+            nodes: self.nodes(ledger)?,
             breaches,
             now,
             zone,

@@ -11,6 +11,7 @@ use zzz_core::words::probably_meant;
 use zzz_store::ledger::Snapshot;
 
 use crate::almanac;
+use crate::cluster::Here;
 use crate::error::Result;
 use crate::objects::Objects;
 
@@ -31,13 +32,15 @@ fn all(ledger: &dyn Snapshot) -> Result<Vec<Record>> {
 }
 
 /// With no names, all.
-pub fn show(ledger: &dyn Snapshot, names: &[Name], now: Time) -> Result<Vec<reply::Schedule>> {
+pub fn show(ledger: &dyn Snapshot, here: &Here, names: &[Name], now: Time) -> Result<Vec<reply::Schedule>> {
     let records = if names.is_empty() { all(ledger) } else { names.iter().map(|name| find(ledger, name)).collect() }?;
     let (machine_zone, mut objects) = (almanac::machine_zone(), Objects::default());
     let show = |record: Record| {
         let (schedule, live) = (ledger.declaration(&record)?, ledger.live_runs(&record.name, schedule::Role::Run)?);
         let inheritance = record.surroundings.map(|hash| objects.inheritance(ledger, hash)).transpose()?;
-        let zone = almanac::own_zone(&schedule, inheritance.as_deref()).unwrap_or_else(|| machine_zone.clone());
+        let zone = almanac::own_zone(&schedule, inheritance.as_deref())
+            .or_else(|| almanac::kept_zone(&record, here))
+            .unwrap_or_else(|| machine_zone.clone());
         let facts =
             Facts { schedule: &schedule, zone: &zone, now, boot: "", live: &live, are_over: false, may_fire: true };
         let Record { name, source, progress, .. } = record;
@@ -51,6 +54,7 @@ pub fn show(ledger: &dyn Snapshot, names: &[Name], now: Time) -> Result<Vec<repl
         let own = [
             ("jitter", schedule.jitter.map(|most| Exactly(most).to_string())),
             ("expect-success", schedule.expect_success.map(|within| Exactly(within).to_string())),
+            ("every-node", schedule.is_on_every_node.then(|| "#t".into())),
             ("on-overdue", schedule.on_overdue.as_ref().map(|job| job.command.to_string())),
         ];
         let options = own.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(schedule.job.settings());

@@ -3,6 +3,8 @@
 //! Whatever arrives during one commit shares the next, so a busy daemon syncs once for many requests, and a job's
 //! end is committed together with the next job's start.
 
+mod peers;
+mod round;
 mod take_over;
 
 use std::collections::BTreeMap;
@@ -16,30 +18,30 @@ use zzz_core::id::{Ids, JobId};
 use zzz_core::life::Event;
 use zzz_core::load::Strain;
 use zzz_core::name::Name;
-use zzz_core::state::Stage;
 use zzz_core::time::Steady;
 use zzz_core::trace::Note;
 use zzz_process::trap;
 use zzz_service::Services;
 use zzz_store::home::Home;
-use zzz_store::ledger::{self, Activity, Ledger, Receipt};
+use zzz_store::ledger::{self, Ledger, Receipt};
 use zzz_supervisor::{Address, Mailbox, Ready, Reply, Stop};
 
 use crate::alarm::Deadlines;
 use crate::almanac::Almanac;
 use crate::attaching::{Pins, Vault};
 use crate::attempts;
-use crate::batch::{Batch, CHUNK, Change, Effects, ServiceEvent};
+use crate::batch::{Change, ServiceEvent};
 use crate::caretaker::Chore;
 use crate::clock::Clock;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::governors::Governors;
+use crate::litter::Litter;
 use crate::objects::Objects;
 use crate::retention::Sweeper;
+pub use peers::Peers;
+use round::Outcome;
 
 /// The pause before trying again, when the machine or the disk has refused something.
-/// A longer backoff in the queue `system` does not hold up a wait for everything.
-const NEAR: Duration = Duration::from_secs(60);
 pub const RETRY: Duration = Duration::from_secs(1);
 /// A batch that took longer than this has used memory that is worth giving back.
 const LONG_BATCH: Duration = Duration::from_millis(50);
@@ -74,6 +76,8 @@ pub enum Request {
     },
     Purged(Ids),
     Wake,
+    /// There is one to read.
+    Bulletin,
     /// Start no more jobs. Answered with every attempt that has been started or adopted.
     Drain(Reply<attempts::Live>),
 }
@@ -106,6 +110,8 @@ pub struct Writer {
     /// The gatehouse's.
     pub bell: Arc<Notify>,
     pub vault: Vault,
+    pub litter: Litter,
+    pub peers: Peers,
     pub condition: watch::Sender<Condition>,
     /// The jobs that each commit was about.
     pub commits: broadcast::Sender<Arc<Ids>>,
@@ -129,15 +135,6 @@ pub enum Gate {
     Open,
     Held { reason: String, until: Steady },
     Closed,
-}
-
-/// What a batch has come to, besides its answers.
-struct Outcome {
-    effects: Effects,
-    busy: bool,
-    has_unvetted: bool,
-    hold: Option<String>,
-    wake: Deadlines,
 }
 
 impl Writer {
@@ -165,12 +162,17 @@ impl Writer {
             self.gate = Gate::Closed;
             let _ = self.attempts.send(attempts::Message::CatchUp(reply)).await;
         }
+        if !self.read_bulletin() && !requests.is_empty() && requests.iter().all(|it| matches!(it, Request::Bulletin)) {
+            return;
+        }
         self.has_rung |= requests.iter().any(|request| matches!(request, Request::Wake));
         let (began, was_running) = (Instant::now(), self.services.borrow().running());
         let mut requests = requests.into_iter();
         let mut answers = Vec::new();
-        let damage = self.condition.borrow().damage.clone();
-        match damage.map_or_else(|| self.commit(&mut requests, &mut answers), Err) {
+        let trouble = self.almanac.here.member.as_ref().and_then(|member| member.contact().trouble.clone());
+        let obstacle = self.condition.borrow().damage.clone().or(trouble);
+        let caught_up = if let Some(error) = obstacle { Err(error) } else { self.catch_up().await };
+        match caught_up.and_then(|()| self.commit(&mut requests, &mut answers)) {
             Ok(outcome) => {
                 trap::reach("after-commit");
                 self.act(outcome, answers).await;
@@ -194,121 +196,10 @@ impl Writer {
         }
     }
 
-    fn commit(
-        &mut self,
-        requests: impl Iterator<Item = Request>,
-        answers: &mut Vec<(Answer, Result<Receipt>)>,
-    ) -> ledger::Result<Outcome> {
-        let services = Arc::clone(&self.services.borrow());
-        let session = self.almanac.session.as_deref().map(String::from);
-        let mut batch =
-            Batch::new(self.ledger.write()?, services, &self.home, &self.clock, &mut self.objects, &mut self.almanac);
-        let now = batch.now;
-        // While jobs could not be taken or run, a schedule's times pass as if no daemon were there.
-        let is_full = batch.next_firing()?.is_some_and(|time| time <= now.wall) && self.home.has_room(0).is_err();
-        batch.may_fire = !is_full && !matches!(self.gate, Gate::Closed);
-        if let Some(lost) = self.lost.clone() {
-            batch.hear(ServiceEvent::TakeOver { lost, session })?;
-        }
-        let mut pinned = Vec::new();
-        for request in requests {
-            let done = |result: ledger::Result<()>| result.map(|()| Receipt::default()).map_err(Error::from);
-            let (reply, result) = match request {
-                Request::Change { change, token, pins, reply } => {
-                    pinned.extend(pins);
-                    (Some(reply), batch.change(change, token.as_deref()))
-                }
-                Request::Report { job, part, event, obstacle, reply } => {
-                    obstacle.into_iter().for_each(|reason| self.gate.hold(reason, now.steady));
-                    (
-                        Some(reply),
-                        done(if part == 0 { batch.report(job, &event) } else { batch.report_part(job, part, event) }),
-                    )
-                }
-                Request::Held(job, ago) => (None, done(batch.pause_as_of(job, ago))),
-                Request::Service { event, reply } => (Some(reply), done(batch.hear(event))),
-                Request::Trace { about, event, decisions } => (None, done(batch.trace_about(about, event, decisions))),
-                Request::Purged(ids) => (None, done(batch.ledger.purged(&ids))),
-                Request::Wake | Request::Drain(_) => continue,
-            };
-            let failure = if let Err(Error::Ledger(error)) = &result { Err(error.clone()) } else { Ok(()) };
-            answers.extend(reply.map(|reply| (reply, result)));
-            failure?;
-        }
-        batch.settle_services()?;
-        batch.wake_parts()?;
-        batch.settle_schedules()?;
-        batch.deliver()?;
-        let mut queues = batch.ledger.queues()?;
-        let mut backoff_over = None;
-        if queues.iter().any(|queue| queue.tally.of(&[Stage::Delayed]) > 0) {
-            backoff_over = batch.release_due()?;
-            queues = batch.ledger.queues()?;
-        }
-        let mut next_time = None;
-        if queues.iter().any(|queue| queue.tally.of(&[Stage::Timed]) > 0) {
-            next_time = batch.release_timed()?;
-            queues = batch.ledger.queues()?;
-        }
-        let next_look = self.governors.look(&mut batch, &queues)?;
-        if self.governors.are_looking() {
-            queues = batch.ledger.queues()?;
-        }
-        let (mut hold, mut start_more) = (None, is_full.then(|| now.steady.plus(RETRY)));
-        if queues.iter().any(|queue| queue.startable() > 0)
-            || !batch.ledger.active_parts(Activity::Ready, 1)?.is_empty()
-        {
-            let running: u64 = queues.iter().map(|queue| queue.tally.of(&Stage::WITH_PROCESSES)).sum();
-            if let Err(full) = self.home.has_room(0) {
-                self.gate.hold(full.to_string(), now.steady);
-            }
-            match &self.gate {
-                Gate::Closed => hold = Some("the daemon is stopping".into()),
-                Gate::Held { reason, until } if *until > now.steady => {
-                    (hold, start_more) = (Some(reason.clone()), Some(*until));
-                }
-                Gate::Open | Gate::Held { .. } => {
-                    let steps = batch.ledger.count_parts(Activity::WithProcesses)?;
-                    let allowed = self.most_running.saturating_sub(running + steps + batch.services.running());
-                    let mut jobs = 0;
-                    for queue in queues.iter().filter(|queue| self.governors.admit(queue)) {
-                        jobs += batch.fill_slots(queue, allowed.min(CHUNK) - jobs)?;
-                    }
-                    // A group counts as a job but holds no descriptor, so one step can always start.
-                    let for_steps = (allowed - jobs).max((steps == 0).into());
-                    let steps = batch.start_parts(for_steps.min(CHUNK))?;
-                    // An empty group has ended as it began, which may have let other jobs go.
-                    batch.hear_endings()?;
-                    queues = batch.ledger.queues()?;
-                    if jobs + steps >= allowed {
-                        hold = Some(too_few_files(self.most_running));
-                    } else if steps == CHUNK || jobs > 0 && queues.iter().any(|queue| self.governors.admit(queue)) {
-                        start_more = Some(now.steady);
-                    }
-                }
-            }
-        }
-        if batch.deliver()? {
-            (queues, start_more) = (batch.ledger.queues()?, Some(now.steady));
-        }
-        let sweep_more = self.sweeper.sweep(&mut batch, &queues)?;
-
-        trap::reach("before-commit");
-        let wake = Deadlines {
-            steady: [backoff_over, start_more, next_look, batch.next_part_due()?, batch.services.deadline()]
-                .into_iter()
-                .flatten()
-                .min(),
-            wall: [next_time, sweep_more, batch.next_firing()?.filter(|_| batch.may_fire)].into_iter().flatten().min(),
-        };
-        let is_near = backoff_over.is_some_and(|due| due.since(now.steady) <= NEAR);
-        let busy = queues.iter().any(|queue| queue.is_busy(batch.short_of_units.contains(&queue.name), is_near));
-        let has_unvetted = queues.iter().any(|queue| queue.tally.of(&[Stage::Unvetted]) > 0);
-        Ok(Outcome { effects: batch.commit()?, busy, has_unvetted, hold, wake })
-    }
-
     async fn act(&mut self, outcome: Outcome, answers: Vec<(Answer, Result<Receipt>)>) {
-        let Outcome { effects, busy, has_unvetted, hold, wake } = outcome;
+        let Outcome { effects, outlook, has_unvetted, hold, own_wake, appetite } = outcome;
+        let (busy, wake) = (outlook.busy, own_wake.earliest(outlook.wake));
+        self.peers = Peers { seen: outlook.commit, appetite, own_wake, ..Peers::default() };
         self.publish(|condition| {
             (condition.busy, condition.hold, condition.strains) = (busy, hold, self.governors.strains());
         });
@@ -330,10 +221,7 @@ impl Writer {
         for start in effects.for_services.into_iter().chain(starts) {
             let _ = self.attempts.send(start).await;
         }
-        if effects.has_purges {
-            // If its mailbox is full, it has a reason to look already.
-            let _ = self.caretaker.try_send(Chore::Purge(None));
-        }
+        effects.removed.into_iter().for_each(|range| self.clear_away(range));
         if let Some(until) = effects.compress {
             // If its mailbox is full, these logs wait for the next that are old.
             let _ = self.caretaker.try_send(Chore::Compress(until));
@@ -358,8 +246,12 @@ impl Writer {
             }
             condition.damage = is_damage.then(|| error.clone());
         });
-        self.wake_at(Deadlines { steady: (!is_damage).then(|| now.plus(RETRY)), wall: None });
+        self.peers.is_in_doubt |= matches!(error, ledger::Error::InDoubt(_));
+        self.peers.own_wake = Deadlines { steady: (!is_damage).then(|| now.plus(RETRY)), wall: None };
+        self.wake_at(self.peers.own_wake);
         if is_damage {
+            // It can record nothing more, so its work is to be fenced and taken over.
+            self.almanac.here.member.iter().for_each(|member| member.contact().has_left = true);
             let _ = self.attempts.send(attempts::Message::EndYielding).await;
         }
     }
@@ -387,10 +279,6 @@ impl Writer {
     }
 }
 
-fn too_few_files(most_running: u64) -> String {
-    format!("the daemon's limit on open files allows {most_running} jobs at once; raise `ulimit -Hn` and restart it")
-}
-
 impl Gate {
     fn hold(&mut self, reason: String, now: Steady) {
         if !matches!(self, Self::Closed) {
@@ -407,7 +295,9 @@ impl Request {
     fn into_reply(self) -> Option<Answer> {
         match self {
             Self::Change { reply, .. } | Self::Report { reply, .. } | Self::Service { reply, .. } => Some(reply),
-            Self::Held(..) | Self::Trace { .. } | Self::Purged(_) | Self::Wake | Self::Drain(_) => None,
+            Self::Held(..) | Self::Trace { .. } | Self::Purged(_) | Self::Wake | Self::Bulletin | Self::Drain(_) => {
+                None
+            }
         }
     }
 }

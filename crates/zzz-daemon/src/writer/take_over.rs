@@ -1,20 +1,19 @@
 //! A writer's first work: finding what the last one left running, and adopting it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use zzz_core::flow::{Number, Plan};
+use zzz_core::flow::Number;
 use zzz_core::id::{IdRange, JobId};
-use zzz_core::life::Phase;
 use zzz_core::name::Name;
-use zzz_core::selection::Filter;
-use zzz_core::state::Stage;
 use zzz_core::trace::Note;
 use zzz_core::words::counted;
 use zzz_process::record::{ending, unfinished, was_lost};
 use zzz_service::{Run, Services, Unit};
-use zzz_store::ledger::{self, Activity, Order};
+use zzz_store::ledger;
+use zzz_store::running::{self, Command};
 use zzz_supervisor::Ready;
 
 use super::{Request, Writer};
@@ -30,13 +29,15 @@ impl Writer {
     pub(super) async fn take_over(&mut self, ready: Ready) -> ledger::Result<()> {
         // Those attempts are about to be adopted, and will report again.
         let mut requests: Vec<_> = self.inbox.drain().filter(|it| !it.is_report()).collect();
-        let mut adoptions = self.adoptions()?;
+        // A ring may have been lost with the last writer.
+        (self.has_rung, self.almanac.is_review_due) = (true, true);
+        let mut adoptions = self.adoptions(true)?;
         let jobs = counted(adoptions.len() as u64, "running job");
         let of_services = self.resume_services()?;
         let services = Some(of_services.len() as u64)
             .filter(|&count| count > 0)
             .map(|count| format!(" and {}", counted(count, "service")));
-        adoptions.extend(of_services);
+        adoptions.extend(of_services.into_iter().chain(self.eviction()));
         let event = match std::mem::take(&mut self.is_first_run) {
             true => Note::new("daemon-started", format!("the daemon started as process {}", std::process::id())),
             false => Note::new("writer-restarted", "the daemon's writer started again"),
@@ -73,6 +74,15 @@ impl Writer {
         Ok(())
     }
 
+    /// A node that has been removed has lost its services from the ledger, but not their processes.
+    fn eviction(&self) -> Option<attempts::Message> {
+        let services = self.services.borrow();
+        let known: HashSet<_> = services.units().flat_map(|unit| unit.record.lives.keys()).collect();
+        let forgotten = self.almanac.here.is_shared().then(|| self.home.service_folders())?;
+        let folders = forgotten.filter(|name| !known.contains(name)).map(|name| self.home.service(&name));
+        Some(attempts::Message::Evict(folders.collect()))
+    }
+
     /// These must be known before any group is found to be past its timeout.
     async fn holds(&mut self) -> Vec<Request> {
         let live = self.attempts.call(attempts::Message::CatchUp, Duration::MAX).await.unwrap_or_default();
@@ -85,49 +95,46 @@ impl Writer {
         holds
     }
 
-    fn adoptions(&mut self) -> ledger::Result<Vec<attempts::Message>> {
-        let ledger = self.ledger.read()?;
-        let mut adoptions = Vec::new();
-        // A ring may have been lost with the last writer.
-        (self.has_rung, self.almanac.is_review_due) = (true, true);
-        let mut steps: HashMap<_, Vec<_>> = HashMap::new();
-        for (job, number) in ledger.active_parts(Activity::WithProcesses, u64::MAX)? {
-            steps.entry(job).or_default().push(number);
+    /// Brings the attempts into line with what others have committed, or this writer without knowing it.
+    pub(super) async fn catch_up(&mut self) -> ledger::Result<()> {
+        if !self.peers.is_roused && !self.peers.is_in_doubt {
+            return Ok(());
         }
-        for job in ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?.iter() {
-            let job = ledger.listed_job(job)?;
-            let (folder, mut lives) = (self.home.job(job.id), Vec::new());
-            let mut steps = steps.remove(&job.id).unwrap_or_default().into_iter().peekable();
-            if steps.peek().is_some() {
-                let plan = Plan::new(&ledger.definition(job.definition)?);
-                for number in steps {
-                    lives.extend(
-                        ledger.part(job.id, number)?.map(|it| (number, folder.join(plan.folder(number)), it.life)),
-                    );
-                }
-            } else if ledger.part(job.id, 0)?.is_none() {
-                if let (Some(_), Phase::Running { start, .. }) = (&job.origin, &job.life.phase)
-                    && unfinished(&folder) != Some(start.generation.0)
-                {
-                    self.almanac.over.insert(job.id);
-                }
-                lives.push((0, folder, job.life.clone()));
-            }
-            for (number, folder, life) in lives {
-                let Phase::Running { start, intent } = life.phase else { continue };
-                let (generation, same_epoch) = (start.generation, start.epoch == *self.clock.epoch());
-                let (subject, intent) = (Subject::Job(job.id, number), keeper_intent(intent, &job.life));
-                adoptions.push(attempts::Message::Adopt { subject, folder, generation, intent, same_epoch });
-            }
+        let mut adoptions = self.adoptions(false)?;
+        if self.peers.is_in_doubt {
+            adoptions.extend(self.resume_services()?);
         }
+        self.objects.underway.clear();
+        for adoption in adoptions {
+            let _ = self.attempts.send(adoption).await;
+        }
+        Ok(())
+    }
+
+    /// `are_unheard` if no attempt is being followed yet.
+    fn adoptions(&mut self, are_unheard: bool) -> ledger::Result<Vec<attempts::Message>> {
+        let (commands, mut adoptions) = (running::commands(&*self.ledger.read()?, self.almanac.here.node)?, Vec::new());
+        for Command { job, number, folder, start, intent, whole, has_origin } in commands {
+            let (generation, same_epoch) = (start.generation, start.epoch == *self.clock.epoch());
+            let (subject, intent) = (Subject::Job(job, number), keeper_intent(intent, &whole));
+            let folder = self.home.job(job).iter().chain(&folder).collect::<PathBuf>();
+            if are_unheard && has_origin && number == 0 && unfinished(&folder) != Some(generation.0) {
+                self.almanac.over.insert(job);
+            }
+            adoptions.push(attempts::Message::Adopt { subject, folder, generation, intent, same_epoch });
+        }
+        adoptions.retain(|_| !self.peers.must_disown);
         Ok(adoptions)
     }
 
     /// Reads them back from the ledger, and gives the runs to adopt.
     fn resume_services(&mut self) -> ledger::Result<Vec<attempts::Message>> {
         let (ledger, epoch) = (self.ledger.read()?, self.clock.epoch());
-        let units =
-            ledger.units()?.into_iter().map(|record| ledger.unit(record)).collect::<ledger::Result<Vec<_>>>()?;
+        let units = ledger
+            .units(self.almanac.here.node)?
+            .into_iter()
+            .map(|record| ledger.unit(record))
+            .collect::<ledger::Result<Vec<_>>>()?;
         let is_lost = |Unit { record, .. }: &&Unit| {
             let was_lost =
                 |(name, run): (_, &Run)| was_lost(&self.home.service(name), run.generation.0, run.epoch == *epoch);

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -13,6 +13,7 @@ use super::meter::Meter;
 use super::spawn::{Child, not_run, spawn};
 use super::vigil::{Finding, Vigil};
 use crate::account::Account;
+use crate::fence::{Sentry, Verdict};
 use crate::identity::Process;
 use crate::monitor::{Breach, Gauge, Monitor, Reaction, Sign};
 use crate::notify::{self, Word};
@@ -32,6 +33,8 @@ const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 const BRIEF: Duration = Duration::from_millis(5);
 /// Datagrams that are read in one turn, so that a flood of them holds nothing else up.
 const MOST_NOTIFICATIONS: usize = 64;
+/// Whoever comes after these is turned away, and asks again.
+const MOST_DEPOSITS: usize = 16;
 
 pub struct Files<'a> {
     pub record: &'a mut Record,
@@ -80,19 +83,24 @@ struct Attempt<'a> {
     exit: Option<Exit>,
     leftovers: u32,
     stops_leftovers: bool,
+    sentry: Option<Sentry>,
+    /// One for each of the status's deposits.
+    depositors: Vec<OwnedFd>,
+    deposits: u64,
 }
 
 impl Attempt<'_> {
     fn begin(
         mut program: Program,
         rules: Rules,
-        Oversight { checks, health, service }: Oversight,
+        Oversight { checks, health, service, fence }: Oversight,
         files: Option<&mut Files<'_>>,
     ) -> Result<Self, Outcome> {
         let account = program.user.as_deref().map(Account::usable).transpose().map_err(not_run)?;
         let mut monitor = Monitor::new(checks);
         let (mut meter, keep_alive) = (Meter::new(&monitor, service.is_some()), monitor.limit(Gauge::KeepAlive));
         let (mut copies, mut notifies) = (Vec::new(), keep_alive.is_some());
+        let makes_deposits = fence.is_some() && service.is_none();
         let vigil = match service {
             Some(service) => {
                 notifies |= matches!(service.ready, Readiness::Notified);
@@ -110,11 +118,17 @@ impl Attempt<'_> {
                 notifications.begin(account.as_ref().map(|it| it.uid));
                 let variables = [
                     Some(notifications.variable(notify::OWN_VARIABLE)),
+                    makes_deposits.then(|| notifications.variable(notify::DEPOSIT_VARIABLE)),
                     notifies.then(|| notifications.variable(notify::VARIABLE)),
                     keep_alive.map(|micros| format!("WATCHDOG_USEC={micros}\0")),
                 ];
                 variables.iter().flatten().for_each(|variable| program.env.extend(variable.as_bytes()));
             }
+        }
+        let void = |error| Outcome::Void(format!("cannot watch its node's lease: {error}"));
+        let mut sentry = fence.map(Sentry::new).transpose().map_err(void)?;
+        if sentry.as_mut().map(Sentry::verdict).transpose().map_err(void)?.is_some_and(|it| it != Verdict::Run) {
+            return Err(Outcome::Void("its node's lease had ended".into()));
         }
         let child = spawn(&program, account.as_ref(), captures)?;
 
@@ -139,6 +153,9 @@ impl Attempt<'_> {
             exit: None,
             leftovers: 0,
             stops_leftovers: !rules.wait_for_leftovers,
+            sentry,
+            depositors: Vec::new(),
+            deposits: 0,
         })
     }
 
@@ -167,11 +184,20 @@ impl Attempt<'_> {
                 (Tree::Alive, Some(_)) => self.step(Event::Orphaned),
                 (Tree::Alive, None) => {}
             }
+            if let Some(verdict @ (Verdict::Stop | Verdict::Kill)) =
+                self.sentry.as_mut().map(Sentry::verdict).transpose()?
+            {
+                self.step(Event::Fence { is_final: verdict == Verdict::Kill });
+            }
             let mut must_tell = false;
             while let Some(message) = link.next_message() {
-                if let ToKeeper::Want(intent) = message {
-                    self.obey(intent);
-                    must_tell = true;
+                match message {
+                    ToKeeper::Want(intent) => {
+                        self.obey(intent);
+                        must_tell = true;
+                    }
+                    ToKeeper::Stored(last) => self.acknowledge(last),
+                    ToKeeper::Order(_) | ToKeeper::Release | ToKeeper::Tied(_) => {}
                 }
             }
             if is_tied && !link.is_connected() {
@@ -190,8 +216,10 @@ impl Attempt<'_> {
                 must_tell = true;
             }
             if must_tell || self.status != told {
-                let is_vital =
-                    must_tell || self.status.is_ready != told.is_ready || self.status.breaches != told.breaches;
+                let is_vital = must_tell
+                    || self.status.is_ready != told.is_ready
+                    || self.status.breaches != told.breaches
+                    || self.status.deposits != told.deposits;
                 told = self.status.clone();
                 (if is_vital { Link::announce } else { Link::mention })(link, FromKeeper::Running(told.clone()));
             }
@@ -213,8 +241,9 @@ impl Attempt<'_> {
         let [stdout, stderr] = self.child.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
         let [probe_out, probe_err] = vigil.map_or([None, None], |vigil| vigil.pipes());
         let notifications = self.files.as_ref().map(|files| files.notifications.as_fd());
+        let sentry = self.sentry.as_ref().map(AsFd::as_fd);
         let readable =
-            link.wait([stdout, stderr, Some(signals.as_fd()), notifications, probe_out, probe_err], timeout)?;
+            link.wait([stdout, stderr, Some(signals.as_fd()), notifications, probe_out, probe_err, sentry], timeout)?;
         self.copies.iter_mut().for_each(|copy| copy.flush(self.account.as_ref()));
         (0..STREAMS.len()).filter(|&pipe| readable[pipe]).for_each(|pipe| _ = self.copy(pipe));
         Ok(())
@@ -236,6 +265,7 @@ impl Attempt<'_> {
             Some(Cause::NotReady(limit)) => Outcome::Halted(Halt::NotReady(limit, trouble), exit),
             Some(Cause::Breach) => fatal.map_or(Outcome::Stopped(exit), halted),
             Some(Cause::Request) => Outcome::Stopped(exit),
+            Some(Cause::Fence) => Outcome::Interrupted(Interruption::LeaseEnded),
             Some(Cause::Shutdown) => Outcome::Interrupted(Interruption::Shutdown),
         };
         let was_ready = self.watch.is_ready() || self.vigil.is_some_and(|vigil| vigil.has_had_sign());
@@ -269,6 +299,12 @@ impl Attempt<'_> {
         self.status.obeyed = intent;
     }
 
+    fn acknowledge(&mut self, last: u64) {
+        let count = self.status.deposits.partition_point(|&(number, _)| number <= last);
+        self.status.deposits.drain(..count);
+        self.depositors.drain(..count).for_each(notify::acknowledge);
+    }
+
     fn hear(&mut self, sign: Sign) {
         self.monitor.hear(sign, self.watch.clock(self.began.elapsed()));
     }
@@ -286,6 +322,12 @@ impl Attempt<'_> {
                         self.step(Event::Extend(more));
                     }
                     Word::Unwell => self.react(Breach::unwell("it triggered its own watchdog")),
+                    Word::Deposit(folder, depositor) if self.depositors.len() < MOST_DEPOSITS => {
+                        self.deposits += 1;
+                        self.status.deposits.push((self.deposits, folder));
+                        self.depositors.push(depositor);
+                    }
+                    Word::Deposit(..) => {}
                     Word::Says(text) => self.status.says = Some(text).filter(|text| !text.is_empty()),
                 }
             }

@@ -156,7 +156,7 @@ impl Keeper {
                 match message {
                     ToKeeper::Order(next) => return Ok(Some(next)),
                     ToKeeper::Release => return Ok(None),
-                    ToKeeper::Want(_) | ToKeeper::Tied(_) => {}
+                    ToKeeper::Want(_) | ToKeeper::Tied(_) | ToKeeper::Stored(_) => {}
                 }
             }
             let alone = !self.link.is_connected();

@@ -67,6 +67,12 @@ pub fn exists(folder: &Path) -> bool {
     pack::length(folder, 0).is_ok_and(|length| length > 0)
 }
 
+/// How much has been written, with what has been cut.
+pub fn length(folder: &Path) -> u64 {
+    let last = segments(folder).unwrap_or_default().pop();
+    last.map_or(0, |offset| offset + pack::length(folder, offset).unwrap_or(0))
+}
+
 /// The offsets of the segments in `folder`, ascending.
 fn segments(folder: &Path) -> io::Result<Vec<u64>> {
     let entries = match fs::read_dir(folder) {

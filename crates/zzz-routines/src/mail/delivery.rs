@@ -26,7 +26,6 @@ use super::{Message, Office, Route, compose, lines, route};
 use crate::attempt::{Attempt, Lasting, between, lasting, now, progress, say};
 
 const MESSAGE: &str = "message.eml";
-pub const STANDING: &str = "mail.json";
 
 pub enum Draft {
     Ready(Envelope, Message),
@@ -178,7 +177,7 @@ impl Delivery<'_> {
         };
         if !standing.recipients.is_empty() {
             durable::replace(
-                &self.attempt.folder().join(STANDING),
+                &self.attempt.folder().join(zzz_store::workspace::MAIL_STANDING),
                 &serde_json::to_vec(&standing)?,
                 self.attempt.folder(),
             )?;

@@ -15,10 +15,10 @@ use zzz_core::queue::Queue;
 use zzz_core::routine::Kind;
 use zzz_core::selection::Selection;
 use zzz_core::state::State;
-use zzz_store::workspace::Workspace;
+use zzz_store::workspace::{MAIL_STANDING, Workspace};
 
 use super::Office;
-use super::delivery::{STANDING, Standing};
+use super::delivery::Standing;
 use super::outage::WATCHER;
 
 /// How long a flush waits for attempts that were under way, and may be about to back off.
@@ -48,6 +48,8 @@ fn jobs(client: &Client, states: &[State], explain: bool) -> impl Iterator<Item 
     let mut lists = Vec::from([Queue::timed_name(), Queue::system_name()].map(|it| List {
         select: select(it),
         explain,
+        // Which brings their directories to this node.
+        steps: explain,
         ..List::default()
     }));
     std::iter::from_fn(move || {
@@ -63,7 +65,7 @@ pub fn entries(client: &Client) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for page in jobs(client, &UNSENT, true) {
         entries.extend(page?.into_iter().filter(is_mail).map(|job| {
-            let standing = fs::read(Workspace::of_command(job.dir.as_path()).folder().join(STANDING));
+            let standing = fs::read(Workspace::of_command(job.dir.as_path()).folder().join(MAIL_STANDING));
             let standing = standing.ok().and_then(|json| serde_json::from_slice(&json).ok());
             let standing = standing.unwrap_or_else(|| Standing::as_asked(&job.argv));
             let (added, due, why) = (job.times.added, job.times.due, job.why.unwrap_or_default());

@@ -14,6 +14,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
+use zzz_core::words::joined;
 
 use super::passfile;
 use crate::ledger::{Error, Result};
@@ -25,8 +26,8 @@ const MAX_SCHEMA_BYTES: usize = 63;
 
 /// It never repeats the URL, which may hold a password.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the ledger's URL cannot be used: {0}")]
-pub struct BadAddress(pub(super) String);
+#[error("cannot use the ledger: {0}")]
+pub struct BadAddress(pub(crate) String);
 
 #[derive(Clone, Debug)]
 pub struct Address {
@@ -40,7 +41,7 @@ impl Address {
     pub fn new(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, BadAddress> {
         let variable = |name| variable(name).filter(|value| !value.is_empty());
         let Some(("postgres" | "postgresql", rest)) = url.split_once("://") else {
-            return Err(BadAddress("it must start with postgres://".into()));
+            return Err(BadAddress("its URL must start with postgres://".into()));
         };
         // tokio-postgres takes an @ anywhere for the end of the password, and what follows for the host.
         let (server, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
@@ -54,7 +55,7 @@ impl Address {
         });
         let mut config: Config =
             format!("{start}?{}", parameters.join("&")).parse().map_err(|error: tokio_postgres::Error| {
-                BadAddress(error.source().map_or_else(|| error.to_string(), |it| it.to_string()))
+                BadAddress(format!("in its URL: {}", error.source().unwrap_or(&error)))
             })?;
         fill_in(&mut config, &variable)?;
 
@@ -83,6 +84,25 @@ impl Address {
 
     pub(super) fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// Adds what somebody who is setting up needs to know.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        let Error::Unavailable(why) = error else { return error };
+        let host = |host: &Host| match host {
+            Host::Tcp(name) => name.clone(),
+            Host::Unix(folder) => folder.display().to_string(),
+        };
+        let hosts = joined(self.config.get_hosts().iter().map(host), ", ");
+        let port = self.config.get_ports().first().unwrap_or(&5432);
+        let advice = match &why {
+            why if why.contains("password missing") => "; put it in ~/.pgpass",
+            why if why.contains("CaUsedAsEndEntity") => {
+                "; make the server's certificate with basicConstraints=CA:FALSE"
+            }
+            _ => "",
+        };
+        Error::Unavailable(format!("{hosts}, port {port}: {why}{advice}"))
     }
 
     pub(super) fn schema(&self) -> &str {
@@ -120,7 +140,8 @@ fn fill_in(config: &mut Config, variable: &impl Fn(&'static str) -> Option<Strin
     }
     if config.get_user().is_none_or(str::is_empty) {
         let user = variable("PGUSER").or_else(|| variable("LOGNAME"));
-        config.user(user.ok_or_else(|| BadAddress("it names no user, as in postgres://USER@HOST/DATABASE".into()))?);
+        config
+            .user(user.ok_or_else(|| BadAddress("its URL names no user, as in postgres://USER@HOST/DATABASE".into()))?);
     }
     if config.get_dbname().is_none() {
         config.dbname(variable("PGDATABASE").or(config.get_user().map(String::from)).unwrap_or_default());

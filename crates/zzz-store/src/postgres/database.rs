@@ -3,32 +3,47 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::time::Duration;
 
-use futures_util::TryStreamExt;
 use futures_util::stream::FuturesOrdered;
+use futures_util::{StreamExt, TryStreamExt};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Statement};
 
+use super::gathering::Gathering;
 use super::link::Link;
+use super::stamps::Stamps;
 use super::{Address, dialect};
-use crate::ledger::{Error, Result};
-use crate::sql::{Database, Row, Value};
+use crate::ledger::{Error, Listener, Result};
+use crate::sql::{Database, Row, Value, values};
 
 const MOST_UNSENT: usize = 128;
+const ROWS_IN_FETCH: usize = 500;
+
+/// Every query has an index that gives its rows in order. The planner must not be talked out of using it by the
+/// statistics of a queue that was empty a moment ago. And whatever the server's default, a commit is synced.
+const SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off;
+    SET enable_hashjoin = off; SET enable_mergejoin = off; SET plan_cache_mode = force_generic_plan;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub struct Connection {
-    link: Link,
+    pub link: Link,
     prepared: RefCell<HashMap<String, Statement>>,
     unsent: RefCell<Vec<Call>>,
+    /// These come after all that is unsent.
+    gathered: RefCell<Vec<Gathering>>,
     changes: Cell<u64>,
     is_in_transaction: Cell<bool>,
     /// What has spoilt the transaction. PostgreSQL would answer `COMMIT` by rolling back, with no error.
     failure: RefCell<Option<Error>>,
+    stamps: Stamps,
 }
 
 struct Call {
     statement: Statement,
     values: Vec<Box<dyn ToSql + Send + Sync>>,
+    /// For each row that it must change, what is wrong if it does not.
+    musts: Vec<Error>,
 }
 
 #[derive(Default)]
@@ -37,20 +52,33 @@ struct Answer {
     changed: u64,
 }
 
+impl Answer {
+    fn missed(&self, musts: Vec<Error>) -> Option<Error> {
+        let is_hit = |place| self.rows.iter().any(|row| row.try_get(0).is_ok_and(|it: i64| it == place));
+        let are_all_hit = self.changed >= musts.len() as u64;
+        (1..).zip(musts).find(|&(place, _)| !are_all_hit && !is_hit(place)).map(|(_, missed)| missed)
+    }
+}
+
 impl Connection {
-    pub fn to(address: &Address) -> Result<Self> {
-        Ok(Self {
-            link: Link::to(address)?,
+    pub fn to(address: &Address, silence: Duration, listener: Option<Listener>) -> Result<Self> {
+        let listen = listener.as_ref().map(|_| format!("; LISTEN {}", address.quoted_schema()));
+        let connection = Self {
+            link: Link::to(address, silence, listener)?,
+            stamps: Stamps::new(address)?,
             prepared: RefCell::default(),
             unsent: RefCell::default(),
+            gathered: RefCell::default(),
             changes: Cell::new(0),
             is_in_transaction: Cell::new(false),
             failure: RefCell::default(),
-        })
-    }
-
-    pub fn is_alive(&self) -> bool {
-        self.link.is_alive()
+        };
+        connection.script(&format!(
+            "SET search_path = {}; {SETTINGS}{}",
+            address.quoted_schema(),
+            listen.unwrap_or_default()
+        ))?;
+        Ok(connection)
     }
 
     pub fn begin(&self, script: &str) -> Result<()> {
@@ -69,20 +97,21 @@ impl Connection {
         result.map_err(|error| self.failure.borrow_mut().get_or_insert(error).clone())
     }
 
-    fn prepare(&self, text: &str, values: &[Value<'_>]) -> Result<Statement> {
+    fn prepare(&self, text: &str, types: impl Iterator<Item = Type>) -> Result<Statement> {
         if let Some(statement) = self.prepared.borrow().get(text) {
             return Ok(statement.clone());
         }
         let translated = dialect::translate(text);
-        let types: Vec<_> = values.iter().map(type_of).collect();
+        let types: Vec<_> = types.collect();
         let statement =
             self.heed(self.link.call(|client| async move { client.prepare_typed(&translated, &types).await }))?;
         self.prepared.borrow_mut().insert(text.into(), statement.clone());
         Ok(statement)
     }
 
-    fn enqueue(&self, text: &str, values: &[Value<'_>]) -> Result<()> {
-        let statement = self.prepare(text, values)?;
+    fn enqueue(&self, text: &str, values: &[Value<'_>], otherwise: Option<Error>) -> Result<()> {
+        self.enqueue_gathered()?;
+        let statement = self.prepare(text, values.iter().map(type_of))?;
         // A call that could not be encoded would be left out, and the `COMMIT` behind it sent all the same.
         assert!(statement.params().iter().cloned().eq(values.iter().map(type_of)), "wrong values for {text}");
         let values = values.iter().map(|&value| -> Box<dyn ToSql + Send + Sync> {
@@ -92,23 +121,55 @@ impl Connection {
                 Value::Blob(bytes) => Box::new(bytes.to_vec()),
             }
         });
-        self.unsent.borrow_mut().push(Call { statement, values: values.collect() });
+        self.unsent.borrow_mut().push(Call {
+            statement,
+            values: values.collect(),
+            musts: otherwise.into_iter().collect(),
+        });
         Ok(())
+    }
+
+    fn enqueue_gathered(&self) -> Result<()> {
+        for mut gathering in self.gathered.take() {
+            let (types, values) = gathering.take_arrays();
+            let statement = self.prepare(&dialect::for_many(gathering.statement, types.len()), types.into_iter())?;
+            self.unsent.borrow_mut().push(Call { statement, values, musts: gathering.musts });
+        }
+        Ok(())
+    }
+
+    fn post(&self, text: &str, values: &[Value<'_>], otherwise: Option<Error>) -> Result<()> {
+        self.enqueue(text, values, otherwise)?;
+        let is_full = self.unsent.borrow().len() >= MOST_UNSENT;
+        if is_full { self.send().map(drop) } else { Ok(()) }
     }
 
     /// Gives the answer to the last.
     fn send(&self) -> Result<Answer> {
         self.failure.borrow().clone().map_or(Ok(()), Err)?;
-        let calls = self.unsent.take();
+        self.enqueue_gathered()?;
+        let mut calls = self.unsent.take();
         if calls.is_empty() {
             return Ok(Answer::default());
         }
+        let musts: Vec<_> = calls.iter_mut().map(|call| std::mem::take(&mut call.musts)).collect();
         // Each goes out when it is first polled, which is in this order.
-        let mut answers: Vec<Answer> = self.heed(self.link.call(|client| async move {
-            calls.into_iter().map(|call| call.make(&client)).collect::<FuturesOrdered<_>>().try_collect().await
-        }))?;
-        self.changes.update(|changes| changes + answers.iter().map(|answer| answer.changed).sum::<u64>());
-        Ok(answers.pop().unwrap_or_default())
+        let answers = self.link.call(|client| async move {
+            let mut answers: FuturesOrdered<_> = calls.into_iter().map(|call| call.make(&client)).collect();
+            let (mut last, mut changed) = (Answer::default(), 0);
+            for must in musts {
+                last = answers.next().await.transpose()?.unwrap_or_default();
+                changed += last.changed;
+                // What comes after a miss may fail because of it.
+                if let Some(missed) = last.missed(must) {
+                    return Ok(Err(missed));
+                }
+            }
+            Ok(Ok((last, changed)))
+        });
+        let (last, changed) = self.heed(answers.flatten())?;
+        self.changes.update(|changes| changes + changed);
+        Ok(last)
     }
 }
 
@@ -124,9 +185,10 @@ impl Call {
     async fn make(self, client: &Client) -> Result<Answer, tokio_postgres::Error> {
         match self.statement.columns() {
             [] => Ok(Answer { changed: client.execute_raw(&self.statement, self.values).await?, rows: Vec::new() }),
-            _ => {
-                let rows = client.query_raw(&self.statement, self.values).await?.try_collect().await?;
-                Ok(Answer { rows, changed: 0 })
+            [first, ..] => {
+                let rows: Vec<_> = client.query_raw(&self.statement, self.values).await?.try_collect().await?;
+                // Only a gathered `UPDATE` has such a column.
+                Ok(Answer { changed: if first.name() == "place" { rows.len() as u64 } else { 0 }, rows })
             }
         }
     }
@@ -134,19 +196,50 @@ impl Call {
 
 impl Database for Connection {
     fn each(&self, query: &str, values: &[Value<'_>], visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
-        self.enqueue(query, values)?;
+        self.enqueue(query, values, None)?;
         self.send()?.rows.iter().try_for_each(|row| visit(row))
     }
 
+    fn scan(&self, query: &str, visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
+        self.script(&format!("DECLARE scan CURSOR FOR {query}"))?;
+        loop {
+            let fetch = format!("FETCH {ROWS_IN_FETCH} FROM scan");
+            let rows = self.heed(self.link.call(|client| async move { client.query(&fetch, &[]).await }))?;
+            rows.iter().try_for_each(|row| visit(row))?;
+            if rows.len() < ROWS_IN_FETCH {
+                return self.script("CLOSE scan");
+            }
+        }
+    }
+
     fn change(&self, statement: &str, values: &[Value<'_>]) -> Result<u64> {
-        self.enqueue(statement, values)?;
+        self.enqueue(statement, values, None)?;
         Ok(self.send()?.changed)
     }
 
     fn run(&self, statement: &str, values: &[Value<'_>]) -> Result<()> {
-        self.enqueue(statement, values)?;
-        let is_full = self.unsent.borrow().len() >= MOST_UNSENT;
-        if is_full { self.send().map(drop) } else { Ok(()) }
+        self.post(statement, values, None)
+    }
+
+    fn hit(&self, statement: &str, values: &[Value<'_>], otherwise: Error) -> Result<()> {
+        self.post(statement, values, Some(otherwise))
+    }
+
+    fn gather(&self, statement: &'static str, values: &[Value<'_>], otherwise: Option<Error>) -> Result<()> {
+        if self.gathered.borrow().iter().any(|it| it.statement == statement && !it.has_room_for(values)) {
+            self.send()?;
+        }
+        let mut gathered = self.gathered.borrow_mut();
+        let place = gathered.iter().position(|it| it.statement == statement).unwrap_or_else(|| {
+            gathered.push(Gathering::new(statement, values));
+            gathered.len() - 1
+        });
+        gathered[place].add(values, otherwise);
+        Ok(())
+    }
+
+    fn announce(&self, news: &str) -> Result<()> {
+        self.run("SELECT 1 FROM pg_notify(CAST(current_schema() AS TEXT), ?)", values![news])
     }
 
     fn changes(&self) -> Result<u64> {
@@ -154,11 +247,17 @@ impl Database for Connection {
     }
 
     fn commit(&self) -> Result<()> {
-        self.change("COMMIT", &[]).map(|_| self.is_in_transaction.set(false))
+        // Apart from the `COMMIT`, which would go ahead whatever they had changed.
+        self.stamps.stamp(self).and_then(|()| self.send())?;
+        match self.change("COMMIT", &[]) {
+            Err(error) if !self.link.is_alive() => self.stamps.settle(error),
+            answer => answer.map(|_| self.is_in_transaction.set(false)),
+        }
     }
 
     fn roll_back(&self) {
         self.unsent.take();
+        self.gathered.take();
         self.failure.take();
         if self.is_in_transaction.replace(false) {
             let _ = self.script("ROLLBACK");

@@ -1,13 +1,28 @@
 -- The tables of ../sqlite/schema.sql, which says what they hold. There, every index ends in the row's id unasked.
 -- Text is compared by its bytes, as SQLite compares it. Keys that may be too long for a B-tree have a hash index.
 
-CREATE TABLE format (version BIGINT NOT NULL);
+CREATE TABLE format (version BIGINT NOT NULL, has_moved BIGINT NOT NULL DEFAULT 0);
+
+-- Each writer's last commit, so that it can find out about one whose answer it has lost.
+CREATE TABLE stamps (writer BIGINT PRIMARY KEY, stamp BIGINT NOT NULL, at BIGINT NOT NULL);
 
 CREATE TABLE head (record BYTEA NOT NULL, checksum BIGINT NOT NULL);
 
 CREATE TABLE queues (name TEXT COLLATE "C" PRIMARY KEY, record BYTEA NOT NULL, checksum BIGINT NOT NULL);
 
-CREATE TABLE units (name TEXT COLLATE "C" PRIMARY KEY, record BYTEA NOT NULL, checksum BIGINT NOT NULL);
+CREATE TABLE units (node BIGINT, name TEXT COLLATE "C", record BYTEA NOT NULL, checksum BIGINT NOT NULL, PRIMARY KEY (node, name));
+
+CREATE TABLE nodes (id BIGINT PRIMARY KEY, name TEXT COLLATE "C" NOT NULL UNIQUE, record BYTEA NOT NULL, checksum BIGINT NOT NULL);
+CREATE TABLE leases (node BIGINT PRIMARY KEY, term BIGINT NOT NULL, holder BIGINT NOT NULL, ends BIGINT);
+
+CREATE TABLE blocks (
+    job BIGINT,
+    path TEXT COLLATE "C",
+    number BIGINT,
+    checksum BIGINT NOT NULL,
+    bytes BYTEA NOT NULL,
+    PRIMARY KEY (job, path, number)
+);
 
 CREATE TABLE schedules (name TEXT COLLATE "C" PRIMARY KEY, wake BIGINT, record BYTEA NOT NULL, checksum BIGINT NOT NULL);
 CREATE INDEX schedules_by_wake ON schedules (wake) WHERE wake IS NOT NULL;
@@ -31,15 +46,18 @@ CREATE TABLE jobs (
     stage BIGINT NOT NULL,
     due BIGINT,
     ended BIGINT,
+    node BIGINT,
     queue TEXT COLLATE "C" NOT NULL,
     priority BIGINT NOT NULL,
     name TEXT COLLATE "C",
     key TEXT COLLATE "C",
+    fit BIGINT NOT NULL,
     record BYTEA NOT NULL,
     checksum BIGINT NOT NULL
 );
 CREATE INDEX jobs_by_stage ON jobs (stage, id);
 CREATE INDEX jobs_ready ON jobs (queue, priority DESC, id) WHERE stage = 0;
+CREATE INDEX jobs_by_fit ON jobs (queue, fit, priority DESC, id) WHERE stage = 0;
 CREATE INDEX jobs_by_due ON jobs (stage, due, id) WHERE due IS NOT NULL;
 CREATE INDEX jobs_by_end ON jobs (ended, id) WHERE ended IS NOT NULL;
 CREATE INDEX jobs_by_name ON jobs (name, id) WHERE name IS NOT NULL;

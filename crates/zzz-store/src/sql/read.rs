@@ -1,6 +1,7 @@
 //! The queries. Each names its index, so that its cost does not depend on the planner's guess.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::civil::Date;
 use zzz_core::bytes::Bytes;
@@ -11,6 +12,7 @@ use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::merging::Member;
 use zzz_core::name::{Name, Tag};
+use zzz_core::node::{Lease, Node, NodeId};
 use zzz_core::object::{Hash, Object};
 use zzz_core::queue::{Queue, Tally};
 use zzz_core::schedule::{self, Role};
@@ -24,6 +26,7 @@ use zzz_service::Record;
 use super::rows::{self, Head, unseal};
 use super::{Row, Session, Value, values};
 use crate::ledger::{Activity, ClockReading, Error, History, Order, Receipt, Result, Snapshot};
+use crate::papers::{Owner, Papers};
 
 /// `?1` to `?2` are ids, `?3` a mask of stages, `?4` a queue or null, `?5` a label, and `?6` a schedule.
 const LABELLED: &str = "FROM labels CROSS JOIN jobs ON id = job WHERE label = ?5 AND job BETWEEN ?1 AND ?2
@@ -120,7 +123,30 @@ fn direction(order: Order) -> (&'static str, &'static str, i64) {
 
 impl Snapshot for Session<'_> {
     fn job(&self, id: JobId) -> Result<Option<Job>> {
-        self.first("SELECT * FROM jobs WHERE id = ?", values![id], rows::job)
+        match self.ahead.take(id) {
+            None => self.first("SELECT * FROM jobs WHERE id = ?", values![id], rows::job),
+            known => Ok(known),
+        }
+    }
+
+    fn jobs(&self, ids: &[JobId]) -> Result<Vec<Job>> {
+        const AT_ONCE: usize = 16;
+        let (query, mut jobs) = (format!("SELECT * FROM jobs WHERE id IN ({})", ["?"; AT_ONCE].join(", ")), Vec::new());
+        for ids in ids.chunks(AT_ONCE) {
+            let values: Vec<_> = ids.iter().map(|&id| id.into()).cycle().take(AT_ONCE).collect();
+            self.each(&query, &values, |row| rows::job(row).map(|job| jobs.push(job)))?;
+        }
+        jobs.sort_unstable_by_key(|job| job.id);
+        jobs.dedup_by_key(|job| job.id);
+        Ok(jobs)
+    }
+
+    fn held_by(&self, node: NodeId, queue: Option<&Name>) -> Result<Ids> {
+        let query = "SELECT id FROM jobs INDEXED BY jobs_by_stage
+            WHERE stage IN (4, 5, 7, 8) AND node = ?1 AND (?2 IS NULL OR queue = ?2)";
+        let mut ids = self.all_ids(query, values![node, queue.map(|name| &**name)])?;
+        ids.sort_unstable();
+        Ok(ids.into_iter().collect())
     }
 
     fn find(&self, filter: &Filter, order: Order, limit: u64) -> Result<Ids> {
@@ -243,6 +269,9 @@ impl Snapshot for Session<'_> {
     }
 
     fn dependants(&self, id: JobId) -> Result<Ids> {
+        if self.ahead.is_unneeded(id) {
+            return Ok(Ids::default());
+        }
         self.ids("SELECT job FROM needs INDEXED BY needs_by_needed WHERE needed = ? ORDER BY job", values![id])
     }
 
@@ -267,15 +296,16 @@ impl Snapshot for Session<'_> {
         self.all(query, values![job], |row| Ok(rows::part(row)?.1))
     }
 
-    fn active_parts(&self, activity: Activity, limit: u64) -> Result<Vec<(JobId, Number)>> {
-        let query =
-            "SELECT job, number FROM parts INDEXED BY parts_active WHERE activity = ? ORDER BY job, number LIMIT ?";
-        self.all(query, values![activity as i64, limit], |row| Ok((row.id(0)?, row.integer(1)? as Number)))
+    fn active_parts(&self, node: NodeId, activity: Activity, limit: u64) -> Result<Vec<(JobId, Number)>> {
+        let query = "SELECT job, number FROM parts INDEXED BY parts_active
+            WHERE activity = ? AND (SELECT node FROM jobs WHERE id = job) = ? ORDER BY job, number LIMIT ?";
+        self.all(query, values![activity as i64, node, limit], |row| Ok((row.id(0)?, row.integer(1)? as Number)))
     }
 
-    fn count_parts(&self, activity: Activity) -> Result<u64> {
-        let query = "SELECT count(*) FROM parts INDEXED BY parts_active WHERE activity = ?";
-        self.number(query, values![activity as i64])
+    fn count_parts(&self, node: NodeId, activity: Activity) -> Result<u64> {
+        let query = "SELECT count(*) FROM parts INDEXED BY parts_active
+            WHERE activity = ? AND (SELECT node FROM jobs WHERE id = job) = ?";
+        self.number(query, values![activity as i64, node])
     }
 
     fn next_part(&self) -> Result<Option<(JobId, Part)>> {
@@ -304,8 +334,24 @@ impl Snapshot for Session<'_> {
         self.pending_queues().map_or_else(|| self.stored_queues(), Ok)
     }
 
-    fn units(&self) -> Result<Vec<Record>> {
-        self.all("SELECT * FROM units ORDER BY name", &[], rows::unit)
+    fn nodes(&self) -> Result<Vec<(Node, Lease)>> {
+        self.stored_nodes()
+    }
+
+    fn node(&self, id: NodeId) -> Result<Option<(Node, Lease)>> {
+        self.stored_node(id)
+    }
+
+    fn papers(&self, owner: Owner, prefix: &str) -> Result<Papers> {
+        self.stored_papers(owner, prefix)
+    }
+
+    fn blocks(&self, owner: Owner, path: &str, numbers: Range<u64>) -> Result<Vec<Vec<u8>>> {
+        self.stored_blocks(owner, path, numbers)
+    }
+
+    fn units(&self, node: NodeId) -> Result<Vec<Record>> {
+        self.all("SELECT * FROM units WHERE node = ? ORDER BY name", values![node], |row| Ok(rows::unit(row)?.1))
     }
 
     fn schedules(&self) -> Result<Vec<schedule::Record>> {
@@ -323,6 +369,10 @@ impl Snapshot for Session<'_> {
 
     fn hooks(&self) -> Result<Vec<hook::Record>> {
         self.all("SELECT * FROM hooks ORDER BY name", &[], rows::hook)
+    }
+
+    fn hook_changes(&self) -> Result<u64> {
+        Ok(self.current_head()?.hook_changes)
     }
 
     fn next_notice(&self, hook: &Name) -> Result<Option<(u64, Notice)>> {
@@ -374,6 +424,10 @@ impl Snapshot for Session<'_> {
 
     fn identity(&self) -> Result<u64> {
         Ok(self.current_head()?.mark.ledger)
+    }
+
+    fn commits(&self) -> Result<u64> {
+        Ok(self.current_head()?.mark.commits)
     }
 
     fn settlement(&self, waybill: Waybill) -> Result<Option<Settlement>> {

@@ -14,12 +14,13 @@ use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::merging::Member;
 use zzz_core::name::Name;
+use zzz_core::node::{Node, NodeId};
 use zzz_core::schedule;
 use zzz_service::Record;
 
 use super::{Row, Value, values};
 use crate::ledger::{Activity, ClockReading, Error, Result};
-use crate::mark::Mark;
+use crate::mark::{Mark, Signatures};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Head {
@@ -27,6 +28,8 @@ pub struct Head {
     pub clock: Option<ClockReading>,
     pub unsuccessful_removals: u64,
     pub scheduled_history: u64,
+    pub hook_changes: u64,
+    pub signatures: Signatures,
 }
 
 pub fn seal(value: &impl Serialize) -> Result<(Vec<u8>, i64)> {
@@ -52,18 +55,20 @@ pub fn check_filing(row: &dyn Row, columns: &[Value<'_>], what: std::fmt::Argume
     }
 }
 
-/// The columns of `jobs` before the record. The first five are all that a job's life can change.
-pub fn columns(job: &Job) -> [Value<'_>; 9] {
+/// The columns of `jobs` before the record. The first six are all that a job's life can change.
+pub fn columns(job: &Job) -> [Value<'_>; 11] {
     *values![
         job.id,
         job.life.generation.0,
         job.life.stage(),
         job.life.due().map(|due| due.0).or(job.life.time().map(|time| time.0)),
         job.life.ended().filter(|_| job.origin.is_none()).map(|ended| ended.0),
+        job.holder().map(|node| node.0),
         &job.place.queue,
         i64::from(job.place.priority),
         job.place.name.as_deref(),
         job.place.key.as_deref(),
+        job.place.fit.0,
     ]
 }
 
@@ -85,10 +90,16 @@ pub fn part(row: &dyn Row) -> Result<(JobId, Part)> {
     Ok((job, part))
 }
 
-pub fn unit(row: &dyn Row) -> Result<Record> {
-    let unit: Record = unseal(row, "a service")?;
-    check_filing(row, values![&unit.name], format_args!("the service {}", unit.name))?;
-    Ok(unit)
+pub fn unit(row: &dyn Row) -> Result<(NodeId, Record)> {
+    let (node, unit): (NodeId, Record) = unseal(row, "a service")?;
+    check_filing(row, values![node, &unit.name], format_args!("the service {}", unit.name))?;
+    Ok((node, unit))
+}
+
+pub fn node(row: &dyn Row) -> Result<Node> {
+    let node: Node = unseal(row, "a node")?;
+    check_filing(row, values![node.id, &node.name], format_args!("the node {}", node.name))?;
+    Ok(node)
 }
 
 pub fn schedule(row: &dyn Row) -> Result<schedule::Record> {

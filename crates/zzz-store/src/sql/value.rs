@@ -2,13 +2,14 @@
 
 use zzz_core::id::JobId;
 use zzz_core::name::{Name, Tag};
+use zzz_core::node::NodeId;
 use zzz_core::object::Hash;
 use zzz_core::state::Stage;
 
 use crate::ledger::{Error, Result};
 
 /// Even a null has a type, so that a statement can be prepared from its first values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Value<'a> {
     Integer(Option<i64>),
     Text(Option<&'a str>),
@@ -36,6 +37,7 @@ into_value! { 'a:
     count: u64 => count.try_into().unwrap_or(i64::MAX).into(),
     flag: bool => i64::from(flag).into(),
     id: JobId => id.0.into(),
+    node: NodeId => node.0.into(),
     stage: Stage => (stage as i64).into(),
     text: Option<&'a str> => Self::Text(text),
     text: &'a str => Some(text).into(),

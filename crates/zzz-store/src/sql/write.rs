@@ -1,7 +1,6 @@
-//! Transactions. What many changes touch (the head, tallies, use counts, summaries) is gathered here and written once.
+//! The changes.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
+use std::time::Duration;
 
 use jiff::civil::Date;
 use zzz_core::bytes::Bytes;
@@ -14,8 +13,9 @@ use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::merging::Member;
 use zzz_core::name::Name;
+use zzz_core::node::{Node, NodeId};
 use zzz_core::object::{Hash, Object};
-use zzz_core::queue::{Pace, Queue, Settings};
+use zzz_core::queue::{Pace, Queue, Settings, Share};
 use zzz_core::schedule;
 use zzz_core::state::Stage;
 use zzz_core::summary::{Key, Summary};
@@ -24,151 +24,20 @@ use zzz_core::trace::Entry;
 use zzz_core::words::joined;
 use zzz_service::Record;
 
-use super::rows::{self, Head, seal};
-use super::{Database, Value, summaries, values};
-use crate::ledger::{ClockReading, Error, Receipt, Result, Snapshot, Transaction, Version};
-use crate::mark::Mark;
+use super::ahead::Ahead;
+use super::rows::{self, seal};
+use super::{Session, summaries, values};
+use crate::ledger::{ClockReading, Error, Judge, Receipt, Result, Snapshot, Transaction, Version};
+use crate::papers::{Edit, Owner};
 
 const ROWS_IN_STATEMENT: usize = 64;
 const MOST_PENDING_SUMMARIES: usize = 1000;
 
-/// An open transaction, for reading or for writing. Dropping it rolls it back.
-pub struct Session<'a> {
-    pub(super) database: &'a dyn Database,
-    writer: Option<&'a mut WriterState>,
-    changes_before: u64,
-    head: Option<Head>,
-    queues: Option<BTreeMap<Name, Queue>>,
-    last_entry: Option<u64>,
-    has_changed_head: bool,
-    changed_queues: BTreeSet<Name>,
-    objects: BTreeMap<Hash, Pending>,
-    pub(super) summaries: BTreeMap<Key, Summary>,
-}
-
-/// What a ledger's only writer carries from a commit to its next transaction, so as not to read it again.
-pub struct WriterState {
-    pub mark: File,
-    head: Option<Head>,
-    queues: Option<BTreeMap<Name, Queue>>,
-    last_entry: Option<u64>,
-}
-
-impl WriterState {
-    pub fn new(mark: File) -> Self {
-        Self { mark, head: None, queues: None, last_entry: None }
-    }
-}
-
-#[derive(Default)]
-struct Pending {
-    more_uses: i64,
-    object: Option<Object>,
-}
-
-impl<'a> Session<'a> {
-    pub fn new(database: &'a dyn Database, mut writer: Option<&'a mut WriterState>) -> Result<Self> {
-        let carried = writer.as_mut().map(|it| (it.head.take(), it.queues.take(), it.last_entry.take()));
-        let (head, queues, last_entry) = carried.unwrap_or_default();
-        Ok(Self {
-            database,
-            writer,
-            changes_before: database.changes()?,
-            head,
-            queues,
-            last_entry,
-            has_changed_head: false,
-            changed_queues: BTreeSet::new(),
-            objects: BTreeMap::new(),
-            summaries: BTreeMap::new(),
-        })
-    }
-
-    /// Makes a ledger of empty tables, whose ids start after `last_job`, and commits it.
-    pub fn found(mut self, last_job: JobId) -> Result<()> {
-        let mark = Mark { ledger: crate::durable::random()?, commits: 0, last_job };
-        let (record, checksum) = seal(&Head { mark, clock: None, unsuccessful_removals: 0, scheduled_history: 0 })?;
-        self.run("INSERT INTO head VALUES (?, ?)", values![&record, checksum])?;
-        Queue::built_in().into_iter().try_for_each(|queue| self.set_queue(&queue.name, queue.settings))?;
-        Box::new(self).commit().map(drop)
-    }
-
-    /// Checks the queues and the head, and says how far the ledger has got.
-    pub fn reached(&self) -> Result<Mark> {
-        let queues = self.stored_queues()?;
-        if !Queue::built_in().iter().all(|built_in| queues.iter().any(|queue| queue.name == built_in.name)) {
-            return Err(Error::Damaged("a built-in queue is missing".into()));
-        }
-        Ok(self.stored_head()?.mark)
-    }
-
-    /// Under the next number, or `least` if that is higher.
-    pub fn record_from(&mut self, least: u64, entry: &Entry) -> Result<u64> {
-        let (record, checksum) = seal(entry)?;
-        let number = least.max(self.last_entry()? + 1);
-        let [first, last] = entry.jobs.map_or([Value::Integer(None); 2], |jobs| *values![jobs.first, jobs.last]);
-        self.run("INSERT INTO trace VALUES (?, ?, ?, ?, ?)", values![number, first, last, &record, checksum])?;
-        Ok(*self.last_entry.insert(number))
-    }
-
-    fn last_entry(&self) -> Result<u64> {
-        self.last_entry.map_or_else(|| self.number("SELECT coalesce(max(number), 0) FROM trace", &[]), Ok)
-    }
-
-    pub(super) fn current_head(&self) -> Result<Head> {
-        self.head.clone().map_or_else(|| self.stored_head(), Ok)
-    }
-
-    pub(super) fn pending_queues(&self) -> Option<Vec<Queue>> {
-        self.queues.as_ref().map(|queues| queues.values().cloned().collect())
-    }
-
-    pub(super) fn pending_object(&self, hash: Hash) -> Option<&Object> {
-        self.objects.get(&hash)?.object.as_ref()
-    }
-
-    pub(super) fn run(&self, statement: &str, values: &[Value<'_>]) -> Result<()> {
-        self.database.run(statement, values)
-    }
-
-    /// Whether it has changed a row.
-    fn hits(&self, statement: &str, values: &[Value<'_>]) -> Result<bool> {
-        Ok(self.database.change(statement, values)? > 0)
-    }
-
-    fn head(&mut self) -> Result<&mut Head> {
-        let head = self.head.take().map_or_else(|| self.stored_head(), Ok)?;
-        self.has_changed_head = true;
-        Ok(self.head.insert(head))
-    }
-
-    fn all_queues(&mut self) -> Result<&mut BTreeMap<Name, Queue>> {
-        if self.queues.is_none() {
-            self.queues = Some(self.stored_queues()?.into_iter().map(|queue| (queue.name.clone(), queue)).collect());
-        }
-        Ok(self.queues.get_or_insert_default())
-    }
-
-    fn queue(&mut self, name: &Name) -> Result<&mut Queue> {
-        if !self.changed_queues.contains(name) {
-            self.changed_queues.insert(name.clone());
-        }
-        self.all_queues()?.get_mut(name).ok_or_else(|| Error::Damaged(format!("the queue {name} is missing")))
-    }
-
-    /// Counts the job in or out of its queue, and of its objects' uses.
-    fn account(&mut self, job: &Job, change: i64) -> Result<()> {
-        for hash in [job.definition, job.surroundings] {
-            self.objects.entry(hash).or_default().more_uses += change;
-        }
-        self.queue(&job.place.queue)?.tally.add(job.life.stage(), change);
-        Ok(())
-    }
-
+impl Session<'_> {
     fn unfile(&mut self, job: &Job) -> Result<()> {
-        if !self.hits("DELETE FROM jobs WHERE id = ? AND generation = ?", values![job.id, job.life.generation.0])? {
-            return Err(Error::Conflict(job.id));
-        }
+        let statement = "DELETE FROM jobs WHERE id = ? AND generation = ?";
+        self.ahead.take(job.id);
+        self.database.hit(statement, values![job.id, job.life.generation.0], Error::Conflict(job.id))?;
         for label in &job.place.labels {
             self.run("DELETE FROM labels WHERE label = ? AND job = ?", values![label, job.id])?;
         }
@@ -195,56 +64,11 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn store_summaries(&mut self) -> Result<()> {
-        std::mem::take(&mut self.summaries).into_iter().try_for_each(|(key, summary)| self.store_summary(key, summary))
-    }
-
     fn put_notice(&self, number: Option<u64>, hook: &Name, notice: &Notice) -> Result<()> {
         let (record, checksum) = seal(&(hook, notice))?;
         let statement =
             "INSERT INTO notices VALUES (coalesce(?, (SELECT max(number) + 1 FROM notices), 1), ?, ?, ?, ?)";
         self.run(statement, values![number.map(|number| number as i64), hook, notice.jobs(), &record, checksum])
-    }
-
-    fn exchange_uses(&mut self, old: impl Iterator<Item = Hash>, new: impl Iterator<Item = Hash>) {
-        for (hash, change) in old.map(|hash| (hash, -1)).chain(new.map(|hash| (hash, 1))) {
-            self.objects.entry(hash).or_default().more_uses += change;
-        }
-    }
-
-    /// If that is the end of it, gives its files.
-    fn store_object(&self, hash: Hash, Pending { more_uses, object }: &Pending) -> Result<Vec<Hash>> {
-        let uses = values![*more_uses, &hash];
-        let known = *more_uses == 0 || self.hits("UPDATE objects SET uses = uses + ? WHERE hash = ?", uses)?;
-        match object {
-            Some(object) if !known => {
-                let statement = "INSERT INTO bodies VALUES ((SELECT coalesce(max(id), 0) + 1 FROM bodies), ?)";
-                self.run(statement, values![object.bytes()])?;
-                self.run("INSERT INTO objects VALUES (?2, ?1, (SELECT max(id) FROM bodies))", uses)?;
-                for file in &object.files {
-                    self.run("INSERT INTO files VALUES (?, ?)", values![&hash, file])?;
-                }
-            }
-            None if !known => return Err(Error::Damaged(format!("the object {hash} is missing"))),
-            _ if *more_uses < 0 => {
-                self.run(
-                    "DELETE FROM bodies WHERE id = (SELECT body FROM objects WHERE hash = ? AND uses = 0)",
-                    values![&hash],
-                )?;
-                if self.hits("DELETE FROM objects WHERE hash = ? AND uses = 0", values![&hash])? {
-                    let statement = "DELETE FROM files WHERE object = ? RETURNING file";
-                    return self.all(statement, values![&hash], |row| row.hash(0));
-                }
-            }
-            _ => {}
-        }
-        Ok(Vec::new())
-    }
-}
-
-impl Drop for Session<'_> {
-    fn drop(&mut self) {
-        self.database.roll_back();
     }
 }
 
@@ -257,22 +81,27 @@ impl Transaction for Session<'_> {
     }
 
     fn keep(&mut self, object: &Object) -> Result<Hash> {
-        self.objects.entry(object.hash()).or_default().object.get_or_insert_with(|| object.clone());
+        self.hold_object(object);
         Ok(object.hash())
+    }
+
+    fn read_ahead(&mut self, ids: &[JobId]) -> Result<()> {
+        self.ahead = Ahead::read(self, ids)?;
+        Ok(())
     }
 
     fn insert(&mut self, job: &Job) -> Result<()> {
         let (record, checksum) = seal(job)?;
         let values = [&rows::columns(job)[..], values![&record, checksum]].concat();
-        self.run("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", &values)?;
+        self.run("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", &values)?;
         self.file_labels(job)?;
         self.file_run(job, false)?;
         self.account(job, 1)
     }
 
     fn insert_scripts(&mut self, mut job: Job, scripts: &mut dyn Iterator<Item = &[u8]>) -> Result<()> {
-        // `?1` is the first id, and `?2` to `?9` are the columns that they share.
-        let row = |n| format!("(?1 + {n}, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?{}, ?{})", 10 + 2 * n, 11 + 2 * n);
+        // `?1` is the first id, and `?2` to `?11` are the columns that they share.
+        let row = |n| format!("(?1 + {n}, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?{}, ?{})", 12 + 2 * n, 13 + 2 * n);
         // Any failure ends the whole transaction, and saying so spares SQLite a journal for each statement.
         let statement = |rows| format!("INSERT OR ROLLBACK INTO jobs VALUES {}", joined((0..rows).map(row), ", "));
         let (full, single) = (statement(ROWS_IN_STATEMENT), statement(1));
@@ -302,12 +131,11 @@ impl Transaction for Session<'_> {
 
     fn update(&mut self, job: &Job, was: Version) -> Result<()> {
         let (record, checksum) = seal(job)?;
-        let values = [&rows::columns(job)[..5], values![&record, checksum, was.generation.0]].concat();
-        let statement = "UPDATE jobs SET generation = ?2, stage = ?3, due = ?4, ended = ?5, record = ?6, checksum = ?7
-            WHERE id = ?1 AND generation = ?8";
-        if !self.hits(statement, &values)? {
-            return Err(Error::Conflict(job.id));
-        }
+        let values = [&rows::columns(job)[..6], values![&record, checksum, was.generation.0]].concat();
+        let statement = "UPDATE jobs SET generation = ?2, stage = ?3, due = ?4, ended = ?5, node = ?6,
+            record = ?7, checksum = ?8 WHERE id = ?1 AND generation = ?9";
+        self.ahead.take(job.id);
+        self.database.gather(statement, &values, Some(Error::Conflict(job.id)))?;
         let stage = job.life.stage();
         for label in job.place.labels.iter().filter(|_| stage.has_ended() != was.stage.has_ended()) {
             self.run(
@@ -316,9 +144,9 @@ impl Transaction for Session<'_> {
             )?;
         }
         self.file_run(job, was.stage.has_ended())?;
-        let tally = &mut self.queue(&job.place.queue)?.tally;
-        tally.add(was.stage, -1);
-        tally.add(stage, 1);
+        let queue = self.queue(&job.place.queue)?;
+        queue.count(was.stage, was.holder, -1);
+        queue.count(stage, job.holder(), 1);
         Ok(())
     }
 
@@ -332,6 +160,7 @@ impl Transaction for Session<'_> {
         self.head()?.unsuccessful_removals += u64::from(job.life.stage() != Stage::Succeeded);
         if job.life.was_ever_claimed {
             self.run("INSERT INTO purges VALUES (?) ON CONFLICT DO NOTHING", values![job.id])?;
+            self.run("DELETE FROM blocks WHERE job = ?", values![job.id])?;
             self.clear_parts(job.id)?;
         }
         self.run("DELETE FROM merges WHERE job = ?", values![job.id])?;
@@ -339,13 +168,9 @@ impl Transaction for Session<'_> {
         self.set_needs(job.id, &[])
     }
 
-    fn claim(&mut self, queue: &Name, limit: u64) -> Result<Vec<Job>> {
-        let count = self.all_queues()?.get(queue).map_or(0, Queue::startable).min(limit);
-        let claim = |id| match self.listed_job(id)? {
-            job if job.life.stage() == Stage::Ready && job.place.queue == *queue => Ok(job),
-            _ => Err(Error::Damaged(format!("job {id} is listed as ready in {queue}, but is not"))),
-        };
-        self.up_next(queue, count)?.into_iter().map(claim).collect()
+    fn claim(&mut self, queue: &Name, node: NodeId, limit: u64, can_run: &mut Judge<'_>) -> Result<Vec<Job>> {
+        let count = self.all_queues()?.get(queue).map_or(0, |queue| queue.startable(node)).min(limit);
+        self.first_runnable(queue, count, can_run)
     }
 
     fn put_part(&mut self, job: JobId, part: &Part) -> Result<()> {
@@ -374,6 +199,7 @@ impl Transaction for Session<'_> {
 
     fn set_needs(&mut self, id: JobId, needs: &[JobId]) -> Result<()> {
         self.run("DELETE FROM needs WHERE job = ?", values![id])?;
+        needs.iter().for_each(|&needed| self.ahead.note_need(needed));
         let statement = "INSERT INTO needs VALUES (?, ?) ON CONFLICT DO NOTHING";
         needs.iter().try_for_each(|&needed| self.run(statement, values![id, needed]))
     }
@@ -392,15 +218,49 @@ impl Transaction for Session<'_> {
         self.queue(queue).map(|queue| queue.source = source)
     }
 
-    fn set_unit(&mut self, was: Option<&Record>, is: Option<&Record>) -> Result<()> {
+    fn set_share(&mut self, queue: &Name, node: NodeId, share: Option<Share>) -> Result<()> {
+        let shares = &mut self.queue(queue)?.shares;
+        shares.remove(&node);
+        shares.extend(share.map(|share| (node, share)));
+        Ok(())
+    }
+
+    fn set_node(&mut self, node: &Node) -> Result<()> {
+        self.store_node(node)
+    }
+
+    fn remove_node(&mut self, id: NodeId) -> Result<()> {
+        self.units(id)?.iter().try_for_each(|unit| self.set_unit(id, Some(unit), None))?;
+        self.queues()?.iter().try_for_each(|queue| self.set_share(&queue.name, id, None))?;
+        self.drop_node(id)
+    }
+
+    fn grant_lease(&mut self, node: NodeId, holder: u64, length: Duration) -> Result<()> {
+        self.grant(node, holder, length)
+    }
+
+    fn revoke_lease(&mut self, node: NodeId, holder: Option<u64>) -> Result<bool> {
+        self.revoke(node, holder)
+    }
+
+    fn edit_papers(&mut self, owner: Owner, edits: &[Edit]) -> Result<()> {
+        edits.iter().try_for_each(|edit| self.edit_block(owner, edit))
+    }
+
+    fn announce(&mut self, news: &str) -> Result<()> {
+        self.head()?;
+        self.database.announce(news)
+    }
+
+    fn set_unit(&mut self, node: NodeId, was: Option<&Record>, is: Option<&Record>) -> Result<()> {
         self.exchange_uses(was.into_iter().flat_map(Record::objects), is.into_iter().flat_map(Record::objects));
         if let Some(unit) = is {
-            let (record, checksum) = seal(unit)?;
-            let statement =
-                "INSERT INTO units VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET record = ?2, checksum = ?3";
-            self.run(statement, values![&unit.name, &record, checksum])?;
+            let (record, checksum) = seal(&(node, unit))?;
+            let statement = "INSERT INTO units VALUES (?1, ?2, ?3, ?4)
+                ON CONFLICT (node, name) DO UPDATE SET record = ?3, checksum = ?4";
+            self.run(statement, values![node, &unit.name, &record, checksum])?;
         } else if let Some(unit) = was {
-            self.run("DELETE FROM units WHERE name = ?", values![&unit.name])?;
+            self.run("DELETE FROM units WHERE node = ? AND name = ?", values![node, &unit.name])?;
         }
         Ok(())
     }
@@ -420,6 +280,7 @@ impl Transaction for Session<'_> {
 
     fn set_hook(&mut self, was: Option<&hook::Record>, is: Option<&hook::Record>) -> Result<()> {
         self.exchange_uses(was.into_iter().flat_map(|it| it.objects()), is.into_iter().flat_map(|it| it.objects()));
+        self.head()?.hook_changes += 1;
         if let Some(hook) = was {
             self.run("DELETE FROM hooks WHERE name = ?", values![&hook.name])?;
         }
@@ -504,29 +365,6 @@ impl Transaction for Session<'_> {
     }
 
     fn commit(mut self: Box<Self>) -> Result<Vec<Hash>> {
-        self.store_summaries()?;
-        let mut freed = Vec::new();
-        for (&hash, pending) in &self.objects {
-            freed.extend(self.store_object(hash, pending)?);
-        }
-        for queue in self.changed_queues.iter().filter_map(|name| self.queues.as_ref()?.get(name)) {
-            let (record, checksum) = seal(queue)?;
-            let statement =
-                "INSERT INTO queues VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET record = ?2, checksum = ?3";
-            self.run(statement, values![&queue.name, &record, checksum])?;
-        }
-        if self.has_changed_head || self.database.changes()? > self.changes_before {
-            let head = self.head()?;
-            head.mark.commits += 1;
-            let (mark, (record, checksum)) = (head.mark, seal(head)?);
-            self.run("UPDATE head SET record = ?, checksum = ?", values![&record, checksum])?;
-            self.database.commit()?;
-            // The commit stands whatever happens now, and a mark may lag.
-            let _ = self.writer.as_ref().map(|writer| mark.overwrite(&writer.mark));
-        }
-        if let Some(writer) = self.writer.take() {
-            (writer.head, writer.queues, writer.last_entry) = (self.head.take(), self.queues.take(), self.last_entry);
-        }
-        Ok(freed)
+        self.conclude()
     }
 }

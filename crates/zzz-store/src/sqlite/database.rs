@@ -1,4 +1,6 @@
-//! Runs the ledger's statements on SQLite, in whose dialect they are written.
+//! Runs the ledger's statements on SQLite, in whose dialect they are written but for two words.
+
+use std::borrow::Cow;
 
 use rusqlite::types::Assign;
 use rusqlite::{Connection, ToSql, params_from_iter};
@@ -6,9 +8,16 @@ use rusqlite::{Connection, ToSql, params_from_iter};
 use crate::ledger::Result;
 use crate::sql::{Database, Row, Value};
 
+fn translate(statement: &str) -> Cow<'_, str> {
+    match statement.contains("NOW()") {
+        true => statement.replace("NOW()", "CAST(unixepoch('subsec') * 1000000 AS INTEGER)").into(),
+        false => statement.trim_end_matches("SKIP LOCKED").into(),
+    }
+}
+
 impl Database for Connection {
     fn each(&self, query: &str, values: &[Value<'_>], visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
-        let mut statement = self.prepare_cached(query)?;
+        let mut statement = self.prepare_cached(&translate(query))?;
         let mut rows = statement.query(params_from_iter(values))?;
         while let Some(row) = rows.next()? {
             visit(row)?;
@@ -17,7 +26,7 @@ impl Database for Connection {
     }
 
     fn change(&self, statement: &str, values: &[Value<'_>]) -> Result<u64> {
-        Ok(self.prepare_cached(statement)?.execute(params_from_iter(values))? as u64)
+        Ok(self.prepare_cached(&translate(statement))?.execute(params_from_iter(values))? as u64)
     }
 
     fn changes(&self) -> Result<u64> {

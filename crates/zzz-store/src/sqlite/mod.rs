@@ -4,7 +4,6 @@
 
 mod database;
 mod salvage;
-mod verify;
 
 use std::fs::{self, File};
 use std::io;
@@ -16,15 +15,15 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use zzz_core::id::JobId;
+use zzz_core::node::NodeId;
 
 pub use salvage::{Salvaged, salvage};
-pub use verify::{Census, verify};
 
 use crate::durable;
 use crate::home::{Home, Lock};
-use crate::ledger::{Error, Ledger, Result, Snapshot, Transaction};
+use crate::ledger::{Error, Ledger, Listener, Renewal, Result, Snapshot, Transaction};
 use crate::mark::Mark;
-use crate::sql::{APPLICATION_ID, FORMAT, Row, Session, WriterState};
+use crate::sql::{APPLICATION_ID, Census, FORMAT, Row, Session, WriterState};
 
 const SCHEMA: &str = include_str!("schema.sql");
 /// A commit changes a few bytes in each of about ten pages, and must checksum, write and sync them whole.
@@ -74,7 +73,7 @@ impl Sqlite {
     }
 
     /// The checks that cost the same however many jobs there are. The rest is checked as it is read.
-    fn inspect(home: &Home) -> Result<(Self, Mark)> {
+    pub(crate) fn inspect(home: &Home) -> Result<(Self, Mark)> {
         let damaged = |what: &str| Err(Error::Damaged(what.into()));
         // Before the ledger, so that a running daemon cannot make it seem ahead.
         let mark = Mark::read(&home.root().join(MARK));
@@ -93,11 +92,7 @@ impl Sqlite {
         }
         let reached = ledger.check_frame()?;
         match mark {
-            Ok(mark) if mark.ledger != reached.ledger => damaged("it is not the ledger that this home had"),
-            Ok(mark) if mark.commits > reached.commits => {
-                damaged(&format!("it has {} commits, but had reached {}", reached.commits, mark.commits))
-            }
-            Ok(_) => Ok((ledger, reached)),
+            Ok(mark) => mark.check(reached).map(|()| (ledger, reached)),
             Err(error) => match error.kind() {
                 io::ErrorKind::NotFound if reached.commits <= 1 && reached.last_job == JobId(0) => {
                     Ok((ledger, reached))
@@ -116,12 +111,12 @@ impl Sqlite {
         // Otherwise a statement is planned again for each value that a partial index might cover.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         connection.busy_timeout(Duration::from_secs(5))?;
-        connection.set_prepared_statement_cache_capacity(96);
+        connection.set_prepared_statement_cache_capacity(128);
         Ok(Self { connection, folder: folder.into(), writer: None, log_pages: Arc::default(), tidied_pages: 0 })
     }
 
     /// A new ledger in the scratch folder, whose ids start after `last_job`.
-    fn draft(home: &Home, last_job: JobId) -> Result<Self> {
+    pub(crate) fn draft(home: &Home, last_job: JobId) -> Result<Self> {
         crate::delete::empty(&home.scratch())?;
         File::create_new(home.scratch().join(MAIN))?;
         let mut draft = Self::connect(&home.scratch(), MAIN)?;
@@ -133,7 +128,7 @@ impl Sqlite {
         Ok(draft)
     }
 
-    fn session(&mut self, begin: &str) -> Result<Session<'_>> {
+    pub(crate) fn session(&mut self, begin: &str) -> Result<Session<'_>> {
         self.connection.prepare_cached(begin)?.execute(())?;
         Session::new(&self.connection, self.writer.as_mut())
     }
@@ -173,6 +168,30 @@ impl Sqlite {
     }
 }
 
+/// Reads everything, and changes nothing. A daemon may be running.
+pub fn verify(home: &Home) -> Result<Census> {
+    if is_fresh(home) {
+        return Ok(Census::default());
+    }
+    let (mut ledger, _) = Sqlite::inspect(home)?;
+    let session = ledger.session("BEGIN")?;
+    let verdict = session.first("PRAGMA integrity_check(1)", &[], |row| row.text(0).map(String::from))?;
+    match verdict.filter(|verdict| verdict != "ok") {
+        Some(fault) => Err(Error::Damaged(format!("SQLite says: {}", fault.replace('\n', " ")))),
+        None => session.verify(|content| home.has_attachment(content)),
+    }
+}
+
+/// Puts a ledger that has been closed where no daemon looks for it, and says where that is.
+pub(crate) fn retire(home: &Home) -> Result<PathBuf> {
+    let retired = home.root().join(MAIN).with_extension("db.moved");
+    durable::rename(&home.root().join(MAIN), &retired)?;
+    [LOG, LOG_INDEX, MARK]
+        .iter()
+        .try_for_each(|name| durable::unless_missing(fs::remove_file(home.root().join(name))))?;
+    Ok(retired)
+}
+
 fn is_fresh(home: &Home) -> bool {
     [MAIN, LOG, MARK].iter().all(|name| !home.root().join(name).exists())
         && home.job_folders().next().is_none()
@@ -180,7 +199,7 @@ fn is_fresh(home: &Home) -> bool {
 }
 
 /// Moves a draft into place. A ledger is so never seen half made, and one that is empty is always damage.
-fn install(mut draft: Sqlite, home: &Home) -> Result<()> {
+pub(crate) fn install(mut draft: Sqlite, home: &Home) -> Result<()> {
     let mark = draft.check_frame()?;
     draft.connection.pragma_update(None, "journal_mode", "WAL")?;
     draft.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
@@ -207,6 +226,15 @@ impl Ledger for Sqlite {
         let reader = Self::connect(&self.folder, MAIN)?;
         reader.connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512")?;
         Ok(Box::new(reader))
+    }
+
+    fn renew(&mut self, node: NodeId, holder: u64, length: Duration) -> Result<Option<Renewal>> {
+        Session::new(&self.connection, None)?.renew(node, holder, length)
+    }
+
+    /// It has one writer, which knows what it has done.
+    fn listen(&mut self, _: Listener) -> Result<()> {
+        Ok(())
     }
 
     fn tidy(&mut self) -> Result<()> {

@@ -15,6 +15,7 @@ use zzz_core::job::Job;
 use zzz_core::language;
 use zzz_core::life::{End, Epoch, Event, Generation, Intent, Phase, Start, Wait};
 use zzz_core::name::Name;
+use zzz_core::node::NodeId;
 use zzz_core::object::Hash;
 use zzz_core::policy::GiveUp;
 use zzz_core::queue::Queue;
@@ -87,7 +88,7 @@ pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(&Path) -> O
         next = last + 1;
     }
     salvaged.kept = kept.count();
-    let units = new.units()?;
+    let units = new.all("SELECT * FROM units", &[], |row| Ok(rows::unit(row)?.1))?;
     salvaged
         .missing_services
         .extend(home.service_folders().filter(|name| units.iter().all(|unit| !unit.lives.contains_key(name))));
@@ -138,9 +139,9 @@ impl Rescue<'_, '_, '_> {
             Some(_) => self.new.set_members(id, &members),
             None => Ok(()),
         })?;
-        scan(old, "units", 0, rows::unit, |mut unit| {
+        scan(old, "units", 0, rows::unit, |(node, mut unit)| {
             unit.catch_up(|name| last_start(&home.service(name)).map(|start| start.generation));
-            self.unit(&unit)
+            self.unit(node, &unit)
         })?;
         scan(old, "schedules", 0, rows::schedule, |record| self.schedule(record))?;
         scan(old, "hooks", 0, rows::hook, |record| self.hook(&record))?;
@@ -181,13 +182,16 @@ impl Rescue<'_, '_, '_> {
         Ok(sound)
     }
 
-    fn unit(&mut self, unit: &Record) -> Result<()> {
+    fn unit(&mut self, node: NodeId, unit: &Record) -> Result<()> {
         let mut is_whole = self.old.unit(unit.clone()).is_ok();
         for hash in unit.objects() {
             is_whole = is_whole && self.copy_object(hash)?;
         }
-        let is_new = self.new.first("SELECT 1 FROM units WHERE name = ?", values![&unit.name], |_| Ok(()))?.is_none();
-        if is_whole && is_new { self.new.set_unit(None, Some(unit)) } else { Ok(()) }
+        let is_new = self
+            .new
+            .first("SELECT 1 FROM units WHERE node = ? AND name = ?", values![node, &unit.name], |_| Ok(()))?
+            .is_none();
+        if is_whole && is_new { self.new.set_unit(node, None, Some(unit)) } else { Ok(()) }
     }
 
     fn schedule(&mut self, mut record: schedule::Record) -> Result<()> {

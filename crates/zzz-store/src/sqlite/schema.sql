@@ -6,8 +6,15 @@ CREATE TABLE head (record BLOB NOT NULL, checksum INTEGER NOT NULL);
 CREATE TABLE queues (name TEXT PRIMARY KEY, record BLOB NOT NULL, checksum INTEGER NOT NULL) WITHOUT ROWID;
 
 -- Each service or supervisor at the top level, with the state of its whole tree.
-CREATE TABLE units (name TEXT NOT NULL, record BLOB NOT NULL, checksum INTEGER NOT NULL);
-CREATE UNIQUE INDEX units_by_name ON units (name);
+CREATE TABLE units (node INTEGER NOT NULL, name TEXT NOT NULL, record BLOB NOT NULL, checksum INTEGER NOT NULL);
+CREATE UNIQUE INDEX units_by_name ON units (node, name);
+
+-- These three are for a ledger that is shared. A lease that has been taken away has no end.
+CREATE TABLE nodes (id INTEGER PRIMARY KEY, name TEXT NOT NULL, record BLOB NOT NULL, checksum INTEGER NOT NULL);
+CREATE TABLE leases (node INTEGER PRIMARY KEY, term INTEGER NOT NULL, holder INTEGER NOT NULL, ends INTEGER);
+-- The files of a job's directory, or as those of job 0, the attachments.
+CREATE TABLE blocks (job INTEGER, path TEXT, number INTEGER, checksum INTEGER NOT NULL, bytes BLOB NOT NULL);
+CREATE UNIQUE INDEX blocks_by_place ON blocks (job, path, number);
 
 CREATE TABLE schedules (name TEXT NOT NULL, wake INTEGER, record BLOB NOT NULL, checksum INTEGER NOT NULL);
 CREATE UNIQUE INDEX schedules_by_name ON schedules (name);
@@ -35,10 +42,12 @@ CREATE TABLE jobs (
     stage INTEGER NOT NULL,
     due INTEGER,
     ended INTEGER,
+    node INTEGER,
     queue TEXT NOT NULL,
     priority INTEGER NOT NULL,
     name TEXT,
     key TEXT,
+    fit INTEGER NOT NULL,
     record BLOB NOT NULL,
     checksum INTEGER NOT NULL
 );

@@ -1,8 +1,10 @@
 //! What every ledger must do. A driver runs it all with `conformance::suite!(Fixture)`.
 
 mod aftermath;
+mod sharing;
 
 pub use aftermath::*;
+pub use sharing::*;
 use zzz_core::attempt::{Exit, Outcome, Report};
 use zzz_core::declaration::Source;
 use zzz_core::definition::Definition;
@@ -12,6 +14,7 @@ use zzz_core::job::{Job, Place};
 use zzz_core::language::{Wanted, read};
 use zzz_core::life::{Epoch, Event, Generation, Life, Phase, Wait};
 use zzz_core::name::Name;
+use zzz_core::node::NodeId;
 use zzz_core::object::{Hash, Object};
 use zzz_core::queue::{Queue, Settings};
 use zzz_core::schedule::{Facts, Origin, Progress, Record, Role};
@@ -23,6 +26,8 @@ use zzz_service::{File, Plan, Services, Turn};
 use zzz_store::ledger::{
     Activity, ClockReading, Error, History, Ledger, Order, Receipt, Result, Snapshot, Transaction, Version,
 };
+
+pub const HERE: NodeId = NodeId::FIRST;
 
 /// A place where a ledger can be opened, dropped, and opened again.
 pub trait Fixture: Default {
@@ -55,6 +60,12 @@ macro_rules! suite {
             hooks_are_kept_with_their_notices
             heirs_lead_on_and_members_go_with_their_job
             summaries_add_up_within_their_limits
+            slots_are_each_nodes_own_within_a_limit_over_all
+            a_claim_passes_over_whole_fits_and_keeps_the_order
+            a_lease_is_renewed_by_its_holder_until_it_is_taken_away
+            a_node_takes_its_units_and_shares_with_it
+            reading_ahead_and_changing_many_rows_change_no_answer
+            papers_make_one_directory_like_another
         );
     };
     ($fixture:ty: $($test:ident)*) => {$(
@@ -176,9 +187,9 @@ pub fn a_change_names_the_generation_that_it_expects(fixture: &impl Fixture) -> 
     let stale = ledger.read()?.listed_job(JobId(1))?;
     commit(&mut *ledger, |ledger| tell(ledger, stale.id, Event::Pause, 0))?;
     let conflict = Err(Error::Conflict(stale.id));
-    assert_eq!(ledger.write()?.update(&stale, Version::of(&stale)), conflict);
-    assert_eq!(ledger.write()?.replace(&stale, &stale), conflict);
-    assert_eq!(ledger.write()?.remove(&stale), conflict);
+    assert_eq!(commit(&mut *ledger, |ledger| ledger.update(&stale, Version::of(&stale))), conflict);
+    assert_eq!(commit(&mut *ledger, |ledger| ledger.replace(&stale, &stale)), conflict);
+    assert_eq!(commit(&mut *ledger, |ledger| ledger.remove(&stale)), conflict);
     assert_eq!(ledger.read()?.listed_job(stale.id)?.life.stage(), Stage::Parked);
     Ok(())
 }
@@ -191,7 +202,8 @@ pub fn claims_follow_priority_age_slots_and_pauses(fixture: &impl Fixture) -> Re
     };
     let claim = |ledger: &mut dyn Ledger, limit| {
         commit(ledger, |ledger| {
-            let ids: Vec<_> = ledger.claim(&name("q"), limit)?.into_iter().map(|job| job.id).collect();
+            let ids: Vec<_> =
+                ledger.claim(&name("q"), HERE, limit, &mut |_, _| Ok(true))?.into_iter().map(|job| job.id).collect();
             ids.iter().try_for_each(|&id| tell(ledger, id, Event::Claimed(Epoch::default()), 0))?;
             Ok(numbers(ids))
         })
@@ -201,7 +213,10 @@ pub fn claims_follow_priority_age_slots_and_pauses(fixture: &impl Fixture) -> Re
     commit(ledger, |ledger| tell(ledger, JobId(4), Event::Pause, 0))?;
     assert_eq!(numbers(ledger.read()?.up_next(&name("q"), 9)?), [3, 2, 5, 1]);
     assert!(claim(ledger, 9)?.is_empty(), "its queue is paused");
-    assert_eq!(numbers(ledger.write()?.claim(&name("default"), 9)?.iter().map(|job| job.id)), [6]);
+    assert_eq!(
+        numbers(ledger.write()?.claim(&name("default"), HERE, 9, &mut |_, _| Ok(true))?.iter().map(|job| job.id)),
+        [6]
+    );
 
     set(ledger, 3, false)?;
     assert_eq!(claim(ledger, 1)?, [3]);
@@ -332,7 +347,8 @@ pub fn parts_are_found_by_what_they_need_and_go_with_their_job(fixture: &impl Fi
         part.life.step(&job.children()[0], &event, Now::default());
         commit(&mut *ledger, |ledger| ledger.put_part(id, &part))?;
         let ledger = ledger.read()?;
-        let (ready, running) = (ledger.active_parts(Activity::Ready, 9)?, ledger.count_parts(Activity::WithProcesses)?);
+        let (ready, running) =
+            (ledger.active_parts(HERE, Activity::Ready, 9)?, ledger.count_parts(HERE, Activity::WithProcesses)?);
         assert_eq!([ready.len() as u64, running, ledger.next_part()?.is_some().into()], expected);
         assert_eq!((ledger.part(id, 1)?, ledger.parts(id)?), (Some(part.clone()), vec![part.clone()]));
     }
@@ -341,33 +357,43 @@ pub fn parts_are_found_by_what_they_need_and_go_with_their_job(fixture: &impl Fi
     Ok(())
 }
 
+fn source() -> Source {
+    Source { name: "file".into(), session: None, is_from_up: false }
+}
+
+/// A unit that has just been booted, with its declaration.
+fn declare(text: &str) -> (Object, zzz_service::Record) {
+    let declaration = read(text.as_bytes(), "/".as_ref(), Wanted::Declarations).expect(text).declarations.remove(0);
+    let (object, mut services) = (declaration.to_object("/".as_ref()), Services::default());
+    let plans = Vec::from_iter(declaration.top().map(|top| Plan::new(top.clone(), object.hash()).into()));
+    let turn = &mut Turn::new(Now::default(), Epoch::default());
+    services.apply(&[File { source: source(), plans, surroundings: None }], turn);
+    services.settle(turn);
+    (object, services.units().next().expect(text).record.clone())
+}
+
 pub fn units_are_kept_with_their_objects(fixture: &impl Fixture) -> Result<()> {
-    let source = Source { name: "file".into(), session: None, is_from_up: false };
-    let declare = |text: &str| {
-        let declaration = read(text.as_bytes(), "/".as_ref(), Wanted::Declarations).expect(text).declarations.remove(0);
-        let (object, mut services) = (declaration.to_object("/".as_ref()), Services::default());
-        let plans = Vec::from_iter(declaration.top().map(|top| Plan::new(top.clone(), object.hash()).into()));
-        let turn = &mut Turn::new(Now::default(), Epoch::default());
-        services.apply(&[File { source: source.clone(), plans, surroundings: None }], turn);
-        services.settle(turn);
-        (object, services.units().next().expect(text).record.clone())
-    };
+    let source = source();
     let [(old_object, old), (new_object, new)] =
         [r#"(service a (run "old"))"#, r#"(service a (run "new"))"#].map(declare);
-    commit(&mut *fixture.open(), |ledger| ledger.keep(&old_object).and_then(|_| ledger.set_unit(None, Some(&old))))?;
+    commit(&mut *fixture.open(), |ledger| {
+        ledger.keep(&old_object).and_then(|_| ledger.set_unit(HERE, None, Some(&old)))
+    })?;
     commit(&mut *fixture.open(), |ledger| {
         ledger.keep(&new_object)?;
         ledger.set_queue_source(&Queue::default_name(), Some(source.clone()))?;
-        ledger.set_unit(Some(&old), Some(&new))
+        ledger.set_unit(HERE, Some(&old), Some(&new))
     })?;
     commit(&mut *fixture.open(), |ledger| {
-        let unit = ledger.unit(ledger.units()?.remove(0))?;
+        let unit = ledger.unit(ledger.units(HERE)?.remove(0))?;
         assert_eq!((unit.plan.hash, unit.record.runs().count()), (new_object.hash(), 1));
         assert!(ledger.object(old_object.hash()).is_err() && ledger.queues()?[0].source.as_ref() == Some(&source));
-        ledger.set_unit(Some(&new), None)
+        ledger.set_unit(HERE, Some(&new), None)
     })?;
-    commit(&mut *fixture.open(), |ledger| Ok(ledger.units()?.is_empty() && ledger.object(new_object.hash()).is_err()))
-        .map(|gone| assert!(gone))
+    commit(&mut *fixture.open(), |ledger| {
+        Ok(ledger.units(HERE)?.is_empty() && ledger.object(new_object.hash()).is_err())
+    })
+    .map(|gone| assert!(gone))
 }
 
 pub fn needs_are_kept_until_they_are_met(fixture: &impl Fixture) -> Result<()> {
@@ -394,6 +420,7 @@ pub fn the_trace_is_ordered_and_trimmed(fixture: &impl Fixture) -> Result<()> {
     let mut ledger = ledger.write()?;
     let entry = |jobs: &str| Entry {
         step: None,
+        node: None,
         service: None,
         schedule: None,
         at: Time(1),

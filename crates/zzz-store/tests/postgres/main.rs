@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Barrier;
 use std::time::Duration;
 
-use conformance::{Fixture, add, commit, everything, tell};
+use conformance::{Fixture, HERE, add, commit, everything, tell};
 use server::{PASSWORD, Server};
 use zzz_core::id::JobId;
 use zzz_core::life::{Epoch, Event};
@@ -61,7 +61,11 @@ fn writers_that_start_together_make_one_ledger_and_claim_each_job_once() {
         for _ in 0..ROUNDS {
             commit(&mut *ledger, |ledger| add(ledger, ":queue timed"))?;
             claimed.extend(commit(&mut *ledger, |ledger| {
-                let ids: Vec<_> = ledger.claim(&Queue::timed_name(), 3)?.iter().map(|job| job.id).collect();
+                let ids: Vec<_> = ledger
+                    .claim(&Queue::timed_name(), HERE, 3, &mut |_, _| Ok(true))?
+                    .iter()
+                    .map(|job| job.id)
+                    .collect();
                 ids.iter().try_for_each(|&id| tell(ledger, id, Event::Claimed(Epoch::default()), 0)).map(|()| ids)
             })?);
         }

@@ -22,11 +22,19 @@ pub struct Server {
 
 impl Default for Server {
     fn default() -> Self {
-        let folder = tempfile::tempdir().expect("a folder");
+        Self::within(tempfile::tempdir().expect("a folder"))
+    }
+}
+
+impl Server {
+    pub fn within(folder: TempDir) -> Self {
         if geteuid().is_root() {
             std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).expect("it can be given away");
         }
-        let port = TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr()).expect("a port").port();
+        // Below those that the kernel hands out, so that no connection takes it while the server is down.
+        let ports =
+            std::iter::repeat_with(|| 10_000 + (zzz_store::durable::random().expect("a number") % 10_000) as u16);
+        let port = ports.take(100).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a port");
         let mut server = Self { folder, port, process: None };
         server.shell("initdb -D data -U admin -E UTF8 --no-sync --auth-local=trust --auth-host=scram-sha-256");
         server.start(&[]);
@@ -34,9 +42,7 @@ impl Default for Server {
         server.sql_in("postgres", "CREATE DATABASE zzz OWNER zzz");
         server
     }
-}
 
-impl Server {
     fn command(&self, program: &str) -> Command {
         let versions = fs::read_dir("/usr/lib/postgresql").expect("Debian's PostgreSQL is installed");
         let newest: PathBuf = versions.flatten().map(|it| it.path()).max().expect("a version of it");

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -25,6 +26,7 @@ use crate::terminal::remark;
 
 /// A job that starts within this time is not said to be waiting.
 const NOTICEABLE_MS: u64 = 200;
+const FETCH_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Logs {
     id: JobId,
@@ -43,6 +45,28 @@ enum News {
     Step { path: String, is_running: bool },
     Held(String),
     Over(Result<Box<Job>>),
+}
+
+/// In a cluster, the job's directory may be a copy, which the daemon brings up to date when it is asked for the steps.
+struct Fetcher {
+    client: Client,
+    id: JobId,
+    last: Instant,
+}
+
+impl Fetcher {
+    fn fetch_if_due(&mut self) {
+        if self.last.elapsed() >= FETCH_INTERVAL {
+            self.fetch();
+        }
+    }
+
+    /// What fails now is fetched the next time.
+    fn fetch(&mut self) {
+        let select = Selection::of(&[self.id].into_iter().collect());
+        let _ = self.client.list_if_running(&List { select, steps: true, ..List::default() });
+        self.last = Instant::now();
+    }
 }
 
 impl Logs {
@@ -71,13 +95,22 @@ impl Logs {
             let _ = tell.send(News::Over(end.map(Box::new)));
         })?;
         printer.bar = Bar::on_terminal(connect::client_of(home), id);
-        let mut pause = SHORTEST_PAUSE;
+        let (mut pause, mut fetcher) = (SHORTEST_PAUSE, None::<Fetcher>);
         loop {
+            fetcher.iter_mut().for_each(Fetcher::fetch_if_due);
             let grew = match news.recv_timeout(pause) {
                 Err(RecvTimeoutError::Timeout) => self.catch_up(printer)?,
                 Err(error) => return Err(error.into()),
-                Ok(News::Look(job)) => self.print(&job, printer)?,
+                Ok(News::Look(job)) => {
+                    fetcher = job.node.as_ref().map(|_| Fetcher {
+                        client: connect::client_of(home),
+                        id,
+                        last: Instant::now(),
+                    });
+                    self.print(&job, printer)?
+                }
                 Ok(News::Step { path, is_running }) => {
+                    fetcher.iter_mut().filter(|_| !is_running).for_each(Fetcher::fetch);
                     if self.holds(&path) {
                         match self.open.iter_mut().find(|(open, _)| *open == path) {
                             Some((_, was_running)) => *was_running = is_running,

@@ -27,6 +27,13 @@ impl Lodging {
         let spares = Home::spares(usual.as_ref().ok());
         let (why, is_taken) = match usual.and_then(|home| Ok((claim(&home)?, home))) {
             Ok((Ok(lock), home)) => return Ok(Self { home, is_temporary: false, _lock: lock }),
+            // A spare would take its place in the cluster.
+            Ok((Err(how), home)) if home.is_node() => {
+                bail!(
+                    "{} is a node of a cluster, and {how}; give `zzz up` a home and a :node of its own",
+                    home.root().display()
+                )
+            }
             Ok((Err(how), home)) => (format!("{} {how}", home.root().display()), true),
             Err(error @ home::Error::Newer { .. }) => return Err(error.into()),
             Err(error) => (error.to_string(), false),
