@@ -24,8 +24,9 @@ use crate::reply::{
     Service, TraceEntry,
 };
 use crate::request::{
-    Apply, Crontab, Drain, Edit, FromDirectory, Letter, List, NewSchedule, QueueChange, RetryWith, ScheduleNames,
-    ScheduleVerb, ServiceNames, ServiceQuery, ServiceSignal, Split, Stats, Stop, Submission, Trace, Verb, Wait,
+    Activity, Apply, Crontab, Drain, Edit, FromDirectory, Letter, List, MailQuery, NewSchedule, QueueChange, RetryWith,
+    ScheduleNames, ScheduleQuery, ScheduleVerb, ServiceNames, ServiceQuery, ServiceSignal, Split, Stats, Stop,
+    Submission, Trace, Verb, Wait,
 };
 use crate::{Fault, FaultKind, TOKEN_HEADER};
 
@@ -190,6 +191,28 @@ impl Client {
         self.get(Manner::Read, &with_query("/v1/stats", query)?)
     }
 
+    pub fn activity(&self, query: &Activity) -> Result<Vec<reply::Period>, Error> {
+        self.get(Manner::Read, &with_query("/v1/activity", query)?)
+    }
+
+    pub fn latest(&self) -> Result<Vec<reply::Latest>, Error> {
+        self.get(Manner::Read, "/v1/latest")
+    }
+
+    pub fn mail(&self, query: MailQuery) -> Result<reply::MailPage, Error> {
+        self.get(Manner::Read, &with_query("/v1/mail", &query)?)
+    }
+
+    pub fn all_mail(&self) -> Result<Vec<reply::Mail>, Error> {
+        let (mut all, mut after) = (Vec::new(), Some(JobId::default()));
+        while after.is_some() {
+            let page = self.mail(MailQuery { after, limit: None })?;
+            all.extend(page.mail);
+            after = page.next;
+        }
+        Ok(all)
+    }
+
     pub fn glance(&self) -> Result<Glance, Error> {
         self.get(Manner::Read, "/v1/glance")
     }
@@ -225,7 +248,11 @@ impl Client {
 
     /// With no names, all.
     pub fn schedules(&self, names: Vec<Name>) -> Result<Vec<Schedule>, Error> {
-        self.ask(Manner::Read, "POST", "/v1/schedules/list", Some(&ScheduleNames { names }))
+        self.find_schedules(&ScheduleQuery { names, ..ScheduleQuery::default() })
+    }
+
+    pub fn find_schedules(&self, query: &ScheduleQuery) -> Result<Vec<Schedule>, Error> {
+        self.ask(Manner::Read, "POST", "/v1/schedules/list", Some(query))
     }
 
     pub fn add_schedule(&self, schedule: &NewSchedule) -> Result<Applied, Error> {

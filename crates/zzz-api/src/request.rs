@@ -2,6 +2,7 @@
 
 use std::num::{NonZeroU16, NonZeroUsize};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
 use zzz_core::hook::Via;
@@ -9,6 +10,7 @@ use zzz_core::id::JobId;
 use zzz_core::load::{Load, Pressure, WhenBusy};
 use zzz_core::monitor::IoClass;
 use zzz_core::name::{Name, Tag};
+use zzz_core::queue::MAX_SLOTS;
 use zzz_core::resource::Units;
 use zzz_core::selection::{Selection, Target};
 use zzz_core::surroundings::Surroundings;
@@ -16,8 +18,10 @@ use zzz_core::surroundings::Surroundings;
 use crate::JobSpec;
 use crate::spec::ScheduleSpec;
 
-/// `POST /v1/jobs`: all of these jobs are added, or none.
-#[derive(Default, Serialize, Deserialize)]
+pub const MAX_SEARCH_CHARS: usize = 1000;
+
+/// All of these jobs are added, or none.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Submission {
     pub jobs: Vec<JobSpec>,
@@ -33,7 +37,7 @@ pub struct Submission {
 }
 
 /// The ways in that a client can name for itself.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Way {
     Add,
@@ -52,8 +56,8 @@ impl From<Way> for Via {
     }
 }
 
-/// `POST /v1/mail`: a whole message, for the mail queue.
-#[derive(Clone, Serialize, Deserialize)]
+/// A whole message, for the mail queue.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Letter {
     /// Perhaps with a name; or `<>`.
@@ -82,17 +86,6 @@ pub enum Verb {
 }
 
 impl Verb {
-    pub const ALL: [Self; 8] = [
-        Self::Cancel,
-        Self::Retry,
-        Self::RetryFresh,
-        Self::Pause,
-        Self::Resume,
-        Self::Remove,
-        Self::Rollback,
-        Self::Abandon,
-    ];
-
     pub fn path(self) -> &'static str {
         match self {
             Self::Cancel => "/v1/jobs/cancel",
@@ -107,8 +100,8 @@ impl Verb {
     }
 }
 
-/// `POST /v1/jobs/from-directory`: a new job that goes on from where the one in this directory had got.
-#[derive(Serialize, Deserialize)]
+/// A new job that goes on from where the one in this directory had got.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FromDirectory {
     pub directory: Bytes,
@@ -117,8 +110,8 @@ pub struct FromDirectory {
     pub surroundings: Option<Surroundings>,
 }
 
-/// `POST /v1/jobs/retry-with`: retry one job under the definition in `source`.
-#[derive(Serialize, Deserialize)]
+/// Retry one job under the definition in `source`.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RetryWith {
     pub job: Target,
@@ -129,8 +122,7 @@ pub struct RetryWith {
     pub dry_run: bool,
 }
 
-/// `POST /v1/jobs/edit`.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Edit {
     pub select: Selection,
@@ -139,8 +131,8 @@ pub struct Edit {
     pub directory: Option<Bytes>,
 }
 
-/// `POST /v1/jobs/split`. With neither number, a merge is undone, a `par` gives its parts, and any other job one for each line.
-#[derive(Default, Serialize, Deserialize)]
+/// With neither number, a merge is undone, a `par` gives its parts, and any other job one for each line.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Split {
     pub select: Selection,
@@ -150,22 +142,32 @@ pub struct Split {
     pub into: Option<NonZeroUsize>,
 }
 
-/// `POST /v1/jobs/list`: one page of jobs, by id.
-#[derive(Clone, Default, Serialize, Deserialize)]
+/// One page of jobs, by id.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct List {
     pub select: Selection,
     /// The `next` of the page before.
     pub after: Option<JobId>,
+    /// Up to 1,000, which is the default.
     pub limit: Option<u64>,
+    pub newest_first: bool,
+    /// Only the jobs of just this name.
+    pub name: Option<Name>,
+    /// Only those that have each of these words in their name, their command or a label, in any case.
+    #[schemars(length(max = MAX_SEARCH_CHARS))]
+    pub search: Option<String>,
+    /// Look at no more than this many jobs, up to 20,000. A page may then be short, or empty, and still have a `next`.
+    /// With `name` or `search`, it is 20,000 unless given.
+    pub scan: Option<u64>,
     /// Give each job its `why`.
     pub explain: bool,
     /// Give each job its `steps`.
     pub steps: bool,
 }
 
-/// `POST /v1/jobs/wait`: answers when the jobs have ended or, with none selected, when nothing runs or is due.
-#[derive(Clone, Default, Serialize, Deserialize)]
+/// Answers when the jobs have ended or, with none selected, when nothing runs or is due.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Wait {
     pub select: Selection,
@@ -176,23 +178,24 @@ pub struct Wait {
 }
 
 /// Holds a wait to the very jobs that it first selected, since a state or a name may come to mean others.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Resume {
     pub jobs: Selection,
     pub removals: u64,
 }
 
-/// `PUT /v1/queues/NAME`. Giving `slots` or `resources` makes the queue if there is none.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Giving `slots` or `resources` makes the queue if there is none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct QueueChange {
+    #[schemars(range(max = MAX_SLOTS))]
     pub slots: Option<u32>,
     /// Over all nodes. Zero takes it off.
     pub limit: Option<u32>,
     /// The slots and resources are for this node alone. With neither, it goes by the queue's own again.
     pub node: Option<Name>,
     pub paused: Option<bool>,
-    /// For these three, zero takes the bound off.
+    /// For this, `max_pressure` and `min_free_memory`, zero takes the bound off.
     pub max_load: Option<Load>,
     pub max_pressure: Option<Pressure>,
     pub min_free_memory: Option<u64>,
@@ -201,8 +204,7 @@ pub struct QueueChange {
     pub resources: Units,
 }
 
-/// The body of `POST /v1/nodes/NAME/drain`.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Drain {
     /// Let it take jobs again.
@@ -211,21 +213,71 @@ pub struct Drain {
     pub wait: bool,
 }
 
-/// The query of `GET /v1/trace`.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Trace {
-    /// Entries after this number. Without it, the latest.
+    /// The first entries after this number. Without it, the latest.
     pub after: Option<u64>,
+    /// The latest entries before this number, and not the first after the other.
+    pub before: Option<u64>,
     pub job: Option<JobId>,
+    /// In place of `job`: a service, or a supervisor with all that is under it.
+    pub service: Option<Name>,
+    /// Up to 1,000, which is the default.
     pub limit: Option<u64>,
     /// Do not answer until there is an entry.
     pub wait: bool,
+    /// Answer, or end a stream, after this long in any case.
+    pub timeout_ms: Option<u64>,
 }
 
-/// The query of `GET /v1/stats`.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+pub struct LogQuery {
+    /// The path of one of a job's steps. A `seq` or a `par` has no log of its own.
+    pub step: Option<String>,
+    /// Skip this many bytes.
+    pub after: Option<u64>,
+    /// Without `after`, start this many bytes from the end.
+    pub last: Option<u64>,
+    /// Do not answer until there is output, or the job has ended.
+    pub wait: bool,
+    /// Answer, or end a stream, after this long in any case.
+    pub timeout_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct MailQuery {
+    /// The `next` of the page before.
+    pub after: Option<JobId>,
+    /// Up to 1,000, which is the default.
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Activity {
+    pub span: Span,
+    pub queue: Option<Name>,
+}
+
+/// The last hour by minutes, day by hours, week by three hours, or month by days.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Span {
+    Hour,
+    #[default]
+    Day,
+    Week,
+    Month,
+}
+
+zzz_core::spelt!(Span { Hour => "hour", Day => "day", Week => "week", Month => "month" });
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "StatsQuery")]
 pub struct Stats {
     pub by: Grouping,
     pub queue: Option<Name>,
@@ -235,7 +287,7 @@ pub struct Stats {
     pub days: Option<NonZeroU16>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Grouping {
     #[default]
@@ -247,27 +299,27 @@ pub enum Grouping {
 
 zzz_core::spelt!(Grouping { Queue => "queue", Name => "name", Label => "label", Day => "day" });
 
-/// `POST /v1/daemon/stop`.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stop {
     /// Interrupt what is running too.
     pub all: bool,
 }
 
-/// `POST /v1/declarations`: all of these files come to have just these declarations, or nothing changes.
-#[derive(Default, Serialize, Deserialize)]
+/// All of these files come to have just these declarations, or nothing changes.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Apply {
     pub files: Vec<DeclarationFile>,
     pub folders: Vec<Folder>,
     pub dry_run: bool,
     /// Only for `zzz up`.
+    #[schemars(skip)]
     pub up: Option<Session>,
 }
 
 /// What has been declared by a file in this folder is removed, unless that file is given too, or spared.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Folder {
     pub name: Bytes,
@@ -275,7 +327,7 @@ pub struct Folder {
     pub spared: Vec<Bytes>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DeclarationFile {
     /// What its declarations belong to.
@@ -295,15 +347,14 @@ pub struct Session {
     pub surroundings: Surroundings,
 }
 
-/// `POST /v1/services/start`, `stop` and `restart`.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceNames {
+    #[schemars(length(min = 1))]
     pub names: Vec<String>,
 }
 
-/// `POST /v1/services/list`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServiceQuery {
     /// With none, all.
@@ -312,25 +363,26 @@ pub struct ServiceQuery {
     pub wait: bool,
 }
 
-/// `POST /v1/services/signal`.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceSignal {
+    #[schemars(length(min = 1))]
     pub names: Vec<String>,
+    #[schemars(example = &"HUP")]
     pub signal: String,
 }
 
-/// `POST /v1/services/renice`.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServicePriority {
     pub names: Vec<String>,
+    #[schemars(range(min = -20, max = 19))]
     pub nice: Option<i32>,
     pub io_class: Option<IoClass>,
 }
 
-/// `POST /v1/schedules`: makes one, or replaces the one of that name that was made this way.
-#[derive(Serialize, Deserialize)]
+/// Makes one, or replaces the one of that name that was made this way.
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSchedule {
     pub schedule: ScheduleSpec,
@@ -340,10 +392,24 @@ pub struct NewSchedule {
     pub surroundings: Option<Surroundings>,
 }
 
-/// `POST /v1/schedules/list`, where no name means all; and `POST /v1/schedules/VERB`.
-#[derive(Default, Serialize, Deserialize)]
+/// Schedules, by name.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+pub struct ScheduleQuery {
+    /// With none, all.
+    pub names: Vec<Name>,
+    /// The last name on the page before.
+    pub after: Option<Name>,
+    pub limit: Option<u64>,
+    /// Give each this many of its `recent` runs, and of its `upcoming` times; up to 100 of either.
+    pub recent: u64,
+    pub upcoming: u64,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ScheduleNames {
+    #[schemars(length(min = 1))]
     pub names: Vec<Name>,
 }
 
@@ -357,7 +423,6 @@ pub enum ScheduleVerb {
 
 zzz_core::spelt!(ScheduleVerb { Run => "run", Pause => "pause", Resume => "resume", Remove => "remove" });
 
-/// `PUT /v1/crontabs/USER`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Crontab {

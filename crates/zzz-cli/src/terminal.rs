@@ -2,12 +2,12 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
-use std::time::Duration;
 
 use console::Style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
+pub use zzz_api::brief::between;
 use zzz_core::state::State;
 
 pub struct Out(BufWriter<StdoutLock<'static>>);
@@ -58,9 +58,4 @@ pub fn state_style(state: State) -> Style {
 
 pub fn local(time: Timestamp, format: &str) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
-}
-
-/// Zero if `end` comes first.
-pub fn between(start: Timestamp, end: Timestamp) -> Duration {
-    end.duration_since(start).try_into().unwrap_or_default()
 }

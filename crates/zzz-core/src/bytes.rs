@@ -110,6 +110,10 @@ impl<'de> Visitor<'de> for BytesVisitor {
         Ok(text.into())
     }
 
+    fn visit_string<E>(self, text: String) -> Result<Bytes, E> {
+        Ok(Bytes(text.into()))
+    }
+
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Bytes, E> {
         Ok(bytes.into())
     }

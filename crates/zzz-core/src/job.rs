@@ -32,6 +32,8 @@ pub struct Job {
     pub origin: Option<Origin>,
     pub arrival: Arrival,
     pub added: Time,
+    /// When it last came to lack only a slot, unless that was when it was added.
+    pub readied: Option<Time>,
     pub life: Life,
     /// What its latest attempt was given. It holds them for as long as it holds its slot.
     pub units: Units,
@@ -83,6 +85,7 @@ impl Job {
                 origin: None,
                 arrival: Arrival::default(),
                 added,
+                readied: None,
                 life,
                 units: Units::default(),
                 heirs: Ids::default(),
@@ -96,7 +99,7 @@ impl Job {
     pub fn redefined(&self, definition: Definition) -> (Self, Object) {
         let (job, shared) = Self::new(self.id, definition, self.surroundings, self.added, self.life.clone());
         let (origin, arrival, units) = (self.origin.clone(), self.arrival.clone(), self.units.clone());
-        (Self { cause: self.cause, origin, arrival, units, seat: self.seat, ..job }, shared)
+        (Self { cause: self.cause, origin, arrival, units, seat: self.seat, readied: self.readied, ..job }, shared)
     }
 
     /// The node on which it holds a slot.

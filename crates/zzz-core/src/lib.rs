@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to zzz. It does no I/O and reads no clock: callers bring the files and the time.
 
+pub mod activity;
 pub mod address;
 pub mod attachment;
 pub mod attempt;
@@ -30,12 +31,14 @@ pub mod queue;
 pub mod resource;
 pub mod routine;
 pub mod schedule;
+pub mod schema;
 pub mod selection;
 pub mod signal;
 pub mod state;
 pub mod summary;
 pub mod surroundings;
 pub mod time;
+pub mod totals;
 pub mod trace;
 pub mod units;
 pub mod words;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::declaration::Source;
@@ -11,6 +12,7 @@ use crate::name::Name;
 use crate::node::NodeId;
 use crate::resource::{Demand, Units};
 use crate::state::{Stage, State};
+use crate::totals::Totals;
 use crate::words::counted;
 
 pub const MAX_QUEUES: usize = 1000;
@@ -23,6 +25,7 @@ pub struct Queue {
     /// The ledger keeps this true.
     pub tally: Tally,
     pub pace: Pace,
+    pub totals: Totals,
     /// If it was declared, and not made by hand.
     pub source: Option<Source>,
     /// The jobs that hold slots, by node. The ledger keeps this true too.
@@ -32,7 +35,7 @@ pub struct Queue {
 }
 
 /// What one node has of a queue.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Share {
     pub slots: u32,
     pub resources: Units,
@@ -83,6 +86,7 @@ impl Queue {
             settings: Settings::with_slots(slots),
             tally: Tally::default(),
             pace: Pace::default(),
+            totals: Totals::default(),
             source: None,
             held: BTreeMap::new(),
             shares: BTreeMap::new(),

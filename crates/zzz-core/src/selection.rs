@@ -3,14 +3,17 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::id::{IdRange, Ids, JobId};
+use crate::job::Job;
 use crate::name::{Name, Tag};
+use crate::schedule::Role;
 use crate::state::{Stage, State};
 
-/// As a user says it. A job must meet every part that is given.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Which jobs. A job must meet every part that is given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selection {
     pub jobs: Vec<Target>,
@@ -126,6 +129,22 @@ impl Filter {
         self.ranges.retain(|range| range.last > id);
         self.ranges.iter_mut().for_each(|range| range.first = range.first.max(JobId(id.0 + 1)));
         self
+    }
+
+    /// Only the jobs with a lower id.
+    pub fn before(mut self, id: JobId) -> Self {
+        self.ranges.retain(|range| range.first < id);
+        self.ranges.iter_mut().for_each(|range| range.last = range.last.min(JobId(id.0 - 1)));
+        self
+    }
+
+    pub fn admits(&self, job: &Job) -> bool {
+        let run = job.origin.as_ref().filter(|origin| origin.role == Role::Run);
+        self.ranges.get(self.ranges.partition_point(|it| it.last < job.id)).is_some_and(|it| it.first <= job.id)
+            && self.stages.contains(&job.life.stage())
+            && self.queue.as_ref().is_none_or(|queue| *queue == job.place.queue)
+            && self.label.as_ref().is_none_or(|label| job.place.labels.contains(label))
+            && self.schedule.as_ref().is_none_or(|name| run.is_some_and(|run| run.schedule == *name))
     }
 
     pub fn narrowed_to(&self, stages: &[Stage]) -> Self {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use crate::activity::Activity;
 use crate::attempt::Attempt;
 use crate::hook::Via;
 use crate::job::Job;
@@ -59,6 +60,8 @@ pub struct Summary {
     pub durations: Spread,
     pub cpu_micros: u64,
     pub peak_memory: u64,
+    /// Only for a whole queue.
+    pub activity: Activity,
 }
 
 impl Summary {
@@ -91,6 +94,7 @@ impl Summary {
         self.durations.add(&other.durations);
         self.cpu_micros = self.cpu_micros.saturating_add(other.cpu_micros);
         self.peak_memory = self.peak_memory.max(other.peak_memory);
+        self.activity.add(&other.activity);
     }
 
     pub fn jobs(&self) -> u64 {

@@ -1,5 +1,6 @@
 //! What a job takes from the process that added it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::bytes::Bytes;
@@ -44,8 +45,9 @@ const OF_ONE_JOB: [&str; 26] = [
     "WATCHDOG_PID=",
 ];
 
-/// May hold secrets, so it has no `Debug`, and nothing shows it.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// What a job inherits.
+// It may hold secrets, so it has no `Debug`.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Surroundings {
     /// Each as `NAME=value`.

@@ -226,6 +226,9 @@ impl Keepers {
 
     /// Makes the keeper's socket and connects to it first, so that there is no moment at which it cannot be reached.
     async fn hire(&self) -> io::Result<Link> {
+        if crate::trap::number("no-keepers").is_some() {
+            return Err(io::Error::other("a test allows no keepers"));
+        }
         let _turn = self.hiring.lock().await;
         let name = sys::random_name()?;
         let address = self.address(name.as_ref());

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zzz_core::declaration::{Child, MAX_SERVICES, Role, Source, Supervisor};
 use zzz_core::name::Name;
@@ -24,15 +25,16 @@ pub struct File {
     pub surroundings: Option<Hash>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     pub action: Verb,
     pub kind: Kind,
     pub name: Name,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "Action")]
 pub enum Verb {
     Add,
     /// With no process disturbed.
@@ -45,8 +47,9 @@ pub enum Verb {
 
 spelt!(Verb { Add => "add", Change => "change", Restart => "restart", Remove => "remove", Release => "release" });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "DeclarationKind")]
 pub enum Kind {
     Service,
     Supervisor,

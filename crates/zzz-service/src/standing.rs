@@ -1,5 +1,6 @@
 //! How a service or a supervisor stands, and why, from what is on record.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zzz_core::declaration::Ready;
 use zzz_core::monitor::Probe;
@@ -15,8 +16,9 @@ use crate::services::{Obstacle, Services};
 use crate::turn::Hand;
 use crate::unit::Unit;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "ServiceState")]
 pub enum State {
     /// For its turn.
     Waiting,

@@ -42,7 +42,7 @@ const TABLES: [(&str, &str); 23] = [
     ("bodies", "ib"),
     ("files", "bb"),
     ("summaries", "iittbi"),
-    ("trace", "iiibi"),
+    ("trace", "iiitbi"),
     ("receipts", "itibi"),
     ("waybills", "tbi"),
     ("purges", "i"),

@@ -27,6 +27,7 @@ use zzz_core::state::Stage;
 use zzz_core::summary::{Dimension, Key, Summary};
 use zzz_core::surroundings::Inheritance;
 use zzz_core::time::{Now, Steady, Time};
+use zzz_core::totals::Totals;
 use zzz_core::trace::Entry;
 use zzz_service::{Difference, Plan, Record, Unit};
 
@@ -105,6 +106,13 @@ pub enum Order {
     NewestFirst,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum About<'a> {
+    Anything,
+    Job(JobId),
+    Service(&'a Name),
+}
+
 /// Ended jobs are kept apart by where they came from, so that a frequent schedule pushes no others out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum History {
@@ -140,7 +148,12 @@ pub trait Snapshot {
     /// For each queue.
     fn count(&self, filter: &Filter) -> Result<BTreeMap<Name, Tally>>;
 
-    fn newest_named(&self, name: &Name) -> Result<Option<JobId>>;
+    /// The jobs of this name within a range, by id.
+    fn named(&self, name: &Name, within: IdRange, order: Order, limit: u64) -> Result<Ids>;
+
+    /// The newest job of each name, newest first. It knows of the first `reach` names in the alphabet, and of those among
+    /// the newest `reach` jobs.
+    fn newest_of_names(&self, reach: u64) -> Result<Vec<JobId>>;
 
     fn with_key(&self, key: &Tag) -> Result<Option<JobId>>;
 
@@ -251,8 +264,8 @@ pub trait Snapshot {
     /// What was given to be kept with this source's declarations.
     fn text(&self, source: &Bytes) -> Result<Option<Bytes>>;
 
-    /// Entries beyond the number `from`, about `job` if one is given.
-    fn trace(&self, order: Order, from: Option<u64>, job: Option<JobId>, limit: u64) -> Result<Vec<(u64, Entry)>>;
+    /// Those of the entries with these numbers that are about this. For a job, it reads through all the others.
+    fn trace(&self, about: About<'_>, numbers: Range<u64>, order: Order, limit: u64) -> Result<Vec<(u64, Entry)>>;
 
     /// From the latest day back to `since`. One key may come in several parts.
     fn summaries(&self, dimension: Dimension, since: Date, visit: &mut dyn FnMut(&Key, &Summary)) -> Result<()>;
@@ -276,6 +289,10 @@ pub trait Snapshot {
     fn unsuccessful_removals(&self) -> Result<u64>;
 
     fn clock(&self) -> Result<Option<ClockReading>>;
+
+    fn newest_named(&self, name: &Name) -> Result<Option<JobId>> {
+        Ok(self.named(name, IdRange::ALL, Order::NewestFirst, 1)?.single())
+    }
 
     fn definition(&self, hash: Hash) -> Result<Definition> {
         Definition::from_object(&self.object(hash)?).ok_or_else(|| Error::Damaged(format!("{hash} is no definition")))
@@ -413,6 +430,8 @@ pub trait Transaction: Snapshot {
     fn set_text(&mut self, source: &Bytes, text: Option<&Bytes>) -> Result<()>;
 
     fn pace(&mut self, queue: &Name) -> Result<&mut Pace>;
+
+    fn totals(&mut self, queue: &Name) -> Result<&mut Totals>;
 
     /// It must hold no job.
     fn remove_queue(&mut self, name: &Name) -> Result<()>;

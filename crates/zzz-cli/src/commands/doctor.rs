@@ -13,7 +13,7 @@ use zzz_api::reply::NodeState;
 use zzz_core::config::SharedLedger;
 use zzz_core::id::Ids;
 use zzz_core::words::{counted, joined};
-use zzz_routines::mail::{Route, queue};
+use zzz_routines::mail::Route;
 use zzz_store::home::{ConfigFile, Home};
 use zzz_store::ledger::Error;
 use zzz_store::sqlite::{self, Salvaged};
@@ -188,7 +188,7 @@ fn examine_nodes(home: &Home, findings: &mut Findings) {
 
 fn examine_mail(home: &Home, census: &Census, has_daemon: bool, findings: &mut Findings) {
     let settings = zzz_daemon::read_config(ConfigFile::locate().as_ref()).unwrap_or_default().mail;
-    let unsent = has_daemon.then(|| queue::entries(&client_of(home)).ok()).flatten().unwrap_or_default();
+    let unsent = has_daemon.then(|| client_of(home).all_mail().ok()).flatten().unwrap_or_default();
     let stuck: Vec<_> = unsent.iter().filter(|entry| entry.due.is_some() || entry.state.has_ended()).collect();
     let (message, schedules) = (|count| counted(count, "mail"), counted(census.mailing, "schedule"));
     let warning = match (Route::lack(&settings), stuck.last()) {

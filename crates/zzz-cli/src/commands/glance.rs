@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use console::style;
 use jiff::Timestamp;
+use zzz_api::brief;
 use zzz_api::reply::{Glance, Job, Schedule, Service};
 use zzz_api::request::ServiceQuery;
 use zzz_core::state::State;
@@ -88,11 +89,11 @@ fn section(out: &mut Out, title: &str, counts: &[(u64, &str)], more: &str, mut r
 
 fn job_row(job: &Job, now: Timestamp) -> Row {
     let time = match (job.times.ended, job.times.started) {
-        (Some(ended), _) => format!("{} ago", ls::age(between(ended, now))),
-        (None, Some(started)) if job.waiting_for.is_none() => format!("for {}", ls::age(between(started, now))),
+        (Some(ended), _) => format!("{} ago", brief::age(between(ended, now))),
+        (None, Some(started)) if job.waiting_for.is_none() => format!("for {}", brief::age(between(started, now))),
         _ => String::new(),
     };
-    let (name, command) = (job.name.as_deref().unwrap_or_default().into(), ls::command(&job.argv, job.group));
+    let (name, command) = (job.name.as_deref().unwrap_or_default().into(), brief::command(&job.argv, job.group));
     [
         job.id.to_string(),
         state_style(job.state).apply_to(job.state).to_string(),
@@ -110,6 +111,6 @@ fn service_row(service: &Service) -> Row {
 
 fn schedule_row(schedule: &Schedule, now: Timestamp) -> Row {
     let due = schedule.next.map(|next| format!("in {}", About(between(now, next)))).unwrap_or_default();
-    let command = ls::command(&schedule.argv, schedule.group);
+    let command = brief::command(&schedule.argv, schedule.group);
     [String::new(), "schedule".into(), due, String::new(), schedule.name.to_string(), command]
 }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use zzz_api::brief;
 use zzz_api::reply::Hook;
 use zzz_core::id::JobId;
 use zzz_core::words::{grouped, joined};
@@ -58,6 +59,6 @@ fn row(hook: &Hook) -> [String; 7] {
         job(hook.active),
         grouped(hook.backlog),
         job(hook.last_failure),
-        super::ls::command(&hook.argv, None),
+        brief::command(&hook.argv, None),
     ]
 }

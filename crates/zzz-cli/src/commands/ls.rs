@@ -1,20 +1,15 @@
 //! `zzz ls`.
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
-use console::{style, truncate_str};
+use console::style;
 use jiff::Timestamp;
-use zzz_api::reply::{Group, Job, Outcome, Rollback, WaitingFor};
-use zzz_core::bytes::Bytes;
-use zzz_core::definition::Command;
-use zzz_core::handover::{Destination, Route};
+use zzz_api::brief::{self, age, command};
+use zzz_api::reply::{Job, Rollback};
 use zzz_core::selection::Selection;
-use zzz_core::signal::Signal;
-use zzz_core::state::State;
 use zzz_core::units::About;
-use zzz_core::words::{counted, grouped};
+use zzz_core::words::grouped;
 
 use crate::connect;
 use crate::listing::{Listing, Row};
@@ -74,66 +69,20 @@ impl Args {
 
 fn row(job: &Job, now: Timestamp) -> Row {
     let times = job.times;
-    let ran = match job.history.last() {
-        _ if job.waiting_for.is_none() && matches!(job.state, State::Running | State::Paused) => {
-            times.started.map(|started| between(started, now))
-        }
-        last => last.map(|attempt| between(attempt.started, attempt.ended)),
-    };
     let since = between(times.ended.or(times.started).unwrap_or(times.added), now);
     [
         job.id.to_string(),
         state_style(job.state).apply_to(job.state).to_string(),
         detail(job, now),
         job.queue.to_string(),
-        ran.map(|ran| About(ran).to_string()).unwrap_or_default(),
+        brief::ran(job, now).map(|ran| About(ran).to_string()).unwrap_or_default(),
         age(since),
         job.name.as_deref().unwrap_or_default().into(),
         command(&job.argv, job.group),
     ]
 }
 
-pub fn age(age: Duration) -> String {
-    if age.as_secs() < 10 { format!("{}s", age.as_secs()) } else { About(age).to_string() }
-}
-
 pub fn detail(job: &Job, now: Timestamp) -> String {
-    let outcome = job.history.last().map(|attempt| attempt.outcome);
-    match (job.state, job.waiting_for, job.exit_code, job.signal) {
-        _ if job.rollback == Some(Rollback::Failed) => style("ROLLBACK FAILED").red().bold().to_string(),
-        _ if let Some(handover) = &job.handover => match (&handover.to, handover.there) {
-            (Destination::Bundle { .. }, _) => "to a bundle".into(),
-            (Destination::Home { route: Route::Ssh(host), .. }, _) => format!("to {:.24}", host.to_string()),
-            (_, there) => there.map_or("to another home".into(), |id| format!("as {id} there")),
-        },
-        _ if let [only] = job.heirs[..] => format!("into {only}"),
-        (State::Merged | State::Split, ..) => format!("into {}", counted(job.heirs.len() as u64, "job")),
-        (_, None, ..) if job.rollback == Some(Rollback::Succeeded) => "rolled back".into(),
-        (_, None, ..) if let Some(step) = &job.step => format!("at {step:.24}"),
-        (_, Some(WaitingFor::Time), ..) if let Some(due) = job.times.due => format!("in {}", About(between(now, due))),
-        _ if let Some(due) = job.times.due => format!("retry in {}", About(between(now, due))),
-        (_, Some(WaitingFor::Dependency), ..) if let [only] = job.after[..] => format!("after {only}"),
-        (_, Some(WaitingFor::Dependency), ..) => format!("after {} jobs", job.after.len()),
-        (_, Some(WaitingFor::Hooks), ..) => "hooks".into(),
-        (State::Failed, ..) if outcome == Some(Outcome::TimedOut) => "timeout".into(),
-        (State::Failed, ..) if let Some(last) = job.history.last().filter(|last| last.outcome == Outcome::Halted) => {
-            truncate_str(last.detail.split_once(": ").map_or("halted", |(_, finding)| finding), 24, "…").into()
-        }
-        (State::Failed, ..) if outcome == Some(Outcome::NotRun) => "not run".into(),
-        (State::Failed, _, _, Some(signal)) => format!("signal {}", Signal(signal)),
-        (State::Failed | State::Succeeded, _, Some(code @ 1..), _) => format!("exit {code}"),
-        (State::Running, ..) if let Some(progress) = &job.progress => format!("{progress:.24}"),
-        (State::Running | State::Succeeded, ..) if job.attempts > 1 => format!("attempt {}", job.attempts),
-        _ if !job.members.is_empty() => format!("merge of {}", job.members.len()),
-        _ => String::new(),
-    }
-}
-
-/// A shell job is shown as its script.
-pub fn command(argv: &[Bytes], group: Option<Group>) -> String {
-    match (group, argv) {
-        (Some(Group { order, steps }), _) => format!("{order} of {}", counted(steps, "step")),
-        (None, [.., script]) if Command::Sh(script.clone()).argv() == argv => script.to_string(),
-        (None, argv) => Command::Run(argv.to_vec()).to_string(),
-    }
+    let detail = brief::detail(job, now);
+    if job.rollback == Some(Rollback::Failed) { style(detail).red().bold().to_string() } else { detail }
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use console::style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use zzz_api::brief;
 use zzz_api::reply::Schedule;
 use zzz_api::request::ScheduleVerb;
 use zzz_calendar::When;
@@ -17,7 +18,7 @@ use zzz_core::time::Time;
 use zzz_core::units::About;
 use zzz_core::words::joined;
 
-use super::{add, ls, show};
+use super::{add, show};
 use crate::connect;
 use crate::table::{self, Column};
 use crate::terminal::{self, Out, between, local, remark, state_style};
@@ -152,7 +153,7 @@ fn row(schedule: &Schedule, now: Timestamp) -> [String; 8] {
         last.map(|last| About(between(last.ended, now)).to_string()).unwrap_or_default(),
         next.map(|next| local(next, "%F %T")).unwrap_or_default(),
         next.map(|next| About(between(now, next)).to_string()).unwrap_or_default(),
-        ls::command(&schedule.argv, schedule.group),
+        brief::command(&schedule.argv, schedule.group),
     ]
 }
 
@@ -164,7 +165,7 @@ fn describe(out: &mut Out, schedule: &Schedule) -> io::Result<()> {
     field("why", Some(schedule.why.clone()))?;
     field("when", Some(format!("{} ({})", schedule.when, schedule.meaning)))?;
     field("tz", schedule.tz.clone())?;
-    field("command", Some(ls::command(&schedule.argv, schedule.group)))?;
+    field("command", Some(brief::command(&schedule.argv, schedule.group)))?;
     field("cwd", Some(schedule.cwd.to_string()))?;
     field("queue", Some(schedule.queue.to_string()))?;
     field("catch-up", Some(schedule.catch_up.to_string()))?;

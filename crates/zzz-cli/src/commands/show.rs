@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use console::{style, truncate_str};
 use jiff::Timestamp;
+use zzz_api::brief;
 use zzz_api::reply::{Job, Rollback, Step};
 use zzz_api::request::List;
 use zzz_core::bytes::Bytes;
@@ -76,7 +77,7 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
     let mut field = |label: &str, value| field(out, label, value);
     let time = |time: Timestamp| local(time, "%F %T %Z");
     field("why", job.why.clone())?;
-    field("command", Some(super::ls::command(&job.argv, job.group)))?;
+    field("command", Some(brief::command(&job.argv, job.group)))?;
     field("cwd", Some(job.cwd.to_string()))?;
     field("queue", Some(job.queue.to_string()))?;
     field("node", job.node.as_deref().map(String::from))?;
@@ -161,7 +162,7 @@ fn draw(out: &mut Out, steps: &[Step]) -> io::Result<()> {
             .chain(progress)
             .collect();
         let notes = if notes.is_empty() { String::new() } else { format!("  ({})", joined(notes, " ")) };
-        let command = super::ls::command(&step.argv, step.group);
+        let command = brief::command(&step.argv, step.group);
         out.line(format_args!(
             "  {label:width$}  {state:11} {started:8} {ran:>6}  {}{notes}",
             truncate_str(&command, 60, "…")

@@ -64,7 +64,7 @@ impl Args {
         let mut out = Out::new();
         while self.follow || after.unwrap_or(0) < newest {
             let entries =
-                client.trace(Trace { after: Some(after.unwrap_or(0)), job, limit: None, wait: self.follow })?;
+                client.trace(Trace { after: Some(after.unwrap_or(0)), job, wait: self.follow, ..Trace::default() })?;
             let (Some(first), Some(last)) = (entries.first(), entries.last()) else { break };
             if let Some(missed @ 1..) = after.filter(|_| job.is_none()).map(|after| first.number - after - 1) {
                 let gap = format!("the trace no longer holds {}", counted(missed, "entry"));

@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use zzz_api::reply::Mail;
 use zzz_core::bytes::Bytes;
 use zzz_core::state::State;
 use zzz_core::words::counted;
-use zzz_routines::mail::queue::{self, Entry};
 use zzz_routines::mail::roots_socket;
 
 use crate::connect;
@@ -27,8 +27,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (home, mut out) = (connect::home()?, Out::new());
-        let entries =
-            if home.has_ledger() || home.is_node() { queue::entries(&connect::client_of(&home))? } else { Vec::new() };
+        let is_used = home.has_ledger() || home.is_node();
+        let entries = if is_used { connect::client_of(&home).all_mail()? } else { Vec::new() };
         if roots_socket().is_some() {
             remark("mail that has been handed to root's daemon is in root's `mailq`");
         }
@@ -38,7 +38,7 @@ impl Args {
             (false, false) => {
                 out.line("-Queue ID-  --Size-- ----Arrival Time---- -Sender/Recipient-------")?;
                 entries.iter().try_for_each(|entry| print(entry, &mut out))?;
-                let size: u64 = entries.iter().map(|entry| entry.standing.size).sum();
+                let size: u64 = entries.iter().map(|entry| entry.delivery.size).sum();
                 out.line(format_args!(
                     "-- {} Kbytes in {}.",
                     size / 1024,
@@ -50,7 +50,7 @@ impl Args {
     }
 }
 
-fn print(Entry { id, state, added, standing, why, .. }: &Entry, out: &mut Out) -> std::io::Result<()> {
+fn print(Mail { id, state, added, delivery, why, .. }: &Mail, out: &mut Out) -> std::io::Result<()> {
     let mark = match state {
         State::Running => "*",
         State::Waiting => "",
@@ -58,9 +58,9 @@ fn print(Entry { id, state, added, standing, why, .. }: &Entry, out: &mut Out) -
     };
     let shown = |text: &str| Bytes::from(text);
     let (id, added) = (format!("{id}{mark}"), local(*added, "%a %b %e %T"));
-    out.line(format_args!("{id:11} {:8} {added}  {}", standing.size, shown(&standing.from)))?;
+    out.line(format_args!("{id:11} {:8} {added}  {}", delivery.size, shown(&delivery.from)))?;
     let mut last = None;
-    for problem in &standing.recipients {
+    for problem in &delivery.recipients {
         let why = if problem.why.is_empty() { why } else { &problem.why };
         if last.replace(why) != Some(why) {
             out.line(format_args!("({})", shown(why)))?;

@@ -30,7 +30,7 @@ pub use attach::contents;
 pub use declare::{CHILD_OPTIONS, SUPERVISOR_OPTIONS, TOP_OPTIONS};
 pub use every::{NOT_FOR_SCHEDULES, SCHEDULE_OPTIONS};
 pub use hook::HOOK_OPTIONS;
-pub use job::{MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, MAX_STEP_DEPTH, room_for_stdin};
+pub use job::{GROUP_OPTIONS, MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, MAX_STEP_DEPTH, room_for_stdin};
 pub use problem::{Position, Problem, Problems};
 pub use published::{Library, no_library, publishable, with_uses_expanded};
 pub use service::SERVICE_OPTIONS;

@@ -8,6 +8,7 @@ mod words;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zzz_calendar::When;
 
@@ -49,7 +50,7 @@ pub struct Schedule {
 }
 
 /// Which of the times that passed unnoticed are run late.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CatchUp {
     None,
@@ -61,7 +62,7 @@ pub enum CatchUp {
 spelt!(CatchUp { None => "none", Latest => "latest", All => "all" });
 
 /// What to do when a time comes and an earlier run has not ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Overlap {
     #[default]

@@ -363,6 +363,9 @@ impl<'a> Batch<'a> {
         if job.life.generation == was.generation {
             return Ok(());
         }
+        if job.life.stage() == Stage::Ready && was.stage != Stage::Ready {
+            job.readied = Some(self.now.wall);
+        }
         self.ledger.update(&job, was)?;
         self.heed_holder(&job);
         self.almanac.over.remove(&job.id);

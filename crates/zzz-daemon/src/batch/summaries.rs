@@ -1,9 +1,10 @@
 //! Counting each attempt and each end, in the commit that it happens in, and so exactly once.
 
+use zzz_core::activity::Activity;
 use zzz_core::definition::Definition;
 use zzz_core::job::Job;
 use zzz_core::life::{Decision, Event};
-use zzz_core::summary::{Key, Summary};
+use zzz_core::summary::{Dimension, Key, Summary};
 use zzz_store::ledger::Result;
 
 use super::Batch;
@@ -33,6 +34,12 @@ impl Batch<'_> {
         if summary == Summary::default() {
             return Ok(());
         }
-        Key::all_of(job, self.almanac.day_of(at)).try_for_each(|key| self.ledger.summarise(key, &summary))
+        self.ledger.totals(&job.place.queue)?.note(&summary);
+        for key in Key::all_of(job, self.almanac.day_of(at)) {
+            let is_whole_queue = key.dimension == Dimension::Queue;
+            summary.activity = if is_whole_queue { Activity::of(&summary, at) } else { Activity::default() };
+            self.ledger.summarise(key, &summary)?;
+        }
+        Ok(())
     }
 }

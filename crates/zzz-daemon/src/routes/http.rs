@@ -16,13 +16,12 @@ use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
-use zzz_api::{Fault, FaultKind, TOKEN_HEADER};
+use zzz_api::{Fault, FaultKind, MAX_TOKEN_BYTES, TOKEN_HEADER};
 use zzz_process::trap;
 
 use crate::admission::Caller;
 use crate::error::{Error, Result, unanswered};
 
-const MAX_TOKEN_BYTES: usize = 255;
 /// A longer body is read [at leisure](at_leisure).
 const MAX_QUICK_BYTES: usize = 256 << 10;
 
@@ -108,7 +107,7 @@ impl Body {
 
     pub fn parse<T: DeserializeOwned>(self) -> Result<T> {
         let json = if self.0.is_empty() { b"{}" } else { &*self.0 };
-        serde_json::from_slice(json).map_err(|error| invalid(format_args!("the request does not read: {error}")))
+        zzz_api::from_json(json).map_err(|error| invalid(format_args!("the request does not read: {error}")))
     }
 
     pub fn is_short(&self) -> bool {

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use axum::Json;
 use axum::extract::State;
 use axum::http::Uri;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use zzz_api::FaultKind;
-use zzz_api::reply::{self, JobSource, Overview, Page};
-use zzz_api::request::{List, Stats};
-use zzz_core::id::{IdRange, Ids, JobId};
+use zzz_api::reply::{self, JobSource, MailPage, Overview, Page};
+use zzz_api::request::{Activity, List, MailQuery, Stats};
+use zzz_core::id::JobId;
 use zzz_core::name::Name;
 use zzz_core::selection::{Filter, Selection, Target};
 use zzz_core::state::Stage;
@@ -19,9 +21,11 @@ use super::http::{Body, Named, Query};
 use super::{Context, Shared};
 use crate::almanac::machine_zone;
 use crate::error::Result;
+use crate::view::metrics::Metrics;
+use crate::view::search::{self, Found};
 use crate::view::{self, Viewer};
 
-pub const MAX_PAGE: u64 = 1000;
+const MAX_PAGE: u64 = 1000;
 /// An overview has every job with processes, and this many of the latest to end, of the newest, and of each other kind.
 const GLIMPSE: u64 = 20;
 
@@ -40,28 +44,36 @@ impl Context {
         }
     }
 
-    async fn page(&self, List { select, after, limit, explain, steps }: List) -> Result<Page> {
-        let (viewer, limit) =
-            (Viewer { lists_steps: steps, ..self.viewer(explain) }, limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE));
-        let find = move |ledger: &dyn Snapshot| -> Result<Ids> {
-            let filter = view::resolve(ledger, &select)?.filter.after(after.unwrap_or_default());
-            Ok(ledger.find(&filter, Order::OldestFirst, limit + 1)?)
-        };
+    async fn page(&self, list: List) -> Result<Page> {
+        let viewer = Viewer { lists_steps: list.steps, ..self.viewer(list.explain) };
         // Whoever asks for steps reads the directory. It is fetched afterwards too, so that it is no older than the answer.
-        let shows_papers = steps && self.courier.is_some();
+        let shows_papers = list.steps && self.courier.is_some();
+        let find = move |ledger: &dyn Snapshot| search::page(ledger, &list, page_size(list.limit));
         if shows_papers {
-            self.show_papers(self.reader.ask(find.clone()).await?.iter().take(limit as usize).collect()).await?;
+            self.show_papers(self.reader.ask(find.clone()).await?.ids.into_iter().collect()).await?;
         }
         let page = self.reader.ask(move |ledger| {
-            let ids = find(ledger)?;
-            let jobs = viewer.jobs(ledger, ids.iter().take(limit as usize))?;
-            Ok(Page { next: jobs.last().map(|last| last.id).filter(|_| ids.count() > jobs.len() as u64), jobs })
+            let Found { ids, next, scanned } = find(ledger)?;
+            let jobs = viewer.jobs(ledger, ids.iter().copied())?;
+            Ok(Page {
+                next: if jobs.len() < ids.len() { jobs.last().map(|last| last.id) } else { next },
+                jobs,
+                scanned,
+            })
         });
         let page = page.await?;
         self.show_papers(page.jobs.iter().filter(|job| shows_papers && job.attempts > 0).map(|job| job.id).collect())
             .await?;
         Ok(page)
     }
+
+    pub(super) fn daemon(&self) -> reply::Daemon {
+        reply::Daemon { trouble: self.condition.borrow().hold.clone(), ..self.identity.clone() }
+    }
+}
+
+pub fn page_size(asked: Option<u64>) -> u64 {
+    asked.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE)
 }
 
 pub async fn list(State(context): Shared, body: Body) -> Result<Json<Page>> {
@@ -71,14 +83,14 @@ pub async fn list(State(context): Shared, body: Body) -> Result<Json<Page>> {
 pub async fn job(State(context): Shared, Named(target): Named<Target>) -> Result<Json<reply::Job>> {
     let select = Selection { jobs: vec![target], ..Selection::default() };
     let mut page = context.page(List { select, limit: Some(1), ..List::default() }).await?;
-    Ok(Json(page.jobs.pop().ok_or_else(|| FaultKind::NotFound.with("there is no such job"))?))
+    Ok(Json(page.jobs.pop().ok_or_else(view::no_such_job)?))
 }
 
-pub async fn source(State(context): Shared, Named(ids): Named<IdRange>) -> Result<Json<JobSource>> {
-    let id = ids.single().ok_or_else(|| FaultKind::Invalid.with("this route takes one id"))?;
+pub async fn source(State(context): Shared, Named(target): Named<Target>) -> Result<Json<JobSource>> {
+    let id = context.reader.ask(move |ledger| view::one(ledger, target)).await?;
     context.gather(id).await?;
     let source = context.reader.ask(move |ledger| {
-        let job = ledger.job(id)?.ok_or_else(|| FaultKind::NotFound.with("there is no such job"))?;
+        let job = ledger.job(id)?.ok_or_else(view::no_such_job)?;
         let (definition, inherited) =
             (job.whole(&ledger.definition(job.definition)?), ledger.inheritance(job.surroundings)?);
         let (env, umask, open_files) =
@@ -123,15 +135,49 @@ pub async fn overview(State(context): Shared, uri: Uri) -> Result<Json<Overview>
 }
 
 pub async fn queues(State(context): Shared) -> Result<Json<Vec<reply::Queue>>> {
-    let (queues, nodes) = context.reader.ask(|ledger| Ok((ledger.queues()?, ledger.nodes()?))).await?;
-    Ok(Json(
-        queues.into_iter().map(|queue| view::show_queue(queue, &context.condition.borrow().strains, &nodes)).collect(),
-    ))
+    let viewer = context.viewer(false);
+    let show =
+        move |ledger: &dyn Snapshot| ledger.queues()?.into_iter().map(|it| Ok(viewer.queue(ledger, it)?)).collect();
+    context.reader.ask(show).await.map(Json)
 }
 
 pub async fn queue(State(context): Shared, Named(name): Named<Name>) -> Result<Json<reply::Queue>> {
-    let (queue, nodes) = context.reader.ask(move |ledger| Ok((view::queue(ledger, &name)?, ledger.nodes()?))).await?;
-    Ok(Json(view::show_queue(queue, &context.condition.borrow().strains, &nodes)))
+    let viewer = context.viewer(false);
+    context.reader.ask(move |ledger| Ok(viewer.queue(ledger, view::queue(ledger, &name)?)?)).await.map(Json)
+}
+
+pub async fn mail(State(context): Shared, Query(query): Query<MailQuery>) -> Result<Json<MailPage>> {
+    let find =
+        move |ledger: &dyn Snapshot| view::mail::find(ledger, query.after.unwrap_or_default(), page_size(query.limit));
+    if context.courier.is_some() {
+        context.show_papers(context.reader.ask(find).await?.ids.into_iter().collect()).await?;
+    }
+    let viewer = context.viewer(true);
+    let page = context.reader.ask(move |ledger| {
+        let Found { ids, next, .. } = find(ledger)?;
+        let show =
+            |id| ledger.listed_job(id).and_then(|job| viewer.job(ledger, &job, &ledger.definition(job.definition)?));
+        Ok(MailPage { mail: ids.into_iter().map(|id| Ok(view::mail::show(show(id)?))).collect::<Result<_>>()?, next })
+    });
+    page.await.map(Json)
+}
+
+pub async fn latest(State(context): Shared) -> Result<Json<Vec<reply::Latest>>> {
+    let viewer = context.viewer(false);
+    context.reader.ask(move |ledger| viewer.latest(ledger)).await.map(Json)
+}
+
+pub async fn activity(State(context): Shared, Query(query): Query<Activity>) -> Result<Json<Vec<reply::Period>>> {
+    let now = context.clock.now().wall;
+    context.reader.ask(move |ledger| view::activity::show(ledger, query, now, &machine_zone())).await.map(Json)
+}
+
+pub async fn metrics(State(context): Shared) -> Result<impl IntoResponse> {
+    let (mut metrics, now) = (Metrics::default(), context.clock.now().wall);
+    metrics.of_daemon(&context.daemon());
+    metrics.of_services(&super::services::all(State(context.clone())).await?);
+    let text = context.reader.ask(move |ledger| Ok(metrics.of_ledger(ledger, now).map(|()| metrics.text)?)).await?;
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
 pub async fn glance(State(context): Shared) -> Result<Json<reply::Glance>> {
@@ -149,5 +195,5 @@ pub async fn hooks(State(context): Shared) -> Result<Json<Vec<reply::Hook>>> {
 }
 
 pub async fn daemon(State(context): Shared) -> Json<reply::Daemon> {
-    Json(reply::Daemon { trouble: context.condition.borrow().hold.clone(), ..context.identity.clone() })
+    Json(context.daemon())
 }

@@ -4,9 +4,9 @@ use axum::Json;
 use axum::extract::State;
 use zzz_api::FaultKind;
 use zzz_api::reply::{self, Applied, Changed};
-use zzz_api::request::{ScheduleNames, ScheduleVerb};
+use zzz_api::request::{ScheduleNames, ScheduleQuery, ScheduleVerb};
 use zzz_core::bytes::Bytes;
-use zzz_core::name::{Name, Tag};
+use zzz_core::name::Tag;
 
 use super::changes::changed;
 use super::http::{Asker, Body, Named, Token};
@@ -18,9 +18,9 @@ use crate::error::Result;
 use crate::view;
 
 impl Context {
-    async fn schedules(&self, names: Vec<Name>) -> Result<Json<Vec<reply::Schedule>>> {
+    async fn schedules(&self, query: ScheduleQuery) -> Result<Json<Vec<reply::Schedule>>> {
         let (now, here) = (self.clock.now().wall, self.here.clone());
-        self.reader.ask(move |ledger| view::schedules::show(ledger, &here, &names, now)).await.map(Json)
+        self.reader.ask(move |ledger| view::schedules::show(ledger, &here, &query, now)).await.map(Json)
     }
 
     async fn declare(
@@ -35,11 +35,11 @@ impl Context {
 }
 
 pub async fn all(State(context): Shared) -> Result<Json<Vec<reply::Schedule>>> {
-    context.schedules(Vec::new()).await
+    context.schedules(ScheduleQuery::default()).await
 }
 
 pub async fn list(State(context): Shared, body: Body) -> Result<Json<Vec<reply::Schedule>>> {
-    context.schedules(body.parse::<ScheduleNames>()?.names).await
+    context.schedules(body.parse()?).await
 }
 
 pub async fn add(State(context): Shared, token: Token, body: Body) -> Result<Json<Applied>> {

@@ -7,16 +7,15 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use tokio::time::timeout;
-use zzz_api::reply::{Counts, Progress, TraceEntry};
-use zzz_api::request::{Resume, Trace, Wait};
+use zzz_api::reply::{Counts, Progress};
+use zzz_api::request::{Resume, Wait};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::queue::Queue;
 use zzz_core::selection::{Filter, Selection};
 use zzz_core::state::Stage;
 use zzz_store::ledger::{self, Order, Snapshot};
 
-use super::http::{Body, Query, Token};
-use super::reads::MAX_PAGE;
+use super::http::{Body, Token};
 use super::{Context, Shared};
 use crate::batch::Change;
 use crate::error::{Error, Result, stopping};
@@ -116,9 +115,13 @@ pub(super) enum Look<R> {
     Again(Option<JobId>),
 }
 
+pub(super) fn patience(timeout_ms: Option<u64>) -> Duration {
+    timeout_ms.map_or(Duration::MAX, Duration::from_millis)
+}
+
 pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Progress>> {
     let Wait { select, resume, timeout_ms } = body.parse()?;
-    let patience = timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+    let patience = patience(timeout_ms);
     let resume = match resume {
         Some(resume) => resume,
         None if select.is_empty() => {
@@ -187,16 +190,4 @@ fn counts(queues: &[Queue]) -> Counts {
 
 fn seconds_left(queues: &[Queue]) -> Option<f64> {
     queues.iter().filter_map(Queue::time_left).max().map(|left| left.as_secs_f64())
-}
-
-pub async fn trace(State(context): Shared, Query(query): Query<Trace>) -> Result<Json<Vec<TraceEntry>>> {
-    let limit = query.limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE);
-    let order = if query.after.is_some() { Order::OldestFirst } else { Order::NewestFirst };
-    let look = move |ledger: &dyn Snapshot| {
-        let mut entries = ledger.trace(order, query.after, query.job, limit)?;
-        entries.sort_by_key(|&(number, _)| number);
-        Ok(if entries.is_empty() && query.wait { Look::Again(query.job) } else { Look::Found(entries) })
-    };
-    let entries = context.watch(|| context.reader.ask(look)).await?;
-    Ok(Json(entries.into_iter().map(view::show_entry).collect()))
 }

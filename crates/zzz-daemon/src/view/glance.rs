@@ -1,6 +1,7 @@
 //! What is running, what has failed and what is next, in a few lines however many jobs there are.
 
 use zzz_api::reply::{Counts, Glance};
+use zzz_api::request::ScheduleQuery;
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 use zzz_store::ledger::{Order, Snapshot};
@@ -28,8 +29,8 @@ impl Viewer {
         let mut waking: Vec<_> = ledger.schedules()?.into_iter().filter_map(|it| Some((it.wake()?, it.name))).collect();
         waking.sort_unstable();
         let names: Vec<_> = waking.into_iter().take(FEW as usize).map(|(_, name)| name).collect();
-        let mut schedules =
-            if names.is_empty() { Vec::new() } else { schedules::show(ledger, &self.here, &names, self.now.wall)? };
+        let query = ScheduleQuery { limit: Some(names.len() as u64), names, ..ScheduleQuery::default() };
+        let mut schedules = schedules::show(ledger, &self.here, &query, self.now.wall)?;
         schedules.retain(|schedule| schedule.next.is_some());
         schedules.sort_by_key(|schedule| schedule.next);
         Ok(Glance {

@@ -1,9 +1,15 @@
 //! From what the ledger holds to what a client is shown.
 
+pub mod activity;
 mod glance;
 pub mod hooks;
+mod latest;
+pub mod mail;
+pub mod metrics;
 pub mod nodes;
+pub mod queues;
 pub mod schedules;
+pub mod search;
 pub mod stats;
 mod steps;
 
@@ -13,7 +19,7 @@ use std::sync::OnceLock;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio::sync::watch;
-use zzz_api::reply::{self, Counts, Times, TraceDecision, TraceEntry, WaitingFor};
+use zzz_api::reply::{self, Times, TraceDecision, TraceEntry, WaitingFor};
 use zzz_api::{Fault, FaultKind};
 use zzz_core::attempt::{Attempt, Exit, Outcome};
 use zzz_core::definition::Definition;
@@ -86,6 +92,16 @@ pub fn resolve(ledger: &dyn Snapshot, selection: &Selection) -> Result<Resolved>
     Ok(Resolved { filter: selection.filter(ranges), singled_out })
 }
 
+/// Of a range, the first that is on record.
+pub fn one(ledger: &dyn Snapshot, target: Target) -> Result<JobId> {
+    let filter = resolve(ledger, &Selection { jobs: vec![target], ..Selection::default() })?.filter;
+    Ok(ledger.find(&filter, Order::OldestFirst, 1)?.single().ok_or_else(no_such_job)?)
+}
+
+pub fn no_such_job() -> Fault {
+    FaultKind::NotFound.with("there is no such job")
+}
+
 pub fn queue(ledger: &dyn Snapshot, name: &Name) -> Result<Queue> {
     let mut queues = ledger.queues()?;
     let found = queues.iter().position(|queue| queue.name == *name).ok_or_else(|| no_such_queue(name, &queues))?;
@@ -98,22 +114,6 @@ pub fn no_such_queue(name: &Name, queues: &[Queue]) -> Fault {
     let meant = meant.unwrap_or_default();
     FaultKind::NotFound
         .with(format_args!("there is no queue named {name}{meant}; `zzz queue {name} --slots 1` makes it"))
-}
-
-pub fn show_queue(queue: Queue, strains: &BTreeMap<Name, Strain>, nodes: &[(Node, Lease)]) -> reply::Queue {
-    let share = |(node, _): &(Node, Lease)| Some((node.name.clone(), queue.shares.get(&node.id)?.clone()));
-    reply::Queue {
-        slots: queue.settings.slots,
-        limit: queue.settings.limit,
-        nodes: nodes.iter().filter_map(share).collect(),
-        paused: queue.settings.paused,
-        bounds: queue.settings.bounds,
-        busy_until: strains.get(&queue.name).map(Strain::to_string),
-        counts: Counts::by(|state| queue.tally.in_state(state)),
-        seconds_left: queue.time_left().map(|left| left.as_secs_f64()),
-        name: queue.name,
-        resources: queue.settings.resources,
-    }
 }
 
 pub fn show_entry((number, entry): (u64, Entry)) -> TraceEntry {

@@ -2,18 +2,24 @@
 
 use zzz_api::FaultKind;
 use zzz_api::reply::{self, LastRun, SkippedRuns};
+use zzz_api::request::ScheduleQuery;
+use zzz_core::id::JobId;
 use zzz_core::name::Name;
 use zzz_core::queue::Queue;
 use zzz_core::schedule::{self, Facts, Lapse, Record};
+use zzz_core::state::Stage;
 use zzz_core::time::Time;
 use zzz_core::units::Exactly;
 use zzz_core::words::probably_meant;
-use zzz_store::ledger::Snapshot;
+use zzz_store::ledger::{self, Snapshot};
 
 use crate::almanac;
 use crate::cluster::Here;
 use crate::error::Result;
 use crate::objects::Objects;
+
+/// Of recent runs, and of upcoming times.
+const MOST_TIMES: u64 = 100;
 
 pub fn find(ledger: &dyn Snapshot, name: &Name) -> Result<Record> {
     if let Some(record) = ledger.schedule(name)?.filter(|record| !record.is_dormant) {
@@ -31,9 +37,23 @@ fn all(ledger: &dyn Snapshot) -> Result<Vec<Record>> {
     Ok(ledger.schedules()?.into_iter().filter(|record| !record.is_dormant).collect())
 }
 
-/// With no names, all.
-pub fn show(ledger: &dyn Snapshot, here: &Here, names: &[Name], now: Time) -> Result<Vec<reply::Schedule>> {
+/// Newest first.
+fn recent(ledger: &dyn Snapshot, name: &Name, live: &[JobId], count: u64) -> ledger::Result<Vec<reply::Run>> {
+    let mut ids = live.to_vec();
+    for stage in
+        [Stage::Succeeded, Stage::Failed, Stage::Cancelled, Stage::Interrupted].into_iter().filter(|_| count > 0)
+    {
+        ids.extend(ledger.older_runs(name, schedule::Role::Run, stage, 0, count)?);
+    }
+    ids.sort_unstable();
+    super::latest::runs(ledger, &ids[ids.len().saturating_sub(count as usize)..])
+}
+
+pub fn show(ledger: &dyn Snapshot, here: &Here, query: &ScheduleQuery, now: Time) -> Result<Vec<reply::Schedule>> {
+    let names = &query.names;
     let records = if names.is_empty() { all(ledger) } else { names.iter().map(|name| find(ledger, name)).collect() }?;
+    let records = records.into_iter().filter(|record| Some(&record.name) > query.after.as_ref());
+    let records = records.take(query.limit.map_or(usize::MAX, |limit| limit as usize));
     let (machine_zone, mut objects) = (almanac::machine_zone(), Objects::default());
     let show = |record: Record| {
         let (schedule, live) = (ledger.declaration(&record)?, ledger.live_runs(&record.name, schedule::Role::Run)?);
@@ -58,7 +78,12 @@ pub fn show(ledger: &dyn Snapshot, here: &Here, names: &[Name], now: Time) -> Re
             ("on-overdue", schedule.on_overdue.as_ref().map(|job| job.command.to_string())),
         ];
         let options = own.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(schedule.job.settings());
+        let upcoming = progress.coming(&schedule, &zone).map(|time| time.plus(progress.delay(&schedule)).into());
         Ok(reply::Schedule {
+            recent: recent(ledger, &name, &live, query.recent.min(MOST_TIMES))?,
+            upcoming: upcoming
+                .take(if progress.is_paused { 0 } else { query.upcoming.min(MOST_TIMES) as usize })
+                .collect(),
             name,
             when: schedule.expression.clone(),
             meaning: schedule.when.to_string(),
@@ -82,5 +107,5 @@ pub fn show(ledger: &dyn Snapshot, here: &Here, names: &[Name], now: Time) -> Re
             active: live,
         })
     };
-    records.into_iter().map(show).collect()
+    records.map(show).collect()
 }

@@ -115,6 +115,7 @@ mod tests {
         #[test]
         fn a_log_keeps_its_start_and_end_within_the_limit(
             limit in 1024..4000_u64,
+            start in any::<prop::sample::Index>(),
             writes in prop::collection::vec((prop_oneof![4 => 1..300_usize, 1 => 1..5000_usize], any::<[bool; 3]>()), 0..25),
         ) {
             let folder = tempfile::tempdir().unwrap();
@@ -137,6 +138,9 @@ mod tests {
             }
             follow(&mut follower, &mut followed);
             follow(&mut Reader::new(folder.path()), &mut kept);
+            let (start, mut rest) = (start.index(kept.len() + 1), Vec::new());
+            follow(&mut Reader::at(start as u64, folder.path()).unwrap(), &mut rest);
+            prop_assert_eq!(&rest[..], &kept[start..]);
 
             for seen in [&followed, &kept] {
                 prop_assert_eq!(seen.len(), written.len());

@@ -35,6 +35,14 @@ impl Reader {
         Self { folder: folder.into(), position: 0, segment: 0, indexed: 0, origin: UNKNOWN }
     }
 
+    /// Starts at this offset in the whole output.
+    pub fn at(position: u64, folder: &Path) -> io::Result<Self> {
+        let segment = segments(folder)?.into_iter().rfind(|&offset| offset <= position).unwrap_or(0);
+        let index = File::open(&segment_paths(folder, segment)[1]);
+        let indexed = index.map_or(Ok(0), |index| place_in(&index, position - segment))?;
+        Ok(Self { position, segment, indexed, ..Self::new(folder) })
+    }
+
     /// Starts this many lines from the end. With none, that is the very end.
     pub fn at_last(lines: u64, folder: &Path) -> io::Result<Self> {
         let (mut left, mut buffer, mut is_end) = (lines, vec![0; 64 << 10], true);
@@ -115,4 +123,15 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+/// Where in its index to start reading for this offset in a segment. An entry that does not read only makes that earlier.
+fn place_in(index: &File, offset: u64) -> io::Result<u64> {
+    let (mut low, mut high, mut words) = (0, index.metadata()?.len() / Entry::BYTES as u64, [[0; 8]; 3]);
+    while high - low > 1 {
+        let middle = low.midpoint(high);
+        index.read_exact_at(words.as_flattened_mut(), middle * Entry::BYTES as u64)?;
+        *if Entry::decode(words).is_some_and(|entry| entry.offset <= offset) { &mut low } else { &mut high } = middle;
+    }
+    Ok(low * Entry::BYTES as u64)
 }

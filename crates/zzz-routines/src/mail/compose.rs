@@ -13,8 +13,8 @@ use zzz_core::routine::{Addresses, SendMail};
 use zzz_core::words::{grouped, joined};
 
 use super::Message;
-use super::delivery::Problem;
 use crate::attempt::lasting;
+use zzz_api::reply::Unreached;
 
 pub fn mail(mail: &SendMail, body: Vec<u8>, attached: &[PathBuf], max_size: usize) -> Result<Message> {
     let too_large = || lasting(format_args!("the message is over the limit of {} bytes", grouped(max_size as u64)));
@@ -52,11 +52,11 @@ pub fn notice(to: &[String], subject: &str, text: &str) -> Result<Message> {
 }
 
 /// A delivery status notification, as in RFC 3464, with the headers of the `original`.
-pub fn bounce(to: &str, problems: &[Problem], original: &Message, kept_as: &str) -> Result<Message> {
+pub fn bounce(to: &str, problems: &[Unreached], original: &Message, kept_as: &str) -> Result<Message> {
     let host = crate::host_name();
     let list = joined(problems.iter().map(|it| format!("  {}: {}\n", it.address, it.why)), "");
     let text = format!("zzz on {host} could not deliver your message to:\n\n{list}\nIt is kept as {kept_as}.\n");
-    let status = |Problem { address, why }: &Problem| {
+    let status = |Unreached { address, why }: &Unreached| {
         let why: String = why.chars().map(|c| if c.is_ascii() { c } else { '?' }).collect();
         format!("\nFinal-Recipient: rfc822; {address}\nAction: failed\nStatus: 5.0.0\nDiagnostic-Code: smtp; {why}\n")
     };

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
+use zzz_api::reply::{self, Unreached};
 use zzz_api::request::Letter;
 use zzz_api::{FaultKind, mail_drop};
 use zzz_core::bytes::Bytes;
@@ -40,50 +41,24 @@ pub struct Envelope {
     pub to: Vec<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Problem {
-    pub address: String,
-    pub why: String,
-}
-
 #[derive(Serialize, Deserialize)]
 struct Record {
     id: String,
     began: Timestamp,
     envelope: Envelope,
     sent: HashSet<String>,
-    refused: Vec<Problem>,
+    refused: Vec<Unreached>,
     /// Those that its sender has been told of.
     bounced: HashSet<String>,
     /// It has failed for good, so another attempt is one that a person has asked for.
     is_closed: bool,
 }
 
-/// For `mailq`. It is no checkpoint, since an attempt that only has a new excuse has got nowhere.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Standing {
-    pub from: String,
-    pub subject: String,
-    pub size: u64,
-    /// Those that it has not reached.
-    pub recipients: Vec<Problem>,
-}
-
-impl Standing {
-    pub(super) fn as_asked(argv: &[Bytes]) -> Self {
-        let of = |flag: &'static str| {
-            argv.windows(2).filter(move |it| *it[0] == *flag.as_bytes()).map(|it| it[1].to_string())
-        };
-        let recipients = of("--to").map(|address| Problem { address, why: String::new() }).collect();
-        Self { from: of("--from").collect(), subject: of("--subject").collect(), size: 0, recipients }
-    }
-}
-
 struct Delivery<'a> {
     office: &'a Office,
     attempt: &'a Attempt,
     record: Record,
-    deferred: Vec<Problem>,
+    deferred: Vec<Unreached>,
 }
 
 impl Office {
@@ -163,13 +138,14 @@ impl Delivery<'_> {
             self.hear(pending.into_iter().map(|address| (address, verdict.clone())))?;
         }
         if between(self.record.began, now()) >= settings.give_up_after && !self.deferred.is_empty() {
-            let expired = |it: Problem| {
+            let expired = |it: Unreached| {
                 (it.address, Verdict::Refused(format!("given up after {}: {}", About(settings.give_up_after), it.why)))
             };
             let expired: Vec<_> = self.deferred.drain(..).map(expired).collect();
             self.hear(expired)?;
         }
-        let standing = Standing {
+        // For `mailq`. It is no checkpoint, since an attempt that only has a new excuse has got nowhere.
+        let standing = reply::Delivery {
             from: from.unwrap_or("<>".into()),
             subject: message.text("Subject").unwrap_or_default(),
             size: message.to_bytes().len() as u64,
@@ -217,10 +193,10 @@ impl Delivery<'_> {
             is_news |= !matches!(verdict, Verdict::Deferred(_));
             match verdict {
                 Verdict::Accepted => _ = self.record.sent.insert(address),
-                Verdict::Deferred(why) => self.deferred.push(Problem { address, why }),
+                Verdict::Deferred(why) => self.deferred.push(Unreached { address, why }),
                 Verdict::Refused(why) => {
                     lines.push(format!("refused for {address}: {why}"));
-                    self.record.refused.push(Problem { address, why });
+                    self.record.refused.push(Unreached { address, why });
                 }
             }
         }
@@ -250,7 +226,7 @@ impl Delivery<'_> {
     }
 
     fn conclude(mut self) -> Result<String> {
-        let told = |problems: &[Problem]| {
+        let told = |problems: &[Unreached]| {
             joined(problems.iter().take(10).map(|it| format!("{}: {}", it.address, it.why)), "; ")
         };
         let mut sent = Vec::from_iter(&self.record.sent);

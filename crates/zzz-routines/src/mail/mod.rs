@@ -9,7 +9,7 @@ mod names;
 mod notice;
 mod outage;
 mod output;
-pub mod queue;
+mod queue;
 mod relay;
 mod route;
 

@@ -1,12 +1,9 @@
-//! The queue as a whole: what is in it, and trying it all now.
+//! The queue as a whole: whether anything is in it, and trying it all now.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use jiff::Timestamp;
-use serde::Serialize;
 use zzz_api::Client;
 use zzz_api::reply::{Job, WaitingFor};
 use zzz_api::request::{List, Verb};
@@ -15,43 +12,23 @@ use zzz_core::queue::Queue;
 use zzz_core::routine::Kind;
 use zzz_core::selection::Selection;
 use zzz_core::state::State;
-use zzz_store::workspace::{MAIL_STANDING, Workspace};
 
 use super::Office;
-use super::delivery::Standing;
 use super::outage::WATCHER;
 
 /// How long a flush waits for attempts that were under way, and may be about to back off.
 const STRAGGLERS: Duration = Duration::from_secs(3);
-const UNSENT: [State; 5] = [State::Waiting, State::Running, State::Paused, State::Failed, State::Interrupted];
-
-#[derive(Serialize)]
-pub struct Entry {
-    pub id: JobId,
-    pub state: State,
-    pub uid: u32,
-    pub added: Timestamp,
-    pub due: Option<Timestamp>,
-    /// Empty until its first attempt.
-    #[serde(flatten)]
-    pub standing: Standing,
-    pub why: String,
-}
+const LIVE: [State; 3] = [State::Waiting, State::Running, State::Paused];
 
 fn is_mail(job: &Job) -> bool {
     Kind::of_argv(&job.argv).is_some_and(Kind::is_mail)
 }
 
 /// Of the queues that mail goes to unless it is told otherwise. The others may hold millions.
-fn jobs(client: &Client, states: &[State], explain: bool) -> impl Iterator<Item = Result<Vec<Job>>> {
+fn jobs(client: &Client, states: &[State]) -> impl Iterator<Item = Result<Vec<Job>>> {
     let select = |queue| Selection { queue: Some(queue), states: states.into(), ..Selection::default() };
-    let mut lists = Vec::from([Queue::timed_name(), Queue::system_name()].map(|it| List {
-        select: select(it),
-        explain,
-        // Which brings their directories to this node.
-        steps: explain,
-        ..List::default()
-    }));
+    let mut lists =
+        Vec::from([Queue::timed_name(), Queue::system_name()].map(|it| List { select: select(it), ..List::default() }));
     std::iter::from_fn(move || {
         let list = lists.pop()?;
         Some(client.list(&list).map_err(Into::into).map(|page| {
@@ -61,23 +38,8 @@ fn jobs(client: &Client, states: &[State], explain: bool) -> impl Iterator<Item 
     })
 }
 
-pub fn entries(client: &Client) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    for page in jobs(client, &UNSENT, true) {
-        entries.extend(page?.into_iter().filter(is_mail).map(|job| {
-            let standing = fs::read(Workspace::of_command(job.dir.as_path()).folder().join(MAIL_STANDING));
-            let standing = standing.ok().and_then(|json| serde_json::from_slice(&json).ok());
-            let standing = standing.unwrap_or_else(|| Standing::as_asked(&job.argv));
-            let (added, due, why) = (job.times.added, job.times.due, job.why.unwrap_or_default());
-            Entry { id: job.id, state: job.state, uid: job.uid, added, due, standing, why }
-        }));
-    }
-    entries.sort_by_key(|entry| entry.id);
-    Ok(entries)
-}
-
 pub(super) fn has_any(client: &Client) -> Result<bool> {
-    let found = jobs(client, &UNSENT[..3], false).map(|page| Ok(page?.iter().any(is_mail)));
+    let found = jobs(client, &LIVE).map(|page| Ok(page?.iter().any(is_mail)));
     found.into_iter().find(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))
 }
 
@@ -88,7 +50,7 @@ impl Office {
         let (began, mut count, mut stragglers) = (Instant::now(), 0, None::<BTreeSet<JobId>>);
         while stragglers.as_ref().is_none_or(|ids| !ids.is_empty() && began.elapsed() < STRAGGLERS) {
             let (mut due, mut running) = (Ids::default(), BTreeSet::new());
-            for page in jobs(&self.client, &UNSENT[..2], false) {
+            for page in jobs(&self.client, &LIVE[..2]) {
                 for job in page?.iter().filter(|job| stragglers.as_ref().is_none_or(|ids| ids.contains(&job.id))) {
                     match job.waiting_for {
                         Some(WaitingFor::Backoff) if is_mail(job) || job.name.as_deref() == Some(WATCHER) => {

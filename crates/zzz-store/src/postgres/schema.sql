@@ -55,7 +55,7 @@ CREATE TABLE jobs (
     record BYTEA NOT NULL,
     checksum BIGINT NOT NULL
 );
-CREATE INDEX jobs_by_stage ON jobs (stage, id);
+CREATE INDEX jobs_by_stage ON jobs (stage, queue, id);
 CREATE INDEX jobs_ready ON jobs (queue, priority DESC, id) WHERE stage = 0;
 CREATE INDEX jobs_by_fit ON jobs (queue, fit, priority DESC, id) WHERE stage = 0;
 CREATE INDEX jobs_by_due ON jobs (stage, due, id) WHERE due IS NOT NULL;
@@ -111,7 +111,15 @@ CREATE TABLE summaries (
     PRIMARY KEY (dimension, day, queue, value)
 );
 
-CREATE TABLE trace (number BIGINT PRIMARY KEY, first_job BIGINT, last_job BIGINT, record BYTEA NOT NULL, checksum BIGINT NOT NULL);
+CREATE TABLE trace (
+    number BIGINT PRIMARY KEY,
+    first_job BIGINT,
+    last_job BIGINT,
+    service TEXT COLLATE "C",
+    record BYTEA NOT NULL,
+    checksum BIGINT NOT NULL
+);
+CREATE INDEX trace_by_service ON trace (service, number) WHERE service IS NOT NULL;
 
 CREATE TABLE receipts (
     number BIGINT PRIMARY KEY,

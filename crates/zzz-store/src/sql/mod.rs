@@ -7,6 +7,7 @@
 mod ahead;
 mod blocks;
 mod claim;
+mod filters;
 mod nodes;
 mod read;
 pub mod rows;

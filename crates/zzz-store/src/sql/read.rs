@@ -25,20 +25,8 @@ use zzz_service::Record;
 
 use super::rows::{self, Head, unseal};
 use super::{Row, Session, Value, values};
-use crate::ledger::{Activity, ClockReading, Error, History, Order, Receipt, Result, Snapshot};
+use crate::ledger::{About, Activity, ClockReading, Error, History, Order, Receipt, Result, Snapshot};
 use crate::papers::{Owner, Papers};
-
-/// `?1` to `?2` are ids, `?3` a mask of stages, `?4` a queue or null, `?5` a label, and `?6` a schedule.
-const LABELLED: &str = "FROM labels CROSS JOIN jobs ON id = job WHERE label = ?5 AND job BETWEEN ?1 AND ?2
-    AND (1 << CAST(stage AS INTEGER)) & ?3 <> 0 AND (?4 IS NULL OR queue = ?4) AND ?6 IS NULL";
-/// As above, but the label may be null.
-const SCHEDULED: &str = "FROM runs INDEXED BY runs_by_schedule CROSS JOIN jobs ON id = job
-    WHERE schedule = ?6 AND role = 0 AND job BETWEEN ?1 AND ?2
-    AND (1 << CAST(jobs.stage AS INTEGER)) & ?3 <> 0 AND (?4 IS NULL OR queue = ?4)
-    AND (?5 IS NULL OR EXISTS (SELECT 1 FROM labels WHERE label = ?5 AND labels.job = id))";
-/// As above, but `?3` is one stage.
-const AT_STAGE: &str = "FROM jobs INDEXED BY jobs_by_stage WHERE stage = ?3 AND id BETWEEN ?1 AND ?2
-    AND (?4 IS NULL OR queue = ?4) AND ?5 IS NULL AND ?6 IS NULL";
 
 impl Session<'_> {
     pub fn each(&self, query: &str, values: &[Value<'_>], mut visit: impl FnMut(&dyn Row) -> Result<()>) -> Result<()> {
@@ -72,7 +60,7 @@ impl Session<'_> {
         self.first(query, values, |row| row.id(0))
     }
 
-    fn all_ids(&self, query: &str, values: &[Value<'_>]) -> Result<Vec<JobId>> {
+    pub(super) fn all_ids(&self, query: &str, values: &[Value<'_>]) -> Result<Vec<JobId>> {
         self.all(query, values, |row| row.id(0))
     }
 
@@ -98,23 +86,8 @@ impl Session<'_> {
     }
 }
 
-/// The query that serves `filter`, its id column, and the values of `?3` to run it with.
-fn plan(filter: &Filter) -> (&'static str, &'static str, Vec<i64>) {
-    let stages = filter.stages.iter().map(|&stage| stage as i64);
-    match (&filter.schedule, &filter.label) {
-        (Some(_), _) => (SCHEDULED, "id", vec![stages.map(|stage| 1 << stage).sum()]),
-        (None, Some(_)) => (LABELLED, "job", vec![stages.map(|stage| 1 << stage).sum()]),
-        (None, None) => (AT_STAGE, "id", stages.collect()),
-    }
-}
-
-fn bounds(filter: &Filter, range: IdRange, stages: i64) -> [Value<'_>; 6] {
-    let Filter { queue, label, schedule, .. } = filter;
-    *values![range.first, range.last, stages, queue.as_deref(), label.as_deref(), schedule.as_deref()]
-}
-
 /// The comparison that goes on in this order, the word that sorts in it, and where it starts.
-fn direction(order: Order) -> (&'static str, &'static str, i64) {
+pub(super) fn direction(order: Order) -> (&'static str, &'static str, i64) {
     match order {
         Order::OldestFirst => (">", "ASC", i64::MIN),
         Order::NewestFirst => ("<", "DESC", i64::MAX),
@@ -150,47 +123,35 @@ impl Snapshot for Session<'_> {
     }
 
     fn find(&self, filter: &Filter, order: Order, limit: u64) -> Result<Ids> {
-        let (from, id, passes) = plan(filter);
-        let query = format!("SELECT {id} {from} ORDER BY {id} {} LIMIT ?7", direction(order).1);
-        let mut ranges = filter.ranges.clone();
-        if order == Order::NewestFirst {
-            ranges.reverse();
-        }
-        let (mut found, mut left) = (Ids::default(), limit);
-        for range in ranges {
-            let mut ids = Vec::new();
-            for &stages in passes.iter().take_while(|_| left > 0) {
-                ids.extend(self.all_ids(&query, &[&bounds(filter, range, stages)[..], values![left]].concat())?);
-            }
-            ids.sort_by(|a, b| if order == Order::OldestFirst { a.cmp(b) } else { b.cmp(a) });
-            ids.truncate(left.try_into().unwrap_or(usize::MAX));
-            left -= ids.len() as u64;
-            ids.into_iter().for_each(|id| found.push(id));
-        }
-        Ok(found)
+        self.find_by(filter, order, limit)
     }
 
     fn count(&self, filter: &Filter) -> Result<BTreeMap<Name, Tally>> {
-        let (from, _, passes) = plan(filter);
-        let query = format!("SELECT queue, jobs.stage {from}");
-        let mut counts: BTreeMap<String, Tally> = BTreeMap::new();
-        for (&range, &stages) in filter.ranges.iter().flat_map(|range| passes.iter().map(move |pass| (range, pass))) {
-            self.each(&query, &bounds(filter, range, stages), |row| {
-                let number = row.integer(1)?;
-                let stage = Stage::ALL.into_iter().find(|&stage| stage as i64 == number);
-                let stage = stage.ok_or_else(|| Error::Damaged(format!("a job is at the unknown stage {number}")))?;
-                counts.entry(row.text(0)?.into()).or_default().add(stage, 1);
-                Ok(())
-            })?;
-        }
-        counts.into_iter().map(|(queue, tally)| Ok((queue.try_into().map_err(Error::Damaged)?, tally))).collect()
+        self.count_by(filter)
     }
 
-    fn newest_named(&self, name: &Name) -> Result<Option<JobId>> {
-        self.first_id(
-            "SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ? ORDER BY id DESC LIMIT 1",
-            values![name],
-        )
+    fn named(&self, name: &Name, within: IdRange, order: Order, limit: u64) -> Result<Ids> {
+        let sorted = direction(order).1;
+        let query = format!(
+            "SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ? AND id BETWEEN ? AND ? ORDER BY id {sorted} LIMIT ?"
+        );
+        self.ids(&query, values![name, within.first, within.last, limit])
+    }
+
+    fn newest_of_names(&self, reach: u64) -> Result<Vec<JobId>> {
+        // It hops through the index from name to name.
+        let query = "WITH RECURSIVE names (known) AS (
+                SELECT min(name) FROM jobs WHERE name IS NOT NULL
+                UNION ALL SELECT (SELECT min(name) FROM jobs WHERE name > known) FROM names WHERE known IS NOT NULL)
+            SELECT (SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = known ORDER BY id DESC LIMIT 1)
+            FROM names WHERE known IS NOT NULL LIMIT ?";
+        let mut ids = self.all_ids(query, values![reach])?;
+        let query = "SELECT max(id) FROM (SELECT id, name FROM jobs ORDER BY id DESC LIMIT ?) AS newest
+            WHERE name IS NOT NULL GROUP BY name";
+        ids.extend(self.all_ids(query, values![reach])?);
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        ids.dedup();
+        Ok(ids)
     }
 
     fn with_key(&self, key: &Tag) -> Result<Option<JobId>> {
@@ -390,18 +351,18 @@ impl Snapshot for Session<'_> {
         self.first("SELECT * FROM texts WHERE source = ?", values![&source.0], |row| unseal(row, "a crontab"))
     }
 
-    fn trace(&self, order: Order, from: Option<u64>, job: Option<JobId>, limit: u64) -> Result<Vec<(u64, Entry)>> {
-        let (beyond, sorted, start) = direction(order);
+    fn trace(&self, about: About<'_>, numbers: Range<u64>, order: Order, limit: u64) -> Result<Vec<(u64, Entry)>> {
+        let (from, subject) = match about {
+            About::Anything => ("trace WHERE ?4 = 0", 0_u64.into()),
+            About::Job(id) => ("trace WHERE ?4 BETWEEN first_job AND last_job", id.into()),
+            About::Service(name) => ("trace INDEXED BY trace_by_service WHERE service = ?4", name.into()),
+        };
         let query = format!(
-            "SELECT number, record, checksum FROM trace WHERE number {beyond} ?1
-             AND (?2 IS NULL OR ?2 BETWEEN first_job AND last_job) ORDER BY number {sorted} LIMIT ?3"
+            "SELECT number, record, checksum FROM {from} AND number >= ?1 AND number < ?2 ORDER BY number {} LIMIT ?3",
+            direction(order).1
         );
         let read = |row: &dyn Row| Ok((row.count(0)?, unseal(row, "an entry of the trace")?));
-        self.all(
-            &query,
-            values![from.map_or(start.into(), Value::from), job.map_or(Value::Integer(None), Value::from), limit],
-            read,
-        )
+        self.all(&query, &[numbers.start.into(), numbers.end.into(), limit.into(), subject], read)
     }
 
     fn summaries(&self, dimension: Dimension, since: Date, visit: &mut dyn FnMut(&Key, &Summary)) -> Result<()> {

@@ -124,8 +124,8 @@ impl<'a> Session<'a> {
         let (record, checksum) = seal(entry)?;
         let number = least.max(self.last_entry()? + 1);
         let [first, last] = entry.jobs.map_or([Value::Integer(None); 2], |jobs| *values![jobs.first, jobs.last]);
-        let row = values![number, first, last, &record, checksum];
-        self.database.gather("INSERT INTO trace VALUES (?, ?, ?, ?, ?)", row, None)?;
+        let row = values![number, first, last, entry.service.as_deref(), &record, checksum];
+        self.database.gather("INSERT INTO trace VALUES (?, ?, ?, ?, ?, ?)", row, None)?;
         Ok(*self.last_entry.insert(number))
     }
 

@@ -20,6 +20,7 @@ use zzz_core::schedule;
 use zzz_core::state::Stage;
 use zzz_core::summary::{Key, Summary};
 use zzz_core::time::Time;
+use zzz_core::totals::Totals;
 use zzz_core::trace::Entry;
 use zzz_core::words::joined;
 use zzz_service::Record;
@@ -310,6 +311,10 @@ impl Transaction for Session<'_> {
 
     fn pace(&mut self, queue: &Name) -> Result<&mut Pace> {
         Ok(&mut self.queue(queue)?.pace)
+    }
+
+    fn totals(&mut self, queue: &Name) -> Result<&mut Totals> {
+        Ok(&mut self.queue(queue)?.totals)
     }
 
     fn remove_queue(&mut self, name: &Name) -> Result<()> {

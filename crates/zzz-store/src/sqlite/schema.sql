@@ -51,7 +51,7 @@ CREATE TABLE jobs (
     record BLOB NOT NULL,
     checksum INTEGER NOT NULL
 );
-CREATE INDEX jobs_by_stage ON jobs (stage);
+CREATE INDEX jobs_by_stage ON jobs (stage, queue);
 CREATE INDEX jobs_ready ON jobs (queue, priority DESC) WHERE stage = 0;
 CREATE INDEX jobs_by_due ON jobs (stage, due) WHERE due IS NOT NULL;
 CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended IS NOT NULL;
@@ -113,9 +113,11 @@ CREATE TABLE trace (
     number INTEGER PRIMARY KEY,
     first_job INTEGER,
     last_job INTEGER,
+    service TEXT,
     record BLOB NOT NULL,
     checksum INTEGER NOT NULL
 );
+CREATE INDEX trace_by_service ON trace (service) WHERE service IS NOT NULL;
 
 CREATE TABLE receipts (
     number INTEGER PRIMARY KEY,

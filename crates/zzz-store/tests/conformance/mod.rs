@@ -24,7 +24,7 @@ use zzz_core::time::{Now, Steady, Time};
 use zzz_core::trace::{Entry, Note};
 use zzz_service::{File, Plan, Services, Turn};
 use zzz_store::ledger::{
-    Activity, ClockReading, Error, History, Ledger, Order, Receipt, Result, Snapshot, Transaction, Version,
+    About, Activity, ClockReading, Error, History, Ledger, Order, Receipt, Result, Snapshot, Transaction, Version,
 };
 
 pub const HERE: NodeId = NodeId::FIRST;
@@ -44,6 +44,7 @@ macro_rules! suite {
             a_change_names_the_generation_that_it_expects
             claims_follow_priority_age_slots_and_pauses
             selections_find_and_count
+            jobs_are_found_by_name_and_each_name_has_its_newest
             tallies_and_indexes_follow_every_change
             objects_are_stored_once_and_go_with_their_last_user
             files_are_listed_while_an_object_has_them
@@ -261,6 +262,18 @@ pub fn selections_find_and_count(fixture: &impl Fixture) -> Result<()> {
     Ok(())
 }
 
+pub fn jobs_are_found_by_name_and_each_name_has_its_newest(fixture: &impl Fixture) -> Result<()> {
+    let mut ledger = fixture.open();
+    add_all(&mut *ledger, &[":name a", ":name c", ":name b", ":name a", ":name d", ":name a", ""])?;
+    let (ledger, a) = (ledger.read()?, name("a"));
+    assert_eq!(numbers(ledger.named(&a, IdRange::ALL, Order::NewestFirst, 2)?.iter()), [6, 4]);
+    assert_eq!(numbers(ledger.named(&a, "2-9".parse().expect("a range"), Order::OldestFirst, 9)?.iter()), [4, 6]);
+    assert_eq!(numbers(ledger.newest_of_names(9)?), [6, 5, 3, 2]);
+    // The first two in the alphabet, and those of the last two jobs.
+    assert_eq!(numbers(ledger.newest_of_names(2)?), [6, 3]);
+    Ok(())
+}
+
 pub fn tallies_and_indexes_follow_every_change(fixture: &impl Fixture) -> Result<()> {
     let mut ledger = fixture.open();
     add_all(&mut *ledger, &[":label a", ":label a", "", "", "", ":label b"])?;
@@ -431,18 +444,22 @@ pub fn the_trace_is_ordered_and_trimmed(fixture: &impl Fixture) -> Result<()> {
     for (number, jobs) in (1..).zip(["1-5", "", "3", "9"]) {
         assert_eq!(ledger.record(&entry(jobs))?, number);
     }
-    let read = |ledger: &dyn Snapshot, order, from, job| {
-        ledger
-            .trace(order, from, job, 3)
-            .map(|entries| entries.into_iter().map(|(number, _)| number).collect::<Vec<_>>())
+    let read = |ledger: &dyn Snapshot, about, numbers, order| {
+        let entries = ledger.trace(about, numbers, order, 3);
+        entries.map(|entries| entries.into_iter().map(|(number, _)| number).collect::<Vec<_>>())
     };
-    assert_eq!(ledger.trace(Order::OldestFirst, None, None, 1)?, [(1, entry("1-5"))]);
-    assert_eq!(read(&*ledger, Order::NewestFirst, None, None)?, [4, 3, 2]);
-    assert_eq!(read(&*ledger, Order::OldestFirst, Some(2), None)?, [3, 4]);
-    assert_eq!(read(&*ledger, Order::OldestFirst, None, Some(JobId(3)))?, [1, 3]);
+    let (all, web, db) = (|| 0..u64::MAX, name("web"), name("db"));
+    assert_eq!(ledger.trace(About::Anything, all(), Order::OldestFirst, 1)?, [(1, entry("1-5"))]);
+    assert_eq!(read(&*ledger, About::Anything, all(), Order::NewestFirst)?, [4, 3, 2]);
+    assert_eq!(read(&*ledger, About::Anything, 3..u64::MAX, Order::OldestFirst)?, [3, 4]);
+    assert_eq!(read(&*ledger, About::Anything, 0..3, Order::NewestFirst)?, [2, 1]);
+    assert_eq!(read(&*ledger, About::Job(JobId(3)), all(), Order::OldestFirst)?, [1, 3]);
     ledger.trim_trace(0)?;
-    ledger.record(&entry(""))?;
-    assert_eq!(read(&*ledger, Order::OldestFirst, None, None)?, [4, 5]);
+    for service in [&web, &db, &web] {
+        ledger.record(&Entry { service: Some(service.clone()), ..entry("") })?;
+    }
+    assert_eq!(read(&*ledger, About::Anything, all(), Order::OldestFirst)?, [4, 5, 6]);
+    assert_eq!(read(&*ledger, About::Service(&web), all(), Order::NewestFirst)?, [7, 5]);
     Ok(())
 }
 

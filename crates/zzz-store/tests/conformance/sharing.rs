@@ -13,7 +13,7 @@ use zzz_core::state::Stage;
 use zzz_core::time::{Now, Time};
 use zzz_core::trace::{Entry, Note};
 use zzz_store::home::Home;
-use zzz_store::ledger::{Error, Ledger, Order, Result, Snapshot, Transaction, Version};
+use zzz_store::ledger::{About, Error, Ledger, Order, Result, Snapshot, Transaction, Version};
 use zzz_store::papers::{self, BLOCK_BYTES, Edit, Owner, Papers, Shelf, Sums};
 
 use super::{Fixture, add_all, commit, name, numbers, tell};
@@ -215,7 +215,7 @@ pub fn reading_ahead_and_changing_many_rows_change_no_answer(fixture: &impl Fixt
     })?;
     let jobs = ledger.read()?.jobs(&ids)?;
     assert_eq!(jobs.iter().filter(|job| job.life.stage() == Stage::Parked).count(), 298);
-    assert_eq!(ledger.read()?.trace(Order::OldestFirst, None, None, 999)?.len(), 300);
+    assert_eq!(ledger.read()?.trace(About::Anything, 0..u64::MAX, Order::OldestFirst, 999)?.len(), 300);
 
     let changes = [&jobs[0], &stale, &jobs[1]];
     let result = commit(ledger, |ledger| changes.iter().try_for_each(|job| ledger.update(job, Version::of(job))));

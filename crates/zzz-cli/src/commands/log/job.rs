@@ -181,7 +181,7 @@ fn until_ended(client: &Client, id: JobId, path: &str, tell: &dyn Fn(News)) -> R
         }
         tell(News::Look(Box::new(job)));
         'steps: loop {
-            for entry in client.trace(Trace { after: Some(after), job: Some(id), limit: None, wait: true })? {
+            for entry in client.trace(Trace { after: Some(after), job: Some(id), wait: true, ..Trace::default() })? {
                 let has_ended = entry.decisions.iter().any(|it| it.decision.parse().is_ok_and(State::has_ended));
                 match entry.step {
                     Some(step) if step != path || !has_ended => tell(News::Step { path: step, is_running: !has_ended }),

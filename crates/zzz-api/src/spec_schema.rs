@@ -1,0 +1,71 @@
+//! The schemas of a job and a schedule in JSON, from the tables that the job language follows.
+
+use schemars::{Schema, SchemaGenerator, json_schema};
+use serde_json::{Map, Value, json};
+use zzz_core::bytes::Bytes;
+use zzz_core::language::options::{OPTIONS, Shape};
+use zzz_core::language::{GROUP_OPTIONS, SCHEDULE_OPTIONS};
+use zzz_core::routine::Kind;
+
+use crate::{JobSpec, ScheduleSpec};
+
+zzz_core::schema!(JobSpec, |generator| {
+    let jobs = json!({ "type": "array", "items": generator.subschema_for::<JobSpec>() });
+    let word = value(Shape::One, generator);
+    let kinds = [
+        ("argv", "A program and its arguments, with no shell", json!({ "type": "array", "items": word })),
+        ("sh", "A shell command", word),
+        ("seq", "Jobs to run one after another", jobs.clone()),
+        ("par", "Jobs to run at once", jobs),
+    ];
+    let mut fields = Vec::from(kinds.map(|(name, help, schema)| field(name, help, schema)));
+    for kind in Kind::ALL {
+        let settings = kind.settings().iter().map(|it| field(it.name, it.help, value(it.shape, generator)));
+        let own = json!({ "type": "object", "properties": Map::from_iter(settings) });
+        fields.push(field(kind.word(), "This routine, with its own options", own));
+    }
+    fields.extend(OPTIONS.iter().map(|it| field(it.name, it.help, value(it.shape, generator))));
+    fields.extend(GROUP_OPTIONS.map(|name| field(name, "For a `seq` or a `par`", value(Shape::One, generator))));
+    let mut schema =
+        object("One of `argv`, `sh`, `seq`, `par` or a routine, and any options. Null is the default.", fields);
+    schema.insert("examples".into(), json!([{ "argv": ["./report", "12"], "retry": 3, "timeout": "1h" }]));
+    schema
+});
+
+zzz_core::schema!(ScheduleSpec, |generator| {
+    let mut fields = vec![
+        field("name", "A name to know it by", json!({ "type": "string" })),
+        field("when", "A cron expression, or an interval", json!({ "type": "string" })),
+        field("job", "What it runs", generator.subschema_for::<JobSpec>().into()),
+    ];
+    let shape = |name| if name == "on-overdue" { Shape::Job } else { Shape::One };
+    fields.extend(SCHEDULE_OPTIONS.map(|name| field(name, "As in the job language", value(shape(name), generator))));
+    let mut schema = object("A job that is run again and again.", fields);
+    schema.insert("required".into(), json!(["name", "when", "job"]));
+    schema.insert("examples".into(), json!([{ "name": "nightly", "when": "30 2 * * *", "job": { "sh": "./report" } }]));
+    schema
+});
+
+fn object(description: &str, fields: Vec<(String, Value)>) -> Schema {
+    let properties = Map::from_iter(fields);
+    json_schema!({ "description": description, "type": "object", "properties": properties, "additionalProperties": false })
+}
+
+fn field(name: &str, help: &str, mut schema: Value) -> (String, Value) {
+    schema["description"] = help.into();
+    (name.replace('-', "_"), schema)
+}
+
+/// Which texts and numbers make sense is for the job language to say.
+fn value(shape: Shape, generator: &mut SchemaGenerator) -> Value {
+    let one = [json!({ "type": ["number", "boolean", "null"] }), generator.subschema_for::<Bytes>().into()];
+    let more = match shape {
+        Shape::One | Shape::Flag => vec![],
+        Shape::Texts | Shape::Words | Shape::Check => vec![json!({ "type": "array" })],
+        Shape::Variables => {
+            vec![json!({ "type": "object", "additionalProperties": { "anyOf": one } }), json!({ "type": "array" })]
+        }
+        Shape::Job => vec![generator.subschema_for::<JobSpec>().into()],
+    };
+    json!({ "anyOf": one.into_iter().chain(more).collect::<Vec<_>>() })
+}
