@@ -66,11 +66,16 @@ pub fn detail(job: &Job, now: Timestamp) -> String {
     }
 }
 
+/// Of a shell job.
+pub fn script(argv: &[Bytes]) -> Option<&Bytes> {
+    argv.last().filter(|script| Command::Sh((*script).clone()).argv() == argv)
+}
+
 /// A shell job is shown as its script.
 pub fn command(argv: &[Bytes], group: Option<Group>) -> String {
-    match (group, argv) {
+    match (group, script(argv)) {
         (Some(Group { order, steps }), _) => format!("{order} of {}", counted(steps, "step")),
-        (None, [.., script]) if Command::Sh(script.clone()).argv() == argv => script.to_string(),
-        (None, argv) => Command::Run(argv.to_vec()).to_string(),
+        (None, Some(script)) => script.to_string(),
+        (None, None) => Command::Run(argv.to_vec()).to_string(),
     }
 }

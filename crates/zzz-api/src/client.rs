@@ -28,7 +28,7 @@ use crate::request::{
     ScheduleNames, ScheduleQuery, ScheduleVerb, ServiceNames, ServiceQuery, ServiceSignal, Split, Stats, Stop,
     Submission, Trace, Verb, Wait,
 };
-use crate::{Fault, FaultKind, TOKEN_HEADER};
+use crate::{Fault, FaultKind, Route, TOKEN_HEADER};
 
 /// How long daemons may keep failing to answer before a request is given up.
 const PERSISTENCE: Duration = Duration::from_secs(30);
@@ -138,6 +138,15 @@ impl Client {
         self.get(Manner::Read, &format!("/v1/jobs/{id}"))
     }
 
+    pub fn script_steps(&self, id: JobId) -> Result<reply::ScriptSteps, Error> {
+        self.get(Manner::Read, &format!("/v1/jobs/{id}/script-steps"))
+    }
+
+    /// `path` is that of a job's log, or a service's.
+    pub fn log(&self, path: &str, query: &crate::request::LogQuery) -> Result<reply::Log, Error> {
+        self.get(Manner::Read, &with_query(path, query)?)
+    }
+
     pub fn overview(&self) -> Result<Overview, Error> {
         self.get(Manner::Read, "/v1/jobs")
     }
@@ -160,15 +169,15 @@ impl Client {
     }
 
     pub fn queue(&self, name: &Name) -> Result<Queue, Error> {
-        self.get(Manner::Read, &path_of("queues", name))
+        self.get(Manner::Read, &Route::GetQueue.path_to(name))
     }
 
     pub fn set_queue(&self, name: &Name, change: QueueChange) -> Result<Queue, Error> {
-        self.ask(Manner::Change, "PUT", &path_of("queues", name), Some(&change))
+        self.ask(Manner::Change, "PUT", &Route::SetQueue.path_to(name), Some(&change))
     }
 
     pub fn remove_queue(&self, name: &Name) -> Result<(), Error> {
-        self.ask(Manner::Change, "DELETE", &path_of("queues", name), None::<&()>)
+        self.ask(Manner::Change, "DELETE", &Route::RemoveQueue.path_to(name), None::<&()>)
     }
 
     pub fn nodes(&self) -> Result<Vec<reply::Node>, Error> {
@@ -176,11 +185,11 @@ impl Client {
     }
 
     pub fn drain(&self, node: &Name, how: Drain) -> Result<reply::Node, Error> {
-        self.ask(Manner::Change, "POST", &(path_of("nodes", node) + "/drain"), Some(&how))
+        self.ask(Manner::Change, "POST", &Route::DrainNode.path_to(node), Some(&how))
     }
 
     pub fn remove_node(&self, node: &Name) -> Result<(), Error> {
-        self.ask(Manner::Change, "DELETE", &path_of("nodes", node), None::<&()>)
+        self.ask(Manner::Change, "DELETE", &Route::RemoveNode.path_to(node), None::<&()>)
     }
 
     pub fn trace(&self, query: Trace) -> Result<Vec<TraceEntry>, Error> {
@@ -269,11 +278,16 @@ impl Client {
     }
 
     pub fn crontab(&self, user: &str) -> Result<Option<Bytes>, Error> {
-        self.get(Manner::Read, &path_of("crontabs", user))
+        self.get(Manner::Read, &Route::GetCrontab.path_to(user))
     }
 
     pub fn set_crontab(&self, user: &str, crontab: Option<&Crontab>) -> Result<Applied, Error> {
-        self.ask(Manner::Change, if crontab.is_some() { "PUT" } else { "DELETE" }, &path_of("crontabs", user), crontab)
+        self.ask(
+            Manner::Change,
+            if crontab.is_some() { "PUT" } else { "DELETE" },
+            &Route::SetCrontab.path_to(user),
+            crontab,
+        )
     }
 
     /// Waits for the end of something that `zzz up` cannot go on without.
@@ -351,7 +365,7 @@ impl Client {
     }
 
     /// None if no daemon listens.
-    fn connect(&self) -> Result<Option<UnixStream>, Error> {
+    pub fn connect(&self) -> Result<Option<UnixStream>, Error> {
         use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
         let unreachable = |cause| Error::Unreachable { socket: self.socket.clone(), cause };
         let stream = match UnixStream::connect(&self.socket) {
@@ -370,10 +384,6 @@ impl Client {
 
 fn with_query(path: &str, query: &impl Serialize) -> Result<String, Error> {
     Ok(format!("{path}?{}", serde_urlencoded::to_string(query).map_err(|error| Error::Garbled(error.to_string()))?))
-}
-
-fn path_of(kind: &str, name: &str) -> String {
-    name.bytes().fold(format!("/v1/{kind}/"), |path, byte| format!("{path}%{byte:02X}"))
 }
 
 /// Time first, so that the ledger's index of tokens only ever grows at its end.

@@ -74,6 +74,13 @@ impl Route {
         self.row().1
     }
 
+    /// With this as its variable part.
+    pub fn path_to(self, name: &str) -> String {
+        let mut parts = self.path().split(['{', '}']);
+        let (before, after) = (parts.next().unwrap_or_default(), parts.nth(1).unwrap_or_default());
+        name.bytes().fold(before.to_owned(), |path, byte| format!("{path}%{byte:02X}")) + after
+    }
+
     pub fn effect(self) -> Effect {
         self.row().2
     }
@@ -96,6 +103,8 @@ routes! {
     GetJob = Get "/v1/jobs/{job}" Reads Web { path: Target, json: reply::Job }
     /// A job in the job language, with its environment and any secrets in that.
     GetJobSource = Get "/v1/jobs/{job}/source" Reads Socket { path: Target, json: reply::JobSource }
+    /// The latest `zzz step`s of a job that is one command.
+    GetScriptSteps = Get "/v1/jobs/{job}/script-steps" Reads Web { path: Target, json: reply::ScriptSteps }
     /// One page of a job's output.
     GetJobLog = Get "/v1/jobs/{job}/log" Reads Web { path: Target, query: request::LogQuery, json: reply::Log }
     /// A job's output as it comes, until the job has ended. The last event is then `end`.

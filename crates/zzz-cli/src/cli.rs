@@ -8,8 +8,8 @@ use zzz_api::request::Verb;
 
 use crate::commands::{
     act, add, apply, backup, check, checkpoint, daemon, doctor, edit, every, hooks, import, ledger, log, ls,
-    mail_output, merge, next, node, notify, output, queue, routine, run, schedule, service, shipping, show, stats,
-    step, submit, trace, undo_steps, up, wait, why,
+    mail_output, merge, next, node, notify, output, packaging, queue, routine, run, schedule, service, shipping, show,
+    stats, step, submit, trace, undo_steps, up, wait, web, why,
 };
 use crate::drop_ins::DropIn;
 use crate::hints;
@@ -395,6 +395,16 @@ Examples:
   zzz trace -f --json")]
     Trace(trace::Args),
 
+    /// Serve the dashboard, the API and metrics, and print their address
+    #[command(
+        after_help = "The address holds a token. Whoever has that can run commands as you, unless it is --read-only.
+
+Examples:
+  zzz web
+  zzz web --port 8642 --token-file ~/.config/zzz/token --url https://zzz.example.org"
+    )]
+    Web(web::Args),
+
     /// Start, stop or ask after the daemon
     #[command(
         subcommand,
@@ -417,6 +427,16 @@ Examples:
   zzz ledger copy /mnt/backup/zzz"
     )]
     Ledger(ledger::Command),
+
+    /// Print a script that completes zzz's commands in a shell
+    #[command(after_help = "Example:
+  zzz completions bash >~/.local/share/bash-completion/completions/zzz")]
+    Completions(packaging::Completions),
+
+    /// Write a man page for each command into a folder
+    #[command(after_help = "Example:
+  zzz man-pages ~/.local/share/man/man1")]
+    ManPages(packaging::ManPages),
 
     // These are here to be listed. They read their own arguments, before this list is looked at.
     /// As the program of that name: install, list or edit a crontab
@@ -498,6 +518,9 @@ impl Command {
             Self::Ready(args) => args.run("READY=1"),
             Self::Alive(args) => args.run("WATCHDOG=1"),
             Self::Trace(args) => args.run(),
+            Self::Web(args) => args.run(),
+            Self::Completions(args) => args.run(),
+            Self::ManPages(args) => args.run(),
             Self::Daemon(command) => command.run(),
             Self::Node(command) => command.run(),
             Self::Ledger(command) => command.run(),

@@ -8,6 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use xxhash_rust::xxh3::Xxh3;
 use zzz_core::attempt::Saved;
@@ -162,13 +163,28 @@ pub fn any_in(folder: &Path) -> bool {
     fs::symlink_metadata(folder.join(STEPS)).is_ok_and(|steps| steps.is_dir())
 }
 
-/// The `zzz step`s directly in a command's directory, in the order in which they last ran, and whether each is finished.
-pub fn all_in(command: &Workspace) -> Vec<(OsString, bool)> {
+pub struct Visited {
+    /// Of its directory.
+    pub name: OsString,
+    pub started: SystemTime,
+    pub finished: Option<SystemTime>,
+}
+
+/// The `zzz step`s directly in a command's directory, in the order in which they last ran.
+pub fn all_in(command: &Workspace) -> Vec<Visited> {
     let steps = any_in(command.folder()).then(|| fs::read_dir(command.folder().join(STEPS)));
-    let ran = |step: &fs::DirEntry| fs::symlink_metadata(step.path().join(STDOUT)).and_then(|it| it.modified()).ok();
+    let file = |step: &fs::DirEntry, name| fs::symlink_metadata(step.path().join(name)).ok();
+    let written = |step: &fs::DirEntry, name| file(step, name)?.modified().ok();
+    let visited = |step: &fs::DirEntry| {
+        let finished = written(step, DONE);
+        // A replay comes to it again, long after.
+        let arrived = written(step, SEEN).filter(|&seen| finished.is_none_or(|done| seen <= done));
+        let started = arrived.or_else(|| file(step, STDOUT)?.created().ok()).or(finished)?;
+        Some(Visited { name: step.file_name(), started: started.min(finished.unwrap_or(started)), finished })
+    };
     let mut steps: Vec<_> = steps.into_iter().flatten().flatten().flatten().collect();
-    steps.sort_by_cached_key(ran);
-    steps.iter().map(|step| (step.file_name(), step.path().join(DONE).exists())).collect()
+    steps.sort_by_cached_key(|step| written(step, STDOUT));
+    steps.iter().filter_map(visited).collect()
 }
 
 /// The checkpoints of its steps count as its own.

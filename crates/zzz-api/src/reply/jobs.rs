@@ -149,6 +149,26 @@ pub struct Step {
     pub detail: Option<String>,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ScriptSteps {
+    /// Up to 100, in the order in which they last ran.
+    pub latest: Vec<ScriptStep>,
+    /// How many came before those.
+    pub earlier: u64,
+}
+
+/// Its times are those of its files.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ScriptStep {
+    /// Of its directory.
+    pub name: Bytes,
+    #[schemars(with = "Instant")]
+    pub started: Timestamp,
+    /// Null until it has succeeded.
+    #[schemars(with = "Option<Instant>")]
+    pub ended: Option<Timestamp>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum WaitingFor {

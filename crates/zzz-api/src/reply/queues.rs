@@ -48,6 +48,23 @@ impl Counts {
         }
     }
 
+    pub fn of(self, state: State) -> u64 {
+        match state {
+            State::Waiting => self.waiting,
+            State::Running => self.running,
+            State::Paused => self.paused,
+            State::RollingBack => self.rolling_back,
+            State::Held => self.held,
+            State::Succeeded => self.succeeded,
+            State::Failed => self.failed,
+            State::Cancelled => self.cancelled,
+            State::Interrupted => self.interrupted,
+            State::Merged => self.merged,
+            State::Split => self.split,
+            State::Moved => self.moved,
+        }
+    }
+
     pub fn unended(self) -> u64 {
         self.waiting + self.running + self.paused + self.rolling_back + self.held
     }

@@ -23,6 +23,7 @@ pub mod next;
 pub mod node;
 pub mod notify;
 pub mod output;
+pub mod packaging;
 pub mod queue;
 pub mod routine;
 pub mod run;
@@ -37,6 +38,7 @@ pub mod trace;
 pub mod undo_steps;
 pub mod up;
 pub mod wait;
+pub mod web;
 pub mod why;
 
 use std::process::ExitCode;

@@ -125,8 +125,8 @@ fn script_steps(folder: &Path) -> String {
     const MOST: usize = 10;
     let steps = step::all_in(&Workspace::of_command(folder));
     let (earlier, latest) = steps.split_at(steps.len().saturating_sub(MOST));
-    let shown = latest.iter().map(|(name, is_finished)| {
-        format!("{}{}", Bytes::from(name.clone()), if *is_finished { "" } else { " (not finished)" })
+    let shown = latest.iter().map(|step| {
+        format!("{}{}", Bytes::from(step.name.clone()), if step.finished.is_some() { "" } else { " (not finished)" })
     });
     joined((!earlier.is_empty()).then(|| format!("{} earlier", earlier.len())).into_iter().chain(shown), ", ")
 }

@@ -17,7 +17,7 @@ use zzz_core::state::Stage;
 use zzz_core::surroundings::Surroundings;
 use zzz_store::ledger::{History, Order, Snapshot};
 
-use super::http::{Body, Named, Query};
+use super::http::{Body, Named, Query, at_leisure};
 use super::{Context, Shared};
 use crate::almanac::machine_zone;
 use crate::error::Result;
@@ -102,6 +102,13 @@ pub async fn source(State(context): Shared, Named(target): Named<Target>) -> Res
         })
     });
     source.await.map(Json)
+}
+
+pub async fn script_steps(State(context): Shared, Named(job): Named<Target>) -> Result<Json<reply::ScriptSteps>> {
+    let id = context.reader.ask(move |ledger| view::one(ledger, job)).await?;
+    context.show_papers([id].into_iter().collect()).await?;
+    let folder = context.home.job(id);
+    at_leisure(move || Ok(Json(view::steps::of_script(&folder)))).await
 }
 
 pub async fn overview(State(context): Shared, uri: Uri) -> Result<Json<Overview>> {

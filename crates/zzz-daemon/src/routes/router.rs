@@ -44,6 +44,7 @@ fn answer(route: Route) -> MethodRouter<Arc<Context>> {
         Route::WaitForJobs => on(method, waits::wait),
         Route::GetJob => on(method, reads::job),
         Route::GetJobSource => on(method, reads::source),
+        Route::GetScriptSteps => on(method, reads::script_steps),
         Route::GetJobLog => on(method, logs::of_job),
         Route::FollowJobLog => on(method, logs::follow_job),
         Route::CancelJobs => jobs(Verb::Cancel),

@@ -11,7 +11,7 @@ pub mod queues;
 pub mod schedules;
 pub mod search;
 pub mod stats;
-mod steps;
+pub mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;

@@ -1,6 +1,7 @@
 //! A job's steps and rollbacks, as a client is shown them.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use jiff::Timestamp;
 use zzz_api::reply::{self, Step};
@@ -11,6 +12,8 @@ use zzz_core::life::{Phase, Rollback};
 use zzz_core::state::Stage;
 use zzz_core::time::{Now, Time};
 use zzz_store::ledger::{Result, Snapshot};
+use zzz_store::step::{self, Visited};
+use zzz_store::workspace::Workspace;
 
 use super::{Viewer, exit_fields};
 use crate::keeper_words::usage;
@@ -49,6 +52,19 @@ pub fn current(ledger: &dyn Snapshot, job: &Job, plan: impl Fn() -> Plan, now: N
     let kind = if plan.nodes[part.number].is_in_rollback { "" } else { "step " };
     let others = if others > 0 { format!(", beside {others} more") } else { String::new() };
     Ok((part.number > 0).then(|| Current { sentence: format!("{kind}{path} {how}{others}"), path }))
+}
+
+pub fn of_script(job_folder: &Path) -> reply::ScriptSteps {
+    const MOST: usize = 100;
+    let mut all = step::all_in(&Workspace::of_command(job_folder));
+    let time = |time| Timestamp::try_from(time).unwrap_or_default();
+    let show = |it: Visited| reply::ScriptStep {
+        name: it.name.into(),
+        started: time(it.started),
+        ended: it.finished.map(time),
+    };
+    let latest = all.split_off(all.len().saturating_sub(MOST)).into_iter().map(show).collect();
+    reply::ScriptSteps { latest, earlier: all.len() as u64 }
 }
 
 impl Viewer {

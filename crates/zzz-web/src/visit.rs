@@ -1,0 +1,75 @@
+//! What a page is rendered from.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use maud::{Markup, html};
+use serde::de::DeserializeOwned;
+use zzz_api::brief::between;
+use zzz_api::{Client, Error, Fault, FaultKind};
+
+use crate::site::Site;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    Load,
+    /// Of a page that is open, whose log has a stream of its own.
+    Update,
+}
+
+pub struct Visit<'a> {
+    pub client: &'a Client,
+    pub now: Timestamp,
+    pub may_act: bool,
+    pub occasion: Occasion,
+    query: &'a str,
+    zone: TimeZone,
+}
+
+impl<'a> Visit<'a> {
+    pub fn new(site: &'a Site, query: &'a str, occasion: Occasion) -> Self {
+        let (client, may_act) = (&site.client, !site.settings.is_read_only);
+        Self { client, now: Timestamp::now(), may_act, occasion, query, zone: TimeZone::system() }
+    }
+
+    pub fn query<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(read_query(self.query)?)
+    }
+
+    pub fn local(&self, time: Timestamp, format: &str) -> String {
+        time.to_zoned_datetime(self.zone.clone()).strftime(format).to_string()
+    }
+
+    /// Without the date, if that is today's.
+    pub fn clock(&self, time: Timestamp) -> Markup {
+        let is_same = |format| self.local(time, format) == self.local(self.now, format);
+        let format = match () {
+            () if is_same("%F") => "%T",
+            () if is_same("%Y") => "%b %-d %T",
+            () => "%F %T",
+        };
+        self.time(time, &self.local(time, format))
+    }
+
+    /// `3m ago`, or `in 2h`.
+    pub fn relative(&self, time: Timestamp) -> Markup {
+        let seconds = between(time.min(self.now), time.max(self.now)).as_secs();
+        let units = [(2 * 86_400, 86_400, 'd'), (2 * 3600, 3600, 'h'), (120, 60, 'm')];
+        let (_, length, unit) = units.into_iter().find(|&(least, ..)| seconds >= least).unwrap_or((0, 1, 's'));
+        let span = format!("{}{unit}", (seconds + length / 2) / length);
+        self.time(time, &if time > self.now { format!("in {span}") } else { format!("{span} ago") })
+    }
+
+    fn time(&self, time: Timestamp, text: &str) -> Markup {
+        html! { time datetime=(format_args!("{time:.0}")) title=(self.local(time, "%F %T %Z")) { (text) } }
+    }
+}
+
+/// A field that a form has left empty is not given.
+pub fn read_query<T: DeserializeOwned>(query: &str) -> std::result::Result<T, Fault> {
+    let given: Vec<_> =
+        query.split('&').filter(|it| it.split_once('=').is_some_and(|(_, it)| !it.is_empty())).collect();
+    serde_urlencoded::from_str(&given.join("&"))
+        .map_err(|error| FaultKind::Invalid.with(format_args!("this address does not read: {error}")))
+}
