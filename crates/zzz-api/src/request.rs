@@ -11,7 +11,7 @@ use zzz_core::load::{Load, Pressure, WhenBusy};
 use zzz_core::monitor::IoClass;
 use zzz_core::name::{Name, Tag};
 use zzz_core::queue::MAX_SLOTS;
-use zzz_core::resource::Units;
+use zzz_core::resource::{MAX_RESOURCES, Units};
 use zzz_core::selection::{Selection, Target};
 use zzz_core::surroundings::Surroundings;
 
@@ -204,6 +204,21 @@ pub struct QueueChange {
     pub resources: Units,
 }
 
+impl QueueChange {
+    /// As far as that can be done without the queue.
+    pub fn check(&self) -> Result<(), String> {
+        let mut given = self.resources.clone();
+        given.0.retain(|_, values| !values.is_empty());
+        match self.slots {
+            Some(slots) if slots > MAX_SLOTS => Err(format!("a queue has at most {MAX_SLOTS} slots")),
+            _ if self.resources.0.len() > MAX_RESOURCES => {
+                Err(format!("a queue has at most {MAX_RESOURCES} resources"))
+            }
+            _ => given.check(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Drain {
@@ -350,7 +365,7 @@ pub struct Session {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceNames {
-    #[schemars(length(min = 1))]
+    #[schemars(length(min = 1), example = ["web"])]
     pub names: Vec<String>,
 }
 
@@ -361,20 +376,33 @@ pub struct ServiceQuery {
     pub names: Vec<String>,
     /// Do not answer until they are ready, or one has failed or will not be.
     pub wait: bool,
+    /// Answer after this long in any case.
+    pub timeout_ms: Option<u64>,
+}
+
+impl ServiceQuery {
+    pub fn of(names: Vec<String>) -> Self {
+        Self { names, ..Self::default() }
+    }
+
+    pub fn once_ready(names: Vec<String>) -> Self {
+        Self { wait: true, ..Self::of(names) }
+    }
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceSignal {
-    #[schemars(length(min = 1))]
+    #[schemars(length(min = 1), example = ["web"])]
     pub names: Vec<String>,
     #[schemars(example = &"HUP")]
     pub signal: String,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub struct ServicePriority {
+    #[schemars(length(min = 1), example = ["web"])]
     pub names: Vec<String>,
     #[schemars(range(min = -20, max = 19))]
     pub nice: Option<i32>,

@@ -74,11 +74,12 @@ impl Route {
         self.row().1
     }
 
-    /// With this as its variable part.
+    /// With this as its variable part, if it has one.
     pub fn path_to(self, name: &str) -> String {
         let mut parts = self.path().split(['{', '}']);
         let (before, after) = (parts.next().unwrap_or_default(), parts.nth(1).unwrap_or_default());
-        name.bytes().fold(before.to_owned(), |path, byte| format!("{path}%{byte:02X}")) + after
+        let name = name.bytes().filter(|_| before != self.path());
+        name.fold(before.to_owned(), |path, byte| format!("{path}%{byte:02X}")) + after
     }
 
     pub fn effect(self) -> Effect {

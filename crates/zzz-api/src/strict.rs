@@ -3,13 +3,20 @@
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Error as _, IntoDeserializer, Unexpected, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
-use serde_json::{Error, Result, Value};
+use serde_json::{Error, Number, Result, Value};
 
 pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     T::deserialize(Strict(serde_json::from_slice(json)?))
 }
 
 struct Strict(Value);
+
+fn whole(number: &Number) -> Option<i64> {
+    number
+        .as_f64()
+        .filter(|float| number.is_f64() && float.fract() == 0.0 && float.abs() <= 2_f64.powi(53))
+        .map(|it| it as i64)
+}
 
 type Names = &'static [&'static str];
 
@@ -22,6 +29,8 @@ impl<'de> Deserializer<'de> for Strict {
             Value::Object(fields) => {
                 MapDeserializer::new(fields.into_iter().map(|(name, it)| (name, Self(it)))).deserialize_any(visitor)
             }
+            // To JSON, and to the languages that have only floats, `3.0` is an integer.
+            Value::Number(number) if let Some(whole) = whole(&number) => Value::from(whole).deserialize_any(visitor),
             plain => plain.deserialize_any(visitor),
         }
     }

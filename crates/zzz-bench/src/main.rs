@@ -3,6 +3,7 @@
 //! Usage: `zzz-bench ZZZ DIRECTORY [GROUP…]`; `scripts/bench` builds and runs it. `docs/benchmark.md` has the method.
 
 mod cluster;
+mod dashboard;
 mod library;
 mod load;
 mod monitors;
@@ -25,7 +26,7 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 17] = [
+const GROUPS: [(&str, Group); 18] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
@@ -37,6 +38,7 @@ const GROUPS: [(&str, Group); 17] = [
     ("steps", steps::steps),
     ("monitors", monitors::monitoring),
     ("stats", stats::summaries),
+    ("dashboard", dashboard::pages),
     ("mirror", routines::mirrors),
     ("backup", routines::backups),
     ("shipping", shipping::shipping),

@@ -74,7 +74,7 @@ pub fn required(selection: impl Into<Selection>) -> Result<Selection> {
 
 /// Takes the names of services out of a selection, and gives those. A service comes before a job of the same name.
 pub fn take_services(client: &Client, select: &mut Selection) -> Result<Vec<Service>> {
-    take_named(select, |name| client.services(&ServiceQuery { names: vec![name.to_string()], wait: false }))
+    take_named(select, |name| client.services(&ServiceQuery::of(vec![name.to_string()])))
 }
 
 /// The same for schedules, for a command that means the schedule and not its latest run.

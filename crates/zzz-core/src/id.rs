@@ -3,12 +3,20 @@
 use std::fmt;
 use std::str::FromStr;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Never reused within a home.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct JobId(#[schemars(range(max = i64::MAX))] pub u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "u64")]
+pub struct JobId(pub u64);
+
+impl TryFrom<u64> for JobId {
+    type Error = String;
+
+    fn try_from(id: u64) -> Result<Self, String> {
+        Some(Self(id)).filter(|&id| id <= Self::MAX).ok_or_else(|| format!("{id} is too large for a job's id"))
+    }
+}
 
 impl JobId {
     /// The largest that a ledger's integer column holds.

@@ -2,6 +2,7 @@
 
 use crate::bytes::Bytes;
 use crate::handover::Waybill;
+use crate::id::JobId;
 use crate::load::Load;
 use crate::name::{MAX_NAME_BYTES, Name, Tag};
 use crate::resource::{MAX_RESOURCES, MAX_UNITS, Units};
@@ -28,6 +29,8 @@ macro_rules! schema {
 
 const ONE_LINE: &str = r"^[^\x00-\x1f\x7f-\x9f]+$";
 
+schema!(JobId { "description": "Never reused within a home.", "type": "integer", "minimum": 0, "maximum": JobId::MAX });
+
 schema!(Tag {
     "description": "One line, of at most 255 bytes.",
     "type": "string", "minLength": 1, "maxLength": MAX_NAME_BYTES, "pattern": ONE_LINE,
@@ -42,7 +45,7 @@ schema!(Name {
 
 schema!(Target, |generator| schemars::json_schema!({
     "description": "An id; a range such as `40-60`; or a name, which stands for the newest job that has it.",
-    "anyOf": [generator.subschema_for::<crate::id::JobId>(), generator.subschema_for::<Tag>()],
+    "anyOf": [generator.subschema_for::<JobId>(), generator.subschema_for::<Tag>()],
     "examples": [1],
 }));
 
@@ -65,5 +68,6 @@ schema!(Units, |generator| schemars::json_schema!({
     "description": "Lists of values, by the variable that they are handed out in.",
     "type": "object",
     "maxProperties": MAX_RESOURCES,
+    "propertyNames": generator.subschema_for::<Tag>(),
     "additionalProperties": { "type": "array", "maxItems": MAX_UNITS, "items": generator.subschema_for::<Tag>() },
 }));

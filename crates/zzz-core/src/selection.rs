@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::id::{IdRange, Ids, JobId};
 use crate::job::Job;
-use crate::name::{Name, Tag};
+use crate::name::{MAX_NAME_BYTES, Name, Tag};
 use crate::schedule::Role;
 use crate::state::{Stage, State};
 
-/// Which jobs. A job must meet every part that is given.
+/// Which jobs. A job must meet every part that is given. A change is refused unless some part is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selection {
@@ -95,7 +95,11 @@ impl FromStr for Target {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if Name::looks_like_ids(text) { text.parse().map(Self::Ids) } else { text.parse().map(Self::Name) }
+        if Name::looks_like_ids(text) && text.len() <= MAX_NAME_BYTES {
+            text.parse().map(Self::Ids)
+        } else {
+            text.parse().map(Self::Name)
+        }
     }
 }
 

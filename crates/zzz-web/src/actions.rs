@@ -4,15 +4,16 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use axum::body::Bytes;
-use axum::extract::{Path, RawQuery, State};
+use axum::extract::{Path, RawQuery};
 use axum::response::Response;
 use maud::html;
 use url::form_urlencoded::parse;
+use zzz_api::FaultKind;
 use zzz_api::reply::Changed;
-use zzz_api::request::{Drain, Edit, QueueChange, ScheduleVerb, Verb};
-use zzz_api::{Client, FaultKind};
+use zzz_api::request::{Drain, QueueChange, ScheduleVerb, Verb};
 use zzz_core::name::Name;
 use zzz_core::selection::Selection;
+use zzz_core::state::State;
 use zzz_core::words::{counted, joined};
 use zzz_service::Hand;
 
@@ -54,7 +55,7 @@ impl Picked {
 }
 
 pub async fn perform(
-    State(site): Shared,
+    site: Shared,
     Path((kind, verb)): Path<(String, String)>,
     RawQuery(own): RawQuery,
     form: Bytes,
@@ -84,7 +85,10 @@ fn act(site: &Site, kind: &str, verb: &str, picked: &Picked) -> Result<String> {
         ("job", "retry") => jobs(Verb::Retry, "retried"),
         ("job", "pause") => jobs(Verb::Pause, "paused"),
         ("job", "resume") => jobs(Verb::Resume, "resumed"),
-        ("job", "run") => account("brought forward", run_now(client, picked.jobs()?)?),
+        ("job", "run") => {
+            let waiting = Selection { states: vec![State::Waiting], ..picked.jobs()? };
+            account("brought forward", client.act(Verb::Retry, &waiting)?)
+        }
         ("schedule", "run") => account("added", schedules(ScheduleVerb::Run)?),
         ("schedule", "pause") => schedules(ScheduleVerb::Pause).map(|_| said("paused")),
         ("schedule", "resume") => schedules(ScheduleVerb::Resume).map(|_| said("resumed")),
@@ -98,12 +102,6 @@ fn act(site: &Site, kind: &str, verb: &str, picked: &Picked) -> Result<String> {
         ("daemon", "start") => site.settings.starter.daemon().map(|_| "the daemon is running".into()),
         _ => Err(FaultKind::NotFound.with("there is no such action").into()),
     }
-}
-
-/// Takes their `:at` away.
-fn run_now(client: &Client, select: Selection) -> Result<Changed> {
-    let changes = zzz_api::from_json(br#"{"at": null}"#).map_err(|error| FaultKind::Invalid.with(error))?;
-    client.edit(&Edit { select, changes, directory: None })
 }
 
 fn few(names: &[impl Display], kind: &str) -> String {
@@ -122,6 +120,7 @@ fn account(done: &str, Changed { ids, skipped, skipped_count }: Changed) -> Resu
     let left = skipped.first().map(|first| format!("job {} {}{others}", first.id, first.reason));
     match left {
         Some(left) if ids.is_empty() => Err(FaultKind::Refused.with(left).into()),
+        None if ids.is_empty() => Err(FaultKind::Refused.with("there was nothing to do").into()),
         Some(left) => Ok(format!("{done} {}; {left}", few(&ids, "job"))),
         None => Ok(format!("{done} {}", few(&ids, "job"))),
     }

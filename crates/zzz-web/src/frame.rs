@@ -154,7 +154,7 @@ pub fn gate(nonce: &str) -> Markup {
                         h1 { "This page needs a token" }
                         p { "Open the address that " code { "zzz web" } " printed, or paste its token here." }
                         form.filters {
-                            input type="password" name="token" aria-label="Token" required autofocus;
+                            input type="password" name="token" aria-label="Token" autocomplete="current-password" required autofocus;
                             button { "Open" }
                         }
                     }

@@ -52,6 +52,20 @@ impl<'a> Visit<'a> {
         self.time(time, &self.local(time, format))
     }
 
+    /// In a schedule's own zone, so that they agree with its expression. The last says which zone that is.
+    pub fn times_in(&self, zone: Option<&str>, times: &[Timestamp]) -> Vec<Markup> {
+        let zone = zone.and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(|| self.zone.clone());
+        let mut day = self.now.to_zoned_datetime(zone.clone()).date();
+        let show = |(place, &time): (usize, &Timestamp)| {
+            let there = time.to_zoned_datetime(zone.clone());
+            let date = if std::mem::replace(&mut day, there.date()) == there.date() { "" } else { "%a %b %-d " };
+            let (clock, zone) =
+                (if there.second() == 0 { "%R" } else { "%T" }, if place + 1 == times.len() { " %Z" } else { "" });
+            self.time(time, &there.strftime(&[date, clock, zone].concat()).to_string())
+        };
+        times.iter().enumerate().map(show).collect()
+    }
+
     /// `3m ago`, or `in 2h`.
     pub fn relative(&self, time: Timestamp) -> Markup {
         let seconds = between(time.min(self.now), time.max(self.now)).as_secs();

@@ -105,7 +105,7 @@ impl Args {
         let tops = declarations.iter().filter_map(|it| it.top());
         let names: Vec<_> = tops.filter(|top| top.child.autostart).map(|top| top.child.name.to_string()).collect();
         let are_ready =
-            !self.wait || names.is_empty() || all_are_ok(&client.services(&ServiceQuery { names, wait: true })?);
+            !self.wait || names.is_empty() || all_are_ok(&client.services(&ServiceQuery::once_ready(names))?);
         Ok(exit_code(are_ready && !is_partial))
     }
 }

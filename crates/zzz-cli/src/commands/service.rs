@@ -131,7 +131,7 @@ impl Start {
         if self.no_wait {
             return Ok(ExitCode::SUCCESS);
         }
-        let services = client.services(&ServiceQuery { names: names.clone(), wait: true })?;
+        let services = client.services(&ServiceQuery::once_ready(names.clone()))?;
         let are_ok = all_are_ok(&services);
         if let Some(singleton) = services.iter().find(|service| are_ok && service.state == State::Waiting) {
             remark(format_args!("{}: {}", singleton.name, singleton.why));
@@ -162,9 +162,7 @@ fn signal(mut names: Vec<String>) -> Result<ExitCode> {
 
 impl Listing {
     fn status(self) -> Result<ExitCode> {
-        let Some(services) =
-            connect::client()?.services_if_running(&ServiceQuery { names: self.names, wait: false })?
-        else {
+        let Some(services) = connect::client()?.services_if_running(&ServiceQuery::of(self.names))? else {
             bail!("the daemon is not running, so nothing is known to be ready; `zzz daemon start` starts it");
         };
         let (mut out, width) = (Out::new(), services.iter().map(|service| service.name.chars().count()).max());
@@ -186,7 +184,7 @@ impl Listing {
     }
 
     pub fn tree(self) -> Result<ExitCode> {
-        let services = connect::client()?.services(&ServiceQuery { names: self.names, wait: false })?;
+        let services = connect::client()?.services(&ServiceQuery::of(self.names))?;
         let mut out = Out::new();
         match self.json {
             true => services.iter().try_for_each(|service| out.json(service))?,

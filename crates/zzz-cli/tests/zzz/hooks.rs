@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use crate::sandbox::{GATE, Output, Sandbox, assert_has, kill, until};
 
 fn manual(language: &str, number: usize) -> &'static str {
-    let blocks = include_str!("../../../../docs/hooks.md").split("```").skip(1).step_by(2);
-    blocks.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).nth(number).unwrap()
+    crate::manual::example(include_str!("../../../../docs/hooks.md"), language, number)
 }
 
 fn objects(s: &Sandbox, file: &str) -> Vec<Value> {

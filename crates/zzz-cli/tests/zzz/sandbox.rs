@@ -20,7 +20,7 @@ use crate::database::{self, Server};
 pub const ZZZ: &str = env!("CARGO_BIN_EXE_zzz");
 pub const CONFIG: &str = ".config/zzz/config.sexp";
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 /// A piece of shell that returns once the test has made the file `go`.
 pub const GATE: &str = "until [ -e go ]; do sleep 0.01; done";
 

@@ -7,7 +7,7 @@ use zzz_api::request::QueueChange;
 use zzz_core::declaration::Source;
 use zzz_core::load::Bounds;
 use zzz_core::name::Name;
-use zzz_core::queue::{MAX_QUEUES, MAX_SLOTS, Queue, Settings, Share};
+use zzz_core::queue::{MAX_QUEUES, Queue, Settings, Share};
 use zzz_core::resource::Units;
 use zzz_core::state::Stage;
 use zzz_core::trace::Note;
@@ -153,12 +153,7 @@ fn amended(mut resources: Units, change: &QueueChange) -> Result<Units> {
     resources.0.extend(change.resources.0.clone());
     resources.0.retain(|_, values| !values.is_empty());
     resources.check().map_err(|why| FaultKind::Invalid.with(why))?;
-    match change.slots {
-        Some(slots) if slots > MAX_SLOTS => {
-            Err(FaultKind::Invalid.with(format!("a queue has at most {MAX_SLOTS} slots")).into())
-        }
-        _ => Ok(resources),
-    }
+    Ok(resources)
 }
 
 /// What applying declarations does to one queue.

@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use zzz_api::JobSpec;
 use zzz_api::reply::{self, Changed, Skipped};
-use zzz_api::request::{Edit, Split, Submission, Verb};
+use zzz_api::request::{Edit, QueueChange, Split, Submission, Verb};
 use zzz_core::hook::Via;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::job::Job;
@@ -187,7 +187,9 @@ pub async fn set_queue(
     token: Token,
     body: Body,
 ) -> Result<Json<reply::Queue>> {
-    context.change(Change::SetQueue(name.clone(), body.parse()?), token).await?;
+    let change: QueueChange = body.parse()?;
+    change.check().map_err(submission::invalid)?;
+    context.change(Change::SetQueue(name.clone(), change), token).await?;
     super::reads::queue(State(context), Named(name)).await
 }
 

@@ -18,6 +18,7 @@ use zzz_service::State::{Running, Starting, Stopping, Waiting};
 use zzz_service::{Hand, Selected, Services, Unit, Verdict};
 
 use super::http::{Body, Token};
+use super::waits::patience;
 use super::{Context, Shared};
 use crate::application;
 use crate::attempts::{Handle, Live, Message, Subject};
@@ -135,7 +136,7 @@ pub async fn all(State(context): Shared) -> Result<Json<Vec<reply::Service>>> {
 }
 
 pub async fn list(State(context): Shared, body: Body) -> Result<Json<Vec<reply::Service>>> {
-    let ServiceQuery { names, wait } = body.parse()?;
+    let ServiceQuery { names, wait, timeout_ms } = body.parse()?;
     if !wait {
         return context.show(&*context.services_once(|_| true).await?, &names).await;
     }
@@ -152,7 +153,7 @@ pub async fn list(State(context): Shared, body: Body) -> Result<Json<Vec<reply::
         };
         !selected.iter().any(is_on_its_way) || !services.is_moving_for(selected.iter().map(|it| it.unit))
     };
-    context.services_once(has_settled).await?;
+    tokio::time::timeout(patience(timeout_ms), context.services_once(has_settled)).await.ok().transpose()?;
     let next_failure = context.services_once(|services| services.select(&names).is_ok_and(|it| has_failure(&it)));
     let _ = tokio::time::timeout(PROBATION, next_failure).await;
 

@@ -12,8 +12,9 @@ use crate::widgets::{Action, Controls, badge, job_link, named};
 /// Those that would do something, the most likely first.
 pub fn actions(job: &Job) -> Vec<Action> {
     match (job.state, job.waiting_for) {
-        (State::Waiting, Some(WaitingFor::Backoff)) => vec![Action::Retry, Action::Pause, Action::Cancel],
-        (State::Waiting, Some(WaitingFor::Time)) => vec![Action::Run, Action::Pause, Action::Cancel],
+        (State::Waiting, Some(WaitingFor::Backoff | WaitingFor::Time)) => {
+            vec![Action::Run, Action::Pause, Action::Cancel]
+        }
         (State::Waiting | State::Running, _) => vec![Action::Pause, Action::Cancel],
         (State::Paused, _) => vec![Action::Resume, Action::Cancel],
         (State::Succeeded | State::Failed | State::Cancelled | State::Interrupted, _) => vec![Action::Retry],

@@ -160,7 +160,7 @@ fn list(rows: Vec<Markup>, nothing: &str) -> Markup {
 
 fn failed(visit: &Visit<'_>, jobs: &[Job]) -> Markup {
     let row = |job| {
-        let note = html! { (job_table::when(visit, job)) " " (brief::detail(job, visit.now)) };
+        let note = html! { (job_table::when(visit, job)) span.detail { (brief::detail(job, visit.now)) } };
         item(job, note, Controls::new(visit, "job").buttons(&job.id.to_string(), [Action::Retry]))
     };
     list(jobs.iter().map(row).collect(), "Nothing has failed")

@@ -54,7 +54,7 @@ fn row(queue: &Queue, controls: Controls) -> Markup {
             td { (badge(standing)) }
             td.number { (count(State::Running)) }
             td.number { (count(State::Waiting)) }
-            @for time in [queue.oldest_wait_seconds, queue.seconds_left.filter(|&left| left > 0.0)] {
+            @for time in [queue.oldest_wait_seconds, queue.seconds_left.filter(|&left| left >= 1.0)] {
                 td.number.minor { (time.map(seconds).unwrap_or_default()) }
             }
             td.number.minor { (count(State::Succeeded)) }

@@ -78,7 +78,7 @@ fn row(visit: &Visit<'_>, schedule: &Schedule, controls: Controls) -> Markup {
                 @if let Some(next) = schedule.next.filter(|_| !schedule.paused) { (visit.relative(next)) } @else {
                     span.faint { (if schedule.paused { "paused" } else { "none" }) }
                 }
-                small.faint.minor.times { @for &time in &schedule.upcoming { (visit.clock(time)) } }
+                small.faint.minor.times { @for time in visit.times_in(schedule.tz.as_deref(), &schedule.upcoming) { (time) } }
             }
             td.number.minor { (buttons(controls, schedule)) }
         }
@@ -131,7 +131,7 @@ fn details(visit: &Visit<'_>, schedule: &Schedule) -> Markup {
         dl.facts {
             (fact("When", Some(html! { code { (schedule.when) } br; (schedule.meaning) })))
             (fact("Time zone", schedule.tz.as_ref()))
-            (fact("Next", Some(html! { @for &time in &schedule.upcoming { (visit.clock(time)) br; } })))
+            (fact("Next", Some(html! { @for time in visit.times_in(schedule.tz.as_deref(), &schedule.upcoming) { (time) br; } })))
             (fact("Last success", schedule.last_success.map(|time| visit.clock(time))))
             (fact("Queue", Some(named("/jobs", "queue", &schedule.queue))))
             (fact(":catch-up", Some(schedule.catch_up.to_string())))

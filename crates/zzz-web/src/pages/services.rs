@@ -84,7 +84,7 @@ pub fn tree(visit: &Visit<'_>) -> Result<Page> {
                         td.wide.faint.minor title=(service.why) { (prose(&service.why)) }
                         td.number.minor { @if let Some(pid) = service.pid { (pid) } }
                         td.number.faint.minor { @if let Some(since) = service.since { (visit.relative(since)) } }
-                        td.number.restarts { (service.restarts) }
+                        td.number { (service.restarts) }
                         td.number.minor { (controls.buttons(&service.name, actions(service))) }
                     }
                 }

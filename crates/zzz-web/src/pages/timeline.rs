@@ -85,7 +85,7 @@ pub fn of_job(visit: &Visit<'_>, job: &Job, shown: Option<&str>) -> Result<Marku
                                     None => (row.name),
                                 }
                             }
-                            td { (badge(row.state)) }
+                            td.minor { (badge(row.state)) }
                             td.wide {
                                 @if let Some((axis, (start, end))) = axis.zip(row.ran) { (axis.bar(row.state, start, end)) }
                                 small.faint title=(row.note) { (row.note) }

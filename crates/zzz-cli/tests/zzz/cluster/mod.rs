@@ -17,7 +17,7 @@ use crate::sandbox::{Sandbox, eventually, until};
 
 /// Short, so that takeovers are quick. A test that has none asks for a long one, and so bears any load.
 const SHORT: &str = "4s";
-const LONG: &str = "10m";
+pub const LONG: &str = "10m";
 
 /// Jobs are added at the desk, a client, and run in its directory.
 pub struct Cluster {
