@@ -21,7 +21,7 @@ zzz_core::schema!(JobSpec, |generator| {
     let mut fields = Vec::from(kinds.map(|(name, help, schema)| field(name, help, schema)));
     for kind in Kind::ALL {
         let settings = kind.settings().iter().map(|it| field(it.name, it.help, value(it.shape, generator)));
-        let own = json!({ "type": "object", "properties": Map::from_iter(settings) });
+        let own = json!({ "type": "object", "properties": Map::from_iter(settings), "additionalProperties": false });
         fields.push(field(kind.word(), "This routine, with its own options", own));
     }
     fields.extend(OPTIONS.iter().map(|it| field(it.name, it.help, value(it.shape, generator))));
@@ -57,15 +57,25 @@ fn field(name: &str, help: &str, mut schema: Value) -> (String, Value) {
 }
 
 /// Which texts and numbers make sense is for the job language to say.
+struct Word;
+
+zzz_core::schema!(Word, |generator| json_schema!({
+    "description": "A value of the job language. Null and false are `#f`.",
+    "anyOf": [{ "type": ["number", "boolean", "null"] }, generator.subschema_for::<Bytes>()],
+}));
+
 fn value(shape: Shape, generator: &mut SchemaGenerator) -> Value {
-    let one = [json!({ "type": ["number", "boolean", "null"] }), generator.subschema_for::<Bytes>().into()];
-    let more = match shape {
-        Shape::One | Shape::Flag => vec![],
-        Shape::Texts | Shape::Words | Shape::Check => vec![json!({ "type": "array" })],
+    let (word, words) = (generator.subschema_for::<Word>(), generator.subschema_for::<Vec<Word>>());
+    match shape {
+        Shape::One | Shape::Flag => word.into(),
+        Shape::Texts | Shape::Words | Shape::Check => json!({ "anyOf": [word, words] }),
         Shape::Variables => {
-            vec![json!({ "type": "object", "additionalProperties": { "anyOf": one } }), json!({ "type": "array" })]
+            let (object, pairs) =
+                (json!({ "type": "object", "additionalProperties": word }), json!({ "type": "array", "items": words }));
+            json!({ "anyOf": [object, pairs, { "type": "null" }] })
         }
-        Shape::Job => vec![generator.subschema_for::<JobSpec>().into()],
-    };
-    json!({ "anyOf": one.into_iter().chain(more).collect::<Vec<_>>() })
+        Shape::Job => {
+            json!({ "anyOf": [generator.subschema_for::<JobSpec>(), { "type": ["string", "boolean", "null"] }] })
+        }
+    }
 }

@@ -121,7 +121,7 @@ impl<'de> Visitor<'de> for BytesVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Bytes, A::Error> {
         match map.next_entry::<String, String>()? {
             Some((key, encoded)) if key == "base64" => BASE64.decode(encoded).map(Bytes).map_err(de::Error::custom),
-            _ => Err(de::Error::missing_field("base64")),
+            _ => Err(de::Error::invalid_type(de::Unexpected::Map, &self)),
         }
     }
 }

@@ -116,9 +116,9 @@ impl Browser {
     #[track_caller]
     pub fn click(&mut self, selector: &str) {
         self.until(&format!("{}.checkVisibility()", find(selector)));
-        let middle = "it.scrollIntoView({block: 'center'}); const box = it.getBoundingClientRect(); \
-            return [box.x + box.width / 2, box.y + box.height / 2]";
-        let at = self.evaluate(&format!("((it) => {{ {middle} }})(document.querySelector({}))", json!(selector)));
+        let spot = "it.scrollIntoView({block: 'center'}); const box = it.getBoundingClientRect(); \
+            return [box.x + 5, box.y + box.height / 2]";
+        let at = self.evaluate(&format!("((it) => {{ {spot} }})(document.querySelector({}))", json!(selector)));
         for kind in ["mousePressed", "mouseReleased"] {
             self.call(
                 "Input.dispatchMouseEvent",

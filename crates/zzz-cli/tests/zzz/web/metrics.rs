@@ -70,12 +70,11 @@ tests:
       - {series: 'zzz_queue_paused{queue="stuck"}', values: 0x10}
       - {series: 'zzz_queue_oldest_wait_seconds{queue="paused"}', values: 4000x10}
       - {series: 'zzz_queue_paused{queue="paused"}', values: 1x10}
-    promql_expr_test:
-      - expr: count by (alertname, queue) (ALERTS)
-        eval_time: 10m
-        exp_samples:
-          - {labels: '{alertname="ZzzJobsFailing",queue="bad"}', value: 1}
-          - {labels: '{alertname="ZzzQueueStuck",queue="stuck"}', value: 1}"#;
+    alert_rule_test:
+      - {alertname: ZzzJobsFailing, eval_time: 9m, exp_alerts: [{exp_labels: {queue: bad, severity: warning},
+          exp_annotations: {summary: Jobs in the queue bad have failed in the last hour}}]}
+      - {alertname: ZzzQueueStuck, eval_time: 9m, exp_alerts: [{exp_labels: {queue: stuck, severity: warning},
+          exp_annotations: {summary: A job in the queue stuck has lacked a slot for over an hour}}]}"#;
     s.write("tests.yml", tests);
     s.shell("promtool test rules tests.yml").ok();
 }
