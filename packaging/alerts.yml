@@ -48,7 +48,7 @@ groups:
           summary: "The service {{ $labels.service }} is not healthy"
 
       - alert: ZzzServiceFlapping
-        expr: increase(zzz_service_restarts_total[15m]) > 5
+        expr: increase(zzz_service_starts_total[15m]) > 5
         labels: {severity: warning}
         annotations:
           summary: "The service {{ $labels.service }} keeps being restarted"

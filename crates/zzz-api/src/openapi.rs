@@ -25,7 +25,7 @@ pub fn document(reach: Reach) -> Value {
         "info": { "title": "zzz", "version": env!("CARGO_PKG_VERSION"), "description": INTRODUCTION },
         "paths": paths,
         "components": {
-            "responses": { "Fault": { "description": "It was not done", "content": json_of::<Fault>(&mut generator) } },
+            "responses": { "Fault": { "description": "It was not done, unless perhaps it is `unanswered`", "content": json_of::<Fault>(&mut generator) } },
             "schemas": generator.take_definitions(true),
         },
     });
@@ -67,7 +67,7 @@ impl<'a> Operation<'a> {
         let mut operation = Self { route, generator, parameters: Vec::new(), fields: json!({}) };
         if route.effect() == Effect::Changes {
             let key = json!({ "type": "string", "pattern": "^[!-~]([ -~]*[!-~])?$", "maxLength": MAX_TOKEN_BYTES });
-            let meaning = "Within a day, a request with the same key gets the first one's answer, and changes nothing.";
+            let meaning = "Within a day, a request to this route with the same key gets the first one's answer, and changes nothing.";
             operation.header("Idempotency-Key", meaning, key);
         }
         operation

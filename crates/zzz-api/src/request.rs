@@ -34,6 +34,8 @@ pub struct Submission {
     /// By default a clean login environment.
     pub surroundings: Option<Surroundings>,
     pub via: Way,
+    /// Only read the jobs, as `zzz check` does. No hook sees them, and their queues and dependencies are not looked for.
+    pub dry_run: bool,
 }
 
 /// The ways in that a client can name for itself.
@@ -178,7 +180,9 @@ pub struct Wait {
 }
 
 /// Holds a wait to the very jobs that it first selected, since a state or a name may come to mean others.
+/// Send it back as it came.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Resume {
     pub jobs: Selection,
     pub removals: u64,

@@ -52,6 +52,13 @@ macro_rules! routes {
                 }
             }
 
+            pub fn takes_query(self) -> bool {
+                let parts: &[&str] = match self {
+                    $(Self::$name => &[$(stringify!($part)),*],)*
+                };
+                parts.contains(&"query")
+            }
+
             pub(crate) fn describe(self, operation: &mut Operation<'_>) {
                 match self {
                     $(Self::$name => {
@@ -100,7 +107,7 @@ routes! {
     ListJobs = Post "/v1/jobs/list" Reads Web { body: request::List, json: reply::Page }
     /// Wait for jobs to end. With none selected, it waits until nothing runs or is due.
     WaitForJobs = Post "/v1/jobs/wait" Reads Web { body: request::Wait, json: reply::Progress }
-    /// One job.
+    /// One job. A list can also give its `why` and its `steps`.
     GetJob = Get "/v1/jobs/{job}" Reads Web { path: Target, json: reply::Job }
     /// A job in the job language, with its environment and any secrets in that.
     GetJobSource = Get "/v1/jobs/{job}/source" Reads Socket { path: Target, json: reply::JobSource }
@@ -206,7 +213,7 @@ routes! {
     GetActivity = Get "/v1/activity" Reads Web { query: request::Activity, json: Vec<reply::Period> }
     /// One page of events and the decisions that they caused, oldest first.
     GetTrace = Get "/v1/trace" Reads Web { query: request::Trace, json: Vec<reply::TraceEntry> }
-    /// The trace as it grows. Without `after`, it starts from now.
+    /// The trace as it grows. Without `after`, it starts from now. It ignores `before` and `wait`.
     FollowTrace = Get "/v1/trace/events" Reads Web { query: request::Trace, events: reply::TraceEntry }
 
     /// The daemon.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use zzz_core::bytes::Bytes;
 use zzz_core::language::options::{OPTIONS, Shape};
+use zzz_core::language::{GROUP_OPTIONS, SCHEDULE_OPTIONS};
 use zzz_core::routine::Kind;
 use zzz_sexp::Sexp;
 
@@ -30,8 +31,18 @@ impl JobSpec {
         })
     }
 
+    /// A field that is null is not given.
     pub fn to_sexp(&self) -> Result<Sexp, String> {
         form(&self.0)
+    }
+
+    /// As a change to a job, where null takes an option off.
+    pub fn to_changes(&self) -> Result<Sexp, String> {
+        let off = |(field, value): (&String, &Value)| {
+            let is_off = value.is_null() && OPTIONS.iter().any(|option| option.name == field.replace('_', "-"));
+            (field.clone(), if is_off { Value::Bool(false) } else { value.clone() })
+        };
+        form(&self.0.iter().map(off).collect())
     }
 }
 
@@ -56,7 +67,8 @@ fn form(fields: &Map<String, Value>) -> Result<Sexp, String> {
     let routine = |field: &str| field.replace('_', "-").parse::<Kind>().ok();
     let is_kind = |field: &str| KINDS.contains(&field) || routine(field).is_some();
     let options = fields.iter().filter(|(field, _)| !is_kind(field));
-    let mut kinds = fields.iter().map(|(field, value)| (field.as_str(), value)).filter(|(field, _)| is_kind(field));
+    let kinds = fields.iter().filter(|(field, value)| is_kind(field) && !value.is_null());
+    let mut kinds = kinds.map(|(field, value)| (field.as_str(), value));
     let step = |step: &Value| step.as_object().map_or_else(|| Err("a step is an object".into()), form);
     let (head, arguments) = match (kinds.next(), kinds.next()) {
         (Some((first, _)), Some((second, _))) => return Err(format!("a job has `{first}` or `{second}`, not both")),
@@ -82,8 +94,10 @@ fn with_options<'a>(
     for (field, value) in options {
         let name = field.replace('_', "-");
         let keyword = Sexp::word(format_args!(":{name}"));
-        if keyword.as_keyword().is_none() {
+        if keyword.as_keyword().is_none() || value.is_null() && !is_known(&name) {
             return Err(format!("unknown option {field:?}"));
+        } else if value.is_null() {
+            continue;
         }
         let shape = OPTIONS.iter().find(|option| option.name == name).map(|option| option.shape);
         let value = match (shape.or((name == "on-overdue").then_some(Shape::Job)), value) {
@@ -93,11 +107,19 @@ fn with_options<'a>(
                 let pair = |(name, value): (&String, &Value)| Ok(Sexp::list([Sexp::string(name), plain(value)?]));
                 Sexp::list(variables.iter().map(pair).collect::<Result<Vec<_>, String>>()?)
             }
-            _ => plain(value)?,
+            _ => plain(value).map_err(|why| format!("{field}: {why}"))?,
         };
         items.extend([keyword, value]);
     }
     Ok(Sexp::list(items))
+}
+
+/// The job language says so of the others, and better.
+fn is_known(name: &str) -> bool {
+    let of_routines = Kind::ALL.iter().flat_map(|kind| kind.settings()).map(|setting| setting.name);
+    let mut all =
+        OPTIONS.iter().map(|option| option.name).chain(GROUP_OPTIONS).chain(SCHEDULE_OPTIONS).chain(of_routines);
+    all.any(|known| known == name)
 }
 
 fn read_one(source: &str) -> Result<Sexp, String> {

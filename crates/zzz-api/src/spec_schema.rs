@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use zzz_core::bytes::Bytes;
 use zzz_core::language::options::{OPTIONS, Shape};
 use zzz_core::language::{GROUP_OPTIONS, SCHEDULE_OPTIONS};
-use zzz_core::routine::Kind;
+use zzz_core::routine::{Kind, Role};
 
 use crate::{JobSpec, ScheduleSpec};
 
@@ -20,11 +20,17 @@ zzz_core::schema!(JobSpec, |generator| {
     ];
     let mut fields = Vec::from(kinds.map(|(name, help, schema)| field(name, help, schema)));
     for kind in Kind::ALL {
-        let settings = kind.settings().iter().map(|it| field(it.name, it.help, value(it.shape, generator)));
-        let own = json!({ "type": "object", "properties": Map::from_iter(settings), "additionalProperties": false });
+        let required: Vec<_> = kind.settings().iter().filter(|it| it.role != Role::Option).map(|it| it.name).collect();
+        let settings = kind
+            .settings()
+            .iter()
+            .map(|it| field(it.name, &meaning(it.name, it.help, it.shape), value(it.shape, generator)));
+        let own = json!({ "type": "object", "properties": Map::from_iter(settings), "required": required, "additionalProperties": false });
         fields.push(field(kind.word(), "This routine, with its own options", own));
     }
-    fields.extend(OPTIONS.iter().map(|it| field(it.name, it.help, value(it.shape, generator))));
+    fields.extend(
+        OPTIONS.iter().map(|it| field(it.name, &meaning(it.name, it.help, it.shape), value(it.shape, generator))),
+    );
     fields.extend(GROUP_OPTIONS.map(|name| field(name, "For a `seq` or a `par`", value(Shape::One, generator))));
     let mut schema =
         object("One of `argv`, `sh`, `seq`, `par` or a routine, and any options. Null is the default.", fields);
@@ -46,6 +52,25 @@ zzz_core::schema!(ScheduleSpec, |generator| {
     schema
 });
 
+/// The command line's help, where JSON spells a thing otherwise.
+fn meaning(name: &str, help: &str, shape: Shape) -> String {
+    match (name, shape) {
+        ("after", _) => format!("{help}. A list of ids, or of names in the same request"),
+        ("backoff", _) => {
+            r#"The pauses between attempts, as ["1s", 2, "5m"], which is the default; or one fixed pause"#.into()
+        }
+        ("env", _) => r#"Variables to set, as {"NAME": "value"}; null unsets one"#.into(),
+        ("health", _) => r#"A job, or "(port N)", to try every 10s; three misses in a row stop the attempt"#.into(),
+        ("needs", _) => format!(r#"{help}. A number, or a list such as ["GPU=2"]"#),
+        ("stdin", _) => "The text that it reads on its stdin".into(),
+        (_, Shape::Check) => format!(r#"{help}. With an action, it is a list: [LIMIT, "pause"]"#),
+        (_, Shape::Job) => {
+            help.replace("A shell command or a job form", "A job, or the text of one in the job language,")
+        }
+        _ => help.replace("; may be repeated", "; or a list of them"),
+    }
+}
+
 fn object(description: &str, fields: Vec<(String, Value)>) -> Schema {
     let properties = Map::from_iter(fields);
     json_schema!({ "description": description, "type": "object", "properties": properties, "additionalProperties": false })
@@ -53,6 +78,9 @@ fn object(description: &str, fields: Vec<(String, Value)>) -> Schema {
 
 fn field(name: &str, help: &str, mut schema: Value) -> (String, Value) {
     schema["description"] = help.into();
+    if let Some(only) = schema.get("type").filter(|kind| *kind == "array" || *kind == "object").cloned() {
+        schema["type"] = json!([only, "null"]);
+    }
     (name.replace('-', "_"), schema)
 }
 
@@ -60,7 +88,7 @@ fn field(name: &str, help: &str, mut schema: Value) -> (String, Value) {
 struct Word;
 
 zzz_core::schema!(Word, |generator| json_schema!({
-    "description": "A value of the job language. Null and false are `#f`.",
+    "description": "A value of the job language. False is `#f`.",
     "anyOf": [{ "type": ["number", "boolean", "null"] }, generator.subschema_for::<Bytes>()],
 }));
 

@@ -401,7 +401,7 @@ Examples:
 
 Examples:
   zzz web
-  zzz web --port 8642 --token-file ~/.config/zzz/token --url https://zzz.example.org"
+  zzz web --port 8642 --token-file ~/.config/zzz-token --url https://zzz.example.org"
     )]
     Web(web::Args),
 

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail};
 use zzz_core::bytes::Bytes;
 use zzz_core::object::Object;
 use zzz_process::account::Account;
+use zzz_store::durable;
 use zzz_store::home::Home;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,6 +20,17 @@ pub enum Manager {
 }
 
 zzz_core::spelt!(Manager { User => "user", System => "system" });
+
+impl Manager {
+    /// From then on, a command that finds no daemon has this manager start one.
+    pub fn note_in(self, home: &Home) -> Result<()> {
+        if Unit::installed(home).is_none_or(|unit| unit.manager != self) {
+            home.prepare()?;
+            durable::replace(&home.unit_note(), format!("{self}\n").as_bytes(), &home.scratch())?;
+        }
+        Ok(())
+    }
+}
 
 pub struct Unit {
     pub manager: Manager,
@@ -47,7 +59,7 @@ impl Unit {
         }
     }
 
-    /// The one that `zzz daemon install` has noted in the home.
+    /// The one that has been noted in the home.
     pub fn installed(home: &Home) -> Option<Self> {
         Some(Self::of(home, fs::read_to_string(home.unit_note()).ok()?.trim().parse().ok()?))
     }

@@ -33,6 +33,11 @@ impl Selection {
         *self == Self::default()
     }
 
+    pub fn is_only_ids(&self) -> bool {
+        let by_id = self.jobs.iter().filter(|job| matches!(job, Target::Ids(_))).cloned().collect();
+        *self == Self { jobs: by_id, ..Self::default() }
+    }
+
     /// For a selection that has no names in it.
     pub fn ids_only(&self) -> Filter {
         let range = |target: &Target| if let Target::Ids(range) = target { Some(*range) } else { None };

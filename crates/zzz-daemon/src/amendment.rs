@@ -37,7 +37,8 @@ pub fn amend(job: &Definition, shown: &Value, printed: Object) -> Result<Option<
         return Ok(None);
     }
     let folder = job.cwd.as_ref().map_or(Path::new("/"), |cwd| cwd.as_path());
-    let form = language::pin(JobSpec(changes).to_sexp()?, folder, &mut |_| Err("a hook cannot attach a file".into()));
+    let form =
+        language::pin(JobSpec(changes).to_changes()?, folder, &mut |_| Err("a hook cannot attach a file".into()));
     // The names that it waits for mean something only among the jobs of its file.
     let alone = Definition { after: Vec::new(), ..job.clone() };
     let amended = form.and_then(|form| Amendment::new(form, folder)).and_then(|amendment| amendment.apply(alone));

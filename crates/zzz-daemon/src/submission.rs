@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use zzz_api::request::{Edit, Submission};
-use zzz_api::{Fault, FaultKind};
+use zzz_api::{Fault, FaultKind, JobSpec};
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::Definition;
 use zzz_core::language::lines::Lines;
@@ -48,11 +48,7 @@ pub fn check(submission: Submission, file: &str, request_bytes: usize, pins: &mu
     let jobs = match source {
         Some(_) if !jobs.is_empty() => return Err(invalid("give `jobs` or `source`, not both")),
         Some(source) => read(&source, file, &directory, pins)?,
-        None => {
-            let forms: Vec<_> =
-                jobs.iter().map(|job| pinned(job.to_sexp(), &directory, pins)).collect::<Result<_, _>>()?;
-            language::define(&forms, &directory).map_err(invalid)?
-        }
+        None => define(&jobs, &directory, pins)?,
     };
     if lines.is_some() && jobs.iter().any(|pattern| pattern.key.is_some()) {
         return Err(invalid("a list of lines takes no key, since a key belongs to one job"));
@@ -64,6 +60,22 @@ pub fn check(submission: Submission, file: &str, request_bytes: usize, pins: &mu
     // A row and its indexes, first in the log and then in the main file.
     let count = lines.as_ref().map_or(jobs.len() as u64, Lines::count);
     Ok(Addition { jobs, lines, surroundings, bytes: 2 * (request_bytes as u64 + 200 * count) })
+}
+
+/// Of several, a fault names the first job that has it.
+fn define(jobs: &[JobSpec], folder: &Path, pins: &mut Pins) -> Result<Vec<Definition>, Fault> {
+    let blame = |place: Option<usize>, fault: Fault| match place.filter(|_| jobs.len() > 1) {
+        Some(place) => fault.kind.with(format_args!("jobs[{place}]: {fault}")),
+        None => fault,
+    };
+    let form = |(place, job): (_, &JobSpec)| pinned(job.to_sexp(), folder, pins).map_err(|it| blame(Some(place), it));
+    let forms: Vec<_> = jobs.iter().enumerate().map(form).collect::<Result<_, _>>()?;
+    language::define(&forms, folder).map_err(|problems| {
+        let fault = invalid(problems);
+        let is_it =
+            |alone| language::define(alone, folder).is_err_and(|own| fault.message.starts_with(&own.to_string()));
+        blame(forms.chunks(1).position(is_it), fault)
+    })
 }
 
 pub fn read(source: &[u8], file: &str, folder: &Path, pins: &mut Pins) -> Result<Vec<Definition>, Fault> {
@@ -87,7 +99,7 @@ pub fn check_edit(edit: &Edit, pins: &mut Pins) -> Result<Amendment, Fault> {
         return Err(invalid("there is nothing to change; give an option or a command"));
     }
     let folder = absolute(edit.directory.clone())?;
-    Amendment::new(pinned(edit.changes.to_sexp(), &folder, pins)?, &folder).map_err(invalid)
+    Amendment::new(pinned(edit.changes.to_changes(), &folder, pins)?, &folder).map_err(invalid)
 }
 
 pub fn environment(surroundings: &Surroundings) -> Result<Object, Fault> {

@@ -54,7 +54,7 @@ pub struct Life {
     pub run: Option<Run>,
     pub last: Option<Attempt>,
     pub(crate) generation: Generation,
-    pub(crate) starts: u32,
+    pub starts: u32,
     /// What a person last asked for.
     pub(crate) hand: Option<Hand>,
     pub(crate) failures: u32,

@@ -264,7 +264,7 @@ pub trait Snapshot {
     /// What was given to be kept with this source's declarations.
     fn text(&self, source: &Bytes) -> Result<Option<Bytes>>;
 
-    /// Those of the entries with these numbers that are about this. For a job, it reads through all the others.
+    /// Those of the entries with these numbers that are about this.
     fn trace(&self, about: About<'_>, numbers: Range<u64>, order: Order, limit: u64) -> Result<Vec<(u64, Entry)>>;
 
     /// From the latest day back to `since`. One key may come in several parts.

@@ -3,15 +3,16 @@
 //! `seen` has the last attempt that came to the step, and `stdout` what it printed. The rename of `done`, which has
 //! the checksum of that and the command, is what commits it.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::SystemTime;
 
+use percent_encoding::percent_decode;
 use xxhash_rust::xxh3::Xxh3;
 use zzz_core::attempt::Saved;
+use zzz_core::bytes::Bytes;
 use zzz_core::flow::layout::{self, STEPS};
 
 use crate::workspace::Workspace;
@@ -164,8 +165,8 @@ pub fn any_in(folder: &Path) -> bool {
 }
 
 pub struct Visited {
-    /// Of its directory.
-    pub name: OsString,
+    /// The end of a very long one is a hash.
+    pub name: Bytes,
     pub started: SystemTime,
     pub finished: Option<SystemTime>,
 }
@@ -180,7 +181,8 @@ pub fn all_in(command: &Workspace) -> Vec<Visited> {
         // A replay comes to it again, long after.
         let arrived = written(step, SEEN).filter(|&seen| finished.is_none_or(|done| seen <= done));
         let started = arrived.or_else(|| file(step, STDOUT)?.created().ok()).or(finished)?;
-        Some(Visited { name: step.file_name(), started: started.min(finished.unwrap_or(started)), finished })
+        let name = Bytes(percent_decode(step.file_name().as_encoded_bytes()).collect());
+        Some(Visited { name, started: started.min(finished.unwrap_or(started)), finished })
     };
     let mut steps: Vec<_> = steps.into_iter().flatten().flatten().flatten().collect();
     steps.sort_by_cached_key(|step| written(step, STDOUT));

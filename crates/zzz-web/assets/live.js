@@ -1,9 +1,11 @@
-// Keeps a page up to date, sends its forms without leaving it, and heeds the keys. Every page also works without this.
+// Keeps a page up to date, sends its forms without leaving it, and heeds the keys. Every page can be used without this.
 // It makes no markup of its own: all HTML comes from the server, which has escaped it.
 
 /** Older output is dropped from the page past this many characters. */
 const MAX_LOG_CHARS = 1_000_000;
 const RETRY_MS = 1000;
+/** The server sends something every five seconds. */
+const SILENCE_MS = 15_000;
 const TOAST_MS = 5000;
 
 const root = document.documentElement;
@@ -43,7 +45,8 @@ function morph(old, fresh) {
  */
 function morphChildren(old, fresh) {
   /** @param {Node} node */
-  const key = (node) => `${node.nodeName}#${node instanceof Element ? node.getAttribute("id") : ""}`;
+  const key = (node) =>
+    node instanceof Element ? `${node.nodeName}#${node.getAttribute("id") ?? node.getAttribute("formaction")}` : "";
   /** @type {Map<string, ChildNode[]>} */
   const spare = new Map();
   for (const node of old.childNodes) (spare.get(key(node)) ?? spare.set(key(node), []).get(key(node)))?.push(node);
@@ -83,7 +86,9 @@ function catchUp() {
   document.title = pending.title;
   morphChildren(part("main"), parse(pending.html));
   pending = undefined;
-  if (logSource() !== followed) connect();
+  if (logSource() === followed) return;
+  document.getElementById("log")?.replaceChildren();
+  connect();
 }
 
 /** @param {Node | string} message */
@@ -93,11 +98,19 @@ function goOffline(message) {
   part("lost").replaceChildren(document.querySelector(".notice") ? "" : message);
 }
 
+/** Output has been passed over, so as not to replace what is being read. */
+let isLogBehind = false;
+
+/** @param {HTMLElement} log */
+const isAtEndOf = (log) => log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+
 /** @param {{is_fresh: boolean, lines: string, open: string}} more */
 function showOutput(more) {
   const log = document.getElementById("log");
   if (!log) return;
-  const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+  const isAtEnd = isAtEndOf(log);
+  isLogBehind ||= !isAtEnd && (more.is_fresh || (log.textContent?.length ?? 0) + more.lines.length > MAX_LOG_CHARS);
+  if (isLogBehind) return;
   if (more.is_fresh) log.replaceChildren();
   else log.lastChild?.remove();
   for (const html of more.lines ? [more.lines, more.open] : [more.open]) {
@@ -108,32 +121,49 @@ function showOutput(more) {
   if (isAtEnd) log.scrollTop = log.scrollHeight;
 }
 
+let silenceTimer = 0;
+
+function disconnect() {
+  clearTimeout(silenceTimer);
+  events?.close();
+  events = undefined;
+}
+
+/** @param {boolean} isRefused */
+async function reconnect(isRefused) {
+  goOffline("Lost zzz web. What is below may be out of date. Trying again…");
+  // It may have been started again, with another token.
+  const answer = isRefused ? await fetch("/live", { method: "HEAD" }).catch(() => undefined) : undefined;
+  if (answer?.status === 401) location.reload();
+  else connect();
+}
+
 /** A browser has few connections to a host, so a tab that is hidden gives its own up. */
 function connect() {
-  events?.close();
+  disconnect();
   if (document.hidden || location.pathname.startsWith("/act/")) return;
   followed = logSource();
+  isLogBehind = false;
   const source = new EventSource(`/live?${new URLSearchParams({ page: location.pathname + location.search, log: followed })}`);
   events = source;
+  const expectMore = () => {
+    clearTimeout(silenceTimer);
+    silenceTimer = setTimeout(() => reconnect(false), SILENCE_MS);
+  };
+  expectMore();
+  for (const name of ["page", "log", "lost", "beat"]) source.addEventListener(name, expectMore);
   source.addEventListener("page", ({ data }) => {
     pending = JSON.parse(data);
     part("lost").replaceChildren();
     if (root.dataset.link === "offline") pulse("live");
-    catchUp();
+    countPicked();
   });
   source.addEventListener("log", ({ data }) => showOutput(JSON.parse(data)));
   source.addEventListener("lost", ({ data }) => goOffline(parse(JSON.parse(data).html)));
   source.addEventListener("error", () => {
     const isRefused = source.readyState === EventSource.CLOSED;
-    source.close();
-    setTimeout(async () => {
-      if (events !== source) return;
-      goOffline("Lost zzz web. What is below may be out of date. Trying again…");
-      // It may have been started again, with another token.
-      const answer = isRefused ? await fetch("/live", { method: "HEAD" }).catch(() => undefined) : undefined;
-      if (answer?.status === 401) location.reload();
-      else connect();
-    }, RETRY_MS);
+    disconnect();
+    silenceTimer = setTimeout(() => reconnect(isRefused), RETRY_MS);
   });
 }
 
@@ -153,8 +183,9 @@ function toast(message, state) {
 
 function countPicked() {
   const count = boxes("[name=it]:checked").length;
-  for (const box of boxes("[data-every]")) box.checked = count > 0 && count === boxes("[name=it]").length;
-  for (const box of count ? [] : boxes("[name=all]")) box.checked = false;
+  const isEvery = count > 0 && count === boxes("[name=it]").length;
+  for (const box of boxes("[data-every]")) box.checked = isEvery;
+  for (const box of boxes("[name=all]")) box.checked &&= isEvery;
   for (const output of document.querySelectorAll(".bulk output")) output.textContent = `${count} picked`;
   catchUp();
 }
@@ -170,6 +201,7 @@ async function submit(event) {
   const { target: form, submitter: button } = event;
   if (!(form instanceof HTMLFormElement && form.method === "post" && button instanceof HTMLButtonElement)) return;
   event.preventDefault();
+  if (button.hidden) return;
   const isOwn = button.hasAttribute("formaction");
   const isBulk = button.closest(".bulk") !== null;
   const isWide = isBulk && boxes("[name=all]:checked").length > 0;
@@ -212,6 +244,9 @@ function press(event) {
     pickAll(false);
     part("toast").replaceChildren();
   }
+  if (key === "Enter" && target instanceof HTMLInputElement && target.name === "it") {
+    /** @type {HTMLElement | null | undefined} */ (target.closest("tr")?.querySelector(".open"))?.click();
+  }
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
   const section = [...document.querySelectorAll("a")].find((link) => lastKey === "g" && link.dataset.key === key);
   lastKey = key;
@@ -232,14 +267,14 @@ addEventListener("DOMContentLoaded", () => {
   addEventListener("submit", submit);
   addEventListener("keydown", press);
   addEventListener("change", ({ target }) => {
-    if (target instanceof HTMLSelectElement) target.form?.requestSubmit();
-    else if (target instanceof HTMLInputElement && target.hasAttribute("data-every")) pickAll(target.checked);
+    if (target instanceof HTMLInputElement && target.matches("[data-every], [name=all]:checked")) pickAll(target.checked);
     else countPicked();
   });
-  addEventListener("pagehide", () => {
-    events?.close();
-    events = undefined;
-  });
+  const onScroll = (/** @type {Event} */ { target }) => {
+    if (isLogBehind && target instanceof HTMLPreElement && target.id === "log" && isAtEndOf(target)) connect();
+  };
+  addEventListener("scroll", onScroll, true);
+  addEventListener("pagehide", disconnect);
   addEventListener("pageshow", connect);
   document.addEventListener("visibilitychange", connect);
   part("theme").hidden = false;

@@ -15,7 +15,7 @@ use zzz_api::FaultKind;
 
 use crate::site::Shared;
 use crate::token::is_same;
-use crate::widgets::link;
+use crate::widgets::{link, local_path};
 use crate::{Settings, Token, frame, proxy};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -63,9 +63,10 @@ enum Proof {
 pub async fn guard(State(site): Shared, request: Request, next: Next) -> Response {
     let (settings, headers, is_api) = (&site.settings, request.headers(), proxy::serves(request.uri().path()));
     let mut response = match proof(&settings.token, &request).filter(|proof| !is_api || *proof == Proof::Bearer) {
-        None => unauthorized(is_api),
+        None => unauthorized(is_api, request.uri().query().is_some_and(|query| query.contains("token="))),
         Some(proof) => match objection(settings, &request, &proof) {
-            Some(why) => proxy::fault(FaultKind::Forbidden.with(why)),
+            Some(why) if is_api => proxy::fault(FaultKind::Forbidden.with(why)),
+            Some(why) => (StatusCode::FORBIDDEN, Html(frame::sentence_alone(why).0)).into_response(),
             None if proof == Proof::Link => welcome(settings, headers, request.uri()),
             None => next.run(request).await,
         },
@@ -137,13 +138,12 @@ fn welcome(settings: &Settings, headers: &HeaderMap, uri: &Uri) -> Response {
     let secure = if settings.public_url.as_ref().is_some_and(is_secure) { "; Secure" } else { "" };
     let cookie =
         format!("{}={}; Path=/; HttpOnly; SameSite=Lax{secure}", cookie_name(headers), settings.token.cookie());
-    // After two slashes, a browser would read a host.
-    let path = format!("/{}", uri.path().trim_start_matches(['/', '\\']));
+    let path = local_path(uri.path());
     let rest = parse(uri.query().unwrap_or_default().as_bytes()).filter(|(name, _)| name != "token");
     ([(header::SET_COOKIE, cookie)], Redirect::to(&link(&path, rest))).into_response()
 }
 
-fn unauthorized(is_api: bool) -> Response {
+fn unauthorized(is_api: bool, has_tried: bool) -> Response {
     let challenge = (header::WWW_AUTHENTICATE, "Bearer");
     if is_api {
         let fault =
@@ -154,5 +154,5 @@ fn unauthorized(is_api: bool) -> Response {
     let nonce = Token::random().map(|nonce| nonce.cookie()).unwrap_or_default();
     let policy = POLICY.replace("style-src 'self'", &format!("style-src 'nonce-{nonce}'"));
     let headers = [challenge, (header::CONTENT_SECURITY_POLICY, &policy)];
-    (StatusCode::UNAUTHORIZED, headers, Html(frame::gate(&nonce).0)).into_response()
+    (StatusCode::UNAUTHORIZED, headers, Html(frame::gate(&nonce, has_tried).0)).into_response()
 }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use axum::body::Bytes;
 use axum::extract::{Path, RawQuery};
+use axum::http::{HeaderMap, Uri, header};
 use axum::response::Response;
 use maud::html;
 use url::form_urlencoded::parse;
@@ -22,7 +23,7 @@ use crate::pages::jobs::Filters;
 use crate::proxy::READ_ONLY;
 use crate::site::{Shared, Site};
 use crate::visit::{Result, read_query};
-use crate::widgets::sentence;
+use crate::widgets::{local_path, sentence};
 
 /// What a button is about: what its own URL names or, failing that, what its form has picked.
 struct Picked {
@@ -58,11 +59,17 @@ pub async fn perform(
     site: Shared,
     Path((kind, verb)): Path<(String, String)>,
     RawQuery(own): RawQuery,
+    headers: HeaderMap,
     form: Bytes,
 ) -> Response {
     let picked = Picked::read(own.as_ref().map_or(&form, |own| own.as_bytes()));
     let page = match site.ask(move |site| act(site, &kind, &verb, &picked)).await {
-        Ok(said) => Page::new("Done", html! { section.notice { h1 { "Done" } p #outcome { (sentence(&said)) } } }),
+        Ok(said) => {
+            let back = headers.get(header::REFERER).and_then(|url| url.to_str().ok()?.parse::<Uri>().ok());
+            let back = local_path(back.as_ref().and_then(Uri::path_and_query).map_or("", |it| it.as_str()));
+            let said = html! { h1 { "Done" } p #outcome { (sentence(&said)) } a.button href=(back) { "Go back" } };
+            Page::new("Done", html! { section.notice { (said) } })
+        }
         Err(fault) => Page::of_fault(&fault, &site.settings),
     };
     page.framed("/act", &site.settings)
@@ -82,6 +89,7 @@ fn act(site: &Site, kind: &str, verb: &str, picked: &Picked) -> Result<String> {
     match (kind, verb) {
         _ if site.settings.is_read_only => Err(FaultKind::Forbidden.with(READ_ONLY).into()),
         ("job", "cancel") => jobs(Verb::Cancel, "cancelled"),
+        ("job", "remove") => jobs(Verb::Remove, "removed"),
         ("job", "retry") => jobs(Verb::Retry, "retried"),
         ("job", "pause") => jobs(Verb::Pause, "paused"),
         ("job", "resume") => jobs(Verb::Resume, "resumed"),

@@ -84,6 +84,7 @@ impl Page {
                         }
                         div.tools {
                             @if settings.is_read_only { span.tag { "read-only" } }
+                            span.faint.minor { (rustix::system::uname().nodename().to_string_lossy()) }
                             span #pulse role="status" {}
                             button #theme type="button" title="Light or dark" aria-label="Light or dark" hidden { "◐" }
                             button.minor type="button" popovertarget="keys" title="Keys" aria-label="Keys" { "?" }
@@ -142,8 +143,13 @@ pub fn lost(fault: &Fault, settings: &Settings) -> Markup {
     }
 }
 
+/// For a request that would be refused the style sheet too.
+pub fn sentence_alone(text: &str) -> Markup {
+    html! { (DOCTYPE) html lang="en" { head { (head("zzz")) } body { p #outcome { (sentence(text)) } } } }
+}
+
 /// All that is shown without the token.
-pub fn gate(nonce: &str) -> Markup {
+pub fn gate(nonce: &str, has_tried: bool) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -152,6 +158,7 @@ pub fn gate(nonce: &str) -> Markup {
                 main {
                     section.notice {
                         h1 { "This page needs a token" }
+                        @if has_tried { p role="alert" { strong { "That one is wrong, or from an earlier start." } } }
                         p { "Open the address that " code { "zzz web" } " printed, or paste its token here." }
                         form.filters {
                             input type="password" name="token" aria-label="Token" autocomplete="current-password" required autofocus;

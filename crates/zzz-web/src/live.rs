@@ -1,6 +1,6 @@
 //! Keeping an open page up to date: one stream of events, for its content and its log.
 //!
-//! `page` has a new rendering, `lost` says why there is none, and `log` has more output.
+//! `page` has a new rendering, `lost` says why there is none, `log` has more output, and `beat` only shows life.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -27,6 +27,8 @@ use crate::{pages, proxy};
 const TICK: Duration = Duration::from_secs(2);
 /// A daemon that takes longer over a look at its trace counts as lost.
 const PATIENCE: Duration = Duration::from_secs(8);
+/// The script gives a stream up after three of these without an event.
+const BEAT: Duration = Duration::from_secs(5);
 const SHORTEST_REST: Duration = Duration::from_millis(250);
 /// A page rests for this many times as long as it took, so that a busy daemon spends little on being watched.
 const REST_FACTOR: u32 = 10;
@@ -96,7 +98,8 @@ pub async fn follow(State(site): Shared, RawQuery(query): RawQuery) -> Result<Re
     });
     let watcher = Watcher { site, page, seen: None, rest: Duration::ZERO, sent: json!(null) };
     let pages = stream::unfold(watcher, async |mut watcher| Some((watcher.next().await, watcher)));
-    let events = Sse::new(stream::select(pages, output).map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
+    let beat = KeepAlive::new().interval(BEAT).event(event("beat", &()));
+    let events = Sse::new(stream::select(pages, output).map(Ok::<_, Infallible>)).keep_alive(beat);
     // Or else nginx would hold them back.
     Ok(([("x-accel-buffering", "no")], events).into_response())
 }

@@ -8,6 +8,7 @@ use axum::extract::{RawQuery, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
 use maud::{Markup, PreEscaped, html};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
@@ -18,7 +19,7 @@ use zzz_core::id::JobId;
 use zzz_core::name::Name;
 use zzz_core::units::Size;
 
-use crate::proxy;
+use crate::frame::Page;
 use crate::site::{Shared, Site};
 use crate::terminal::Terminal;
 use crate::visit::{Occasion, Result, Visit, read_query};
@@ -34,6 +35,8 @@ pub struct Source {
     pub job: Option<JobId>,
     pub step: Option<String>,
     pub service: Option<Name>,
+    /// A step's log may begin anew when it is started again, so that makes it another source.
+    pub started: Option<Timestamp>,
 }
 
 impl Source {
@@ -132,13 +135,18 @@ impl Follower {
 }
 
 pub async fn download(State(site): Shared, RawQuery(query): RawQuery) -> std::result::Result<Response, Response> {
-    let source: Source = read_query(&query.unwrap_or_default()).map_err(proxy::fault)?;
-    let first: Log = site.poll(&source.path(), &source.query(Some(0))).await.map_err(proxy::fault)?;
+    let refuse = |fault: Fault| Page::of_fault(&fault, &site.settings).framed("/output", &site.settings);
+    let source: Source = read_query(&query.unwrap_or_default()).map_err(refuse)?;
+    let first: Log = site.poll(&source.path(), &source.query(Some(0))).await.map_err(refuse)?;
     let rest = stream::try_unfold((site, source, first.next), async |(site, source, after)| {
         let log: Log = site.poll(&source.path(), &source.query(Some(after))).await?;
         Ok::<_, Fault>((log.next > after).then_some((log.pieces, (site, source, log.next))))
     });
-    let bytes = |pieces: Vec<Piece>| pieces.into_iter().flat_map(|piece| piece.text.0).collect::<Vec<_>>();
+    let with_mark = |Piece { cut, text, .. }| {
+        let mark = if cut > 0 { format!("\n[zzz: {} of output was cut here]\n", Size(cut)) } else { String::new() };
+        [mark.into_bytes(), text.0]
+    };
+    let bytes = move |pieces: Vec<Piece>| pieces.into_iter().flat_map(with_mark).collect::<Vec<_>>().concat();
     let body = stream::iter([Ok(first.pieces)]).chain(rest).map(move |pieces| pieces.map(bytes));
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], Body::from_stream(body)).into_response())
 }

@@ -10,7 +10,8 @@ use zzz_core::words::joined;
 
 /// A longer line goes on, but can no longer be drawn over.
 const MAX_LINE_CHARS: usize = 4096;
-const EFFECTS: [(&str, u16, u16); 4] = [("bold", 1, 22), ("dim", 2, 22), ("italic", 3, 23), ("underline", 4, 24)];
+const EFFECTS: [(&str, u16, u16); 5] =
+    [("bold", 1, 22), ("dim", 2, 22), ("italic", 3, 23), ("underline", 4, 24), ("reverse", 7, 27)];
 
 #[derive(Default)]
 pub struct Terminal {

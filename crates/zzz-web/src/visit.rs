@@ -58,7 +58,11 @@ impl<'a> Visit<'a> {
         let mut day = self.now.to_zoned_datetime(zone.clone()).date();
         let show = |(place, &time): (usize, &Timestamp)| {
             let there = time.to_zoned_datetime(zone.clone());
-            let date = if std::mem::replace(&mut day, there.date()) == there.date() { "" } else { "%a %b %-d " };
+            let date = match std::mem::replace(&mut day, there.date()) {
+                before if before == there.date() => "",
+                _ if between(self.now, time).as_secs() > 180 * 86_400 => "%b %-d %Y ",
+                _ => "%a %b %-d ",
+            };
             let (clock, zone) =
                 (if there.second() == 0 { "%R" } else { "%T" }, if place + 1 == times.len() { " %Z" } else { "" });
             self.time(time, &there.strftime(&[date, clock, zone].concat()).to_string())

@@ -20,6 +20,11 @@ pub fn link(path: &str, query: impl IntoIterator<Item = (impl AsRef<str>, impl D
     }
 }
 
+/// After two slashes, a browser would read a host.
+pub fn local_path(path: &str) -> String {
+    format!("/{}", path.trim_start_matches(['/', '\\']))
+}
+
 /// A link whose text is the value of its one parameter.
 pub fn named(path: &str, parameter: &str, name: &str) -> Markup {
     html! { a href=(link(path, [(parameter, name)])) { (name) } }
@@ -88,6 +93,7 @@ pub enum Action {
     Pause,
     Resume,
     Cancel,
+    Remove,
     Start,
     Restart,
     Stop,
@@ -95,7 +101,7 @@ pub enum Action {
 }
 
 zzz_core::spelt!(Action {
-    Retry => "retry", Run => "run", Pause => "pause", Resume => "resume", Cancel => "cancel",
+    Retry => "retry", Run => "run", Pause => "pause", Resume => "resume", Cancel => "cancel", Remove => "remove",
     Start => "start", Restart => "restart", Stop => "stop", Drain => "drain",
 });
 
@@ -126,7 +132,8 @@ impl Controls {
     fn button(self, action: Action, name: Option<&str>) -> Markup {
         let url = link(&format!("/act/{}/{action}", self.kind), name.map(|name| ("it", name)));
         let whom = name.map_or(format!("the picked {}s", self.kind), |name| format!("{} {name}", self.kind));
-        let question = matches!(action, Action::Cancel | Action::Stop).then(|| format!("{} {whom}?", action.label()));
+        let question = matches!(action, Action::Cancel | Action::Remove | Action::Stop)
+            .then(|| format!("{} {whom}?", action.label()));
         html! { button.grave[question.is_some()] formaction=(url) data-confirm=[question] { (action.label()) } }
     }
 
@@ -149,6 +156,8 @@ impl Controls {
     pub fn form(self, actions: &[Action], table: Markup, widen: Markup) -> Markup {
         html! {
             form.card #rows method="post" {
+                // Enter presses a form's first button, which would be the first row's. This one does nothing.
+                @if self.is_on { button hidden formmethod="dialog" {} }
                 (table)
                 @if self.is_on {
                     div.bulk {

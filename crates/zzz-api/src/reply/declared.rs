@@ -36,7 +36,10 @@ pub struct Service {
     /// When its process was started or, with none, when it came to this state.
     #[schemars(with = "Option<Instant>")]
     pub since: Option<Timestamp>,
+    /// For its own ends, since its supervisor was started.
     pub restarts: u64,
+    /// For any cause, since it was declared. Zero for a supervisor.
+    pub starts: u32,
     /// Its latest run that has ended.
     pub last: Option<Attempt>,
     /// Of its present run. It is measured only if it has a limit on memory or the CPU.

@@ -160,7 +160,6 @@ pub struct ScriptSteps {
 /// Its times are those of its files.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ScriptStep {
-    /// Of its directory.
     pub name: Bytes,
     #[schemars(with = "Instant")]
     pub started: Timestamp,

@@ -16,7 +16,7 @@ pub struct Log {
     pub ended: bool,
 }
 
-/// A stretch of output. It may start or end within a line, or within a character.
+/// A stretch of output. It may start or end within a line.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Piece {
     /// Of its first byte, in all that was written.

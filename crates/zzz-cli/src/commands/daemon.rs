@@ -20,6 +20,7 @@ use zzz_store::home::{ConfigFile, Home};
 
 use super::{exit_code, install};
 use crate::connect::{client_of, daemon_arguments, home};
+use crate::systemd::Manager;
 use crate::terminal::{Out, between, remark};
 
 const MAX_LOG_BYTES: u64 = 1 << 20;
@@ -61,6 +62,10 @@ pub enum Command {
         #[arg(long, conflicts_with_all = ["detached", "up"])]
         take_over: bool,
 
+        /// How a package's unit says whose it is, as `zzz daemon install` would have noted.
+        #[arg(long, hide = true, requires = "take_over")]
+        unit: Option<Manager>,
+
         /// How a client starts one: in the background, for this home.
         #[arg(long, hide = true)]
         detached: Option<PathBuf>,
@@ -92,8 +97,9 @@ impl Command {
                 serve(Home::locate()?, ConfigFile::locate(), Manner::Under(Up { session, leash }))?;
             }
             Self::Install(args) => args.run(&Home::locate()?)?,
-            Self::Run { detached: None, take_over, .. } => {
+            Self::Run { detached: None, take_over, unit, .. } => {
                 let home = home()?;
+                unit.map(|manager| manager.note_in(&home)).transpose()?;
                 if take_over && !home.is_held_by_up() {
                     zzz_daemon::read_config(ConfigFile::locate().as_ref())?;
                     stop(&home, false)?;

@@ -78,7 +78,7 @@ impl Args {
             return Err(Usage("say what to change, as in: zzz edit 42 --priority 10".into()).into());
         }
         let directory = current_directory()?;
-        Amendment::new(changes.to_sexp().map_err(Usage)?, &directory).map_err(bad_flags)?;
+        Amendment::new(changes.to_changes().map_err(Usage)?, &directory).map_err(bad_flags)?;
         let changed = connect::client()?.edit(&Edit { select, changes, directory: Some(directory.into()) })?;
         super::act::report(&changed, "changed", self.json)
     }

@@ -62,7 +62,7 @@ fn install(unit: &Unit, home: &Home) -> Result<()> {
     written.and_then(|()| durable::sync_folder(&folder)).with_context(|| format!("cannot write {}", path.display()))?;
     let started = ["daemon-reload", "enable", "restart"].into_iter().try_for_each(|verb| unit.ask(verb));
     started.with_context(|| format!("{} is written, but not in use", path.display()))?;
-    durable::replace(&home.unit_note(), format!("{}\n", unit.manager).as_bytes(), &home.scratch())?;
+    unit.manager.note_in(home)?;
     remark(format_args!("installed {}; systemd runs the daemon now", path.display()));
 
     let user = Account::own().name();

@@ -11,7 +11,6 @@ use jiff::Timestamp;
 use zzz_api::brief;
 use zzz_api::reply::{Job, Rollback, Step};
 use zzz_api::request::List;
-use zzz_core::bytes::Bytes;
 use zzz_core::id::Ids;
 use zzz_core::state::State;
 use zzz_core::units::{About, Size};
@@ -120,14 +119,14 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
     draw(out, &job.steps)
 }
 
-/// The latest of a command's `zzz step`s, by the names of their directories.
+/// The latest of a command's `zzz step`s.
 fn script_steps(folder: &Path) -> String {
     const MOST: usize = 10;
     let steps = step::all_in(&Workspace::of_command(folder));
     let (earlier, latest) = steps.split_at(steps.len().saturating_sub(MOST));
-    let shown = latest.iter().map(|step| {
-        format!("{}{}", Bytes::from(step.name.clone()), if step.finished.is_some() { "" } else { " (not finished)" })
-    });
+    let shown = latest
+        .iter()
+        .map(|step| format!("{}{}", step.name, if step.finished.is_some() { "" } else { " (not finished)" }));
     joined((!earlier.is_empty()).then(|| format!("{} earlier", earlier.len())).into_iter().chain(shown), ", ")
 }
 

@@ -8,7 +8,7 @@ use zzz_api::Client;
 use zzz_api::reply::TraceEntry;
 use zzz_api::request::Trace;
 use zzz_core::id::{IdRange, Ids};
-use zzz_core::selection::{Selection, Target};
+use zzz_core::selection::Selection;
 use zzz_core::words::{counted, joined};
 
 use crate::connect;
@@ -83,8 +83,7 @@ impl Args {
 
 /// Ascending. By its id, a job can be traced even after it has been removed.
 fn ranges(client: &Client, select: Selection) -> Result<Vec<IdRange>> {
-    let by_id = select.jobs.iter().filter(|job| matches!(job, Target::Ids(_))).cloned().collect();
-    if select == (Selection { jobs: by_id, ..Selection::default() }) {
+    if select.is_only_ids() {
         return Ok(select.ids_only().ranges);
     }
     let mut ids = Ids::default();

@@ -16,6 +16,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::CommandFactory;
 
 const OWN_CALLS: [&str; 4] = ["mail-output", "undo-steps", "routine", "watch-relay"];
 
@@ -79,6 +80,20 @@ impl DropIn {
             }
             ExitCode::FAILURE
         })
+    }
+
+    /// For man pages and completions.
+    pub fn command(self) -> clap::Command {
+        let command = match self {
+            Self::Crontab => crontab::Args::command(),
+            Self::At => at::At::command(),
+            Self::Atq => at::Atq::command(),
+            Self::Atrm => at::Atrm::command(),
+            Self::Batch => at::Batch::command(),
+            Self::Sendmail => sendmail::command(),
+            Self::Mailq => mailq::Args::command(),
+        };
+        command.name(self.word())
     }
 
     fn parse<T: clap::Parser>(self, arguments: Vec<OsString>) -> Result<T> {

@@ -46,6 +46,12 @@ struct Options {
     recipients: Vec<String>,
 }
 
+/// Only to be described: its flags are not of a kind that clap reads.
+pub fn command() -> clap::Command {
+    let about = "Put the message on stdin in the mail queue";
+    clap::Command::new("sendmail").about(about).long_about(format!("{about}.\n\n{HELP}")).after_help(EXAMPLE)
+}
+
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
     let later = |error: anyhow::Error| Refusal(TRY_LATER, format!("{error:#}"));
     let done = Options::read(arguments).and_then(|options| match options.mode.as_deref() {

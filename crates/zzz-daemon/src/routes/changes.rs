@@ -107,10 +107,13 @@ pub async fn submit(State(context): Shared, asker: Asker, body: Body) -> Result<
     let (size, is_short) = (body.len(), body.is_short());
     let submission: Submission = if is_short { body.parse()? } else { at_leisure(|| body.parse()).await? };
     let is_quick = is_short && submission.source.is_none() && submission.jobs.iter().all(JobSpec::is_plain);
-    let via = submission.via.into();
+    let (via, is_dry_run) = (submission.via.into(), submission.dry_run);
     let check = move |pins: &mut Pins| Ok(submission::check(submission, "source", size, pins)?);
     let (addition, pins) =
         if is_quick { (check(&mut context.vault.pins())?, None) } else { context.digest(check).await? };
+    if is_dry_run {
+        return Ok(changed(Receipt::default()));
+    }
     context.admit(Entry::Add(addition), via, asker, pins).await.map(changed)
 }
 

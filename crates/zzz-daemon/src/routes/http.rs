@@ -128,7 +128,10 @@ impl<S: Send + Sync> FromRequestParts<S> for Token {
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         match parts.headers.get(TOKEN_HEADER).map(|value| value.to_str()) {
             None => Ok(Self(None)),
-            Some(Ok(token)) if (1..=MAX_TOKEN_BYTES).contains(&token.len()) => Ok(Self(Some(token.into()))),
+            Some(Ok(token)) if (1..=MAX_TOKEN_BYTES).contains(&token.len()) => {
+                // What one route has come to would be nonsense as another's answer.
+                Ok(Self(Some(format!("{token} {} {}", parts.method, parts.uri.path()))))
+            }
             Some(_) => Err(invalid(format_args!("{TOKEN_HEADER} is 1 to {MAX_TOKEN_BYTES} characters of ASCII"))),
         }
     }

@@ -133,8 +133,36 @@ fn read(folder: &Path, after: Option<u64>, last: Option<u64>, has_ended: bool) -
     });
     match read {
         Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
-        _ => Ok(Log { pieces, next, ended: has_ended && read.is_ok() }),
+        _ => Ok(with_whole_characters(
+            Log { pieces, next, ended: has_ended && read.is_ok() },
+            after.is_none() && start > 0,
+        )),
     }
+}
+
+/// Or else any long text that is not ASCII would come as base64. The start of a character waits for its rest.
+fn with_whole_characters(mut log: Log, may_start_torn: bool) -> Log {
+    if let Some(first) = log.pieces.first_mut().filter(|_| may_start_torn) {
+        let torn = first.text.iter().take(3).take_while(|&&byte| byte & 0xc0 == 0x80).count();
+        first.offset += first.text.0.drain(..torn).len() as u64;
+    }
+    for place in 0..log.pieces.len() {
+        let [piece, rest @ ..] = &mut log.pieces[place..] else { break };
+        let tail = piece.text.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        let torn = if str::from_utf8(tail).is_err_and(|error| error.error_len().is_none()) { tail.len() } else { 0 };
+        let whole = piece.text.len() - torn;
+        match rest.first_mut() {
+            _ if whole == 0 && piece.cut > 0 => {}
+            Some(next) if (next.cut, next.stream, next.attempt) == (0, piece.stream, piece.attempt) => {
+                next.text.0.splice(..0, piece.text.0.drain(whole..));
+                next.offset -= torn as u64;
+            }
+            None if !log.ended => log.next -= piece.text.0.drain(whole..).len() as u64,
+            _ => {}
+        }
+    }
+    log.pieces.retain(|piece| !piece.text.is_empty());
+    log
 }
 
 pub async fn of_job(

@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use zzz_api::FaultKind;
 use zzz_api::reply::{self, JobSource, MailPage, Overview, Page};
 use zzz_api::request::{Activity, List, MailQuery, Stats};
 use zzz_core::id::JobId;
@@ -111,10 +109,7 @@ pub async fn script_steps(State(context): Shared, Named(job): Named<Target>) -> 
     at_leisure(move || Ok(Json(view::steps::of_script(&folder)))).await
 }
 
-pub async fn overview(State(context): Shared, uri: Uri) -> Result<Json<Overview>> {
-    if uri.query().is_some_and(|query| !query.is_empty()) {
-        return Err(FaultKind::Invalid.with("this route takes no query; POST /v1/jobs/list selects jobs").into());
-    }
+pub async fn overview(State(context): Shared) -> Result<Json<Overview>> {
     let viewer = context.viewer(false);
     let overview = context.reader.ask(move |ledger| {
         let queues = ledger.queues()?;

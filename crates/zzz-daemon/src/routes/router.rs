@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::middleware::map_request;
 use axum::routing::{MethodFilter, MethodRouter, on};
 use axum::{Json, Router};
 use zzz_api::request::{ScheduleVerb, Verb};
@@ -16,15 +17,32 @@ use crate::error::Error;
 const MAX_BODY_BYTES: usize = 512 << 20;
 
 pub fn new(context: Context) -> Router {
-    let router = Route::ALL.iter().fold(Router::new(), |router, &route| router.route(route.path(), answer(route)));
-    let unknown = async || {
-        Error::from(FaultKind::NotFound.with("this daemon has no such route; `zzz daemon restart` upgrades it"))
+    let add = |router: Router<_>, &route: &Route| match route.takes_query() {
+        true => router.route(route.path(), answer(route)),
+        false => router.route(route.path(), answer(route).route_layer(map_request(without_query))),
     };
+    let router = Route::ALL.iter().fold(Router::new(), add);
+    let unknown =
+        async || {
+            Error::from(FaultKind::NotFound.with(
+                "this daemon has no such route; /v1/openapi.json lists them, and `zzz daemon restart` upgrades it",
+            ))
+        };
     let wrong_method = async |method: axum::http::Method| {
         Error::from(FaultKind::WrongMethod.with(format_args!("this route does not take {method}")))
     };
     let router = router.fallback(unknown).method_not_allowed_fallback(wrong_method);
     router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(Arc::new(context))
+}
+
+/// A `?dry_run=true` that was ignored would do harm.
+async fn without_query(request: Request) -> Result<Request, Error> {
+    match request.uri().query() {
+        None | Some("") => Ok(request),
+        Some(_) => {
+            Err(FaultKind::Invalid.with("this route takes no query; /v1/openapi.json says what it takes").into())
+        }
+    }
 }
 
 fn answer(route: Route) -> MethodRouter<Arc<Context>> {

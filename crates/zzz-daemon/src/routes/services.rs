@@ -97,6 +97,7 @@ impl Context {
                 pid: status.as_ref().map(|status| status.pid),
                 since: standing.since.map(Into::into),
                 restarts: standing.restarts,
+                starts: life.map_or(0, |life| life.starts),
                 last: life.and_then(|life| life.last.as_ref()).map(show_attempt),
                 usage: status.as_ref().map(|status| usage(status.usage)).unwrap_or_default().into(),
                 says: status.and_then(|status| status.says),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use tokio::time::timeout;
+use zzz_api::FaultKind;
 use zzz_api::reply::{Counts, Progress};
 use zzz_api::request::{Resume, Wait};
 use zzz_core::id::{IdRange, Ids, JobId};
@@ -123,7 +124,8 @@ pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Progress>> 
     let Wait { select, resume, timeout_ms } = body.parse()?;
     let patience = patience(timeout_ms);
     let resume = match resume {
-        Some(resume) => resume,
+        Some(resume) if select.is_empty() && resume.jobs.is_only_ids() => resume,
+        Some(_) => return Err(FaultKind::Invalid.with("send `resume` as it came, and no `select` with it").into()),
         None if select.is_empty() => {
             let done = timeout(patience, context.until_idle()).await.ok().transpose()?.is_some();
             let queues = context.ask_patiently(|ledger| Ok(ledger.queues()?)).await?;

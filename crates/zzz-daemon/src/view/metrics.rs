@@ -36,7 +36,9 @@ impl Metrics {
         self.begin("service_ready", "gauge", "1 while it is ready.").samples("service", each(|it| it.ready.into()));
         self.begin("service_ok", "gauge", "1 while it is healthy, or is not meant to be running.")
             .samples("service", each(|it| it.ok.into()));
-        self.begin("service_restarts_total", "counter", "Restarts by its supervisor.")
+        self.begin("service_starts_total", "counter", "Starts of its process, for any cause.")
+            .samples("service", each(|it| it.starts.into()));
+        self.begin("service_restarts_total", "counter", "Restarts for its own ends, since its supervisor was started.")
             .samples("service", each(|it| it.restarts));
     }
 

@@ -58,11 +58,8 @@ pub fn of_script(job_folder: &Path) -> reply::ScriptSteps {
     const MOST: usize = 100;
     let mut all = step::all_in(&Workspace::of_command(job_folder));
     let time = |time| Timestamp::try_from(time).unwrap_or_default();
-    let show = |it: Visited| reply::ScriptStep {
-        name: it.name.into(),
-        started: time(it.started),
-        ended: it.finished.map(time),
-    };
+    let show =
+        |it: Visited| reply::ScriptStep { name: it.name, started: time(it.started), ended: it.finished.map(time) };
     let latest = all.split_off(all.len().saturating_sub(MOST)).into_iter().map(show).collect();
     reply::ScriptSteps { latest, earlier: all.len() as u64 }
 }

@@ -119,6 +119,8 @@ CREATE TABLE trace (
     record BYTEA NOT NULL,
     checksum BIGINT NOT NULL
 );
+CREATE INDEX trace_by_job ON trace (first_job, number) WHERE first_job = last_job;
+CREATE INDEX trace_of_ranges ON trace (number) WHERE first_job < last_job;
 CREATE INDEX trace_by_service ON trace (service, number) WHERE service IS NOT NULL;
 
 CREATE TABLE receipts (

@@ -352,17 +352,28 @@ impl Snapshot for Session<'_> {
     }
 
     fn trace(&self, about: About<'_>, numbers: Range<u64>, order: Order, limit: u64) -> Result<Vec<(u64, Entry)>> {
-        let (from, subject) = match about {
-            About::Anything => ("trace WHERE ?4 = 0", 0_u64.into()),
-            About::Job(id) => ("trace WHERE ?4 BETWEEN first_job AND last_job", id.into()),
-            About::Service(name) => ("trace INDEXED BY trace_by_service WHERE service = ?4", name.into()),
+        const OF_JOB: [&str; 2] = [
+            "INDEXED BY trace_by_job WHERE first_job = last_job AND first_job = ?4",
+            "INDEXED BY trace_of_ranges WHERE first_job < last_job AND ?4 BETWEEN first_job AND last_job",
+        ];
+        let (sources, subject): (&[_], _) = match about {
+            About::Anything => (&["WHERE ?4 = 0"], 0_u64.into()),
+            About::Job(id) => (&OF_JOB, id.into()),
+            About::Service(name) => (&["INDEXED BY trace_by_service WHERE service = ?4"], name.into()),
         };
-        let query = format!(
-            "SELECT number, record, checksum FROM {from} AND number >= ?1 AND number < ?2 ORDER BY number {} LIMIT ?3",
-            direction(order).1
-        );
-        let read = |row: &dyn Row| Ok((row.count(0)?, unseal(row, "an entry of the trace")?));
-        self.all(&query, &[numbers.start.into(), numbers.end.into(), limit.into(), subject], read)
+        let (values, mut entries) = ([numbers.start.into(), numbers.end.into(), limit.into(), subject], Vec::new());
+        for source in sources {
+            let query = format!(
+                "SELECT number, record, checksum FROM trace {source} AND number >= ?1 AND number < ?2
+                 ORDER BY number {} LIMIT ?3",
+                direction(order).1
+            );
+            entries
+                .extend(self.all(&query, &values, |row| Ok((row.count(0)?, unseal(row, "an entry of the trace")?)))?);
+        }
+        entries.sort_by_key(|&(number, _)| if order == Order::OldestFirst { number } else { !number });
+        entries.truncate(limit.try_into().unwrap_or(usize::MAX));
+        Ok(entries)
     }
 
     fn summaries(&self, dimension: Dimension, since: Date, visit: &mut dyn FnMut(&Key, &Summary)) -> Result<()> {

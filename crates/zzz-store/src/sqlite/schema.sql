@@ -117,6 +117,8 @@ CREATE TABLE trace (
     record BLOB NOT NULL,
     checksum INTEGER NOT NULL
 );
+CREATE INDEX trace_by_job ON trace (first_job) WHERE first_job = last_job;
+CREATE INDEX trace_of_ranges ON trace (number) WHERE first_job < last_job;
 CREATE INDEX trace_by_service ON trace (service) WHERE service IS NOT NULL;
 
 CREATE TABLE receipts (

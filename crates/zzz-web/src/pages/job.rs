@@ -49,8 +49,12 @@ pub fn show(visit: &Visit<'_>, id: u64) -> Result<Page> {
                 @if job.attempts == 0 || job.group.is_some() && step.is_none() {
                     section.card { h2 { "Output" } (empty("It has not started", "")) }
                 } @else {
-                    @let title = html! { "Output" @if let Some(step) = &step { " of " (step) } };
-                    (Source { job: Some(job.id), step, service: None }.panel(visit, title)?)
+                    @let title = html! {
+                        "Output" @if let Some(step) = &step { " of " (step) }
+                        @if step.is_some() && job.group.is_none() { " " a.tag href={ "/jobs/" (id) } { "the job's own" } }
+                    };
+                    @let started = job.steps.iter().find(|it| Some(&it.path) == step.as_ref()).and_then(|it| it.started);
+                    (Source { job: Some(job.id), step, service: None, started }.panel(visit, title)?)
                 }
                 (attempts(visit, job))
             }

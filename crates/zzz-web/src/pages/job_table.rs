@@ -17,7 +17,9 @@ pub fn actions(job: &Job) -> Vec<Action> {
         }
         (State::Waiting | State::Running, _) => vec![Action::Pause, Action::Cancel],
         (State::Paused, _) => vec![Action::Resume, Action::Cancel],
-        (State::Succeeded | State::Failed | State::Cancelled | State::Interrupted, _) => vec![Action::Retry],
+        (State::Succeeded | State::Failed | State::Cancelled | State::Interrupted, _) => {
+            vec![Action::Retry, Action::Remove]
+        }
         (State::RollingBack | State::Held | State::Merged | State::Split | State::Moved, _) => Vec::new(),
     }
 }
@@ -53,7 +55,7 @@ pub fn table(visit: &Visit<'_>, jobs: &[Job], controls: Controls) -> Markup {
                         td.number { (job_link(job.id)) }
                         td { (badge(job.state)) }
                         td.faint.minor { (brief::detail(job, visit.now)) }
-                        td.wide { (what(job)) }
+                        td.wide { (what(job)) small.faint.narrow { (when(visit, job)) span.detail { (brief::detail(job, visit.now)) } } }
                         td.short.minor { (named("/jobs", "queue", &job.queue)) }
                         td.number.minor { @if let Some(ran) = brief::ran(job, visit.now) { (About(ran)) } }
                         td.number.faint.minor { (when(visit, job)) }

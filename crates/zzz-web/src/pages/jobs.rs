@@ -7,7 +7,7 @@ use zzz_api::request::List;
 use zzz_api::{Error, FaultKind};
 use zzz_core::id::JobId;
 use zzz_core::name::{Name, Tag};
-use zzz_core::selection::Selection;
+use zzz_core::selection::{Selection, Target};
 use zzz_core::state::State;
 use zzz_core::words::{counted, grouped};
 
@@ -24,8 +24,9 @@ const USUAL: [State; 4] = [State::Waiting, State::Running, State::Succeeded, Sta
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Filters {
-    /// Words, or ids.
+    /// Words.
     q: Option<String>,
+    ids: Option<Target>,
     state: Option<State>,
     queue: Option<Name>,
     name: Option<Name>,
@@ -58,13 +59,10 @@ impl Filters {
     }
 
     fn list(&self) -> List {
-        let Self { q, state, queue, name, label, schedule, before, .. } = self.clone();
-        let typed = q.as_deref().unwrap_or_default().trim();
-        let (jobs, search) = match Name::looks_like_ids(typed) {
-            true => (typed.split(',').filter_map(|ids| ids.parse().ok()).collect(), None),
-            false => (Vec::new(), Some(typed.to_owned()).filter(|words| !words.is_empty())),
-        };
-        let select = Selection { jobs, label, queue, schedule, states: state.into_iter().collect() };
+        let Self { q, ids, state, queue, name, label, schedule, before, .. } = self.clone();
+        let search = q.filter(|words| !words.trim().is_empty());
+        let select =
+            Selection { jobs: ids.into_iter().collect(), label, queue, schedule, states: state.into_iter().collect() };
         List { select, search, name, after: before, newest_first: true, ..List::default() }
     }
 
@@ -100,10 +98,18 @@ impl Filters {
 
 pub fn show(visit: &Visit<'_>) -> Result<Page> {
     let filters: Filters = visit.query()?;
-    let (queues, found) = (visit.client.queues()?, filters.find(visit)?);
+    let (queues, mut found) = (visit.client.queues()?, filters.find(visit)?);
+    // A number may be in a command, or be an id.
+    let id =
+        filters.q.as_deref().and_then(|typed| typed.trim().parse::<u64>().ok()).filter(|_| filters.before.is_none());
+    let has_id = |id: &JobId| found.jobs.iter().any(|job| job.id == *id);
+    let id = id.and_then(|id| JobId::try_from(id).ok()).filter(|id| !has_id(id));
+    let by_id =
+        id.map(|id| filters.but(|it| (it.q, it.ids) = (None, Some(Target::Ids(id.into())))).find(visit)).transpose()?;
     let in_queue = queues.iter().filter(|queue| filters.queue.as_ref().is_none_or(|name| *name == queue.name));
     let counts = Counts::by(|state| in_queue.clone().map(|queue| queue.counts.of(state)).sum());
     let is_cut_short = found.next.is_some() && (found.jobs.len() as u64) < ROWS;
+    found.jobs.splice(..0, by_id.into_iter().flat_map(|it| it.jobs));
     let controls = Controls::new(visit, "job");
     let body = html! {
         h1 { "Jobs" }
@@ -118,7 +124,7 @@ pub fn show(visit: &Visit<'_>) -> Result<Page> {
                 }
             }
         } @else {
-            @let actions = [Action::Retry, Action::Pause, Action::Resume, Action::Cancel];
+            @let actions = [Action::Retry, Action::Pause, Action::Resume, Action::Cancel, Action::Remove];
             (controls.form(&actions, job_table::table(visit, &found.jobs, controls), widen(&filters, &found)))
         }
         @if is_cut_short { (further(visit, &filters, found.scanned)?) }
@@ -132,7 +138,9 @@ pub fn show(visit: &Visit<'_>) -> Result<Page> {
 }
 
 fn search(filters: &Filters, queues: &[Queue]) -> Markup {
+    let ids = filters.ids.as_ref().map(Target::to_string);
     let narrowings = [
+        ("ids", ids.as_deref(), filters.but(|it| it.ids = None)),
         ("name", filters.name.as_deref(), filters.but(|it| it.name = None)),
         ("label", filters.label.as_deref(), filters.but(|it| it.label = None)),
         ("schedule", filters.schedule.as_deref(), filters.but(|it| it.schedule = None)),

@@ -11,6 +11,7 @@ mod schedules;
 mod services;
 mod timeline;
 mod trace;
+mod verdict;
 
 use std::sync::Arc;
 use std::time::Duration;

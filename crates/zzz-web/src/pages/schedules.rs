@@ -71,6 +71,7 @@ fn row(visit: &Visit<'_>, schedule: &Schedule, controls: Controls) -> Markup {
             td.wide {
                 a.open href=(link("/schedule", [("name", &schedule.name)])) { strong { (schedule.name) } }
                 small.faint title=(schedule.when) { (schedule.meaning) }
+                small.narrow { (badge(standing(schedule))) }
             }
             td.minor { (badge(standing(schedule))) }
             td { (strip(visit, &schedule.recent, STRIP)) }

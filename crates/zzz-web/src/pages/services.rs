@@ -19,7 +19,7 @@ const MOST_RESTARTS: usize = 20;
 /// How many entries of a tree's trace are searched for them.
 const REACH: u64 = 200;
 /// What a supervisor can decide when a child has ended.
-const VERDICTS: [&str; 5] = ["restart", "restart-with", "leave-down", "give-up", "cool-down"];
+const VERDICTS: [&str; 4] = ["restart", "restart-with", "give-up", "cool-down"];
 
 fn standing(service: &Service) -> &'static str {
     if service.state == State::Running && !service.healthy { "unhealthy" } else { service.state.word() }

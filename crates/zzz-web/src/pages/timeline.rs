@@ -88,7 +88,7 @@ pub fn of_job(visit: &Visit<'_>, job: &Job, shown: Option<&str>) -> Result<Marku
                             td.minor { (badge(row.state)) }
                             td.wide {
                                 @if let Some((axis, (start, end))) = axis.zip(row.ran) { (axis.bar(row.state, start, end)) }
-                                small.faint title=(row.note) { (row.note) }
+                                small.faint title=(row.note) { span.narrow { (badge(row.state)) " " } (row.note) }
                             }
                             td.number { @if let Some((start, end)) = row.ran { (About(between(start, end))) } }
                         }

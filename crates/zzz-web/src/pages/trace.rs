@@ -67,7 +67,7 @@ pub fn table(visit: &Visit<'_>, entries: &[TraceEntry]) -> Markup {
 fn subject(entry: &TraceEntry) -> Markup {
     html! {
         @if let Some((first, last)) = entry.job.zip(entry.last_job) {
-            a href=(link("/jobs", [("q", format!("{first}-{last}"))])) { "jobs " (first) "–" (last) }
+            a href=(link("/jobs", [("ids", format!("{first}-{last}"))])) { "jobs " (first) "–" (last) }
         } @else if let Some(id) = entry.job {
             a href={ "/jobs/" (id) } { "job " (id) @if let Some(step) = &entry.step { "/" (step) } }
         } @else if let Some(name) = &entry.service {

@@ -11,7 +11,10 @@ use crate::sandbox::{Sandbox, assert_has, free_port, until};
 
 fn call(web: &Web<'_>, route: Route, arguments: &[&str]) -> Answer {
     let method = route.method().word().to_uppercase();
-    web.curl(&(route.path_to("1") + "?timeout_ms=1"), &[&["-X", &method], arguments].concat())
+    web.curl(
+        &(route.path_to("1") + if route.path().ends_with("/events") { "?timeout_ms=1" } else { "" }),
+        &[&["-X", &method], arguments].concat(),
+    )
 }
 
 fn cookie(web: &Web<'_>) -> String {

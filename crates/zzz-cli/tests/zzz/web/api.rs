@@ -108,3 +108,37 @@ fn pages_of_output_and_of_a_search_add_up_to_the_whole() {
         assert_eq!(found, expected);
     }
 }
+
+#[test]
+fn long_text_in_any_script_comes_as_text() {
+    let s = Sandbox::new();
+    let whole = s.run("", "yes € | head -500000 | tr -d '\\n'").ok();
+    let web = Web::start(&s, "");
+    let text = |query: &str| {
+        let pieces = events(&web.get(&format!("/v1/jobs/1/log/events{query}")).ok());
+        pieces.iter().map(|(_, piece)| piece["text"].as_str().unwrap()).collect::<String>()
+    };
+    assert!(text("") == whole);
+    assert_eq!(text("?last=10"), "€€€");
+}
+
+#[test]
+fn a_slip_in_a_request_is_named_and_does_no_harm() {
+    let s = Sandbox::new();
+    s.zzz("pause --queue default").ok();
+    let web = Web::start(&s, "");
+    let keyed =
+        |path: &str, body: Value| web.ask(path, &["-H", "Idempotency-Key: same", "-d", &body.to_string()]).json();
+    let job = json!({ "http": { "url": "http://127.0.0.1:1/" }, "queue": "default", "retry": null, "sh": null, "limit": null });
+    keyed("/v1/jobs", json!({ "jobs": [job] }));
+    assert_ne!(s.job(1)["options"]["retry"], json!("#f"));
+    web.post("/v1/jobs/cancel?dry_run=true", json!({ "jobs": [1] })).is(400, "takes no query");
+    keyed("/v1/jobs/pause", json!({ "jobs": [1] }));
+    web.post("/v1/jobs", json!({ "jobs": [{ "sh": "a" }, { "sh": "b", "timeout": "x" }] })).is(400, "jobs[1]: timeout");
+    web.post("/v1/jobs", json!({ "jobs": [{ "sh": "a", "tymeout": null }] })).is(400, "tymeout");
+    web.post("/v1/jobs", json!({ "source": "(run)", "dry_run": true })).is(400, "source:1");
+    web.post("/v1/jobs", json!({ "source": "(run \"true\")", "dry_run": true })).ok();
+    web.post("/v1/jobs/wait", json!({ "resume": { "jobs": { "queue": "default" }, "removals": 0 } }))
+        .is(400, "as it came");
+    assert_eq!(s.states(), "paused");
+}

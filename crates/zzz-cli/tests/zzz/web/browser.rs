@@ -71,7 +71,7 @@ impl Browser {
                 }
                 Some("Runtime.exceptionThrown") => self.complaints.push(details.to_string()),
                 Some("Log.entryAdded") if details["entry"]["source"] == "security" => {
-                    self.complaints.push(details.to_string())
+                    self.complaints.push(details.to_string());
                 }
                 _ => {}
             }

@@ -53,6 +53,15 @@ fn the_output_follows_a_seq_from_step_to_step_and_skips_ahead_of_a_flood() {
     browser.click("#steps .open");
     browser.sees("#log", "one");
     assert_eq!(web.get("/output?job=1&step=b").ok(), s.zzz("log 1/b").ok());
+
+    let id = s.submit(r#"(seq (sh "cat word; false" :name "a"))"#);
+    browser.open(&format!("/jobs/{id}"));
+    for word in ["first", "again"] {
+        s.zzz(&format!("wait {id}")).fails(1, "");
+        s.write("word", word);
+        s.zzz(&format!("retry --fresh {id}")).ok();
+        browser.sees("#log", word);
+    }
 }
 
 #[test]
@@ -97,11 +106,19 @@ fn jobs_are_found_picked_and_changed_by_keyboard_and_all_at_once() {
     assert_eq!(s.json("ls --state paused").iter().map(|job| job["id"].clone()).collect::<Vec<_>>(), [117, 119]);
 
     browser.open("/jobs?label=sweep&state=waiting");
-    ["[data-every]", "[name=all]", ".bulk [formaction*=cancel]"].into_iter().for_each(|it| browser.click(it));
+    ["[data-every]", "[name=all]", "#job-120 input"].into_iter().for_each(|it| browser.click(it));
+    assert_eq!(browser.evaluate("document.querySelector('[name=all]').checked"), false);
+    ["[name=all]", ".bulk [formaction*=cancel]"].into_iter().for_each(|it| browser.click(it));
     browser.sees("#toast", "Cancelled 118 jobs.");
     browser.sees("main", "No job matches");
     assert_eq!(browser.dialogs, ["Cancel every job that matches, on all pages?"]);
     assert_eq!(s.job(121)["state"], "waiting");
+
+    browser.open("/queues");
+    browser.click("#queue-timed input");
+    browser.press("\n");
+    browser.until("location.search === '?queue=timed'");
+    assert_eq!(s.json("queue default")[0]["paused"], true, "Enter has pressed the first row's button");
 }
 
 #[test]

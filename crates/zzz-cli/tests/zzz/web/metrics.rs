@@ -32,6 +32,7 @@ fn metrics_are_true_and_outlast_the_daemon_and_the_jobs() {
         (r#"zzz_attempt_duration_seconds_bucket{queue="default",le="+Inf"}"#, 3.0),
         (r#"zzz_job_wait_seconds_count{queue="default"}"#, 2.0),
         (r#"zzz_queue_oldest_wait_seconds{queue="timed"}"#, 0.0),
+        (r#"zzz_service_starts_total{service="web"}"#, 2.0),
         (r#"zzz_service_restarts_total{service="web"}"#, 1.0),
     ] {
         assert_eq!(value(&metrics, series), expected, "{series}");
@@ -63,7 +64,8 @@ fn promtool_accepts_the_manuals_settings_and_the_alerts_fire() {
     let tests = r#"
 rule_files: [alerts.yml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'zzz_jobs_ended_total{queue="bad",outcome="failed"}', values: 0+1x10}
       - {series: 'zzz_jobs_ended_total{queue="good",outcome="succeeded"}', values: 0+1x10}
       - {series: 'zzz_queue_oldest_wait_seconds{queue="stuck"}', values: 4000x10}

@@ -21,6 +21,10 @@ fn the_first_page_says_whether_all_is_well() {
     s.run("--name backup", "true").ok();
     web.get("/").is(200, "All is well");
 
+    s.shell("$Z add --queue timed --retry 1 --backoff 1h -- false").ok();
+    until("a retry", || web.get("/").ok().contains("Job 2 is being retried"));
+    web.get("/").is(200, "Worth a look");
+    web.post("/act/job/remove", "it=2").is(200, "Removed job 2.");
     s.run("--name backup", "exit 3");
     s.write(
         "app.sexp",
@@ -35,7 +39,7 @@ fn the_first_page_says_whether_all_is_well() {
     ];
     until("each trouble", || matches!(web.get("/").ok(), page if troubles.iter().all(|it| page.contains(it))));
     let page = web.get("/?span=hour&queue=default").ok();
-    ["2 jobs ended", "1 failed, 1 succeeded", "Job 1: succeeded", "Job 2: failed"]
+    ["2 jobs ended", "1 failed, 1 succeeded", "Job 1: succeeded", "Job 3: failed"]
         .iter()
         .for_each(|it| assert_has(&page, it));
 
@@ -57,12 +61,13 @@ fn filters_and_searches_page_through_the_jobs_within_a_bound() {
     assert_eq!(found("q=&queue="), (1153..=1202).rev().collect::<Vec<_>>());
     web.get("/jobs").is(200, r#"href="/jobs?before=1153" rel="next""#);
     assert_eq!(found("before=4"), [3, 2, 1]);
-    assert_eq!([found("state=cancelled&label=sweep"), found("q=5-7"), found("q=+7,5,6+")], [[7, 6, 5]; 3]);
+    assert_eq!([found("state=cancelled&label=sweep"), found("ids=5-7")], [[7, 6, 5]; 2]);
+    assert_eq!(found("q=+1100+"), [1100, 1101]);
     assert_eq!(
         [found("queue=timed"), found("name=old"), found("label=rare"), found("q=needle+RARE&reach=10000")],
         [[1202], [1], [1], [1]]
     );
-    assert_eq!([found("q=needle"), found("q=9999"), found("queue=none")], [[0; 0]; 3]);
+    assert_eq!([found("q=needle"), found("q=9-3"), found("queue=none")], [[0; 0]; 3]);
     web.get("/jobs?q=needle").is(200, "This has looked at 1,000 jobs");
     web.get("/jobs?q=old").is(200, "All that are named old");
 }
@@ -73,11 +78,12 @@ fn each_button_does_what_it_says() {
     s.apply(r#"(service "a" (run "sleep" "600")) (service "b" (run "sleep" "600")) (every "nightly" "@yearly" (run "true"))"#);
     let (timed, script) = (
         s.add("--at tomorrow", "true"),
-        s.add("", &format!("$ZZZ step fetch -- true; $ZZZ step load -- sh -c '{GATE}'")),
+        s.add("", &format!("$ZZZ step fetch -- true; $ZZZ step 'load <it>' -- sh -c '{GATE}'")),
     );
     let web = Web::start(&s, "");
     let press = |action: &str, form: &str, said: &str| web.post(&format!("/act/{action}"), form).is(200, said);
     until("both steps", || web.get(&format!("/jobs/{script}")).ok().matches("<svg class=\"bar\"").count() == 2);
+    web.get("/jobs/2").is(200, "load &lt;it&gt;");
     press("job/run?it=1", "it=2", "Brought forward job 1.");
     s.zzz(&format!("wait {timed}")).ok();
     press("job/pause", "it=1&it=2", "Paused job 2; job 1 ");
