@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::process::Command;
 use std::{env, fs, io};
 
 const HOT: &str = include_str!("hot-code.txt");
@@ -26,5 +27,14 @@ fn main() -> io::Result<()> {
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     // The unwinder, so that each start has one shared library less to load.
     println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    // Each start then reads 10 KB of relocations, and not half a megabyte.
+    if variable("HOST") == variable("TARGET") && glibc_minor().is_some_and(|minor| minor >= 36) {
+        println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+    }
     Ok(())
+}
+
+fn glibc_minor() -> Option<u32> {
+    let said = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout;
+    str::from_utf8(&said).ok()?.strip_prefix("glibc 2.")?.split(['.', '\n']).next()?.parse().ok()
 }
