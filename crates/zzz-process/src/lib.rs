@@ -22,7 +22,7 @@
 // Keepers (in the daemon), or Processes ──▶ nursery ──fork──▶ keeper ──▶ a process tree
 //
 // Nothing here knows of jobs, queues or retries: a keeper is given an order, and gives back an ending.
-// All of zzz's `unsafe` code is in `sys`, `account` and `keeper::spawn`.
+// All of zzz's `unsafe` code is in `sys`, `account`, `own_libm` and `keeper::spawn`.
 
 #[doc(hidden)]
 pub mod account;
@@ -44,6 +44,8 @@ pub mod notify;
 pub mod nursery;
 #[doc(hidden)]
 pub mod output;
+#[cfg(feature = "own-libm")]
+mod own_libm;
 mod priority;
 mod protocol;
 #[doc(hidden)]
