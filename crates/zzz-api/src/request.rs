@@ -369,7 +369,7 @@ pub struct Session {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceNames {
-    #[schemars(length(min = 1), example = ["web"])]
+    #[schemars(length(min = 1), example = vec!["web"])]
     pub names: Vec<String>,
 }
 
@@ -397,7 +397,7 @@ impl ServiceQuery {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceSignal {
-    #[schemars(length(min = 1), example = ["web"])]
+    #[schemars(length(min = 1), example = vec!["web"])]
     pub names: Vec<String>,
     #[schemars(example = &"HUP")]
     pub signal: String,
@@ -406,7 +406,7 @@ pub struct ServiceSignal {
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServicePriority {
-    #[schemars(length(min = 1), example = ["web"])]
+    #[schemars(length(min = 1), example = vec!["web"])]
     pub names: Vec<String>,
     #[schemars(range(min = -20, max = 19))]
     pub nice: Option<i32>,

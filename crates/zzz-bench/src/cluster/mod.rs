@@ -1,6 +1,5 @@
 //! The measures of a cluster, on a PostgreSQL that syncs each commit.
 
-#[path = "../../../zzz-store/tests/postgres/server.rs"]
 mod server;
 mod simulation;
 

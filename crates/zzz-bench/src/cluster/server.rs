@@ -1,0 +1,1 @@
+../../../zzz-store/tests/postgres/server.rs
