@@ -66,9 +66,9 @@ impl<'a> Operation<'a> {
     fn new(route: Route, generator: &'a mut SchemaGenerator) -> Self {
         let mut operation = Self { route, generator, parameters: Vec::new(), fields: json!({}) };
         if route.effect() == Effect::Changes {
-            let key = json!({ "type": "string", "pattern": "^[!-~]([ -~]*[!-~])?$", "maxLength": MAX_TOKEN_BYTES });
+            let key = format!(r"[!-~]([\t -~]{{0,{}}}[!-~])?", MAX_TOKEN_BYTES - 2);
             let meaning = "Within a day, a request to this route with the same key gets the first one's answer, and changes nothing.";
-            operation.header("Idempotency-Key", meaning, key);
+            operation.header("Idempotency-Key", meaning, &key);
         }
         operation
     }
@@ -81,7 +81,9 @@ impl<'a> Operation<'a> {
         self.fields
     }
 
-    fn header(&mut self, name: &str, description: &str, schema: Value) {
+    fn header(&mut self, name: &str, description: &str, pattern: &str) {
+        // HTTP drops the space around a value.
+        let schema = json!({ "type": "string", "pattern": format!(r"^[ \t]*{pattern}[ \t]*$") });
         self.parameters.push(json!({ "name": name, "in": "header", "description": description, "schema": schema }));
     }
 
@@ -127,8 +129,7 @@ impl<'a> Operation<'a> {
     }
 
     pub fn events<T: JsonSchema>(&mut self) {
-        let number = json!({ "type": "string", "pattern": "^[0-9]{1,19}$" });
-        self.header("Last-Event-ID", "Go on after the event with this id. It overrides `after`.", number);
+        self.header("Last-Event-ID", "Go on after the event with this id. It overrides `after`.", "[0-9]{1,19}");
         let data = self.generator.subschema_for::<T>();
         let stream = json!({ "text/event-stream": { "x-event-data": data } });
         self.answer(

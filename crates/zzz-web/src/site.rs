@@ -1,6 +1,9 @@
 //! What every request shares: the settings, and two ways to the daemon. Neither starts one.
 
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -8,7 +11,9 @@ use axum::response::Response;
 use hyper_util::rt::TokioIo;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::io::AsyncWrite;
 use tokio::net::UnixStream;
+use tokio::net::unix::OwnedWriteHalf;
 use zzz_api::{Client, Error, Fault, FaultKind, Starter};
 
 use crate::Settings;
@@ -56,8 +61,9 @@ impl Site {
         let stream = self.client.connect().map_err(|error| FaultKind::Unavailable.with(error))?;
         let stream = stream.ok_or_else(|| FaultKind::Unavailable.with(NO_DAEMON))?;
         let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)).map_err(unanswered)?;
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(unanswered)?;
+        let (reader, writer) = stream.into_split();
+        let stream = TokioIo::new(tokio::io::join(reader, Heedless(writer)));
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await.map_err(unanswered)?;
         tokio::spawn(connection);
         Ok(sender.send_request(request).await.map_err(unanswered)?.map(Body::new))
     }
@@ -72,6 +78,23 @@ impl Site {
             true => serde_json::from_slice(&body).map_err(unanswered),
             false => Err(serde_json::from_slice(&body).map_err(unanswered)?),
         }
+    }
+}
+
+/// The daemon may refuse a request before it has read it all, and its answer says more than the broken pipe.
+struct Heedless(OwnedWriteHalf);
+
+impl AsyncWrite for Heedless {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(context, bytes).map(|written| written.or(Ok(bytes.len())))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
     }
 }
 

@@ -48,6 +48,11 @@ fn a_key_holds_through_zzz_web_and_every_error_has_one_shape() {
         let fault: Value = serde_json::from_str(&answer.body).unwrap();
         assert!(answer.status == status && fault["error"] == kind && fault["message"].is_string(), "{answer:?}");
     }
+    // It is refused for its path, while its body is still on its way.
+    s.write("body", " ".repeat(900_000));
+    let post = format!("curl -s --oauth2-bearer {} --data-binary @body {}/v1/nodes/0/drain", web.token, web.origin);
+    let answers = s.shell(&format!("for _ in $(seq 20); do {post}; done")).stdout;
+    assert!(answers.contains("invalid") && !answers.contains("unanswered"), "{answers}");
     let on_socket = s.shell("curl -sf --unix-socket $ZZZ_HOME/socket localhost/v1/openapi.json").ok();
     assert!(on_socket.contains("/v1/jobs/{job}/source") && !web.get("/v1/openapi.json").ok().contains("/source"));
 }
