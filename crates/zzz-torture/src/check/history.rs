@@ -1,0 +1,149 @@
+//! The journal, arranged for the questions that the checks ask. A time is a place in it.
+
+use std::collections::HashMap;
+use std::ops::RangeBounds;
+
+use crate::account::{Account, Ending, Job};
+use crate::faults::Kind;
+use crate::journal::{Attempt, Entry, Event, Order};
+use crate::machine::Host;
+use crate::processes::Presence;
+
+pub type Time = usize;
+
+pub struct History<'a> {
+    entries: &'a [Entry],
+    accounts: Option<&'a [Account; 2]>,
+    pub orders: HashMap<&'a str, (Time, &'a Order)>,
+    pub runs: Vec<Run<'a>>,
+}
+
+/// One witness's life.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub host: Host,
+    pub attempt: &'a Attempt,
+    pub began: Time,
+    pub keeper: i32,
+    pub end: Option<End>,
+}
+
+#[derive(Clone, Copy)]
+pub struct End {
+    pub time: Time,
+    pub status: u8,
+    pub lines: u32,
+}
+
+/// An attempt of a job that is one command, as zzz tells it and as its witness did.
+pub struct Told<'a> {
+    pub host: Host,
+    pub job: &'a Job,
+    pub order: &'a Order,
+    pub ordered: Time,
+    pub ending: &'a Ending,
+    pub run: Option<Run<'a>>,
+}
+
+impl std::fmt::Display for Told<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { host, job, ending, .. } = self;
+        write!(formatter, "on {host}, attempt {} of job {} \"{}\"", ending.attempt, job.id, ending.detail)
+    }
+}
+
+impl<'a> History<'a> {
+    pub fn new(entries: &'a [Entry], accounts: Option<&'a [Account; 2]>) -> Self {
+        let mut history = Self { entries, accounts, orders: HashMap::new(), runs: Vec::new() };
+        for (time, &Entry { host, ref event }) in entries.iter().enumerate() {
+            match *event {
+                Event::Ordered { ref work, ref order } => _ = history.orders.insert(work, (time, order)),
+                Event::Began { ref attempt, keeper, .. } => {
+                    history.runs.push(Run { host, attempt, began: time, keeper, end: None });
+                }
+                Event::Ended { ref attempt, status, lines } => {
+                    let run = history.runs.iter_mut().rfind(|run| run.host == host && run.attempt == attempt);
+                    run.into_iter().for_each(|run| run.end = Some(End { time, status, lines }));
+                }
+                _ => {}
+            }
+        }
+        history
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = (Time, Host, &'a Event)> + use<'a> {
+        self.entries.iter().enumerate().map(|(time, entry)| (time, entry.host, &entry.event))
+    }
+
+    pub fn accounts(&self) -> impl Iterator<Item = (Host, &'a Account)> + use<'a> {
+        Host::BOTH.into_iter().zip(self.accounts.into_iter().flatten())
+    }
+
+    pub fn account(&self, host: Host) -> Option<&'a Account> {
+        self.accounts.map(|accounts| &accounts[host as usize])
+    }
+
+    pub fn jobs_named(&self, work: &str) -> Vec<(Host, &'a Job)> {
+        let jobs = self.accounts().flat_map(|(host, account)| account.jobs.iter().map(move |job| (host, job)));
+        jobs.filter(|(_, job)| job.name.as_deref() == Some(work)).collect()
+    }
+
+    pub fn runs_of(&self, work: &str) -> Vec<Run<'a>> {
+        self.runs.iter().filter(|run| run.attempt.work == work).copied().collect()
+    }
+
+    /// Of the work that no salvage has touched.
+    pub fn told(&self) -> Vec<Told<'a>> {
+        let mut told = Vec::new();
+        for (work, &(ordered, order)) in &self.orders {
+            if !matches!(order, Order::Command { .. } | Order::Sleeper) || self.is_salvaged(work) {
+                continue;
+            }
+            for (host, job) in self.jobs_named(work) {
+                for ending in &job.history {
+                    let run = self.runs_of(work).into_iter().find(|run| run.attempt.number == ending.attempt);
+                    told.push(Told { host, job, order, ordered, ending, run });
+                }
+            }
+        }
+        told
+    }
+
+    pub fn has_struck(&self, host: Host, kinds: &[Kind], when: impl RangeBounds<Time>) -> bool {
+        self.events().any(|(time, on, event)| {
+            on == host && when.contains(&time) && matches!(event, Event::Fault { kind, .. } if kinds.contains(kind))
+        })
+    }
+
+    pub fn was_killed(&self, keeper: i32) -> bool {
+        let is_meant = |event: &Event| matches!(event, Event::Fault { kind: Kind::KillKeeper, victim, .. } if *victim == Some(keeper));
+        self.events().any(|(_, _, event)| is_meant(event))
+    }
+
+    pub fn has_salvaged(&self, host: Host, when: impl RangeBounds<Time>) -> bool {
+        self.events()
+            .any(|(time, on, event)| on == host && when.contains(&time) && matches!(event, Event::Salvaged { .. }))
+    }
+
+    /// Whether a ledger that knew of it may since have lost its latest changes. Work is named for its first machine.
+    pub fn is_salvaged(&self, work: &str) -> bool {
+        let whole = work.split('.').next().unwrap_or(work);
+        let (since, order) = self.orders.get(whole).map_or((0, None), |&(time, order)| (time, Some(order)));
+        let may_travel = matches!(order, Some(Order::Sequence { .. }));
+        Host::BOTH
+            .into_iter()
+            .any(|host| (may_travel || work.starts_with(&host.to_string())) && self.has_salvaged(host, since..))
+    }
+
+    /// A process that has left its session escapes if both its keeper and the nursery are killed.
+    pub fn has_escaped(&self, stray: &Presence, seen: Time) -> bool {
+        stray.has_left_session
+            && self.was_killed(stray.keeper)
+            && self.has_struck(stray.host, &[Kind::KillNursery], ..seen)
+    }
+
+    /// A job that a salvage has lost runs on unwatched.
+    pub fn is_unwatched(&self, presence: &Presence) -> bool {
+        presence.has_keeper && self.is_salvaged(&presence.work)
+    }
+}
