@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
+use nix::sys::socket::{UnixCredentials, getsockopt, sockopt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zzz_core::bytes::Bytes;
@@ -364,6 +365,11 @@ impl Client {
         }
     }
 
+    /// As this pid namespace has it, unlike [`Daemon::pid`]. None if there is no daemon, or it cannot be seen from here.
+    pub fn daemon_pid(&self) -> Result<Option<i32>, Error> {
+        Ok(self.connect()?.and_then(|stream| peer(&stream).ok()).map(|peer| peer.pid()).filter(|&pid| pid > 0))
+    }
+
     /// None if no daemon listens.
     pub fn connect(&self) -> Result<Option<UnixStream>, Error> {
         use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
@@ -373,13 +379,17 @@ impl Client {
             stream => stream.map_err(unreachable)?,
         };
         // Requests carry the environment, which is not for a stranger who has put a socket here.
-        let theirs = rustix::net::sockopt::socket_peercred(&stream).map_err(|cause| unreachable(cause.into()))?.uid;
-        let ours = rustix::process::geteuid();
-        match theirs == ours || ours.is_root() || theirs.is_root() {
+        let (theirs, ours) = (peer(&stream).map_err(unreachable)?.uid(), rustix::process::geteuid().as_raw());
+        match theirs == ours || ours == 0 || theirs == 0 {
             true => Ok(Some(stream)),
             false => Err(unreachable(io::Error::other("it belongs to another user; set ZZZ_HOME to your own"))),
         }
     }
+}
+
+/// Not by rustix, which cannot hold the process id 0 that a peer outside this container has.
+pub(crate) fn peer(stream: &UnixStream) -> io::Result<UnixCredentials> {
+    Ok(getsockopt(stream, sockopt::PeerCredentials)?)
 }
 
 fn with_query(path: &str, query: &impl Serialize) -> Result<String, Error> {

@@ -48,7 +48,7 @@ pub fn post(socket: &Path, letter: Letter) -> Result<Vec<JobId>, Error> {
 
 fn exchange(socket: &Path, request: &[u8]) -> io::Result<Answer> {
     let (mut stream, mut answer) = (UnixStream::connect(socket)?, Vec::new());
-    if !rustix::net::sockopt::socket_peercred(&stream)?.uid.is_root() {
+    if crate::client::peer(&stream)?.uid() != 0 {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is not root's"));
     }
     // A refusal may come before the end, and says more than the broken pipe.

@@ -1,7 +1,6 @@
 //! Reaching the daemon, and starting it if there is none.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -69,8 +68,7 @@ impl Launcher {
         let answers = || UnixStream::connect(home.socket()).is_ok();
         home.prepare()?;
         // Clients that race take turns, and all but the first find the work done.
-        let turn = File::open(home.root())?;
-        turn.lock()?;
+        let turn = home.turn_to_start()?;
         // Started by systemd, it is in no login session, and is started again if it fails.
         let by_systemd =
             || !home.is_held_by_up() && Unit::installed(home).is_some_and(|unit| unit.ask("restart").is_ok());

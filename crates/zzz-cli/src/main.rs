@@ -35,6 +35,7 @@ const BROKEN_PIPE: u8 = 141;
 struct Usage(String);
 
 fn main() -> ExitCode {
+    zzz_process::sys::hear_of_children();
     if let Some((drop_in, arguments)) = DropIn::invoked() {
         return drop_in.run(arguments);
     }

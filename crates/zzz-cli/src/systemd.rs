@@ -89,16 +89,21 @@ impl Unit {
         }
         let (order, target) = match self.manager {
             Manager::System => {
-                ("After=network.target nss-user-lookup.target remote-fs.target time-sync.target\n", "multi-user")
+                let after = "After=network.target nss-user-lookup.target remote-fs.target time-sync.target";
+                // Under a bare mount point, the daemon would make a fresh home.
+                (format!("{after}\nRequiresMountsFor={}\n", quoted("", home.root().as_os_str())), "multi-user")
             }
-            Manager::User => ("", "default"),
+            Manager::User => (String::new(), "default"),
         };
+        let is_going_down = format!("[ \"$$(systemctl --{} is-system-running)\" = stopping ]", self.manager);
         if self.manager == Manager::System && !rustix::process::geteuid().is_root() {
             writeln!(settings, "User={}", Account::own().name())?;
         }
         Ok(format!(
             "[Unit]\nDescription=zzz: jobs, schedules and services\n{order}\n\
              [Service]\nType=notify\nExecStart={program} daemon run --take-over\n{settings}Restart=on-failure\n\
+             # When all goes down, the work is stopped in its order and with its graces.\n\
+             ExecStop=/bin/sh -c '! {is_going_down} || exec \"$$0\" daemon stop --all' {program}\n\
              # Jobs and services outlive the daemon, and one that runs out of memory takes no other with it.\n\
              KillMode=process\nOOMPolicy=continue\nTasksMax=infinity\n\n\
              [Install]\nWantedBy={target}.target\n"

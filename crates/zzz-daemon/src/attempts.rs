@@ -383,7 +383,7 @@ async fn saved_in(folder: &Path) -> Saved {
     }
 }
 
-/// Want of room or of the ledger holds every job back until it passes. Any other fault is this job's own.
+/// A failing disk, or want of room or of the ledger, holds every job back until it passes. Any other fault is this job's own.
 fn unprepared(error: &io::Error) -> zzz_process::Outcome {
     let reason = format!("cannot prepare its directory: {error}");
     let of_ledger = error.get_ref().and_then(|error| error.downcast_ref::<ledger::Error>());
@@ -391,7 +391,7 @@ fn unprepared(error: &io::Error) -> zzz_process::Outcome {
         _ if of_ledger.is_some_and(|error| !matches!(error, ledger::Error::Damaged(_))) => {
             zzz_process::Outcome::Void(reason)
         }
-        Some(Errno::NOSPC | Errno::DQUOT | Errno::NOMEM | Errno::MFILE | Errno::NFILE) => {
+        Some(Errno::IO | Errno::ROFS | Errno::NOSPC | Errno::DQUOT | Errno::NOMEM | Errno::MFILE | Errno::NFILE) => {
             zzz_process::Outcome::Void(reason)
         }
         _ => zzz_process::Outcome::NotRun { code: CANNOT_RUN, reason },

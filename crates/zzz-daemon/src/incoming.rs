@@ -114,10 +114,15 @@ impl Incoming {
             let mut taken = OsString::from(durable::unique_name().unwrap_or_default() + "-");
             taken.push(OsStr::from_bytes(&bytes[..bytes.len().min(MAX_NAME)]));
             let to = self.home.taken().join(&taken);
-            if durable::rename(&from, &to).is_ok() || to.symlink_metadata().is_ok() {
-                return self.submit(&taken);
+            match durable::rename(&from, &to).map_err(|error| error.kind()) {
+                Err(io::ErrorKind::CrossesDevices) => {
+                    return crate::complain(format_args!(
+                        "cannot take {name:?}: incoming/ is not on the home's own mount"
+                    ));
+                }
+                moved if moved.is_ok() || to.symlink_metadata().is_ok() => return self.submit(&taken),
+                _ => sleep(RETRY),
             }
-            sleep(RETRY);
         }
     }
 

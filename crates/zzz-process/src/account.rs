@@ -39,12 +39,15 @@ impl Account {
     /// `USER` or `USER:GROUP`, each a name or a number. A number needs no entry.
     pub fn find(spelt: &str) -> Result<Self, String> {
         let (user, group) = spelt.split_once(':').map_or((spelt, None), |(user, group)| (user, Some(group)));
-        let entry = find_user(user);
+        let failed = |error| format!("cannot look {spelt:?} up: {error}");
+        let entry = find_user(user).map_err(failed)?;
         let uid = entry.as_ref().map(|entry| entry.uid).or_else(|| number(user));
         let uid = uid.ok_or_else(|| format!("there is no user named {user:?}"))?;
         let is_own = uid == geteuid().as_raw();
         let gid = match (group, &entry) {
-            (Some(group), _) => find_group(group).ok_or_else(|| format!("there is no group named {group:?}"))?,
+            (Some(group), _) => {
+                find_group(group).map_err(failed)?.ok_or_else(|| format!("there is no group named {group:?}"))?
+            }
             (None, _) if is_own => getegid().as_raw(),
             (None, Some(entry)) => entry.gid,
             (None, None) => uid,
@@ -54,7 +57,7 @@ impl Account {
 
     pub fn own() -> Self {
         let uid = geteuid().as_raw();
-        Self::new(uid, getegid().as_raw(), find_user(&uid.to_string()).as_ref())
+        Self::new(uid, getegid().as_raw(), find_user(&uid.to_string()).unwrap_or(None).as_ref())
     }
 
     fn new(uid: u32, gid: u32, entry: Option<&User>) -> Self {
@@ -121,6 +124,7 @@ impl Account {
         set(self.uid, self.gid);
         let result = work();
         set(geteuid().as_raw(), getegid().as_raw());
+        crate::sys::stay_visible();
         set_thread_groups(&own_groups).and(result)
     }
 }
@@ -171,16 +175,20 @@ fn number(text: &str) -> Option<u32> {
 fn look_up<E, T>(
     find: impl FnOnce(*mut E, *mut c_char, usize, *mut *mut E) -> c_int,
     read: impl FnOnce(&E) -> T,
-) -> Option<T> {
+) -> io::Result<Option<T>> {
     let (mut entry, mut found) = (MaybeUninit::uninit(), std::ptr::null_mut());
     let mut strings = Vec::<c_char>::with_capacity(ENTRY_BYTES);
-    find(entry.as_mut_ptr(), strings.as_mut_ptr(), ENTRY_BYTES, &raw mut found);
-    // SAFETY: it is null, or points to `entry`, which has then been filled in.
-    unsafe { found.as_ref() }.map(read)
+    match find(entry.as_mut_ptr(), strings.as_mut_ptr(), ENTRY_BYTES, &raw mut found) {
+        // SAFETY: it is null, or points to `entry`, which has then been filled in.
+        0 => Ok(unsafe { found.as_ref() }.map(read)),
+        // getpwnam(3) lists these as other ways of saying that there is none.
+        libc::ENOENT | libc::ESRCH | libc::EBADF | libc::EPERM => Ok(None),
+        code => Err(io::Error::from_raw_os_error(code)),
+    }
 }
 
-fn find_user(spelt: &str) -> Option<User> {
-    let name = CString::new(spelt).ok()?;
+fn find_user(spelt: &str) -> io::Result<Option<User>> {
+    let name = CString::new(spelt)?;
     // SAFETY: `look_up` gives live buffers of the stated size, and the strings of a found entry are ended.
     unsafe {
         let find = |entry, strings, size, found| match number(spelt) {
@@ -196,11 +204,11 @@ fn find_user(spelt: &str) -> Option<User> {
     }
 }
 
-fn find_group(spelt: &str) -> Option<u32> {
-    let name = CString::new(spelt).ok()?;
+fn find_group(spelt: &str) -> io::Result<Option<u32>> {
+    let name = CString::new(spelt)?;
     // SAFETY: `look_up` gives live buffers of the stated size.
     let find = |entry, strings, size, found| unsafe { libc::getgrnam_r(name.as_ptr(), entry, strings, size, found) };
-    number(spelt).or_else(|| look_up(find, |entry: &libc::group| entry.gr_gid))
+    number(spelt).map_or_else(|| look_up(find, |entry: &libc::group| entry.gr_gid), |gid| Ok(Some(gid)))
 }
 
 fn groups_of(user: &CStr, gid: u32) -> Vec<u32> {

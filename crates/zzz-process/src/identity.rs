@@ -22,21 +22,25 @@ impl Process {
         Ok(Stat::of(pid)?.process)
     }
 
-    /// A zombie is dead.
+    /// A zombie is dead. One that cannot be looked at, for a shortage, is taken to be alive.
     pub fn is_alive(self) -> bool {
-        Stat::of(self.pid).is_ok_and(|stat| stat.process == self && stat.is_alive())
+        self.look().unwrap_or_else(|error| crate::sys::is_shortage(&error))
     }
 
-    /// Does nothing if it is gone, whoever has its pid now.
+    fn look(self) -> io::Result<bool> {
+        Stat::of(self.pid).map(|stat| stat.process == self && stat.is_alive())
+    }
+
+    /// Does nothing if it is gone, whoever has its pid now, or if a shortage keeps that from being known.
     pub(crate) fn signal(self, signal: Signal) {
         let Some(pid) = Pid::from_raw(self.pid) else { return };
         // The descriptor pins whichever process has the pid; checking after that shows that it is ours.
         let pinned = rustix::process::pidfd_open(pid, PidfdFlags::empty());
-        if self.is_alive() {
+        if self.look().unwrap_or(false) {
             let _ = match pinned {
                 Ok(pidfd) => rustix::process::pidfd_send_signal(pidfd, signal),
                 Err(rustix::io::Errno::SRCH) => Ok(()),
-                // Out of descriptors, or in a sandbox that forbids them: stopping the tree matters more.
+                // In a sandbox that forbids them, stopping the tree matters more.
                 Err(_) => rustix::process::kill_process(pid, signal),
             };
         }

@@ -84,7 +84,8 @@ impl Keepers {
             }
         }
         if is_any_alive {
-            keepers.inherited = at_work(&folder.canonicalize()?);
+            keepers.inherited =
+                at_work(&folder.canonicalize()?).ok_or_else(|| io::Error::other("cannot read /proc"))?;
         }
         Ok(keepers)
     }
@@ -242,8 +243,9 @@ impl Keepers {
 }
 
 /// The keepers whose sockets are in `sockets` and that have a record open, by that record's folder.
-fn at_work(sockets: &Path) -> HashMap<PathBuf, Process> {
-    tree::census().filter_map(|stat| Some((workplace(stat.process.pid, sockets)?, stat.process))).collect()
+fn at_work(sockets: &Path) -> Option<HashMap<PathBuf, Process>> {
+    let keeper = |stat: identity::Stat| Some((workplace(stat.process.pid, sockets)?, stat.process));
+    Some(tree::census()?.into_iter().filter_map(keeper).collect())
 }
 
 /// The folder of the attempt that this process is a part of, going by its ancestors. Both paths are canonical.

@@ -4,7 +4,7 @@
 //! send to it, so only those who could have killed the program anyway are heard.
 
 use std::ffi::OsStr;
-use std::io::{self, IoSlice, IoSliceMut, Read};
+use std::io::{self, IoSlice, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
@@ -12,9 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
 use std::time::Duration;
 
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use crate::{sys, tree};
 
@@ -113,22 +111,8 @@ impl Listener {
     /// that a `BARRIER=1` asks.
     pub fn receive(&self) -> Option<Vec<Word>> {
         let mut text = [0; MAX_MESSAGE_BYTES];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1), ScmRights(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
-        let length =
-            rustix::net::recvmsg(&self.socket, &mut [IoSliceMut::new(&mut text)], &mut control, flags).ok()?.bytes;
-        let (mut is_heard, mut passed) = (false, None);
-        for message in control.drain() {
-            match message {
-                RecvAncillaryMessage::ScmCredentials(sender) => {
-                    is_heard =
-                        self.users.contains(&sender.uid.as_raw()) || tree::is_own_descendant(sender.pid.as_raw_pid());
-                }
-                RecvAncillaryMessage::ScmRights(fds) => passed = fds.last(),
-                _ => {}
-            }
-        }
+        let sys::Datagram { length, sender, mut passed } = sys::receive(self.socket.as_fd(), &mut text)?;
+        let is_heard = sender.is_some_and(|it| self.users.contains(&it.uid()) || tree::is_own_descendant(it.pid()));
         Some(
             String::from_utf8_lossy(&text[..length])
                 .lines()

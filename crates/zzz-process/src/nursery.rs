@@ -107,7 +107,9 @@ fn serve(revive: &[OsString]) -> io::Result<()> {
             };
             let strays = || tree::own_children().into_iter().filter(is_stray).collect::<Vec<_>>();
             tree::freeze(strays).signal(Signal::KILL);
-            if strays().is_empty() {
+            let own = rustix::process::getpid().as_raw_pid();
+            let is_clear = |all: Vec<Stat>| !all.iter().any(|stat| stat.parent == own && is_stray(stat));
+            if !tree::kill_hidden_children() && strays().is_empty() && tree::census().is_some_and(is_clear) {
                 bereft.drain(..).for_each(Door::close);
             }
         }

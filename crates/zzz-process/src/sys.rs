@@ -5,12 +5,13 @@
 
 use std::ffi::CStr;
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
+use std::io::{self, IoSliceMut, Seek, SeekFrom};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
-use rustix::process::Pid;
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, UnixCredentials, recvmsg};
+use rustix::process::{DumpableBehavior, Pid, set_dumpable_behavior};
 
 use crate::nursery;
 use crate::priority::IoClass;
@@ -97,15 +98,34 @@ pub(crate) fn signal_set(signals: &[i32]) -> libc::sigset_t {
 
 /// Forgets which signals the starter ignored or blocked, so that no job inherits a `nohup` from long ago.
 ///
-/// A broken pipe and a file past its size limit are left as errors to handle, by blocking their signals.
+/// A broken pipe and a file past its size limit are left as errors to handle, by blocking their signals. A `nohup` holds
+/// for this process in the same way.
 pub fn reset_signals() {
     // SAFETY: no handler is installed, and the set is initialised.
     unsafe {
         libc::sigprocmask(libc::SIG_SETMASK, &signal_set(&[libc::SIGPIPE, libc::SIGXFSZ]), std::ptr::null_mut());
         for signal in 1..=libc::SIGRTMAX() {
-            libc::signal(signal, libc::SIG_DFL);
+            if libc::signal(signal, libc::SIG_DFL) == libc::SIG_IGN && signal == libc::SIGHUP {
+                libc::sigprocmask(libc::SIG_BLOCK, &signal_set(&[signal]), std::ptr::null_mut());
+            }
         }
     }
+}
+
+/// A starter that ignores SIGCHLD passes that on, and no child could then be waited for.
+pub fn hear_of_children() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
+/// A change of ids, also by a child that shares its memory, closes a process's part of `/proc`. Keepers are found there.
+pub(crate) fn stay_visible() {
+    let _ = set_dumpable_behavior(DumpableBehavior::Dumpable);
+}
+
+/// Whether it says only that descriptors or memory have run out, and so nothing of what was asked for.
+pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }
 
 /// Signals as something to poll and read. After a fork, each process reads its own.
@@ -142,6 +162,33 @@ impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+pub(crate) struct Datagram {
+    pub length: usize,
+    pub sender: Option<UnixCredentials>,
+    pub passed: Option<OwnedFd>,
+}
+
+/// None if none is waiting. Not by rustix, which cannot hold the process id 0 of a sender outside this container.
+pub(crate) fn receive(socket: BorrowedFd<'_>, text: &mut [u8]) -> Option<Datagram> {
+    /// The most that Linux passes in one message. nix would not tell of any, if some did not fit.
+    const MOST_PASSED: usize = 253;
+    let (mut text, mut space) = ([IoSliceMut::new(text)], nix::cmsg_space!(UnixCredentials, [RawFd; MOST_PASSED]));
+    let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_CMSG_CLOEXEC;
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut text, Some(&mut space), flags).ok()?;
+    let mut datagram = Datagram { length: message.bytes, sender: None, passed: None };
+    for control in message.cmsgs().into_iter().flatten() {
+        match control {
+            ControlMessageOwned::ScmCredentials(sender) => datagram.sender = Some(sender),
+            // SAFETY: the kernel has just made these for this process, and nothing else knows of them.
+            ControlMessageOwned::ScmRights(fds) => unsafe {
+                fds.into_iter().for_each(|fd| datagram.passed = Some(OwnedFd::from_raw_fd(fd)));
+            },
+            _ => {}
+        }
+    }
+    Some(datagram)
 }
 
 /// Reaps a child that has exited, if one has. Its usage includes that of the descendants that it has waited for.

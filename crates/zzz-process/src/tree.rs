@@ -7,9 +7,10 @@ use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::Duration;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::identity::{Process, Stat};
+use crate::sys;
 
 /// Bounds the wait for a process that cannot stop yet, such as one in a slow disk call.
 const FREEZE_PASSES: u32 = 50;
@@ -79,7 +80,7 @@ impl Frozen {
     }
 
     /// Children first, so that no parent wakes to find one stopped.
-    pub fn thaw(self) {
+    pub fn thaw(&self) {
         self.0.iter().rev().for_each(|process| process.signal(Signal::CONT));
     }
 }
@@ -89,15 +90,15 @@ pub fn end_session(leader: Process) {
     let members = || {
         // A pid is not given out again while a session bears it, so a stranger with it shows that ours is over.
         if Stat::of(leader.pid).is_ok_and(|holder| holder.process != leader) {
-            return Vec::new();
+            return Some(Vec::new());
         }
         let is_member = |stat: &Stat| stat.session == leader.pid && stat.process.started >= leader.started;
-        census().filter(|stat| is_member(stat) && stat.is_alive()).collect()
+        Some(census()?.into_iter().filter(|stat| is_member(stat) && stat.is_alive()).collect())
     };
     let mut pause = Duration::from_millis(1);
     let mut dying: Vec<Process> = Vec::new();
-    while !dying.is_empty() || !members().is_empty() {
-        let frozen = freeze(members);
+    while !dying.is_empty() || members().is_none_or(|left| !left.is_empty()) {
+        let frozen = freeze(|| members().unwrap_or_default());
         frozen.signal(Signal::KILL);
         dying.extend(frozen.0);
         sleep(pause);
@@ -106,9 +107,26 @@ pub fn end_session(leader: Process) {
     }
 }
 
-pub fn census() -> impl Iterator<Item = Stat> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| Stat::of(entry.file_name().to_str()?.parse().ok()?).ok())
+/// None if a shortage may have hidden a process.
+pub fn census() -> Option<Vec<Stat>> {
+    let mut all = Vec::new();
+    for entry in fs::read_dir("/proc").ok()? {
+        let Some(pid) = entry.ok()?.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+        match Stat::of(pid) {
+            Err(error) if sys::is_shortage(&error) => return None,
+            stat => all.extend(stat.ok()),
+        }
+    }
+    Some(all)
+}
+
+/// Kills the children that `hidepid` hides even from their own user, as it does ssh-agent, and says whether there were
+/// any. Call it on the only thread, so that none is reaped meanwhile and their ids stay theirs.
+pub fn kill_hidden_children() -> bool {
+    let listed = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
+    let is_hidden = |&pid: &i32| Stat::of(pid).is_err_and(|error| !sys::is_shortage(&error));
+    let hidden = listed.split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).filter(is_hidden);
+    hidden.filter_map(Pid::from_raw).map(|pid| kill_process(pid, Signal::KILL)).count() > 0
 }
 
 /// Who is whose child.
@@ -126,7 +144,7 @@ impl Family {
 
     fn counted() -> Self {
         let mut by_parent: HashMap<_, Vec<_>> = HashMap::new();
-        census().for_each(|stat| by_parent.entry(stat.parent).or_default().push(stat));
+        census().into_iter().flatten().for_each(|stat| by_parent.entry(stat.parent).or_default().push(stat));
         Self::Counted(by_parent)
     }
 

@@ -67,7 +67,11 @@ impl Home {
             return Ok(());
         }
         let (stored, draft) = (self.attachment(content), self.scratch().join(durable::unique_name()?));
-        if !self.has_attachment(content) {
+        let is_sound = match File::open(&stored) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => false,
+            file => hash_of(&file?)? == content.hash,
+        };
+        if !is_sound {
             let name = place.file_name().unwrap_or_default().display();
             let advice = "attaching the same content to any job restores it";
             return Err(io::Error::new(

@@ -324,6 +324,11 @@ impl Home {
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
+    /// Waits for it. While it is held, no client starts a daemon.
+    pub fn turn_to_start(&self) -> io::Result<File> {
+        File::open(self.keepers()).and_then(|turn| turn.lock().map(|()| turn))
+    }
+
     fn try_lock_on(&self, name: &str) -> Result<Option<Lock>, Error> {
         let file = File::options().append(true).create(true).open(self.root.join(name));
         let file = file.map_err(|cause| self.io_error(cause))?;

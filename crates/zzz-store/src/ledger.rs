@@ -51,7 +51,7 @@ pub enum Error {
     #[error("job {0} was changed by someone else")]
     Conflict(JobId),
     #[error(
-        "the ledger went away in the middle of a commit, which may or may not have been made ({0}); look before asking again"
+        "the ledger failed in the middle of a commit, which may or may not have been made ({0}); look before asking again"
     )]
     InDoubt(String),
     #[error("{0}")]

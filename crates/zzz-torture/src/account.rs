@@ -41,9 +41,10 @@ pub struct Reason {
 pub struct Piece {
     pub job: u64,
     pub step: Option<String>,
-    pub attempt: u32,
-    pub stream: String,
-    pub text: serde_json::Value,
+    /// None of these where output has been cut.
+    pub attempt: Option<u32>,
+    pub stream: Option<String>,
+    pub text: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -89,7 +89,7 @@ fn run(options: &Options) -> Result<ExitCode> {
         let played = round::play(&stage, seed, &options.only, &evidence)?;
         println!("seed {seed}: {} attempts; {}", played.attempts, faults::listed(&played.struck));
         if !played.findings.is_empty() {
-            played.findings.iter().take(10).for_each(|finding| println!("  {finding}"));
+            played.findings.iter().for_each(|finding| println!("  {finding}"));
             println!("  FAILED with --seed {seed}; the evidence is in {}", evidence.display());
             failed.push(seed);
         }

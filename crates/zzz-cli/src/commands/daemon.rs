@@ -34,7 +34,7 @@ pub enum Command {
     /// Stop it. Running jobs and services go on, and the next daemon adopts them
     #[command(after_help = "Example:\n  zzz daemon stop --all")]
     Stop {
-        /// Stop the running jobs too, which are then interrupted, and the services, until the next daemon
+        /// Stop the running jobs too, which are then interrupted, and the services; most commands start those again
         #[arg(long)]
         all: bool,
     },
@@ -123,9 +123,8 @@ pub fn stop(home: &Home, all: bool) -> Result<()> {
     if all && std::fs::read_dir(home.keepers()).is_ok_and(|mut sockets| sockets.next().is_some()) {
         client.daemon()?;
     }
-    let Some(daemon) = client.running_daemon()? else { return Ok(()) };
-    let process = Process::of(daemon.pid as i32).ok();
-    client.stop(Stop { all })?;
+    let process = client.daemon_pid()?.and_then(|pid| Process::of(pid).ok());
+    let process = client.stop(Stop { all })?.and(process);
     while process.is_some_and(Process::is_alive) {
         sleep(Duration::from_millis(2));
     }

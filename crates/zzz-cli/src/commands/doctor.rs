@@ -24,6 +24,9 @@ use crate::connect::{client_of, home};
 use crate::systemd::{self, Manager, Unit};
 use crate::terminal::Out;
 
+/// A nursery starts a daemon out of turn, when one of its jobs asks.
+const SEIZURES: u32 = 1000;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// If the ledger is damaged, set it aside in damaged/ and go on with what still reads
@@ -187,7 +190,8 @@ fn examine_nodes(home: &Home, findings: &mut Findings) {
 }
 
 fn examine_mail(home: &Home, census: &Census, has_daemon: bool, findings: &mut Findings) {
-    let settings = zzz_daemon::read_config(ConfigFile::locate().as_ref()).unwrap_or_default().mail;
+    // Settings that do not read have been reported, and say nothing of the relay.
+    let Ok(settings) = zzz_daemon::read_config(ConfigFile::locate().as_ref()).map(|config| config.mail) else { return };
     let unsent = has_daemon.then(|| client_of(home).all_mail().ok()).flatten().unwrap_or_default();
     let stuck: Vec<_> = unsent.iter().filter(|entry| entry.due.is_some() || entry.state.has_ended()).collect();
     let (message, schedules) = (|count| counted(count, "mail"), counted(census.mailing, "schedule"));
@@ -251,9 +255,11 @@ fn examine_boot(home: &Home, daemon: Option<u32>, findings: &mut Findings) {
 }
 
 fn salvage(home: &Home, shared: Option<&SharedLedger>, findings: &mut Findings) -> Result<()> {
-    super::daemon::stop(home, false)?;
     home.prepare()?;
-    let lock = home.try_lock()?.context("another process holds the home's lock; try again")?;
+    // Or a client, of which a busy machine always has one, would start the next daemon at once.
+    let _turn = home.turn_to_start()?;
+    let seize = |_| super::daemon::stop(home, false).and_then(|()| Ok(home.try_lock()?)).transpose();
+    let lock = (0..SEIZURES).find_map(seize).context("another process holds the home's lock; try again")??;
     match shared {
         None => report_salvage(&sqlite::salvage(home, &lock, zzz_daemon::wall(), zzz_daemon::last_start)?, findings),
         Some(shared) => {

@@ -31,6 +31,19 @@ fn systemd_accepts_the_unit_however_the_home_is_spelt() {
 }
 
 #[test]
+fn the_unit_stops_the_work_only_when_all_goes_down() {
+    let s = Sandbox::new();
+    s.write("bin/systemctl", "#!/bin/sh\ncat ~/state\n");
+    s.add("", GATE);
+    let stop = "$Z daemon install --print | sed -n 's/\\$\\$/$/g; s/^ExecStop=//p' >stop; chmod +x bin/*; PATH=~/bin:$PATH sh stop";
+    for (state, left) in [("running", "running"), ("stopping", "interrupted")] {
+        s.write("state", state);
+        s.shell(stop).ok();
+        assert_eq!(s.states(), left);
+    }
+}
+
+#[test]
 fn once_installed_the_daemon_is_systemds_and_work_goes_on() {
     if !has_private_mounts() {
         return;

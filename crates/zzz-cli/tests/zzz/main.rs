@@ -23,6 +23,7 @@ mod groups;
 mod history;
 mod hooks;
 mod install;
+mod linux;
 mod logs;
 mod mail;
 mod manual;

@@ -403,8 +403,16 @@ impl Attempt<'_> {
         match action {
             Action::Freeze => {}
             Action::Thaw => tree.thaw(),
-            Action::Kill => tree.signal(Signal::KILL),
+            Action::Kill => {
+                tree.signal(Signal::KILL);
+                tree::kill_hidden_children();
+            }
             Action::Signal(number) | Action::SignalMain(number) => {
+                // Thawing discards these while they are pending.
+                let is_sent_late = matches!(number, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU);
+                if is_sent_late {
+                    tree.thaw();
+                }
                 match Pid::from_raw(self.status.pid).filter(|_| self.exit.is_none()) {
                     // It has not been reaped, so the id is still its own.
                     Some(main) if matches!(action, Action::SignalMain(_)) => {
@@ -412,7 +420,9 @@ impl Attempt<'_> {
                     }
                     _ => tree.signal(sys::signal(number)),
                 }
-                tree.thaw();
+                if !is_sent_late {
+                    tree.thaw();
+                }
             }
         }
     }
@@ -446,6 +456,7 @@ impl Attempt<'_> {
                 self.hear(Sign::Output);
                 bytes.len() as u64
             }
+            Some(Err(rustix::io::Errno::AGAIN)) => 0,
             _ => {
                 self.child.pipes[pipe] = None;
                 0
@@ -458,8 +469,10 @@ impl Attempt<'_> {
         for pipe in 0..STREAMS.len() {
             let mut left =
                 self.child.pipes[pipe].as_ref().and_then(|fd| rustix::io::ioctl_fionread(fd).ok()).unwrap_or(0);
-            while left > 0 && self.child.pipes[pipe].is_some() {
-                left = left.saturating_sub(self.copy(pipe));
+            while left > 0
+                && let moved @ 1.. = self.copy(pipe)
+            {
+                left = left.saturating_sub(moved);
             }
         }
     }

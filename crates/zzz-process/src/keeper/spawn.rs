@@ -14,6 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::MemfdFlags;
+use rustix::io::ioctl_fionbio;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Resource, WaitOptions};
 
@@ -73,7 +74,7 @@ pub fn no_resources(error: io::Error) -> Outcome {
 pub fn spawn(program: &Program, account: Option<&Account>, captures_output: bool) -> Result<Child, Outcome> {
     let c_string = |bytes: &[u8]| CString::new(bytes).map_err(|_| not_run("its command holds a NUL byte".into()));
 
-    let from_files = read_env_files(program, account).map_err(not_run)?;
+    let from_files = read_env_files(program, account)?;
     let env = environment([&program.inherited_env, account.map_or(&[], Account::variables), &from_files, &program.env]);
     let account = account.filter(|account| account.is_other);
     let argv: Vec<_> = program.argv.iter().map(|word| c_string(word)).collect::<Result<_, _>>()?;
@@ -81,7 +82,9 @@ pub fn spawn(program: &Program, account: Option<&Account>, captures_output: bool
         return Err(not_run("it names no program".into()));
     }
     let pipe = || {
-        let ends = captures_output.then(|| pipe_with(PipeFlags::CLOEXEC)).transpose();
+        // A job that reads its own `/dev/stdout` can empty the pipe between the keeper's poll and its read.
+        let open = || pipe_with(PipeFlags::CLOEXEC).and_then(|ends| ioctl_fionbio(&ends.0, true).map(|()| ends));
+        let ends = captures_output.then(open).transpose();
         ends.map(Option::unzip).map_err(|error| no_resources(error.into()))
     };
     let or_own = |pipe: &Option<OwnedFd>, own| pipe.as_ref().map_or(own, AsRawFd::as_raw_fd);
@@ -113,6 +116,9 @@ pub fn spawn(program: &Program, account: Option<&Account>, captures_output: bool
         failure: None,
     };
     let pid = launch.go(&env).map_err(no_resources)?;
+    if account.is_some() {
+        sys::stay_visible();
+    }
     let Some((step, error)) = launch.failure else {
         return Ok(Child { pid, pipes: [stdout.0, stderr.0], _writing_ends: [stdout.1, stderr.1] });
     };
@@ -184,14 +190,14 @@ fn stdin(content: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
-fn read_env_files(program: &Program, account: Option<&Account>) -> Result<Vec<u8>, String> {
-    let read = |file: &Path| {
-        let text = account::read(account, file, env_file::MAX_BYTES + 1);
-        text.map_err(|error| error.to_string()).and_then(|text| env_file::parse(&text))
-    };
+fn read_env_files(program: &Program, account: Option<&Account>) -> Result<Vec<u8>, Outcome> {
     let mut variables = Vec::new();
     for file in program.env_files.iter().map(|file| path(file)) {
-        variables.extend(read(file).map_err(|why| format!("cannot use the env file {file:?}: {why}"))?);
+        let parsed = match account::read(account, file, env_file::MAX_BYTES + 1) {
+            Err(error) if sys::is_shortage(&error) => return Err(no_resources(error)),
+            text => text.map_err(|error| error.to_string()).and_then(|text| env_file::parse(&text)),
+        };
+        variables.extend(parsed.map_err(|why| not_run(format!("cannot use the env file {file:?}: {why}")))?);
     }
     Ok(variables)
 }
@@ -219,7 +225,9 @@ fn explain(program: &Program, step: Step, error: &io::Error) -> Outcome {
     let (name, cwd) = (path(&program.argv[0]), path(&program.cwd));
     let is_path = program.argv[0].contains(&b'/');
     let (code, reason) = match (step, error.kind()) {
-        (_, io::ErrorKind::OutOfMemory | io::ErrorKind::WouldBlock) => {
+        // Linux says so only after a change of user. It must not hold back the jobs of others.
+        (Step::Exec, io::ErrorKind::WouldBlock) => (CANNOT_RUN, "its user is over the limit on processes".into()),
+        _ if matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::ENFILE)) => {
             return Outcome::Void(format!("cannot start a process: {error}"));
         }
         (Step::Nice, _) => (CANNOT_RUN, format!("cannot set its nice value ({error}); only root can lower one")),

@@ -109,6 +109,21 @@ mod tests {
         reader.read(&mut keep).unwrap();
     }
 
+    #[test]
+    fn entries_whose_bytes_were_lost_do_not_claim_those_of_the_next_attempt() {
+        let (folder, mut seen) = (tempfile::tempdir().unwrap(), Vec::new());
+        let mut first = Writer::new(folder.path(), 1, 1024);
+        first.write(Stream::Stdout, b"ab");
+        first.write(Stream::Stderr, b"c");
+        fs::write(folder.path().join("output.log"), "a").unwrap();
+        Writer::new(folder.path(), 2, 1024).write(Stream::Stdout, b"xy");
+        follow(&mut Reader::new(folder.path()), &mut seen);
+        assert_eq!(
+            seen,
+            [(b'a', 1), (b'x', 2), (b'y', 2)].map(|(byte, attempt)| Some((byte, Stream::Stdout, attempt)))
+        );
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::{Entry, Origin, Stream, pack, segment_paths, segments};
@@ -92,13 +93,21 @@ impl Writer {
     }
 
     fn open(&self, offset: u64) -> io::Result<Segment> {
-        let [data, index] =
-            segment_paths(&self.folder, offset).map(|path| File::options().append(true).create(true).open(path));
+        let [data, index] = segment_paths(&self.folder, offset)
+            .map(|path| File::options().read(true).append(true).create(true).open(path));
         let (data, index) = (data?, index?);
         let is_start = offset == 0 && self.keeps_start;
         let capacity = if is_start { self.limit - self.tail_bytes() } else { self.tail_bytes() / TAIL_SEGMENTS };
         let (length, found) = (sys::length(&data)?, sys::length(&index)?);
-        let index_length = found - found % Entry::BYTES as u64;
+        let (mut index_length, mut words) = (found - found % Entry::BYTES as u64, [[0; 8]; 3]);
+        // A power cut can spare entries and take their bytes. They would claim the bytes that now come in their place.
+        while let Some(last) = index_length.checked_sub(Entry::BYTES as u64) {
+            index.read_exact_at(words.as_flattened_mut(), last)?;
+            if Entry::decode(words).is_some_and(|entry| entry.offset <= length) {
+                break;
+            }
+            index_length = last;
+        }
         if index_length < found {
             index.set_len(index_length)?;
         }

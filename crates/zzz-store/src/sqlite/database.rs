@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rusqlite::types::Assign;
 use rusqlite::{Connection, ToSql, params_from_iter};
 
-use crate::ledger::Result;
+use crate::ledger::{Error, Result};
 use crate::sql::{Database, Row, Value};
 
 fn translate(statement: &str) -> Cow<'_, str> {
@@ -34,7 +34,9 @@ impl Database for Connection {
     }
 
     fn commit(&self) -> Result<()> {
+        // One whose sync has failed is in the log still, and counts if a crash comes before the next.
         self.run("COMMIT", &[])
+            .map_err(|error| if let Error::Unavailable(why) = error { Error::InDoubt(why) } else { error })
     }
 
     fn roll_back(&self) {

@@ -31,6 +31,10 @@ const PAGE_BYTES: u64 = 1024;
 /// The log is folded into the main file when it passes half of this. The other half is set aside on the disk, so
 /// that jobs can still be ended and cancelled when the disk is full.
 const LOG_RESERVE: u64 = 4 << 20;
+/// For a lock, as while another connection recovers the log.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Before emptying the log. A backup may read for minutes, and the next commit tries again.
+const PATIENCE_WITH_READERS: Duration = Duration::from_millis(20);
 
 const MAIN: &str = "ledger.db";
 const LOG: &str = "ledger.db-wal";
@@ -110,7 +114,7 @@ impl Sqlite {
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         // Otherwise a statement is planned again for each value that a partial index might cover.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-        connection.busy_timeout(Duration::from_secs(5))?;
+        connection.busy_timeout(PATIENCE)?;
         connection.set_prepared_statement_cache_capacity(128);
         Ok(Self { connection, folder: folder.into(), writer: None, log_pages: Arc::default(), tidied_pages: 0 })
     }
@@ -244,7 +248,11 @@ impl Ledger for Sqlite {
             bytes if bytes < LOG_RESERVE / 2 => Ok(()),
             bytes if bytes < LOG_RESERVE * 2 => self.checkpoint("PASSIVE"),
             // The next start after a crash would otherwise have to read all of it.
-            _ => self.checkpoint("TRUNCATE").inspect(|()| self.reserve_log()),
+            _ => {
+                self.connection.busy_timeout(PATIENCE_WITH_READERS)?;
+                let done = self.checkpoint("TRUNCATE").inspect(|()| self.reserve_log());
+                self.connection.busy_timeout(PATIENCE).map_err(Error::from).and(done)
+            }
         }
     }
 

@@ -16,6 +16,9 @@ use crate::account::Account;
 use crate::journal::Entry;
 use history::History;
 
+/// Of the ways in which one promise is broken.
+const MOST_SHOWN: usize = 5;
+
 /// In the manual's order.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Promise {
@@ -50,5 +53,8 @@ pub fn check(entries: &[Entry], accounts: Option<&[Account; 2]>) -> Vec<Broken> 
         (Promise::Readable, readable::check(&history)),
         (Promise::DamageIsKept, damage_is_kept::check(&history)),
     ];
-    verdicts.into_iter().flat_map(|(promise, ways)| ways.into_iter().map(move |how| Broken { promise, how })).collect()
+    verdicts
+        .into_iter()
+        .flat_map(|(promise, ways)| ways.into_iter().take(MOST_SHOWN).map(move |how| Broken { promise, how }))
+        .collect()
 }

@@ -44,10 +44,10 @@ fn output(history: &History<'_>, told: &Told<'_>) -> Option<String> {
     })?;
     let written = witness::output(run.attempt, run.end.filter(|end| end.lines > 0)?.lines);
     let pieces = history.account(told.host)?.output.iter().filter(|piece| {
-        (piece.job, piece.attempt, piece.stream.as_str()) == (told.job.id, told.ending.attempt, "stdout")
+        (piece.job, piece.attempt, piece.stream.as_deref()) == (told.job.id, Some(told.ending.attempt), Some("stdout"))
             && piece.step.is_none()
     });
-    let kept: String = pieces.filter_map(|piece| piece.text.as_str()).collect();
+    let kept: String = pieces.filter_map(|piece| piece.text.as_deref()).collect();
     let is_admitted = told.ending.detail.contains("could not be written")
         && history.has_struck(told.host, &[Kind::FullDisk, Kind::FailingWrites, Kind::NoDescriptors], ..);
     (kept != written && !is_admitted)
