@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{ArgMatches, FromArgMatches, Subcommand};
 use zzz_core::routine::Location;
 use zzz_core::units::Size;
@@ -57,6 +57,7 @@ impl FromArgMatches for Args {
 #[derive(Subcommand)]
 pub enum Reading {
     /// List the whole snapshots in a destination
+    #[command(name = "ls", alias = "list")]
     List {
         #[command(flatten)]
         place: Place,
@@ -87,8 +88,8 @@ pub enum Reading {
         /// Its name, or the start of that [default: the newest]
         snapshot: Option<String>,
 
-        /// A folder that is new or empty
-        #[arg(long, visible_alias = "to", value_name = "FOLDER")]
+        /// A folder that is new or empty; with --only, one that lacks that path
+        #[arg(long, value_name = "FOLDER")]
         into: PathBuf,
 
         /// Only this file or folder of the snapshot
@@ -153,11 +154,9 @@ impl Args {
                 return Ok(out.flush().map(|()| exit_code(findings.is_good()))?);
             }
             Self::Read(Reading::Restore { place, snapshot, into, only, force }) => {
-                let is_in_use = into.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-                ensure!(force || !is_in_use, "{} is not empty; name a new folder, or give --force", into.display());
-                let archive = place.open()?;
+                let mut archive = place.open()?;
                 let snapshot = archive.find(snapshot.as_deref())?;
-                let files = archive.restore(&snapshot, only.as_deref(), &into)?;
+                let files = archive.restore(&snapshot, only.as_deref(), &into, force)?;
                 remark(format_args!(
                     "restored {} of {} into {}",
                     counted(files, "file"),

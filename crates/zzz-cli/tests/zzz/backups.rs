@@ -81,7 +81,7 @@ fn resuming_never_changes_an_older_snapshot() {
     s.set_trap("snapshot-synced");
     s.zzz("backup -d --from src --to dest --backoff 0").ok();
     let process = s.caught("snapshot-synced");
-    assert_eq!(s.zzz("backup list dest").ok().lines().count(), 1);
+    assert_eq!(s.zzz("backup ls dest").ok().lines().count(), 1);
     s.shell("chmod 600 src/a; rm src/b").ok();
     s.set_trap("snapshot-renamed");
     kill(process);
@@ -211,7 +211,10 @@ fn one_source_of_several_or_one_that_empties_half_way_is_refused_too() {
 #[test]
 fn a_change_within_one_second_is_seen_and_old_checksums_go_only_when_unused() {
     let s = Sandbox::new();
-    s.shell("mkdir src; echo going >src/gone; echo same >src/a; ln src/a src/b; ln src/a src/c").ok();
+    s.shell(
+        "mkdir src; echo going >src/gone; touch -d @500 src/gone; echo same >src/a; ln src/a src/b; ln src/a src/c",
+    )
+    .ok();
     let back_up = |text: &str, tenths| {
         s.shell(&format!("echo {text} >src/f; touch -d @1000.{tenths} src/f; $Z backup --from src --to dest --keep 1"))
             .ok();
@@ -224,4 +227,96 @@ fn a_change_within_one_second_is_seen_and_old_checksums_go_only_when_unused() {
         s.shell("$Z backup verify dest >&2 && cat dest/latest/f; grep -c gone dest/.zzz/*.sums").stdout,
         "new\n0\n"
     );
+}
+
+/// `--ssh ./rsh` leads to this machine. Once it has passed on so many bytes it runs `then`, in the first rsync only.
+/// By that name, rsync leaves its pipes blocking, as `head` and `cat` need.
+fn link(s: &Sandbox, bytes: u32, then: &str) {
+    let script = format!(
+        "#!/bin/sh\ncd {:?}; shift\n[ $1 = rsync ] && mkdir used 2>/dev/null || exec sh -c \"$*\"\n\
+         mkfifo pipe; {{ stdbuf -o0 head -c {bytes}; {then}; cat; }} <pipe &\nexec sh -c \"$*\" >pipe",
+        s.root.path()
+    );
+    s.write("rsh", script);
+    s.shell("chmod +x rsh; rm -rf used pipe").ok();
+}
+
+#[test]
+fn a_remote_source_is_no_pattern() {
+    let s = Sandbox::new();
+    link(&s, 0, "true");
+    s.shell(r"mkdir -p 's\*[1]/p' 's*1'; touch 's*1/other' 's\*[1]/p/'{'[id]',d}.js").ok();
+    s.shell(r"$Z backup --from 'x:s\*[1]' --to dest --ssh ./rsh").ok();
+    s.shell("$Z backup restore x:dest --ssh ./rsh --into out --only 'p/[id].js'").ok();
+    assert_eq!(s.shell("ls dest/latest out/p").ok(), "dest/latest:\np\n\nout/p:\n[id].js\n");
+}
+
+#[test]
+fn a_file_may_grow_or_shrink_while_it_is_backed_up() {
+    let s = Sandbox::new();
+    s.shell("mkdir src; head -c 4M /dev/urandom >src/a; echo one >src/log").ok();
+    link(&s, 50_000, "echo two >>src/log");
+    s.zzz("backup --from x:src --to dest --ssh ./rsh").ok();
+    assert_eq!(s.shell("$Z backup verify dest >&2 && cat dest/latest/log").ok(), "one\ntwo\n");
+
+    link(&s, 50_000, "echo rotated >src/a");
+    assert_has(s.zzz("backup --from x:src --to other --ssh ./rsh").ok(), "tries those once more");
+    assert_eq!(s.shell("$Z backup verify other >&2 && cat other/latest/a").ok(), "rotated\n");
+}
+
+#[test]
+fn a_file_that_was_cut_off_is_not_taken_for_its_namesake_or_left_in_the_snapshot() {
+    for change in ["echo new >src/a/data", "rm src/b/data"] {
+        let s = Sandbox::new();
+        s.shell("mkdir -p src/{a,b}; echo old >src/a/data; head -c 4M /dev/urandom >src/b/data").ok();
+        link(&s, 1_000_000, &format!("{change}; exit"));
+        let log = s.zzz("backup --from x:src --to dest --ssh ./rsh --backoff 0").ok();
+        assert!(log.contains("going on with") && !log.contains("once more"), "{log}");
+        s.shell("diff -r src dest/latest && $Z backup verify dest").ok();
+    }
+}
+
+#[test]
+fn no_name_is_a_comment_and_no_option_abbreviates_the_totals() {
+    let s = Sandbox::new();
+    s.shell("mkdir src; seq 1000 >'src/#a#'; echo b >'src/;b'").ok();
+    s.set_trap("snapshot-synced");
+    s.zzz("backup -d --from src --to dest --backoff 0 --rsync-option=-h").ok();
+    let process = s.caught("snapshot-synced");
+    s.shell("rm dest/.zzz/*.sums").ok();
+    kill(process);
+    s.shell("$Z wait 1 && $Z backup verify dest").ok();
+    assert_eq!(s.json("backup ls dest")[0]["bytes"], 3895);
+}
+
+#[test]
+fn restoring_one_path_leaves_the_folders_above_it_alone() {
+    let s = Sandbox::new();
+    s.shell("mkdir -p srv/www/deep; echo a >srv/www/deep/a; chmod 710 srv/www/deep; $Z backup --from srv --to dest")
+        .ok();
+    let restore = "$Z backup restore dest --into srv --only www/deep/a";
+    let modes = "stat -c %a srv srv/www srv/www/deep; cat srv/www/deep/a";
+    assert_eq!(
+        s.shell(&format!("rm -r srv/www/deep; chmod 700 srv srv/www; {restore} && {modes}")).ok(),
+        "700\n700\n710\na\n"
+    );
+    s.shell(&format!("echo b >srv/www/deep/a; chmod 750 srv/www/deep; {restore}")).fails(1, "srv/www/deep/a exists");
+    assert_eq!(s.shell(&format!("{restore} --force && {modes}")).ok(), "700\n700\n750\na\n");
+    s.zzz("backup restore dest --into new --only nope").fails(1, "there is no nope in");
+    assert!(!s.path("new").exists());
+}
+
+#[test]
+fn the_command_that_a_refusal_gives_sets_its_schedule_going_again() {
+    let s = Sandbox::new();
+    s.write("my src/a", "a");
+    s.apply(r#"(every "nightly" "@yearly" (backup (from "my src") (to "dest") :keep 1 :exclude "*.o"))"#);
+    let run = || s.shell("$Z wait $($Z schedule run nightly)");
+    run().ok();
+    s.shell("rm my*/a").ok();
+    run().fails(1, "suddenly empty");
+    let log = s.shell("$Z log 2 2>&1").ok();
+    s.shell(&format!("$Z {}", log.split_once(": zzz ").unwrap().1)).ok();
+    run().ok();
+    assert_eq!(snapshots(&s).len(), 1);
 }

@@ -52,7 +52,7 @@ settings!(SendMail {
 settings!(MailMe {
     to: Vec<Addresses>, Option "to" "ADDRESS", "Who is told [default: `:me` in the settings]";
     about: Option<String>, Option "about" "TEXT", "What its failures are counted under";
-    recovered: bool, Option "recovered" "", "Send nothing unless a failure has been told of";
+    recovered: bool, Option "recovered" "", "Tell only of a recovery: send nothing unless a failure has been told of";
 });
 
 settings!(Backup {
@@ -64,6 +64,7 @@ settings!(Backup {
     keep_weekly: Option<u32>, Option "keep-weekly" "N", "The same by week";
     keep_monthly: Option<u32>, Option "keep-monthly" "N", "The same by month";
     series: Option<String>, Option "series" "NAME", "Which snapshots are its own [default: those of this host and source]";
+    as_schedule: Option<String>, Option "as-schedule" "NAME", "Count its snapshot among those of this schedule";
     force: bool, Option "force" "", "Go on although the source has emptied, or the destination is not the one that it was";
     ssh: Option<String>, Option "ssh" "COMMAND", "How to reach a host, such as 'ssh -p 2222 -i key'";
     rsync_options: Vec<Bytes>, Option "rsync-option" "OPTION", "One more for rsync, such as --bwlimit=5M; may be repeated";

@@ -245,7 +245,9 @@ impl Location {
             Some(rest) => rest.split_at(rest.iter().position(|&byte| byte == b'/').unwrap_or(rest.len())),
             None => {
                 let first = text.split(|&byte| byte == b'/').next().unwrap_or_default();
-                let bracket = first.iter().position(|&byte| byte == b']').unwrap_or(0);
+                // The colons of an IPv6 address are in brackets. Brackets after a colon are the path's.
+                let is_bracketed = first.iter().find(|byte| b"[:".contains(byte)) == Some(&b'[');
+                let bracket = first.iter().position(|&byte| byte == b']').filter(|_| is_bracketed).unwrap_or(0);
                 let Some(colon) = first[bracket..].iter().position(|&byte| byte == b':') else { return Ok(None) };
                 (&text[..bracket + colon], &text[bracket + colon + 1..])
             }

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
-use zzz_core::routine::{Backup, Location};
-use zzz_core::words::counted;
+use zzz_core::bytes::Bytes;
+use zzz_core::routine::{Backup, Location, Routine};
+use zzz_core::words::{counted, joined};
 use zzz_store::durable;
 use zzz_store::home::Home;
 
@@ -13,7 +14,6 @@ use super::Snapshot;
 use super::shelf::{Shelf, partial};
 use crate::attempt::{lasting, say};
 
-const OVERRIDE: &str = "if that is as it should be, run it once with `:force #t` or --force";
 /// A source of at least this many files has emptied once under a tenth are left.
 const MANY_FILES: u64 = 50;
 
@@ -37,12 +37,13 @@ pub fn destination(shelf: &mut Shelf, backup: &Backup) -> Result<()> {
             _ if backup.force => {}
             (true, _) => {
                 return Err(lasting(format_args!(
-                    "refused: the backups in {} are gone; is it mounted? Or {OVERRIDE}",
-                    backup.to
+                    "refused: the backups in {} are gone; is it mounted? Or {}",
+                    backup.to,
+                    advice(backup)
                 )));
             }
             (_, Some(place)) => {
-                return Err(lasting(format_args!("refused: nothing is mounted on {place}; {OVERRIDE}")));
+                return Err(lasting(format_args!("refused: nothing is mounted on {place}; {}", advice(backup))));
             }
             (false, None) => {}
         }
@@ -73,12 +74,20 @@ pub fn source(shelf: &mut Shelf, backup: &Backup, last: &Snapshot, files: u64) -
             let how = if has == 0 { "suddenly empty" } else { "all but empty" };
             return Err(lasting(format_args!(
                 "refused, and nothing is pruned: the source {source} is {how}: it had {}, and has {has}; \
-                 is it mounted? Or {OVERRIDE}",
-                counted(had, "file")
+                 is it mounted? Or {}",
+                counted(had, "file"),
+                advice(backup)
             )));
         }
     }
     Ok(())
+}
+
+/// The command has all of this backup's options, so that later runs compare with its snapshot, and prune it.
+fn advice(backup: &Backup) -> String {
+    let argv = Routine::Backup(Backup { force: true, ..backup.clone() }).argv();
+    let words = argv.iter().map(|word| Bytes::from(&*shlex::bytes::try_quote(word).unwrap_or_default()));
+    format!("if that is as it should be, run this once as {}: {}", crate::mail::user_name(), joined(words, " "))
 }
 
 /// By no link, as far as it exists.

@@ -21,10 +21,10 @@ pub fn has_rules(backup: &Backup) -> bool {
 }
 
 /// What tells an hourly backup from a monthly one of the same folders. It is stored, so its wording is fixed.
-pub fn policy(backup: &Backup, schedule: Option<String>) -> String {
+pub fn policy(backup: &Backup) -> String {
     let rules = counts(backup).into_iter().filter_map(|(name, count)| Some(format!("{name} {}", count?)));
     let all = (!has_rules(backup)).then(|| "keep all".into());
-    joined(schedule.map(|name| format!("schedule {name}")).into_iter().chain(rules).chain(all), ", ")
+    joined(backup.as_schedule.iter().map(|name| format!("schedule {name}")).chain(rules).chain(all), ", ")
 }
 
 /// `series` is oldest first.

@@ -25,7 +25,7 @@ pub use reading::{Archive, Findings};
 pub use shelf::Snapshot;
 
 use crate::attempt::{Attempt, Pacer, lasting, now, progress, say};
-use rsync::{FAITHFUL, Heard, Rsync, Totals};
+use rsync::{FAITHFUL, Heard, Incomplete, Rsync, Totals};
 use shelf::{Leftover, Shelf, partial};
 
 const REPORTS: Duration = Duration::from_millis(100);
@@ -51,7 +51,8 @@ struct Run<'a> {
 
 pub(crate) fn run(attempt: &Attempt, backup: &Backup) -> Result<String> {
     let (from, to) = (backup.from.iter().map(guards::plain).collect(), guards::plain(&backup.to));
-    let backup = &Backup { from, to, ..backup.clone() };
+    let as_schedule = backup.as_schedule.clone().or_else(|| std::env::var("ZZZ_SCHEDULE").ok());
+    let backup = &Backup { from, to, as_schedule, ..backup.clone() };
     if let Some(source) = backup.from.iter().find(|it| it.remote.is_none() && !it.path.as_path().is_dir()) {
         return Err(lasting(format_args!("refused: the source {source} is missing, or is not a folder")));
     }
@@ -60,7 +61,7 @@ pub(crate) fn run(attempt: &Attempt, backup: &Backup) -> Result<String> {
     shelf.lock()?;
     let host = if backup.from[0].remote.is_none() { format!("{}:", crate::host_name()) } else { String::new() };
     let series = backup.series.clone().unwrap_or_else(|| host + &joined(&backup.from, " "));
-    let policy = keep::policy(backup, std::env::var("ZZZ_SCHEDULE").ok());
+    let policy = keep::policy(backup);
     let mut run = Run { attempt, backup, shelf, series, policy, state: attempt.load()?.unwrap_or_default() };
 
     let (mut own, others): (Vec<_>, Vec<_>) =
@@ -94,7 +95,14 @@ impl Run<'_> {
     fn make(&mut self, series: &[Snapshot]) -> Result<Snapshot> {
         let last = series.last();
         let (time, number) = (now(), last.map_or(1, |last| last.number + 1));
-        let (mut totals, mut files) = self.copy(last, number)?;
+        let (mut totals, mut files) = match self.copy(last, number) {
+            // rsync ends alike for a file that cannot be read and for one that shrinks while it is, as a rotated log does.
+            Err(error) if error.is::<Incomplete>() => {
+                say("some files were not copied, so it tries those once more");
+                self.copy(last, number)?
+            }
+            copied => copied?,
+        };
         // The source may have been unmounted half way. A second pass sees it as it is now.
         if totals.has_vanished && files < totals.files.max(last.map_or(0, |last| last.files)) / 10 * 9 {
             say("many files were deleted while it ran, so it looks again");
@@ -168,7 +176,8 @@ impl Run<'_> {
             unknown.extend(
                 if let Heard::File(_, of) = heard { Some(of) } else { None }
                     .filter(|of| !known.has(of))
-                    .map(rsync::real_path),
+                    // An entry that starts with `#` or `;` would be a comment.
+                    .map(|of| [&b"./"[..], &rsync::real_path(of)].concat()),
             );
             Ok(())
         })?;
@@ -192,12 +201,15 @@ impl Run<'_> {
         if self.shelf.keeps_nanoseconds()? {
             rsync.flags(&["--modify-window=-1"]);
         }
-        if to.remote.is_some() || from[0].remote.is_some() {
-            rsync.option("--partial-dir=", self.shelf.place_for_cut_off()?);
+        let is_remote = to.remote.is_some() || from[0].remote.is_some();
+        if is_remote {
+            // One in each folder, since names recur. The filter has it deleted even if its file has gone from the source.
+            rsync.flags(&["--partial-dir=.zzz-cut-off", "--filter=R .zzz-cut-off/"]);
         }
         if leftover != Leftover::None {
             say("going on with the snapshot that was interrupted");
-            rsync.flags(&["--delete", "--delete-excluded"]);
+            // What was cut off must stay until it has been used.
+            rsync.flags(&[if is_remote { "--delete-after" } else { "--delete" }, "--delete-excluded"]);
         }
         if leftover == Leftover::Suspect {
             say("the destination has been down since, so what is there is compared by content");

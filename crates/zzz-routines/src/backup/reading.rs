@@ -1,7 +1,7 @@
 //! Listing, verifying and restoring snapshots. None of these is a job, or changes the destination.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -54,9 +54,9 @@ impl Archive {
             .iter()
             .find(|it| it.name == start)
             .or(self.snapshots.iter().rfind(|it| it.name.starts_with(start)));
-        found.cloned().with_context(|| {
-            format!("there is no such snapshot in {}; `zzz backup list` has them", self.shelf.location)
-        })
+        found
+            .cloned()
+            .with_context(|| format!("there is no such snapshot in {}; `zzz backup ls` has them", self.shelf.location))
     }
 
     /// Reads every file where it is, and holds it to the checksum that it was copied with.
@@ -85,24 +85,34 @@ impl Archive {
     }
 
     /// All of it, or only this file or folder. Gives the number of files.
-    pub fn restore(&self, snapshot: &Snapshot, only: Option<&Path>, into: &Path) -> Result<u64> {
-        let (mut from, mut rsync) = (self.shelf.within(&snapshot.name), Rsync::new());
+    pub fn restore(&mut self, snapshot: &Snapshot, only: Option<&Path>, into: &Path, force: bool) -> Result<u64> {
+        let only = only.unwrap_or("".as_ref());
+        ensure!(only.components().all(|it| it != Component::ParentDir), "{} leads out of the snapshot", only.display());
+        let names: Vec<_> = only.components().filter(|it| matches!(it, Component::Normal(_))).collect();
+        // rsync gives each folder on the way the snapshot's mode and owner, so it starts below those that are there.
+        let is_there = |&depth: &usize| into.join(PathBuf::from_iter(&names[..depth])).is_dir();
+        let (there, rest) = names.split_at((1..names.len()).take_while(is_there).count());
+        let below = |top: &Path| top.components().chain(there.iter().copied()).collect::<PathBuf>();
+        let (mut from, into) = (self.shelf.within(&snapshot.name), below(into));
+        let mut rsync = Rsync::new();
         rsync.flags(&FAITHFUL).flags(&["--ignore-times"]);
-        if let Some(only) = only {
-            ensure!(
-                only.components().all(|it| it != Component::ParentDir),
-                "{} leads out of the snapshot",
-                only.display()
-            );
-            from.path = from.path.as_path().join(".").join(only.strip_prefix("/").unwrap_or(only)).into();
+        if let Some(first) = rest.first().map(|first| into.join(first)) {
+            let path = Path::new(&snapshot.name).join(PathBuf::from_iter(&names));
+            ensure!(self.shelf.is_taken(Bytes::from(path))?, "there is no {} in {}", only.display(), snapshot.name);
+            let is_free = first.symlink_metadata().is_err();
+            ensure!(force || is_free, "{} exists; name another folder, or give --force", first.display());
+            from.path = below(from.path.as_path()).join(".").join(PathBuf::from_iter(rest)).into();
             rsync.flags(&["--relative"]);
+        } else {
+            let is_in_use = into.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+            ensure!(force || !is_in_use, "{} is not empty; name a new folder, or give --force", into.display());
         }
         let Location { remote, path } = &self.shelf.location;
-        let is_within =
-            remote.is_none() && real_path(&std::path::absolute(into)?).starts_with(real_path(path.as_path()));
+        let whole = std::path::absolute(&into)?;
+        let is_within = remote.is_none() && real_path(&whole).starts_with(real_path(path.as_path()));
         ensure!(!is_within, "{} is among the snapshots; restore to another place", into.display());
-        std::fs::create_dir_all(into).with_context(|| format!("cannot make {}", into.display()))?;
-        let into = Location { remote: None, path: std::path::absolute(into)?.into() };
-        Ok(rsync.between(&[&from, &into], only.is_some(), self.ssh.as_deref()).run(|_| Ok(()))?.files)
+        std::fs::create_dir_all(&into).with_context(|| format!("cannot make {}", into.display()))?;
+        let into = Location { remote: None, path: whole.into() };
+        Ok(rsync.between(&[&from, &into], !rest.is_empty(), self.ssh.as_deref()).run(|_| Ok(()))?.files)
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStringExt;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, anyhow};
 use zzz_core::routine::Location;
@@ -19,6 +19,11 @@ const VANISHED: i32 = 24;
 const SUM_DIGITS: usize = 32;
 
 pub struct Rsync(Command);
+
+/// Some files could not be copied, and the rest have been.
+#[derive(Debug, thiserror::Error)]
+#[error("rsync ended with {0}")]
+pub struct Incomplete(ExitStatus);
 
 pub enum Heard<'a> {
     /// Its checksum if it has been read, and which version it is: a size, a time and a path.
@@ -44,7 +49,7 @@ impl Rsync {
         let mut command = Command::new("rsync");
         // So that names and times are always printed alike.
         command.env("LC_ALL", "C").env("TZ", "UTC").stdin(Stdio::null()).stdout(Stdio::piped());
-        command.args(["--no-human-readable", "--stats", "--checksum-choice=xxh128", "--out-format=file %C %l %M %n"]);
+        command.args(["--stats", "--checksum-choice=xxh128", "--out-format=file %C %l %M %n"]);
         Self(command)
     }
 
@@ -58,13 +63,16 @@ impl Rsync {
         self
     }
 
-    /// Each but a `file` stands for what is in that folder.
+    /// From all of these to the last. Each but a `file` stands for what is in that folder.
     pub fn between(&mut self, places: &[&Location], is_file: bool, ssh: Option<&str>) -> &mut Self {
+        // After the user's options, which may have `-h`.
+        self.flags(&["--no-human-readable"]);
         if let Some(remote) = places.iter().find_map(|place| place.remote.as_ref()) {
             self.flags(&["--protect-args", "--timeout=3600"]).option("--rsh=", shell::ssh(ssh, remote));
         }
         for (at, Location { remote, path }) in places.iter().enumerate() {
             let host = remote.as_ref().map(|remote| format!("{}:", remote.host)).unwrap_or_default();
+            let path = if remote.is_some() && at + 1 < places.len() { literal(path) } else { path.to_vec() };
             self.option(&host, [&path[..], if is_file && at == 0 { &b""[..] } else { b"/" }].concat());
         }
         self
@@ -96,12 +104,26 @@ impl Rsync {
         let failure = |what| format!("rsync ended with {status}: {what}");
         match status.code() {
             Some(code @ (0 | VANISHED)) => Ok(Totals { has_vanished: code == VANISHED, ..totals }),
-            Some(23) => Err(lasting(failure("some files could not be copied"))),
+            Some(23) => Err(lasting("some files could not be copied").context(Incomplete(status))),
             Some(1..=4) => Err(lasting(failure("it cannot do as asked, or one end is older than version 3.2"))),
             Some(11) => Err(anyhow!(failure("it could not write"))),
             _ => Err(anyhow!(failure("it was cut off"))),
         }
     }
+}
+
+/// A remote rsync takes the path of a source for a pattern. A backslash is special only in a name that has a wildcard.
+fn literal(path: &[u8]) -> Vec<u8> {
+    let is_wild = |byte: &u8| b"*?[".contains(byte);
+    let escaped = |name: &[u8]| {
+        let one = |&byte: &u8| match byte {
+            b'\\' if name.iter().any(is_wild) => br"[\\]".to_vec(),
+            _ if is_wild(&byte) => vec![b'[', byte, b']'],
+            _ => vec![byte],
+        };
+        name.iter().flat_map(one).collect::<Vec<_>>()
+    };
+    path.split_inclusive(|&byte| byte == b'/').flat_map(escaped).collect()
 }
 
 /// rsync prints an odd byte as `\#ooo`, in octal.
@@ -115,15 +137,16 @@ pub fn real_path(version: &str) -> Vec<u8> {
 }
 
 fn read<'a>(line: &'a str, totals: &mut Totals) -> Option<Heard<'a>> {
-    let number_after =
-        |label: &str| line.split_once(label)?.1.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+    let number_after = |label: &str| {
+        line.split_once(label)?.1.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok()
+    };
     match line.split_once(' ')? {
         ("file", rest) => {
             let (sum, of) = rest.split_at_checked(SUM_DIGITS).filter(|_| !rest.ends_with('/'))?;
             return Some(Heard::File(Some(sum).filter(|sum| !sum.starts_with(' ')), of.get(1..)?));
         }
         _ if line.starts_with("Number of files:") => {
-            totals.files = number_after(":")? - number_after("dir:").unwrap_or(0);
+            totals.files = number_after(":")?.saturating_sub(number_after("dir:").unwrap_or(0));
         }
         _ if line.starts_with("Total file size:") => totals.bytes = number_after(":")?,
         _ if line.starts_with("Total transferred file size:") => totals.new_bytes = number_after(":")?,

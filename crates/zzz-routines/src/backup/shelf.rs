@@ -7,7 +7,6 @@
 //! .trash-NAME/            one that is being deleted
 //! .zzz/made/NAME          a snapshot's record, written before it gets its name
 //! .zzz/names/NAME         the names of its files
-//! .zzz/cut-off/           files that were half way across the network
 //! .zzz/SERIES.sums        checksums
 //! .zzz/SERIES.epoch       the boot and the mount in which the partial one was begun
 //! ```
@@ -178,13 +177,8 @@ impl Shelf {
         self.shell.holds(r#"touch -d @1.123456789 .zzz/lock && [ "$(date -r .zzz/lock +%N)" = 123456789 ]"#, &[])
     }
 
-    /// As a whole path. Were such files left in the snapshot, one whose source then vanished would stay there.
-    pub fn place_for_cut_off(&mut self) -> Result<Vec<u8>> {
-        self.shell.run_for_bytes(r#"printf %s "$PWD/.zzz/cut-off""#, &[])
-    }
-
-    pub fn is_taken(&mut self, name: &str) -> Result<bool> {
-        self.shell.holds(r#"[ -e "$1" ] || [ -L "$1" ]"#, &[name.as_bytes()])
+    pub fn is_taken(&mut self, name: impl AsRef<[u8]>) -> Result<bool> {
+        self.shell.holds(r#"[ -e "$1" ] || [ -L "$1" ]"#, &[name.as_ref()])
     }
 
     pub fn publish(&mut self, snapshot: &Snapshot) -> Result<()> {
@@ -212,8 +206,7 @@ impl Shelf {
                 .run(r#"mv "$1" ".trash-$1" && sync . && rm -f ".zzz/made/$1" ".zzz/names/$1""#, &[name.as_bytes()])?;
         }
         let empty = format!(
-            r#"{OPEN_UP}; [ ! -e .zzz/cut-off ] || rm -rf .zzz/cut-off
-               set -- .trash-[0-9]*Z*; [ ! -e "$1" ] || rm -rf "$@" 2>/dev/null || {{ open_up "$@"; rm -rf "$@"; }}"#
+            r#"{OPEN_UP}; set -- .trash-[0-9]*Z*; [ ! -e "$1" ] || rm -rf "$@" 2>/dev/null || {{ open_up "$@"; rm -rf "$@"; }}"#
         );
         self.shell.run(&empty, &[]).map(drop)
     }

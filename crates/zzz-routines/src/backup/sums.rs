@@ -25,9 +25,9 @@ pub fn path(of: &str) -> &str {
     of.splitn(3, ' ').nth(2).unwrap_or(of)
 }
 
-/// Its size and its time, which all its names share.
+/// Its time, which all its names share. Its size is as it was listed, and it may have grown before it was read.
 pub fn stamp(of: &str) -> &str {
-    &of[..of.len() - path(of).len()]
+    of.split(' ').nth(1).unwrap_or(of)
 }
 
 impl<'a> Sums<'a> {
@@ -41,7 +41,8 @@ impl<'a> Sums<'a> {
         self.by_version.contains_key(of)
     }
 
-    /// A file that has several names is copied under only one of them, so one that is unknown goes by its stamp.
+    /// A file that has several names is copied under only one of them, and one that has grown under another size.
+    /// So one that is unknown goes by its stamp.
     pub fn vouch_for(&self, sum: &str, of: &str) -> bool {
         self.by_version.get(of).map_or_else(|| self.all.contains(&(sum, stamp(of))), |sums| sums.contains(&sum))
     }
