@@ -288,3 +288,57 @@ fn short_ranges_are_asked_on_and_a_folder_that_becomes_a_link_is_left() {
     mirror();
     assert_eq!((files(&s, "outside"), s.read("copy/sub.d/index.html")), (String::new(), "page".into()));
 }
+
+#[test]
+fn a_download_goes_on_only_with_the_same_version_and_is_then_still_a_page() {
+    const THEN: &str = "Last-Modified: Tue, 01 Jan 2030 00:00:00 GMT\nDate: Wed, 02 Jan 2030 00:00:00 GMT";
+    let s = Sandbox::new();
+    let cut = |headers: &str, body| reply(200, headers, body).split_last_chunk::<4>().unwrap().0.to_vec();
+    // It disregards If-Range.
+    let site = Site::serve(move |request| {
+        let rest = |headers: &str| reply(206, &format!("{headers}\nContent-Range: bytes 4-7/8"), "new!");
+        match (&*request.path, request.earlier, request.headers.contains_key("range")) {
+            ("/", 0, _) => cut("Content-Type: text/html\nETag: \"1\"", "<a href=tag><a href=weak><a href=date>"),
+            ("/", _, true) => reply(206, "ETag: \"1\"\nContent-Range: bytes 34-37/38", "ate>"),
+            ("/tag", 0, _) => cut("ETag: \"1\"", "old old!"),
+            ("/tag", _, true) => rest("ETag: \"2\""),
+            ("/weak", 0, _) => cut(&format!("ETag: W/\"1\"\n{THEN}"), "old old!"),
+            ("/weak", _, true) => rest(&format!("ETag: W/\"1\"\n{THEN}")),
+            ("/date", 0, _) => cut(THEN, "old old!"),
+            ("/date", _, true) => rest(&THEN.replace(":00 ", ":01 ")),
+            _ => reply(200, "", "new new!"),
+        }
+    });
+    s.zzz(&format!("mirror-site {} --to copy", site.url)).ok();
+    assert_eq!(["tag", "weak", "date"].map(|name| s.read(&format!("copy/{name}"))), ["new new!"; 3]);
+    assert!(site.requests("/date")[1].headers.contains_key("if-range"));
+}
+
+#[test]
+fn gzip_that_was_not_asked_for_is_unpacked_within_the_limit() {
+    let s = Sandbox::new();
+    s.shell("echo '<a href=a.gz><a href=br><a href=huge>' | gzip >page; head -c 1M /dev/zero | gzip >huge").ok();
+    let [page, huge] = ["page", "huge"].map(|name| std::fs::read(s.path(name)).unwrap());
+    let site = Site::serve(move |request| match &*request.path {
+        "/" | "/a.gz" => reply(200, "Content-Type: text/html\nContent-Encoding: gzip", &page),
+        "/huge" => reply(200, "Content-Encoding: gzip", &huge),
+        "/br" => reply(200, "Content-Encoding: br", "?"),
+        _ => reply(404, "", ""),
+    });
+    let said = s.zzz(&format!("mirror-site {} --to copy --max-bytes 100K", site.url)).ok();
+    assert_has(said, "/br (it is encoded as br)");
+    assert_eq!(files(&s, "copy"), "a.gz index.html");
+    s.shell("cmp page copy/a.gz && grep '<a href=a.gz>' copy/index.html").ok();
+}
+
+#[test]
+fn robots_txt_holds_however_little_room_there_is() {
+    let s = Sandbox::new();
+    let site = Site::serve(|request| match (&*request.path, request.earlier) {
+        ("/robots.txt", 0) => reply(200, "", "User-agent: *\nDisallow: /private\n".repeat(100)),
+        ("/robots.txt", _) => reply(200, "", "#\n".repeat(300_000)),
+        _ => html("<a href=private>"),
+    });
+    assert_has(s.zzz(&format!("mirror-site {} --to a --max-bytes 1K", site.url)).ok(), "1 left out for robots.txt");
+    s.zzz(&format!("mirror-site {} --to b --max-bytes 1K", site.url)).fails(1, "its robots.txt is over `:max-bytes`");
+}

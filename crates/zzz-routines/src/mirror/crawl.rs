@@ -136,6 +136,7 @@ impl Crawl<'_, '_> {
             was_empty: known
                 .is_some_and(|it| matches!(it.answer, Answer::Broken(_) | Answer::Failing(_) | Answer::Redirect(_))),
             delay,
+            allowance: 0,
         }
     }
 
@@ -144,7 +145,7 @@ impl Crawl<'_, '_> {
         let mut url = on.join("/robots.txt")?;
         for _ in (0..MAX_HOPS).filter(|_| !self.site.ignore_robots) {
             if !self.mirror.is_answered(&url) {
-                match self.fetcher.fetch(self.task(&url, Duration::ZERO))? {
+                match self.fetcher.fetch(Task { allowance: MAX_ROBOTS_BYTES, ..self.task(&url, Duration::ZERO) })? {
                     Fetched::Failed(why) if is_vital => bail!("cannot reach {}: {why}", Host::of(on)),
                     Fetched::Failed(why) => {
                         say(format_args!("nothing is fetched from {}: {why}", Host::of(on)));
@@ -162,6 +163,10 @@ impl Crawl<'_, '_> {
                         .read_to_end(&mut text)?;
                     return Ok(Robots::read(&String::from_utf8_lossy(&text)));
                 }
+                Known { answer: Answer::TooLarge, .. } if is_vital => {
+                    return Err(lasting(format_args!("cannot mirror {on}: its robots.txt is over `:max-bytes`")));
+                }
+                Known { answer: Answer::TooLarge, .. } => return Ok(Robots::closed()),
                 _ => break,
             }
         }
@@ -204,7 +209,8 @@ impl Crawl<'_, '_> {
                 self.mirror.scanned.keep(url.as_str(), links);
                 file.name = self.names.assign(url, file.page.as_ref().map(|page| page.syntax), &folder.root)?;
                 fs::rename(folder.draft(url.as_str()), folder.original(url.as_str(), &file))?;
-                Change::Whole(url.to_string(), Known { run, answer: Answer::Content, file: Some(file), partial: None })
+                let known = Known { run, answer: Answer::Content, file: Some(file), partial: None };
+                Change::Whole(url.to_string(), known.into())
             }
         })?)
     }

@@ -10,12 +10,14 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use flate2::read::MultiGzDecoder;
 use jiff::Timestamp;
 use ureq::http::{HeaderMap, Request, Response};
 use url::{Position, Url};
+use zzz_core::units::Size;
 
 use super::folder::Folder;
-use super::journal::{Answer, Change, Page, Partial, Stored};
+use super::journal::{Answer, Change, Page, Partial, Stored, Traits};
 use super::links::{self, Links, Syntax};
 use crate::attempt::{Pacer, now, wait_until};
 use crate::web::{self, header};
@@ -24,6 +26,8 @@ use crate::web::{self, header};
 const PAUSES_MS: [u64; 3] = [0, 250, 1000];
 /// A larger page is kept as it is, and its links are not followed.
 const MAX_PAGE_BYTES: u64 = 64 << 20;
+/// A little gzip could otherwise fill the disk.
+const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 
 pub struct Task {
     pub url: Url,
@@ -33,6 +37,8 @@ pub struct Task {
     /// It had no content last time, so a HEAD may be all that it takes.
     pub was_empty: bool,
     pub delay: Duration,
+    /// So many of its bytes are taken however full the mirror is.
+    pub allowance: u64,
 }
 
 pub enum Fetched {
@@ -129,7 +135,7 @@ impl<'a> Fetcher<'a> {
         let on_disk = fs::metadata(self.folder.draft(task.url.as_str())).map_or(0, |draft| draft.len());
         task.partial = task.partial.take().filter(|partial| (1..=on_disk).contains(&partial.length));
         let headers = match (&task.partial, &task.file) {
-            (Some(Partial { validator, length }), _) => {
+            (Some(Partial { validator, length, .. }), _) => {
                 vec![("Range", format!("bytes={length}-")), ("If-Range", validator.clone())]
             }
             (None, Some(Stored { etag, modified, .. })) => [("If-None-Match", etag), ("If-Modified-Since", modified)]
@@ -146,6 +152,8 @@ impl<'a> Fetcher<'a> {
         let continues = |partial: &Partial| {
             header(&head.headers, "content-range")
                 .is_some_and(|it| it.starts_with(&format!("bytes {}-", partial.length)))
+                && is_of_version(&head.headers, &partial.traits)
+                && (coding(&head.headers).is_none() || names_an_archive(&task.url))
         };
         Ok(Fetched::Answer(match head.status.as_u16() {
             304 if task.file.is_some() => Answer::Content,
@@ -166,29 +174,47 @@ impl<'a> Fetcher<'a> {
     fn download(&self, task: &mut Task, headers: &HeaderMap, body: ureq::Body) -> Result<Fetched> {
         let (path, mut length) =
             (self.folder.draft(task.url.as_str()), task.partial.as_ref().map_or(0, |it| it.length));
-        let [etag, modified] = ["etag", "last-modified"].map(|name| header(headers, name).map(String::from));
-        let validator = etag.clone().filter(|etag| !etag.starts_with("W/")).or(modified.clone());
+        let is_packed = match coding(headers).filter(|_| body.content_length() != Some(0)).as_deref() {
+            None => false,
+            Some("gzip" | "x-gzip") => !names_an_archive(&task.url),
+            Some(other) => return Ok(Fetched::Answer(Answer::Broken(format!("it is encoded as {other:.40}")))),
+        };
+        let (validator, traits) = match task.partial.clone() {
+            Some(Partial { validator, traits, .. }) => (Some(validator), traits),
+            None => {
+                let [etag, modified] = ["etag", "last-modified"].map(|name| header(headers, name).map(String::from));
+                let syntax = syntax(headers).filter(|_| is_packed || coding(headers).is_none());
+                // A range counts packed bytes, and the draft has others.
+                (strong_validator(headers).filter(|_| !is_packed), Traits { etag, modified, syntax })
+            }
+        };
         let mut draft = File::options().append(true).create(true).open(&path).context("cannot write in the mirror")?;
         draft.set_len(length)?;
         // What the old version takes up is this one's to use.
-        let (old, mut taken) = (task.file.as_ref().map_or(0, |file| file.size), 0);
+        let (old, mut taken) = (task.file.as_ref().map_or(0, |file| file.size).max(task.allowance), 0);
         let mut fits = |length: u64| {
             let more = length.saturating_sub(old + taken);
             self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(more)).inspect(|_| taken += more).is_ok()
         };
-        let expected = body.content_length().map(|rest| length.saturating_add(rest));
+        let expected = body.content_length().filter(|_| !is_packed).map(|rest| length.saturating_add(rest));
         // A server may answer with a shorter range than was asked for.
         let whole = header(headers, "content-range").and_then(|it| it.rsplit_once('/')?.1.parse().ok()).unwrap_or(0);
-        let (mut reader, mut buffer, mut pacer) = (body.into_reader(), vec![0; 64 << 10], Pacer::up_to(1));
+        let mut reader: Box<dyn Read> =
+            if is_packed { Box::new(MultiGzDecoder::new(body.into_reader())) } else { Box::new(body.into_reader()) };
+        let (mut buffer, mut pacer) = (vec![0; 64 << 10], Pacer::up_to(1));
         let mut keep = |draft: &File, length| {
             draft.sync_data()?;
-            task.partial = validator.clone().map(|validator| Partial { validator, length });
+            task.partial = validator.clone().map(|validator| Partial { validator, length, traits: traits.clone() });
             let change = task.partial.clone().map(|partial| Change::Partial(task.url.to_string(), partial));
             anyhow::Ok(change.map(|change| self.news.send(News::Meanwhile(change)).is_ok()))
         };
         let trouble = loop {
             match fits(length.max(expected.unwrap_or(0))).then(|| reader.read(&mut buffer)) {
                 None => break Some(Fetched::Answer(Answer::TooLarge)),
+                Some(_) if is_packed && length > MAX_UNPACKED_BYTES => {
+                    let why = format!("it unpacks to over {}", Size(MAX_UNPACKED_BYTES));
+                    break Some(Fetched::Answer(Answer::Broken(why)));
+                }
                 Some(Ok(0)) if length >= whole => break None,
                 Some(Ok(0)) => {
                     break keep(&draft, length).map(|_| Some(Fetched::Failed("it sent only a part".into())))?;
@@ -206,17 +232,45 @@ impl<'a> Fetcher<'a> {
             self.room.fetch_add(taken, Relaxed);
             return Ok(trouble);
         }
+        let Traits { etag, modified, syntax } = traits;
         modified
             .iter()
             .filter_map(|date| httpdate::parse_http_date(date).ok())
             .try_for_each(|time| draft.set_modified(time))?;
         draft.sync_all()?;
-        let syntax = syntax(headers).filter(|_| length <= MAX_PAGE_BYTES);
+        let syntax = syntax.filter(|_| length <= MAX_PAGE_BYTES);
         let links =
             syntax.map(|syntax| fs::read(&path).map(|source| links::scan(&source, syntax, &task.url))).transpose()?;
         let (mtime, page) = (draft.metadata()?.mtime(), syntax.zip(links.as_ref()).map(page));
         Ok(Fetched::New(Stored { name: String::new(), size: length, mtime, etag, modified, page }, links))
     }
+}
+
+/// Only such a one may be in `If-Range`: a tag that is not weak, or with no tag a date whose second was over (RFC 9110, 13.1.5).
+fn strong_validator(headers: &HeaderMap) -> Option<String> {
+    let time = |name| httpdate::parse_http_date(header(headers, name)?).ok();
+    match header(headers, "etag") {
+        Some(etag) => (!etag.starts_with("W/")).then(|| etag.into()),
+        None if time("last-modified")? < time("date")? => header(headers, "last-modified").map(String::from),
+        None => None,
+    }
+}
+
+/// Some servers disregard `If-Range`. A 206 must repeat the tag, and may leave out the date.
+fn is_of_version(headers: &HeaderMap, Traits { etag, modified, .. }: &Traits) -> bool {
+    header(headers, "etag") == etag.as_deref()
+        && (etag.is_some() || header(headers, "last-modified").is_none_or(|date| Some(date) == modified.as_deref()))
+}
+
+/// None is asked for, but a store of objects sends each as it was put there.
+fn coding(headers: &HeaderMap) -> Option<String> {
+    Some(header(headers, "content-encoding")?.trim().to_ascii_lowercase())
+        .filter(|it| !matches!(&**it, "" | "identity"))
+}
+
+/// Its gzip is then the file itself.
+fn names_an_archive(url: &Url) -> bool {
+    [".gz", ".tgz", ".svgz"].iter().any(|ending| url.path().to_ascii_lowercase().ends_with(ending))
 }
 
 fn syntax(headers: &HeaderMap) -> Option<Syntax> {

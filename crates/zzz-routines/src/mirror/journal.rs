@@ -61,12 +61,21 @@ pub struct Partial {
     pub validator: String,
     /// What has been synced.
     pub length: u64,
+    pub traits: Traits,
+}
+
+/// What the first answer has said of a file. One that continues it need not say that again.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Traits {
+    pub etag: Option<String>,
+    pub modified: Option<String>,
+    pub syntax: Option<Syntax>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Change {
-    Whole(String, Known),
+    Whole(String, Box<Known>),
     /// With the run.
     Answer(String, String, Answer),
     Partial(String, Partial),
@@ -99,7 +108,7 @@ impl Journal {
 
     fn apply(&mut self, change: Change) {
         match change {
-            Change::Whole(url, known) => _ = self.known.insert(url, known),
+            Change::Whole(url, known) => _ = self.known.insert(url, *known),
             Change::Answer(url, run, answer) => {
                 let known = self.known.entry(url).or_default();
                 (known.run, known.answer, known.partial) = (run, answer, None);
@@ -122,7 +131,7 @@ impl Journal {
         durable::replace_with(&self.path, &self.path.with_file_name(super::folder::DRAFTS), |file| {
             let mut file = BufWriter::new(file);
             let mut known =
-                self.known.into_iter().map(|(url, known)| Change::Whole(url, Known { partial: None, ..known }));
+                self.known.into_iter().map(|(url, known)| Change::Whole(url, Known { partial: None, ..known }.into()));
             known.try_for_each(|change| file.write_all(&line(&change)?)).and_then(|()| file.flush())
         })
     }
