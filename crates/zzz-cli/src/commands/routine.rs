@@ -34,6 +34,10 @@ pub struct Args<const KIND: usize> {
     #[arg(long, short)]
     detach: bool,
 
+    /// With --detach, print {"id": N}
+    #[arg(long, requires = "detach")]
+    json: bool,
+
     #[command(flatten)]
     flags: JobFlags,
 }
@@ -66,7 +70,7 @@ impl<const KIND: usize> clap::Args for Own<KIND> {
             } else {
                 flag.long(setting.name).allow_hyphen_values(setting.shape != Shape::Flag)
             };
-            let flag = flag.value_parser(value_parser!(OsString)).hide(setting.name == "recovered");
+            let flag = flag.value_parser(value_parser!(OsString));
             match setting.shape {
                 Shape::Flag => flag.action(ArgAction::Set).num_args(0).default_missing_value(""),
                 Shape::Texts => flag.action(ArgAction::Append).value_name(setting.placeholder),
@@ -112,7 +116,7 @@ impl<const KIND: usize> Args<KIND> {
         let home = connect::home()?;
         let ids = add::submit(&connect::client_of(&home), submission, Way::Add)?;
         if self.detach || is_waiting {
-            return add::print_ids(&ids, false).map(|()| exit_code(self.detach));
+            return add::print_ids(&ids, self.json).map(|()| exit_code(self.detach));
         }
         run::detach_on_interrupt(&ids)?;
         let job = follow(&home, *ids.first().context("the daemon added no job")?, &mut Printer::passing_through())?;

@@ -76,3 +76,11 @@ fn a_routines_options_are_not_among_its_arguments() {
     let pid = crate::sandbox::eventually("its process", || s.job(1)["pid"].as_u64());
     assert!(std::fs::read(format!("/proc/{pid}/cmdline")).unwrap().ends_with(b"zzz\0routine\0http\0"));
 }
+
+#[test]
+fn a_detached_routine_gives_its_id_as_json() {
+    let s = Sandbox::new();
+    assert_eq!(s.json("mail-me -d"), [serde_json::json!({ "id": 1 })]);
+    s.zzz("mail-me --json").fails(2, "--detach");
+    assert_has(s.zzz("mail-me --help").ok(), "--recovered");
+}
