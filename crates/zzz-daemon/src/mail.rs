@@ -1,11 +1,11 @@
 //! The job that mails another's output: as cron does for the run of a schedule, and as at does for any other.
 
-use std::time::Duration;
-
 use zzz_core::bytes::Bytes;
-use zzz_core::definition::{Command, Definition, Leftovers, Limit};
+use zzz_core::config::Mail;
+use zzz_core::definition::{Command, Definition, Leftovers};
 use zzz_core::job::Job;
-use zzz_core::policy::{Backoff, Policy};
+use zzz_core::policy::Policy;
+use zzz_core::routine::Kind;
 use zzz_store::home::ConfigFile;
 
 use crate::almanac::Almanac;
@@ -15,8 +15,6 @@ use crate::login;
 const MAX_VALUE_BYTES: usize = 900;
 /// Filters go by these. Cron lists every variable, but any other may be a secret.
 const TOLD: [&str; 6] = ["SHELL", "PATH", "MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"];
-const RETRIES: u32 = 5;
-const BACKOFF: Backoff = Backoff { base: Duration::from_secs(60), multiplier: 3.0, cap: Duration::from_secs(3600) };
 
 /// `definition` is the whole of the job's.
 pub fn errand(job: &Job, definition: &Definition, to: &str, even_if_empty: bool, almanac: &Almanac) -> Definition {
@@ -28,7 +26,7 @@ pub fn errand(job: &Job, definition: &Definition, to: &str, even_if_empty: bool,
     argv.push(format!("--attempt={}", job.life.attempts).as_str().into());
     argv.extend(definition.user.iter().map(|user| format!("--user={user}").as_str().into()));
     argv.extend(even_if_empty.then(|| "--even-if-empty".into()));
-    argv.extend([format!("--to={to}").as_str().into(), "--".into()]);
+    argv.extend(["--to", to, "--"].map(Bytes::from));
     argv.extend(options.iter().map(|&word| word.into()));
     let line = |(name, value): &(&str, String)| {
         format!("{name}: {}\n", &value[..value.floor_char_boundary(MAX_VALUE_BYTES.max(to.len()))])
@@ -41,7 +39,8 @@ pub fn errand(job: &Job, definition: &Definition, to: &str, even_if_empty: bool,
         stdin: Some(headers.iter().map(line).chain(["\n".into()]).collect::<String>().as_str().into()),
         // A sendmail may leave a process behind to deliver.
         leftovers: Some(Leftovers::Wait),
-        policy: Policy { retry: Some(Limit::Of(RETRIES)), backoff: Some(BACKOFF), ..Policy::default() },
+        // The usual limit, since settings that do not read are one of the things that it waits out.
+        policy: Policy { give_up_after: Some(Mail::default().give_up_after), ..Kind::SendMail.policy() },
         ..Definition::default()
     }
 }

@@ -17,7 +17,7 @@ use anyhow::Result;
 use zzz_core::routine::Routine;
 
 use attempt::Attempt;
-pub use attempt::conclude;
+pub use attempt::{conclude, lasting};
 use mail::Office;
 
 /// One attempt. Only mail has a use for the job's `attached` files, or for an `office`.

@@ -1,17 +1,19 @@
 //! `zzz mail-output`: the program of the job that the daemon adds to mail another's output.
 
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use zzz_api::request::Letter;
+use zzz_api::{Error, FaultKind};
 use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
 use zzz_process::account::Account;
-use zzz_routines::mail::{self, HANDED_OVER, Route};
+use zzz_routines::mail::{self, Route};
+use zzz_routines::{conclude, lasting};
 
 use super::routine::office;
 
@@ -37,7 +39,12 @@ pub struct Args {
 }
 
 impl Args {
+    /// It fails as a routine does, for now or for good.
     pub fn run(self) -> Result<ExitCode> {
+        Ok(self.mail().map_or_else(|error| conclude(Err(error)), |()| ExitCode::SUCCESS))
+    }
+
+    fn mail(self) -> Result<()> {
         let id = |name| {
             std::env::var(name).ok().and_then(|id| id.parse().ok()).map(JobId).context("only the daemon runs this")
         };
@@ -46,7 +53,7 @@ impl Args {
         let room = office.settings.max_size / 8;
         let output = mail::output_of(&office.home.job(id("ZZZ_CAUSE")?), self.attempt, room, room)?;
         if output.is_empty() && !self.even_if_empty {
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
         io::stdin().read_to_end(&mut message)?;
         message.extend(output);
@@ -61,22 +68,22 @@ impl Args {
         // Cron's lists may have spaces in place of commas.
         let to = if self.to.contains(['<', '(', '"']) { self.to } else { self.to.replace(' ', ",") };
         let key = format!("output-{}", id("ZZZ_JOB")?).parse().ok();
-        let queued = office.client.post(&Letter { from, to: vec![to], message: Bytes(message), key })?;
-        queued.ids.iter().try_for_each(|id| writeln!(io::stdout(), "queued as job {id}"))?;
-        Ok(ExitCode::SUCCESS)
+        match office.client.post(&Letter { from, to: vec![to], message: Bytes(message), key }) {
+            Err(Error::Fault(fault)) if matches!(fault.kind, FaultKind::Refused | FaultKind::Invalid) => {
+                Err(lasting(fault.message))
+            }
+            posted => Ok(posted.map(drop)?),
+        }
     }
 
     /// As cron and at do, and as the job's user.
-    fn hand_to(&self, program: &Path, account: Option<Account>, message: &[u8]) -> Result<ExitCode> {
+    fn hand_to(&self, program: &Path, account: Option<Account>, message: &[u8]) -> Result<()> {
         let mut sendmail = Command::new(program);
         if let Some(account) = account {
             let (name, (uid, gid)) = (account.name(), account.ids());
             sendmail.uid(uid).gid(gid).env("HOME", account.home()).env("USER", &name).env("LOGNAME", name);
         }
-        let sendmail = sendmail.args(&self.options).arg(&self.to).env(HANDED_OVER, "1").stdin(Stdio::piped()).spawn();
-        let mut sendmail = sendmail.with_context(|| format!("cannot run {}", program.display()))?;
-        // One that has stopped reading has a reason, and its status gives that.
-        let _ = sendmail.stdin.take().map(|mut stdin| stdin.write_all(message));
-        Ok(ExitCode::from(sendmail.wait()?.code().map_or(1, |code| code as u8)))
+        sendmail.args(&self.options).arg(&self.to);
+        mail::hand_over(sendmail, message)
     }
 }

@@ -105,8 +105,15 @@ impl Options {
                 'b' => self.mode = Some(value()?),
                 'f' | 'r' => self.sender = Some(value()?),
                 'F' => self.full_name = Some(value()?),
-                'o' => self.ignores_dots |= value()? == "i",
-                'A' | 'B' | 'C' | 'L' | 'N' | 'O' | 'R' | 'V' | 'X' | 'e' | 'h' | 'p' => _ = value()?,
+                'o' => self.ignores_dots = value()?.strip_prefix('i').map_or(self.ignores_dots, is_true),
+                'O' => {
+                    let setting = value()?;
+                    let (name, value) = setting.split_once('=').unwrap_or((&setting, ""));
+                    if name.trim().eq_ignore_ascii_case("IgnoreDots") {
+                        self.ignores_dots = is_true(value.trim());
+                    }
+                }
+                'A' | 'B' | 'C' | 'L' | 'N' | 'R' | 'V' | 'X' | 'e' | 'h' | 'p' => _ = value()?,
                 _ => return Err(Refusal(USAGE, format!("there is no option -{letter}\n{HELP}"))),
             }
             if !"tivGUmn".contains(letter) {
@@ -115,6 +122,11 @@ impl Options {
         }
         Ok(())
     }
+}
+
+/// As Sendmail reads the value of an option.
+fn is_true(value: &str) -> bool {
+    value.is_empty() || value.starts_with(['t', 'T', 'y', 'Y'])
 }
 
 fn send(options: Options) -> Result<(), Refusal> {
@@ -127,9 +139,8 @@ fn send(options: Options) -> Result<(), Refusal> {
     }
     let from = sender(&options, &slot.settings)?;
     let message = read_message(&mut io::stdin().lock(), slot.max_size(), !options.ignores_dots, false);
-    let message = message
-        .map_err(|why| Refusal(TRY_LATER, format!("cannot read the message: {why}")))?
-        .ok_or_else(|| slot.too_large())?;
+    let message = message.map_err(|why| Refusal(TRY_LATER, format!("cannot read the message: {why}")))?;
+    let message = slot.checked(message)?;
     if options.reads_headers {
         to.extend(Message::parse(&message).recipients().map_err(|why| Refusal(NO_USER, why))?);
     }
@@ -213,8 +224,12 @@ impl Slot {
         if self.socket.is_some() { MAX_BYTES } else { self.settings.max_size }
     }
 
-    pub fn too_large(&self) -> Refusal {
-        Refusal(BAD_DATA, format!("the message is over the limit of {} bytes", grouped(self.max_size() as u64)))
+    /// What `read_message` has given, if that can be sent.
+    pub fn checked(&self, message: Option<Vec<u8>>) -> Result<Vec<u8>, Refusal> {
+        let too_large = || format!("the message is over the limit of {} bytes", grouped(self.max_size() as u64));
+        let message = message.ok_or_else(|| Refusal(BAD_DATA, too_large()))?;
+        Message::check(&message).map_err(|why| Refusal(BAD_DATA, why.into()))?;
+        Ok(message)
     }
 
     pub fn post(&self, letter: Letter) -> Result<Vec<JobId>, Refusal> {

@@ -44,7 +44,7 @@ pub fn serve(slot: &Slot) -> io::Result<()> {
             ("DATA", Some(_), _) if !to.is_empty() => {
                 reply("354 end with a dot on a line of its own")?;
                 let (from, to) = (from.take().unwrap_or_default(), std::mem::take(&mut to));
-                let message = read_message(&mut input, slot.max_size(), true, true)?.ok_or_else(|| slot.too_large());
+                let message = slot.checked(read_message(&mut input, slot.max_size(), true, true)?);
                 match message.and_then(|message| slot.post(Letter { from, to, message: Bytes(message), key: None })) {
                     Ok(ids) => format!("250 ok: queued as {}", joined(ids, " ")),
                     Err(Refusal(status, why)) => {

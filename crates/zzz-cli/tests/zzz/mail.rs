@@ -1,14 +1,16 @@
 //! The mail queue, from `sendmail` to a real relay.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use rustix::process::Signal;
 
 use crate::database;
 use crate::relay::Relay;
-use crate::sandbox::{Sandbox, assert_has, eventually, is_root, kill, seed, signal, until};
+use crate::sandbox::{CONFIG, Sandbox, assert_has, eventually, is_root, kill, seed, signal, until};
 
 fn send(s: &Sandbox, arguments: &str, message: impl AsRef<[u8]>) -> crate::sandbox::Output {
     s.write("message", message);
@@ -39,6 +41,11 @@ fn every_callers_arguments_work() {
             true,
         ),
         ("-f '<>' -i r@x.test", "<>", listed, true),
+        ("-oitrue r@x.test", &user, listed, true),
+        ("-oiTrue -O DeliveryMode=b r@x.test", &user, listed, true),
+        ("-O IgnoreDots r@x.test", &user, listed, true),
+        ("-OIgnoreDots=true r@x.test", &user, listed, true),
+        ("-O IgnoreDots=false r@x.test", &user, listed, false),
         ("-ti", &user, headers, true),
         ("-t", &user, headers, false),
     ] {
@@ -469,4 +476,94 @@ fn mended_settings_are_tried_at_once_and_a_refused_bounce_ends_the_matter() {
     s.apply(r#"(hook "closed" (sh "[ $ZZZ_VIA != sendmail ]") :on adding)"#);
     s.zzz("send-mail --to nobody@x.test --from s@x.test").fails(1, "its bounce was refused");
     assert_eq!(relay.mails()[0].to, ["b@x.test"]);
+}
+
+/// A relay with no extensions, which hangs up after two refusals. It gives all that was said in each session with a message.
+fn old_relay(s: &Sandbox, last_answer: &'static [u8]) -> Receiver<String> {
+    let (listener, (tell, sessions)) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    s.configure(&format!(r#"(mail :relay "smtp://{}")"#, listener.local_addr().unwrap()));
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let (mut heard, mut refusals, mut is_data) = (String::new(), 0, false);
+            let _ = (&stream).write_all(b"220 old\r\n");
+            for line in BufReader::new(&stream).lines().map_while(Result::ok) {
+                heard += &format!("{line}\n");
+                let answer: &[u8] = match &*line {
+                    "." => tell.send(heard.clone()).map_or(&b""[..], |()| last_answer),
+                    _ if is_data => continue,
+                    _ if refusals == 2 => break,
+                    "DATA" => b"354 go on\r\n",
+                    _ if line.starts_with("RCPT TO:<no") => b"550 no such user\r\n",
+                    _ => b"250 ok\r\n",
+                };
+                (is_data, refusals) = (line == "DATA", refusals + u32::from(answer.starts_with(b"550")));
+                let _ = (&stream).write_all(answer);
+            }
+        }
+    });
+    sessions
+}
+
+#[test]
+fn a_relay_that_hangs_up_after_some_refusals_still_gets_the_mail_for_the_rest() {
+    let s = Sandbox::new();
+    let sessions = old_relay(&s, b"250 ok\r\n");
+    send(&s, "-f '<>' a@x.test no{1..6}@x.test b@x.test", "").ok();
+    s.zzz("wait 1").fails(1, "no1@x.test: 550");
+    let [session] = sessions.try_iter().collect::<Vec<_>>().try_into().unwrap();
+    assert_has(session, "RCPT TO:<a@x.test>\nRCPT TO:<b@x.test>\nDATA");
+}
+
+#[test]
+fn a_mail_whose_last_answer_cannot_be_read_is_kept_and_not_repeated() {
+    let s = Sandbox::new();
+    let sessions = old_relay(&s, b"250 re\xe7u\r\n");
+    s.zzz("send-mail --from <> --to a@x.test").fails(1, "it may have arrived");
+    assert_eq!(sessions.try_iter().count(), 1);
+}
+
+#[test]
+fn a_relay_without_extensions_gets_only_ascii() {
+    let s = Sandbox::new();
+    let sessions = old_relay(&s, b"250 ok\r\n");
+    send(&s, "-t -f '<>'", "To: a@x.test, Jörg <j@bücher.test>\nBcc: zoë@x.test\nSubject: grüße\n\ngrüße\n").ok();
+    s.zzz("wait 1").fails(1, "zoë@x.test is not ASCII, and the relay has no SMTPUTF8");
+    let session = sessions.try_recv().unwrap();
+    assert!(session.is_ascii(), "{session}");
+    for part in ["RCPT TO:<j@xn--bcher-kva.test>\n", "To: a@x.test, ", "Subject: =?", "\n\ngr=C3=BC=C3=9Fe\n"] {
+        assert_has(&session, part);
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_meant_as_it_is_saved_is_named_as_the_cause() {
+    let s = Sandbox::new();
+    let relay = Relay::down(&s, "plain");
+    send(&s, "a@x.test", "Subject: x\r\rbody\r").fails(65, "end in a bare CR");
+    send(&s, "-t", b"\xff\xfeT\0o\0:\0 \0a\0\n\0").fails(65, "is in UTF-16");
+
+    s.write("password", "\n");
+    s.configure(&format!(r#"(mail :user "me" :password-file {:?})"#, s.path("password")));
+    send(&s, "a@x.test", "").ok();
+    until_queue_has(&s, &format!("{}: there is no password in {}", relay.port, s.path("password").display()));
+
+    s.write("aliases", b"r\0o\0o\0t\0:\0a\0\n\0");
+    s.configure(&format!("(mail :aliases {:?})", s.path("aliases")));
+    s.zzz("doctor").fails(1, "aliases is in UTF-16");
+}
+
+#[test]
+fn output_that_cannot_be_mailed_yet_is_in_the_queue() {
+    let s = Sandbox::new();
+    let relay = Relay::plain(&s);
+    s.zzz("daemon start").ok();
+    let settings = s.read(CONFIG);
+    s.configure("(mail :rely 1)");
+    s.add("--mail-to ops@x.test", "echo hello");
+    assert_has(until_queue_has(&s, "status 75"), " ops@x.test\n");
+    s.write(CONFIG, settings);
+    assert_has(s.zzz("doctor").ok(), "1 mail in `mailq`");
+    s.zzz("sendmail -q").ok();
+    assert_eq!(relay.exactly::<1>()[0].decoded(&s), "hello\n");
+    assert!(!s.zzz("log 2").ok().contains("queued"));
 }

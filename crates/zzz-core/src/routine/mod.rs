@@ -91,6 +91,28 @@ impl Kind {
         matches!(self, Self::SendMail | Self::MailMe)
     }
 
+    /// The retries that suit it.
+    pub fn policy(self) -> Policy {
+        let seconds = Duration::from_secs;
+        let backoff = |base, multiplier, cap| Backoff { base: seconds(base), multiplier, cap: seconds(cap) };
+        let (retry, backoff) = match self {
+            // Postfix's pauses. A mail gives up by itself, so that it can say so to its sender.
+            Self::SendMail | Self::MailMe => (Limit::Infinity, backoff(300, 2.0, 4000)),
+            Self::Backup => (Limit::Of(5), backoff(2, 4.0, 1800)),
+            Self::MirrorSite => (Limit::Of(5), backoff(1, 2.0, 60)),
+            Self::Http => (Limit::Of(8), backoff(1, 2.0, 300)),
+        };
+        Policy {
+            retry: Some(retry),
+            backoff: Some(backoff),
+            retry_on: vec![Failure::Code(TEMPORARY_FAILURE), Failure::Timeout, Failure::Signal],
+            on_interrupt: Some(OnInterrupt::Rerun),
+            // A request has nothing to be half way through.
+            retry_progress: (self != Self::Http).then_some(true),
+            ..Policy::default()
+        }
+    }
+
     /// Of a job that is shown with these arguments.
     pub fn of_argv(argv: &[Bytes]) -> Option<Self> {
         str::from_utf8(argv.get(1).filter(|_| *argv[0] == *b"zzz")?).ok()?.parse().ok()
@@ -163,24 +185,12 @@ impl Routine {
 
     /// The job that does it, with its defaults.
     pub fn into_job(mut self) -> Definition {
-        let seconds = Duration::from_secs;
-        let backoff = |base, multiplier, cap| Backoff { base: seconds(base), multiplier, cap: seconds(cap) };
-        let (retry, backoff, keep_alive) = match self.kind() {
-            // Postfix's pauses. A mail gives up by itself, so that it can say so to its sender.
-            Kind::SendMail | Kind::MailMe => (Limit::Infinity, backoff(300, 2.0, 4000), seconds(1800)),
-            Kind::Backup => (Limit::Of(5), backoff(2, 4.0, 1800), seconds(6 * 3600)),
-            Kind::MirrorSite => (Limit::Of(5), backoff(1, 2.0, 60), seconds(600)),
-            Kind::Http => (Limit::Of(8), backoff(1, 2.0, 300), seconds(600)),
-        };
-        let policy = Policy {
-            retry: Some(retry),
-            backoff: Some(backoff),
-            retry_on: vec![Failure::Code(TEMPORARY_FAILURE), Failure::Timeout, Failure::Signal],
-            on_interrupt: Some(OnInterrupt::Rerun),
-            // A request has nothing to be half way through.
-            retry_progress: (self.kind() != Kind::Http).then_some(true),
-            ..Policy::default()
-        };
+        let keep_alive = Duration::from_secs(match self.kind() {
+            Kind::SendMail | Kind::MailMe => 1800,
+            Kind::Backup => 6 * 3600,
+            Kind::MirrorSite | Kind::Http => 600,
+        });
+        let policy = self.kind().policy();
         let stdin = match &mut self {
             Self::SendMail(SendMail { body, .. }) | Self::Http(Http { body, .. }) => body.take(),
             _ => None,

@@ -4,6 +4,7 @@ use std::fs;
 
 use zzz_api::reply::{self, Delivery, Mail, Unreached};
 use zzz_core::bytes::Bytes;
+use zzz_core::hook::Via;
 use zzz_core::id::JobId;
 use zzz_core::queue::Queue;
 use zzz_core::selection::Filter;
@@ -33,8 +34,10 @@ pub fn find(ledger: &dyn Snapshot, after: JobId, limit: u64) -> Result<Found> {
         if found.ids.len() as u64 == limit || found.scanned == SCAN {
             return Ok(found);
         }
-        let definition = objects.definition(ledger, ledger.listed_job(id)?.definition)?;
-        found.ids.extend(definition.routine().is_some_and(|routine| routine.kind().is_mail()).then_some(id));
+        let job = ledger.listed_job(id)?;
+        let is_mail = job.arrival.via == Via::Mail
+            || objects.definition(ledger, job.definition)?.routine().is_some_and(|routine| routine.kind().is_mail());
+        found.ids.extend(is_mail.then_some(id));
         (found.next, found.scanned) = (Some(id), found.scanned + 1);
     }
     Ok(Found { next: None, ..found })

@@ -13,6 +13,7 @@ use zzz_core::routine::{Addresses, SendMail};
 use zzz_core::words::{grouped, joined};
 
 use super::Message;
+use super::message::{is_utf16, pieces};
 use crate::attempt::lasting;
 use zzz_api::reply::Unreached;
 
@@ -27,7 +28,10 @@ pub fn mail(mail: &SendMail, body: Vec<u8>, attached: &[PathBuf], max_size: usiz
         files.push((path, content));
     }
     if mail.raw {
-        return Ok(Message::parse(files.first().map_or(&body, |(_, content)| content)));
+        let whole = files.first().map_or(&body, |(_, content)| content);
+        return Message::check(whole).map(|()| Message::parse(whole)).map_err(lasting);
+    } else if is_utf16(&body) {
+        return Err(lasting("its body is in UTF-16; save it as UTF-8"));
     }
     let mut builder = MessageBuilder::new().text_body(String::from_utf8_lossy(&body));
     for (path, content) in files {
@@ -79,14 +83,20 @@ fn finish(builder: MessageBuilder<'_>, subject: Option<&str>) -> Result<Message>
     Ok(message)
 }
 
-/// An owner's name that is not ASCII is encoded.
+/// Of a list of addresses. Each owner's name that is not ASCII is encoded.
 pub fn header_form(written: &str) -> String {
-    let Some((name, address)) = written.split_once('<').filter(|(name, rest)| !name.is_ascii() && !rest.contains(','))
-    else {
-        return written.into();
+    let encoded = |entry: &str| {
+        let (name, rest) = entry.rsplit_once('<').filter(|(name, _)| !name.is_ascii())?;
+        let (address, after) = rest.split_once('>')?;
+        let built = MessageBuilder::new().to((name.trim().trim_matches('"'), address.trim())).write_to_vec().ok()?;
+        Some(format!(" {}{after}", Message::parse(&built).text("To")?))
     };
-    let built = MessageBuilder::new().to((name.trim().trim_matches('"'), address.trim_end_matches('>'))).write_to_vec();
-    built.ok().and_then(|built| Message::parse(&built).text("To")).unwrap_or(written.into())
+    joined(pieces(written, ",;:").map(|entry| encoded(entry).unwrap_or(entry.into())), "").trim_start().into()
+}
+
+/// As RFC 2047 has it.
+pub fn subject_form(written: &str) -> String {
+    finish(MessageBuilder::new(), Some(written)).ok().and_then(|built| built.text("Subject")).unwrap_or(written.into())
 }
 
 fn one_line(text: &str) -> String {
@@ -103,5 +113,20 @@ fn media_type(path: &Path) -> &'static str {
         b"png" => "image/png",
         b"jpg" | b"jpeg" => "image/jpeg",
         _ => "application/octet-stream",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_name_in_a_list_is_encoded_by_itself() {
+        for list in ["a@x.test, Jörg <j@x.test>", "Zoë <a@x.test>, \"Ö, J\" <j@x.test>", "us: a@x.test, Ö <j@x.test>;"]
+        {
+            let form = header_form(list);
+            assert!(form.is_ascii(), "{form}");
+            assert_eq!(zzz_core::address::parse_list(form.as_bytes()).unwrap(), ["a@x.test", "j@x.test"]);
+        }
     }
 }

@@ -23,7 +23,7 @@ use zzz_store::durable;
 
 use super::names::Names;
 use super::relay::Verdict;
-use super::{Message, Office, Route, compose, lines, route};
+use super::{Message, Office, Route, compose, route};
 use crate::attempt::{Attempt, Lasting, between, lasting, now, progress, say};
 
 const MESSAGE: &str = "message.eml";
@@ -116,9 +116,7 @@ impl Delivery<'_> {
             progress(format_args!("sending to {}", pending.join(", ")));
             let handed = match &route {
                 Err(why) => Err(anyhow!("{why}")),
-                Ok(Route::Relay(relay)) => {
-                    self.relay(relay, from.as_deref(), &mut pending, &lines::on_the_wire(message.clone()))
-                }
+                Ok(Route::Relay(relay)) => self.relay(relay, from.as_deref(), &mut pending, &message),
                 Ok(Route::Sendmail(program)) => {
                     route::by_sendmail(program, from.as_deref(), &pending, &message.to_bytes())
                 }
@@ -166,15 +164,25 @@ impl Delivery<'_> {
     }
 
     /// Takes out of `pending` those that the relay has answered for.
-    fn relay(&mut self, relay: &Relay, from: Option<&str>, pending: &mut Vec<String>, wire: &[u8]) -> Result<()> {
+    fn relay(&mut self, relay: &Relay, from: Option<&str>, pending: &mut Vec<String>, message: &Message) -> Result<()> {
         let mut has_broken = false;
         while !pending.is_empty() {
             let (mut session, _turn) = self.office.session(relay, has_broken)?;
-            let verdicts = match session.send(from, pending, wire) {
-                // Once more, to learn whether the trouble is the relay's or this message's.
-                Err(_) if !std::mem::replace(&mut has_broken, true) => continue,
-                verdicts => verdicts?,
-            };
+            let mut verdicts = Vec::new();
+            if let Err(error) = session.send(from, pending, message, &mut verdicts) {
+                // A relay hangs up after so many refusals, and would at the same place each time.
+                let is_before_data = verdicts.len() < pending.len();
+                let heard = pending.iter().cloned().zip(verdicts);
+                let unwanted: Vec<_> = heard.filter(|(_, verdict)| !matches!(verdict, Verdict::Accepted)).collect();
+                pending.retain(|address| unwanted.iter().all(|(other, _)| other != address));
+                let is_further = is_before_data && !unwanted.is_empty();
+                self.hear(unwanted)?;
+                // Otherwise once more, to learn whether the trouble is the relay's or this message's.
+                if std::mem::replace(&mut has_broken, true) && !is_further {
+                    return Err(error);
+                }
+                continue;
+            }
             trap::reach("mail-accepted");
             let has_gone = verdicts.iter().any(|verdict| matches!(verdict, Verdict::Accepted));
             let is_excess = |verdict: &Verdict| matches!(verdict, Verdict::Deferred(why) if why.starts_with("452") || why.starts_with("552"));

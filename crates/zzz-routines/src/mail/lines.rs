@@ -1,4 +1,5 @@
-//! Making a message fit for SMTP, which has no line over 998 bytes, no NUL and no CR by itself.
+//! Making a message fit for SMTP, which has no line over 998 bytes, no NUL and no CR by itself; and without
+//! 8BITMIME, only ASCII.
 //!
 //! A part that has one is encoded, so that its reader still sees what was written.
 
@@ -7,27 +8,34 @@ use super::message::{Message, lines};
 const MAX_LINE: usize = 998;
 const MAX_DEPTH: usize = 20;
 
-pub fn on_the_wire(mut message: Message) -> Vec<u8> {
-    if !is_fit(&message.body) {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bits {
+    Seven,
+    Eight,
+}
+
+pub fn on_the_wire(mut message: Message, bits: Bits) -> Vec<u8> {
+    if !is_fit(&message.body, bits) {
         message.add_if_missing("MIME-Version", || "1.0".into());
-        message = encoded(message, 0);
+        message = encoded(message, bits, 0);
     }
     let mut wire = Vec::with_capacity(message.body.len() * 21 / 20);
     lines(&message.to_bytes()).for_each(|line| fold(line, &mut wire));
     wire
 }
 
-fn is_fit(body: &[u8]) -> bool {
-    lines(body).all(|line| line.len() <= MAX_LINE && !line.contains(&0) && !line.contains(&b'\r'))
+fn is_fit(body: &[u8], bits: Bits) -> bool {
+    (bits == Bits::Eight || body.is_ascii())
+        && lines(body).all(|line| line.len() <= MAX_LINE && !line.contains(&0) && !line.contains(&b'\r'))
 }
 
-fn encoded(mut part: Message, depth: usize) -> Message {
+fn encoded(mut part: Message, bits: Bits, depth: usize) -> Message {
     let kind = part.text("Content-Type").unwrap_or_default();
     let encoding = part.text("Content-Transfer-Encoding").unwrap_or_default().to_ascii_lowercase();
     let is = |prefix: &str| kind.to_ascii_lowercase().starts_with(prefix);
-    let inner = |body: &[u8]| match is_fit(body) || depth == MAX_DEPTH {
+    let inner = |body: &[u8]| match is_fit(body, bits) || depth == MAX_DEPTH {
         true => body.to_vec(),
-        false => encoded(Message::of_lines(lines(body)), depth + 1).to_bytes(),
+        false => encoded(Message::of_lines(lines(body)), bits, depth + 1).to_bytes(),
     };
     part.body = match (boundary(&kind).filter(|_| is("multipart/")), encoding.as_str()) {
         (Some(boundary), _) => {
@@ -99,7 +107,7 @@ mod tests {
         let given = format!(
             "Content-Type: multipart/mixed;\n boundary=\"b b\"\n\n--b b\n\na=b\n--b b\nX: y\n\n{long}\n--b b--\n"
         );
-        let wire = String::from_utf8(on_the_wire(Message::parse(given.as_bytes()))).unwrap();
+        let wire = String::from_utf8(on_the_wire(Message::parse(given.as_bytes()), Bits::Eight)).unwrap();
         let parts: Vec<_> = wire.split("--b b").collect();
         assert_eq!((parts[1], parts[3]), ("\r\n\r\na=b\r\n", "--\r\n"));
         let (head, body) = parts[2].split_once("\r\n\r\n").unwrap();
@@ -119,7 +127,7 @@ mod tests {
                 "Content-Type: multipart/mixed; boundary=b\n", "Content-Transfer-Encoding: base64\n"]), prop::sample::select(vec![1, 1, 2, 997])), 0..20
         )) {
             let given: String = pieces.into_iter().map(|(piece, times)| piece.repeat(times)).collect();
-            for line in on_the_wire(Message::parse(given.as_bytes())).split_inclusive(|&byte| byte == b'\n') {
+            for line in on_the_wire(Message::parse(given.as_bytes()), Bits::Eight).split_inclusive(|&byte| byte == b'\n') {
                 let text = line.strip_suffix(b"\r\n").unwrap();
                 prop_assert!(text.len() <= MAX_LINE && !text.contains(&b'\r') && !text.contains(&0));
             }

@@ -22,6 +22,18 @@ impl Message {
         Self::of_lines(lines)
     }
 
+    /// Why these bytes would not read as the message that was meant.
+    pub fn check(bytes: &[u8]) -> Result<(), &'static str> {
+        let text = bytes.trim_ascii_end();
+        if is_utf16(bytes) {
+            Err("the message is in UTF-16; save it as UTF-8")
+        } else if !text.contains(&b'\n') && text.contains(&b'\r') && name_of(text).is_some() {
+            Err("the lines of the message end in a bare CR; end them in LF or CRLF")
+        } else {
+            Ok(())
+        }
+    }
+
     pub(super) fn of_lines<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Self {
         let (mut message, mut lines) = (Self::default(), lines.peekable());
         while let Some(line) = lines.next_if(|line| name_of(line).is_some()) {
@@ -59,6 +71,14 @@ impl Message {
         }
     }
 
+    /// The value of each such field that is UTF-8 and not ASCII gives way to what `encode` makes of it.
+    pub(super) fn recode(&mut self, name: &str, encode: impl Fn(&str) -> String) {
+        for field in self.fields.iter_mut().filter(|field| !field.is_ascii()) {
+            let Some(value) = value_if(field, name).and_then(|value| str::from_utf8(value).ok()) else { continue };
+            *field = format!("{name}: {}\n", encode(&value.trim().replace('\n', ""))).into_bytes();
+        }
+    }
+
     /// Those that its headers name; for one that is being sent on, its `Resent-` headers.
     pub fn recipients(&self) -> Result<Vec<String>, String> {
         let lists = |names: [&'static str; 3]| names.into_iter().flat_map(|name| self.values(name)).collect::<Vec<_>>();
@@ -93,6 +113,28 @@ pub(super) fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes
         .split_inclusive(|&byte| byte == b'\n')
         .map(|line| &line[..line.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |last| last + 1)])
+}
+
+/// By its byte order mark, or by the NULs beside its first two letters.
+pub(super) fn is_utf16(bytes: &[u8]) -> bool {
+    matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..])
+}
+
+/// Each with the one of these `marks` that ends it. Those in quotes, comments and brackets do not count.
+pub(super) fn pieces<'a>(text: &'a str, marks: &'a str) -> impl Iterator<Item = &'a str> {
+    let (mut closer, mut is_escaped) = (None, false);
+    text.split_inclusive(move |c| {
+        match (closer, c) {
+            _ if std::mem::take(&mut is_escaped) => {}
+            (Some(_), '\\') => is_escaped = true,
+            (Some(end), _) => closer = closer.filter(|_| c != end),
+            (None, '"') => closer = Some('"'),
+            (None, '(') => closer = Some(')'),
+            (None, '<') => closer = Some('>'),
+            (None, _) => return marks.contains(c),
+        }
+        false
+    })
 }
 
 fn after_first(bytes: &[u8]) -> &[u8] {

@@ -25,7 +25,7 @@ use zzz_store::home::Home;
 
 pub use message::Message;
 pub use output::of_attempt as output_of;
-pub use route::{HANDED_OVER, Route, roots_socket};
+pub use route::{HANDED_OVER, Route, hand_over, roots_socket};
 
 use crate::attempt::Attempt;
 use delivery::{Draft, Envelope};

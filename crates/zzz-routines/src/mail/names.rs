@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::iter::repeat;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use zzz_core::address;
 use zzz_core::config::{Aliases, Mail};
 use zzz_core::words::joined;
 
 use super::Message;
+use super::message::{is_utf16, pieces};
 
 pub struct Names<'a> {
     settings: &'a Mail,
@@ -22,9 +23,10 @@ pub struct Names<'a> {
 impl<'a> Names<'a> {
     pub fn new(settings: &'a Mail) -> Result<Self> {
         let aliases = match &settings.aliases {
-            Aliases::Listed(aliases) => aliases.iter().cloned().collect(),
+            Aliases::Listed(aliases) => aliases.iter().map(|(name, targets)| (key(name), targets.clone())).collect(),
             Aliases::File(path) => {
                 let text = fs::read(path).with_context(|| format!("cannot read the aliases in {}", path.display()))?;
+                ensure!(!is_utf16(&text), "{} is in UTF-16; save it as UTF-8", path.display());
                 read_aliases(&String::from_utf8_lossy(&text)).map_err(|why| anyhow!("{}:{why}", path.display()))?
             }
         };
@@ -65,8 +67,8 @@ impl<'a> Names<'a> {
         let mut next = Vec::from_iter(addresses.iter().rev().zip(repeat(false)));
         let (mut seen, mut all) = (HashSet::new(), Vec::new());
         while let Some((address, is_caught)) = next.pop() {
-            let user = self.local(address).map(str::to_lowercase);
-            let alias = self.aliases.get_key_value(user.as_ref().unwrap_or(&address.to_lowercase()));
+            let user = self.local(address).map(key);
+            let alias = self.aliases.get_key_value(user.as_ref().unwrap_or(&key(address)));
             let catch_all = self
                 .aliases
                 .get("*")
@@ -77,7 +79,7 @@ impl<'a> Names<'a> {
                 (Some((name, targets)), _) if seen.insert(name) => {
                     next.extend(targets.iter().rev().zip(repeat(is_caught)));
                 }
-                (Some((name, targets)), _) if !targets.iter().any(|it| it.eq_ignore_ascii_case(name)) => {}
+                (Some((name, targets)), _) if !targets.iter().any(|it| key(it) == *name) => {}
                 (None, Some(targets)) => next.extend(targets.iter().rev().zip(repeat(true))),
                 _ => all.push(self.qualified(address)),
             }
@@ -94,13 +96,18 @@ impl<'a> Names<'a> {
     }
 }
 
+/// A name is the same in any case, and in quotes.
+fn key(name: &str) -> String {
+    name.replace('"', "").to_lowercase()
+}
+
 /// As aliases(5). Files and programs are passed over, so no mail is thrown away or run. An error starts with its line's number.
 fn read_aliases(text: &str) -> Result<HashMap<String, Vec<String>>, String> {
     let mut entries: Vec<(usize, String)> = Vec::new();
     for (number, line) in crate::lines(text) {
-        match (line.split('#').next().unwrap_or_default().trim_end(), entries.last_mut()) {
+        match (pieces(line, "#").next().unwrap_or_default().trim_end_matches('#').trim_end(), entries.last_mut()) {
             ("", _) => {}
-            (more, Some((_, entry))) if more.starts_with([' ', '\t']) && !more.contains(':') => {
+            (more, Some((_, entry))) if more.starts_with([' ', '\t']) => {
                 *entry += &format!(",{more}");
             }
             (entry, _) => entries.push((number, entry.into())),
@@ -108,12 +115,13 @@ fn read_aliases(text: &str) -> Result<HashMap<String, Vec<String>>, String> {
     }
     let mut aliases = HashMap::new();
     for (number, entry) in entries {
-        let pair = entry.split_once(':').filter(|(_, targets)| !targets.trim().is_empty());
+        let (name, targets) = entry.split_at(pieces(&entry, ":").next().map_or(0, str::len));
+        let pair = name.strip_suffix(':').zip(Some(targets).filter(|targets| !targets.trim().is_empty()));
         let (name, targets) = pair.ok_or_else(|| format!("{number}: expected NAME: ADDRESS, …"))?;
         let is_address = |target: &&str| !target.trim_start_matches([' ', '\t', '"']).starts_with(['/', '|', ':']);
-        let targets = joined(targets.split(',').filter(is_address), ",");
+        let targets = joined(pieces(targets, ",").filter(is_address), "");
         let targets = address::parse_list(targets.as_bytes()).map_err(|why| format!("{number}: {why}"))?;
-        aliases.extend((!targets.is_empty()).then(|| (name.trim().to_lowercase(), targets)));
+        aliases.extend((!targets.is_empty()).then(|| (key(name.trim()), targets)));
     }
     Ok(aliases)
 }
@@ -135,5 +143,11 @@ mod tests {
         let aliases = read_aliases("*: root, ops\nroot: a@x, \"|run it\"\nnobody: /dev/null").unwrap();
         let names = Names { aliases, ..names };
         assert_eq!(names.recipients(&["nobody".into(), "www".into()]), ["a@x", "ops@d"]);
+
+        let text =
+            "all: a@x,\n :include:/list, b@x,\n\t\"|log a, b # c\", \"doe, j\"@x\n\"Help: Desk\": c@x\n\"q\": d@x";
+        let names = Names { aliases: read_aliases(text).unwrap(), ..names };
+        let all = ["all", "\"help: desk\"@box", "q"].map(String::from);
+        assert_eq!(names.recipients(&all), ["a@x", "b@x", "\"doe, j\"@x", "c@x", "d@x"]);
     }
 }

@@ -105,7 +105,8 @@ impl Office {
         // Many failed logins lock an account.
         job.set("backoff", ["1s", "2", if outage.is_login { "10m" } else { "1m" }]);
         let key = format!("{WATCHER}-{}", outage.key);
-        let options = [("name", WATCHER), ("key", &key), ("queue", "system"), ("retry", "infinity"), ("timeout", "5m")];
+        let options =
+            [("name", WATCHER), ("key", &key), ("queue", "system"), ("retry", "infinity"), ("timeout", "10m")];
         options.into_iter().for_each(|(name, value)| job.set(name, value));
         self.client.submit(&Submission { jobs: vec![job], directory: Some("/".into()), ..Submission::default() })?;
         Ok(())

@@ -7,6 +7,7 @@ use anyhow::Result;
 use zzz_api::Client;
 use zzz_api::reply::{Job, WaitingFor};
 use zzz_api::request::{List, Verb};
+use zzz_core::hook::Via;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::queue::Queue;
 use zzz_core::routine::Kind;
@@ -21,7 +22,7 @@ const STRAGGLERS: Duration = Duration::from_secs(3);
 const LIVE: [State; 3] = [State::Waiting, State::Running, State::Paused];
 
 fn is_mail(job: &Job) -> bool {
-    Kind::of_argv(&job.argv).is_some_and(Kind::is_mail)
+    job.via == Via::Mail || Kind::of_argv(&job.argv).is_some_and(Kind::is_mail)
 }
 
 /// Of the queues that mail goes to unless it is told otherwise. The others may hold millions.

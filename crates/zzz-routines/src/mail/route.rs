@@ -55,7 +55,13 @@ pub fn roots_socket() -> Option<PathBuf> {
 
 pub(super) fn by_sendmail(program: &Path, from: Option<&str>, to: &[String], message: &[u8]) -> Result<()> {
     let mut command = Command::new(program);
-    command.args(["-i", "-f", from.unwrap_or("<>"), "--"]).args(to).env(HANDED_OVER, "1").stdin(Stdio::piped());
+    command.args(["-i", "-f", from.unwrap_or("<>"), "--"]).args(to);
+    hand_over(command, message)
+}
+
+/// `command` runs the system's sendmail.
+pub fn hand_over(mut command: Command, message: &[u8]) -> Result<()> {
+    let program = PathBuf::from(command.env(HANDED_OVER, "1").stdin(Stdio::piped()).get_program());
     let mut sendmail = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
     // One that has stopped reading has a reason, and its status gives that.
     let _ = sendmail.stdin.take().map(|mut stdin| stdin.write_all(message));
