@@ -52,12 +52,11 @@ pub fn start_afresh(home: &Home, _: &Lock, shared: &SharedLedger, now: Time) -> 
     })?;
     let mut session = Box::new(ledger.writing()?);
     let reached = session.reached()?;
-    // Ids that this home has seen given out are not given again.
+    // Ids and fencing numbers that this home has seen given out are not given again.
     if let Ok(SignedMark { mark, .. }) = SignedMark::read(&home.shared_mark())
         && mark.ledger == reached.ledger
-        && mark.last_job > reached.last_job
     {
-        session.allot(mark.last_job.0 - reached.last_job.0)?;
+        session.skip_past(mark)?;
     }
     session.commit()?;
     let aside = home.damaged().join(now.0.to_string());

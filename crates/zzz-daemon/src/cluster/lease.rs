@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use zzz_core::node::NodeId;
+use zzz_core::time::Time;
 use zzz_process::fence::{self, Permit};
 use zzz_store::ledger::{self, Ledger, Renewal};
 use zzz_supervisor::Address;
@@ -23,6 +24,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// After an outage too short for this node's lease, which may have been long for another's.
 const LEAST_GRACE: Duration = Duration::from_secs(6);
+/// How far the database's clock may gain on this one between two renewals. Both are well within a keeper's margin.
+const LEAST_SLACK: Duration = Duration::from_millis(100);
+const MOST_SLACK: Duration = Duration::from_millis(2500);
 
 pub struct Leaseholder {
     pub ledger: Box<dyn Ledger>,
@@ -38,8 +42,19 @@ struct Touch {
     /// Until when the others have to come back.
     grace_ends: Duration,
     latest: Duration,
+    /// When the latest renewal was asked for, and the time that the database gave in it.
+    reading: (Duration, Time),
     term: u64,
     has_called_roll: bool,
+}
+
+impl Touch {
+    /// A leap of the database's clock ends leases whose keepers still have time, so it counts as an absence too.
+    fn is_broken(&self, renewal: Renewal, now: Duration, lease: Duration) -> bool {
+        let ((asked, told), slack) = (self.reading, (lease / 100).clamp(LEAST_SLACK, MOST_SLACK));
+        let has_leapt = renewal.now.since(told) > now.saturating_sub(asked) + slack;
+        has_leapt || now > self.latest + lease / 2 || self.term != renewal.term
+    }
 }
 
 impl Leaseholder {
@@ -80,20 +95,21 @@ impl Leaseholder {
                 complain(format_args!("the ledger is back"));
             }
             let now = fence::now();
-            touch.take_if(|touch| now > touch.latest + lease / 2 || touch.term != renewal.term);
+            touch.take_if(|touch| touch.is_broken(renewal, now, lease));
             if has_missed || touch.is_none() {
                 self.tell(Bulletin::of_anything());
             }
             let touch = touch.get_or_insert(Touch {
                 grace_ends: now + lease,
                 latest: now,
+                reading: (asked, renewal.now),
                 term: renewal.term,
                 has_called_roll: false,
             });
             if has_missed || now > asked + LONGEST_PAUSE {
                 touch.grace_ends = touch.grace_ends.max(now + LEAST_GRACE.min(lease));
             }
-            (touch.latest, pause) = (now, FIRST_PAUSE);
+            (touch.latest, touch.reading, pause) = (now, (asked, renewal.now), FIRST_PAUSE);
             has_missed = cuts.recv_timeout(self.watch_others(touch, renewal).min(lease / RENEWALS_IN_LEASE)).is_ok();
         }
         Ok(())

@@ -12,7 +12,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use zzz_core::words::joined;
 
@@ -45,10 +45,13 @@ impl Address {
         };
         // tokio-postgres takes an @ anywhere for the end of the password, and what follows for the host.
         let (server, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-        let url = format!("postgres://{server}{}", rest.replace('@', "%40"));
+        let (login, hosts) = server.split_at(server.find('@').map_or(0, |at| at + 1));
+        let url = format!("postgres://{login}{}", rest.replace('@', "%40"));
         // tokio-postgres refuses the parameters that it does not know.
         let (start, query) = url.split_once('?').unwrap_or((&url, ""));
-        let mut parameters: Vec<_> = query.split('&').filter(|it| !it.is_empty()).collect();
+        let servers = as_parameters(hosts, query);
+        let given = servers.iter().map(String::as_str).chain(query.split('&'));
+        let mut parameters: Vec<_> = given.filter(|it| !it.is_empty()).collect();
         let [schema, mode, authorities, passwords] = ["schema=", "sslmode=", "sslrootcert=", "passfile="].map(|key| {
             let given = parameters.extract_if(.., |it| it.starts_with(key)).last()?;
             Some(percent_decode_str(&given[key.len()..]).decode_utf8_lossy().into_owned())
@@ -58,6 +61,10 @@ impl Address {
                 BadAddress(format!("in its URL: {}", error.source().unwrap_or(&error)))
             })?;
         fill_in(&mut config, &variable)?;
+        // A standby that is a little behind would look like a ledger that has lost commits.
+        if !parameters.iter().any(|it| it.starts_with("target_session_attrs=")) {
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        }
 
         let in_home = |path| variable("HOME").map(|home| PathBuf::from(home).join(path)).filter(|it| it.exists());
         let passwords = passwords.or_else(|| variable("PGPASSFILE")).map(PathBuf::from).or_else(|| in_home(".pgpass"));
@@ -82,8 +89,12 @@ impl Address {
         Ok(Self { config, schema, authorities })
     }
 
-    pub(super) fn config(&self) -> &Config {
-        &self.config
+    /// For a connection that must be made within `patience`. A host that does not answer leaves time for the rest.
+    pub(super) fn config(&self, patience: Duration) -> Config {
+        let mut config = self.config.clone();
+        let share = patience / (config.get_hosts().len().max(config.get_hostaddrs().len()) as u32 + 1);
+        config.connect_timeout(share.min(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT)));
+        config
     }
 
     /// Adds what somebody who is setting up needs to know.
@@ -131,11 +142,20 @@ impl Address {
     }
 }
 
+/// tokio-postgres gives a host that comes before the path a port of its own, which `port=` and `PGPORT` cannot replace.
+fn as_parameters(hosts: &str, query: &str) -> Vec<String> {
+    let split = hosts.split(',').map(|it| it.rsplit_once(':').filter(|_| !it.ends_with(']')).unwrap_or((it, "")));
+    let (names, ports): (Vec<_>, Vec<_>) = split.unzip();
+    let has_ports = ports.iter().any(|it| !it.is_empty()) && !query.split('&').any(|it| it.starts_with("port="));
+    let names = names.iter().filter(|it| !it.is_empty()).map(|it| format!("host={}", it.trim_matches(['[', ']'])));
+    names.chain(has_ports.then(|| format!("port={}", ports.join(",")))).collect()
+}
+
 fn fill_in(config: &mut Config, variable: &impl Fn(&'static str) -> Option<String>) -> Result<(), BadAddress> {
     if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
         variable("PGHOST").as_deref().unwrap_or(SOCKET_FOLDER).split(',').for_each(|host| _ = config.host(host));
     }
-    if let Some(port) = variable("PGPORT").filter(|_| config.get_ports().is_empty()) {
+    for port in variable("PGPORT").filter(|_| config.get_ports().is_empty()).iter().flat_map(|it| it.split(',')) {
         config.port(port.parse().map_err(|_| BadAddress(format!("PGPORT is {port}, which is no port")))?);
     }
     if config.get_user().is_none_or(str::is_empty) {
@@ -149,7 +169,6 @@ fn fill_in(config: &mut Config, variable: &impl Fn(&'static str) -> Option<Strin
     if config.get_application_name().is_none() {
         config.application_name("zzz");
     }
-    config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
     Ok(())
 }
 
@@ -159,7 +178,10 @@ fn ssl_mode(asked: Option<&str>, config: &Config) -> Result<SslMode, BadAddress>
         Host::Unix(_) => true,
     };
     let stays_here = config.get_hosts().iter().all(is_here) && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
+    let is_by_socket =
+        config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(|it| matches!(it, Host::Unix(_)));
     match asked {
+        _ if is_by_socket => Ok(SslMode::Disable),
         None if stays_here => Ok(SslMode::Disable),
         Some("disable") => Ok(SslMode::Disable),
         None | Some("require" | "verify-ca" | "verify-full") => Ok(SslMode::Require),
@@ -187,6 +209,29 @@ mod tests {
             assert_eq!(mode(rest), Some(SslMode::Disable), "{rest}");
         }
         assert_eq!(mode("db?sslmode=prefer"), None);
+        assert_eq!(mode("%2Frun/zzz?sslmode=require"), Some(SslMode::Disable));
+    }
+
+    #[test]
+    fn a_port_comes_from_the_parameter_the_host_or_the_variable() {
+        let cases: [(_, &[u16]); 7] = [
+            ("db/zzz", &[7]),
+            ("[::1]", &[7]),
+            ("db?port=8", &[8]),
+            ("db:9?port=8", &[8]),
+            ("a,b?port=8,9", &[8, 9]),
+            ("[::1]:8,b", &[8, 5432]),
+            (":8/zzz?host=/run", &[8]),
+        ];
+        for (rest, ports) in cases {
+            let config = address(&format!("postgres://u@{rest}"), &[("PGPORT", "7")]).unwrap().config;
+            assert_eq!((config.get_ports(), config.get_hosts().len()), (ports, ports.len()), "{rest}");
+        }
+    }
+
+    #[test]
+    fn a_password_file_need_not_exist() {
+        address("postgres://u@db", &[("PGPASSFILE", "/no/such/file")]).unwrap();
     }
 
     #[test]

@@ -21,10 +21,15 @@ const MOST_UNSENT: usize = 128;
 const ROWS_IN_FETCH: usize = 500;
 
 /// Every query has an index that gives its rows in order. The planner must not be talked out of using it by the
-/// statistics of a queue that was empty a moment ago. And whatever the server's default, a commit is synced.
+/// statistics of a queue that was empty a moment ago.
+///
+/// Whatever the server's default is or becomes, a commit is synced, on its standbys too. And only a keep-alive ends the
+/// turn of a writer that is cut off in the middle of a statement.
 const SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off;
     SET enable_hashjoin = off; SET enable_mergejoin = off; SET plan_cache_mode = force_generic_plan;
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
+    SELECT set_config('synchronous_commit',
+        CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false)";
 
 pub struct Connection {
     pub link: Link,

@@ -28,7 +28,7 @@ pub struct Link {
 
 impl Link {
     pub fn to(address: &Address, silence: Duration, listener: Option<Listener>) -> Result<Self> {
-        let (config, tls) = (address.config().clone(), address.tls()?);
+        let (config, tls) = (address.config(silence), address.tls()?);
         let ((end, ending), (reply, answer)) = (AbortHandle::new_pair(), mpsc::channel());
         let serve = move || {
             let runtime = match Builder::new_current_thread().enable_all().build() {

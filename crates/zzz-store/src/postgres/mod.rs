@@ -89,6 +89,14 @@ impl Postgres {
         let (connection, schema) = (&self.connection, self.address.schema());
         connection.begin(&take_turn("0", PATIENCE_WITH_INSTALLING))?;
         let session = Session::new(connection, None)?;
+        let encoding =
+            session.all("SELECT current_setting('server_encoding')", &[], |row| row.text(0).map(String::from));
+        // Any other refuses some characters, and one of those would fail every batch that it is in.
+        if let Some(encoding) = encoding?.iter().find(|it| !["UTF8", "SQL_ASCII"].contains(&it.as_str())) {
+            return Err(Error::Unavailable(format!(
+                "the database's encoding is {encoding}; make one with `createdb --encoding UTF8 --locale C --template template0`"
+            )));
+        }
         // `IF NOT EXISTS` would ask for the right to make one, even where an administrator has done so.
         if session.number("SELECT count(*) FROM pg_namespace WHERE nspname = ?", values![schema])? == 0 {
             connection.script(&format!("CREATE SCHEMA {}", self.address.quoted_schema()))?;

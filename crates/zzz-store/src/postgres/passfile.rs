@@ -8,13 +8,15 @@ use tokio_postgres::Config;
 use tokio_postgres::config::Host;
 
 use super::BadAddress;
+use crate::durable;
 
 const DEFAULT_PORT: u16 = 5432;
 
 pub fn find(file: &Path, config: &Config) -> Result<Option<String>, BadAddress> {
     let unusable = |why: String| BadAddress(format!("the password file {}: {why}", file.display()));
     let read = fs::metadata(file).and_then(|it| Ok((it.permissions().mode(), fs::read_to_string(file)?)));
-    let (mode, text) = read.map_err(|error| unusable(error.to_string()))?;
+    let read = durable::unless_missing(read.map(Some)).map_err(|error| unusable(error.to_string()))?;
+    let Some((mode, text)) = read else { return Ok(None) };
     if mode & 0o077 != 0 {
         return Err(unusable("others have access to it; run chmod 600 on it".into()));
     }

@@ -10,7 +10,7 @@ use super::database::Connection;
 use super::{Address, HEAD, take_turn};
 use crate::durable;
 use crate::ledger::{Error, Result};
-use crate::sql::{Database, Session, values};
+use crate::sql::{Database, values};
 
 /// How long a client is kept waiting for a server that may be restarting.
 const PERSISTENCE: Duration = Duration::from_secs(20);
@@ -41,8 +41,8 @@ impl Stamps {
     pub fn settle(&self, loss: Error) -> Result<()> {
         let began = Instant::now();
         loop {
-            match self.stored() {
-                Ok(stamp) => return if stamp == self.last.get() { Ok(()) } else { Err(loss) },
+            match self.confirm() {
+                Ok(was_made) => return if was_made { Ok(()) } else { Err(loss) },
                 Err(Error::Unavailable(_)) if began.elapsed() < PERSISTENCE => std::thread::sleep(PAUSE),
                 Err(Error::Unavailable(why)) => return Err(Error::InDoubt(why)),
                 Err(other) => return Err(Error::InDoubt(other.to_string())),
@@ -50,9 +50,13 @@ impl Stamps {
         }
     }
 
-    fn stored(&self) -> Result<u64> {
+    /// A commit can be seen here while a synchronous standby still lacks it. A later one returns only once the standby
+    /// has both.
+    fn confirm(&self) -> Result<bool> {
         let connection = Connection::to(&self.address, PERSISTENCE, None)?;
         connection.begin(&take_turn(HEAD, PERSISTENCE))?;
-        Session::new(&connection, None)?.number("SELECT stamp FROM stamps WHERE writer = ?", values![self.writer])
+        let statement = "UPDATE stamps SET at = NOW() WHERE writer = ? AND stamp = ?";
+        let was_made = connection.change(statement, values![self.writer, self.last.get()])? > 0;
+        connection.script("COMMIT").map(|()| was_made)
     }
 }

@@ -99,6 +99,13 @@ impl<'a> Session<'a> {
         mark.check(head.mark, &head.signatures)
     }
 
+    /// Has its next ids and commits come after this mark's.
+    pub fn skip_past(&mut self, mark: Mark) -> Result<()> {
+        let own = &mut self.head()?.mark;
+        (own.commits, own.last_job) = (own.commits.max(mark.commits), own.last_job.max(mark.last_job));
+        Ok(())
+    }
+
     /// Makes a ledger of empty tables, whose ids start after `last_job`, and commits it.
     pub fn found(mut self, last_job: JobId) -> Result<()> {
         let mark = Mark { ledger: crate::durable::random()?, commits: 0, last_job };

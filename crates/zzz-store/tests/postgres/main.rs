@@ -5,9 +5,10 @@ mod conformance;
 mod server;
 
 use std::fs::{self, Permissions};
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Barrier;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use conformance::{Fixture, HERE, add, commit, everything, tell};
 use server::{PASSWORD, Server};
@@ -48,6 +49,14 @@ fn add_one(ledger: &mut dyn Ledger) -> Result<JobId> {
 fn assert_fails<T>(result: Result<T>, cause: &str) {
     let message = result.err().expect("it fails").to_string();
     assert!(message.contains(cause), "{message}");
+}
+
+fn until(mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(120));
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 #[test]
@@ -110,6 +119,70 @@ fn a_crash_of_the_server_loses_no_commit_and_keeps_no_half_of_one() -> Result<()
     assert_eq!(everything(&*idle.read()?)?, [1, 2, 3, 4, 5]);
     assert_eq!(add_one(&mut *ledger)?, JobId(6));
     Ok(())
+}
+
+#[test]
+fn a_commit_that_survives_a_crash_is_not_acknowledged_before_the_standby_has_it() {
+    let mut server = Server::default();
+    let mut ledger = server.open();
+    let is_waiting =
+        |server: &Server| server.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'") == "1";
+    server.sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'");
+    server.crash();
+    server.start(&[]);
+    let adding = std::thread::spawn(move || add_one(&mut *ledger));
+    until(|| is_waiting(&server));
+    server.crash();
+    server.start(&[]);
+    until(|| adding.is_finished() || is_waiting(&server));
+    assert!(!adding.is_finished());
+    server.sql("ALTER SYSTEM RESET synchronous_standby_names");
+    server.sql("SELECT pg_reload_conf()");
+    assert_eq!(adding.join().unwrap(), Ok(JobId(1)));
+}
+
+#[test]
+fn a_session_commits_durably_and_is_kept_alive_whatever_the_server_is_set_to() -> Result<()> {
+    let server = Server::default();
+    let mut older = server.open();
+    server.sql(
+        "ALTER TABLE zzz.stamps ADD settings TEXT
+         DEFAULT current_setting('synchronous_commit') || ' ' || current_setting('tcp_keepalives_idle')",
+    );
+    let settings_of = |ledger: &mut dyn Ledger| {
+        server.sql("DELETE FROM zzz.stamps");
+        add_one(ledger).map(|_| server.sql("SELECT settings FROM zzz.stamps"))
+    };
+    for (set, used) in [("off", "on"), ("local", "on"), ("remote_write", "on"), ("remote_apply", "remote_apply")] {
+        server.sql(&format!("ALTER SYSTEM SET synchronous_commit = {set}"));
+        server.sql("SELECT pg_reload_conf()");
+        until(|| server.sql("SHOW synchronous_commit") == set);
+        assert_eq!(settings_of(&mut *older)?, "on 5");
+        assert_eq!(settings_of(&mut *server.open())?, format!("{used} 5"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_host_that_is_read_only_or_does_not_answer_is_passed_over() -> Result<()> {
+    let server = Server::default();
+    assert_fails(server.open_with("options=-c%20default_transaction_read_only%3Don"), "does not allow writes");
+    let mut ledger = Postgres::open(&server.address(&format!("127.0.0.2:{},127.0.0.1", server.port), ""), PATIENCE)?;
+
+    // With its backlog full, a listener lets further SYNs go unanswered.
+    let deaf = TcpListener::bind(("127.0.0.2", server.port))?;
+    rustix::net::listen(&deaf, 0).unwrap();
+    let connect = || TcpStream::connect_timeout(&deaf.local_addr().ok()?, Duration::from_millis(100)).ok();
+    let _backlog: Vec<_> = std::iter::from_fn(connect).collect();
+    server.sql("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = 'zzz'");
+    ledger.renew(HERE, 1, Duration::from_secs(12)).map(drop)
+}
+
+#[test]
+fn a_database_that_cannot_hold_every_character_is_refused() {
+    let server = Server::default();
+    server.sql("CREATE DATABASE old OWNER zzz ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0");
+    assert_fails(server.open_with("dbname=old"), "encoding is LATIN1; make one with `createdb --encoding UTF8");
 }
 
 #[test]

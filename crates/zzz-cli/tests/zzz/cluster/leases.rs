@@ -67,6 +67,24 @@ fn a_daemon_that_is_back_within_its_lease_adopts() {
 }
 
 #[test]
+fn a_leap_of_the_databases_clock_takes_no_job_from_its_keeper() {
+    let cluster = Cluster::new("2s");
+    cluster.server.sql(
+        "CREATE TABLE leap AS SELECT interval '0s' AS length; ALTER FUNCTION clock_timestamp RENAME TO true_time;
+         CREATE FUNCTION pg_catalog.clock_timestamp() RETURNS timestamptz SECURITY DEFINER LANGUAGE sql
+         AS 'SELECT true_time() + length FROM public.leap'",
+    );
+    let a = cluster.node("a", "");
+    // By then the desk has been in touch for a lease, and may take over.
+    cluster.desk.add("--on-interrupt rerun", "sleep 2.2; echo $$ >pid; exec sleep 1000");
+    let process = cluster.desk.process_in("pid");
+    a.wire.set(State::Cut);
+    cluster.server.sql("UPDATE leap SET length = '60s'");
+    cluster.until_taken_over(&a);
+    assert!(!process.is_alive());
+}
+
+#[test]
 fn a_late_node_changes_nothing() {
     let cluster = Cluster::new(SHORT);
     let (desk, a) = (&cluster.desk, cluster.node("a", ""));

@@ -112,3 +112,18 @@ fn a_ledger_that_has_gone_back_in_time_is_damage() {
     assert_eq!(a.zzz("log 1").ok(), "kept\n");
     assert_eq!(a.shell("cat home/damaged/*/jobs/0/2/output.log").ok(), "lost\n");
 }
+
+#[test]
+fn the_fencing_number_goes_on_rising_after_a_restore() {
+    let mut cluster = Cluster::new(LONG);
+    let a = cluster.node("a", "");
+    let fence = || a.run("", "echo $ZZZ_FENCE").ok().trim().parse::<u64>().unwrap();
+    a.zzz("daemon stop --all").ok();
+    go_without(&mut cluster, false, |cluster| _ = cluster.server.shell("cp -a data older"));
+    a.shell("for turn in $(seq 20); do $Z queue default --slots $turn; done").ok();
+    let before = fence();
+    a.zzz("daemon stop --all").ok();
+    go_without(&mut cluster, false, |cluster| _ = cluster.server.shell("rm -r data && mv older data"));
+    assert_has(a.zzz("doctor --salvage").stdout, "this node goes on with the ledger as it is");
+    assert!(fence() > before);
+}
