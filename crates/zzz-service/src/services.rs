@@ -14,7 +14,7 @@ use zzz_core::trace::Note;
 use zzz_supervisor::Event;
 
 use crate::plan::Member;
-use crate::record::{Tree, Verdict};
+use crate::record::Verdict;
 use crate::standing::State;
 use crate::turn::{Hand, Intent, News, Turn};
 use crate::unit::Unit;
@@ -38,7 +38,7 @@ pub struct Services {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Halt {
     BootNothing,
-    /// One unit at a time, the last to have started first.
+    /// One unit or pool at a time, the last to have started first.
     InOrder,
     AtOnce,
 }
@@ -243,12 +243,16 @@ impl Services {
         }
     }
 
-    /// The last to have started, of those that nothing which is up starts after. None while another is stopping.
+    /// The last to have started, of those that nothing which is up starts after. None while another is stopping,
+    /// unless that is of its pool.
     fn next_to_stop(&self) -> Option<Name> {
         let up = || self.units().filter_map(|unit| Some((unit, unit.record.tree.as_ref()?)));
         let needed: HashSet<_> = up().flat_map(|(unit, _)| &unit.plan.top.start_after).collect();
-        let rank = |(unit, tree): &(&Unit, &Tree)| (tree.is_ending, !needed.contains(&unit.record.name), tree.turn);
-        up().max_by_key(rank).filter(|(_, tree)| !tree.is_ending).map(|(unit, _)| unit.record.name.clone())
+        let is_free = |unit: &Unit| !needed.contains(&unit.record.name);
+        let (next, _) =
+            up().filter(|(_, tree)| !tree.is_ending).max_by_key(|(unit, tree)| (is_free(unit), tree.turn))?;
+        let mut stopping = up().filter(|(_, tree)| tree.is_ending);
+        stopping.all(|(unit, _)| is_free(next) && are_of_one_pool(unit, next)).then(|| next.record.name.clone())
     }
 
     /// `zzz up` is over too when something essential can never start, for the failure of what it starts after.
@@ -370,6 +374,13 @@ impl Services {
         }
         leads
     }
+}
+
+/// As the processes of a supervisord program are. One by one, their graces would add up.
+fn are_of_one_pool(a: &Unit, b: &Unit) -> bool {
+    let services = a.plan.top.child.service().zip(b.plan.top.child.service());
+    (&a.record.source, a.plan.top.priority) == (&b.record.source, b.plan.top.priority)
+        && services.is_some_and(|(a, b)| a.labels.iter().any(|label| b.labels.contains(label)))
 }
 
 fn namesake<'a>(unit: &Unit, strays: &[(&Name, &'a Name)]) -> Option<&'a Name> {

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
@@ -88,6 +89,51 @@ fn the_end_of_what_is_essential_is_its_own() {
             "{output:?}"
         );
         assert!(status != 7 || output.stdout.contains("main | last words\n") && s.read("told") == "told\n");
+    }
+}
+
+#[test]
+fn a_signal_while_a_handler_runs_does_not_change_the_status() {
+    let s = Sandbox::new();
+    s.write("app.sexp", r#"(service "app" (sh "exit 7") :essential #t :on-failure (sh "echo telling; sleep 600"))"#);
+    let up = Up::start(&s, "exec $Z up app.sexp");
+    until("the handler", || up.remarks().contains("gets up to 10s") && s.read("up.out").contains("app | telling\n"));
+    up.stop(Signal::TERM).fails(7, "stopping");
+}
+
+#[test]
+fn the_end_waits_for_a_handler_and_its_mail_and_for_no_other_job() {
+    let s = Sandbox::new();
+    s.write("crontab", "MAILTO=ops@example.org\n@yearly echo unsendable\n");
+    let handler = r#"(sh "echo news | $ZZZ send-mail -d --to ops@example.org --subject down --stdin -")"#;
+    s.write("app.sexp", format!(r#"(service "app" (sh "{GATE}; exit 7") :essential #t :on-failure {handler})"#));
+    let up = Up::start(&s, "exec $Z up app.sexp crontab");
+    let [name] = s.declared_by_up();
+    s.zzz(&format!("schedule run {name}")).ok();
+    until("the mail to be stuck", || s.zzz("mailq").stdout.contains("there is no relay"));
+    s.add("--queue system", "sleep 600");
+    let began = Instant::now();
+    s.open_gate();
+    up.end().fails(7, "its mail would only wait in `mailq`");
+    assert!(began.elapsed() < Duration::from_secs(9));
+    assert_eq!(s.zzz("mailq").ok().matches("there is no relay").count(), 2);
+}
+
+#[test]
+fn a_pool_is_stopped_together() {
+    let pool =
+        "[program:w]\ncommand=sh worker\nnumprocs=3\nprocess_name=w%(process_num)d\nstartsecs=0\nstopwaitsecs=600";
+    let instances = r#"(service "w" (run "sh" "worker") :instances 3 :grace infinity)"#;
+    for (file, text) in [("pool.conf", pool), ("pool.sexp", instances)] {
+        let s = Sandbox::new();
+        s.write(file, text);
+        s.write("worker", format!("trap 'echo >>asked; {GATE}; exit' TERM; echo >>up; sleep 600 & wait"));
+        let up = Up::start(&s, &format!("exec $Z up {file}"));
+        until("all to be up", || s.read("up").len() == 3);
+        signal(up.process, Signal::TERM);
+        until("all to be asked", || s.read("asked").len() == 3);
+        s.open_gate();
+        up.end().ok();
     }
 }
 

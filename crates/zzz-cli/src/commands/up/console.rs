@@ -40,7 +40,7 @@ pub struct Console {
 
 pub enum News {
     Remark(Line),
-    /// A job of this schedule.
+    /// A job of this schedule, or the `on-failure` of this service.
     RunStarted(Name, Run),
     RunEnded(Name, Run),
 }

@@ -4,25 +4,26 @@
 //! are clients of whichever daemon there is, or print.
 
 mod console;
+mod handlers;
 mod lodging;
 mod parent;
 
+use std::collections::HashMap;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rustix::process::Signal;
-use zzz_api::request::{Apply, Session, Trace, Wait};
+use zzz_api::request::{Apply, Session, Trace};
 use zzz_api::{Client, Starter};
 use zzz_core::name::Tag;
-use zzz_core::queue::Queue;
-use zzz_core::selection::Selection;
 use zzz_core::state::State;
 use zzz_core::time::Time;
+use zzz_core::units::About;
 use zzz_import::Purpose;
 use zzz_process::sys::Signals;
 use zzz_store::home::{ConfigFile, Home};
@@ -30,13 +31,14 @@ use zzz_store::home::{ConfigFile, Home};
 use super::{add, apply, trace};
 use crate::declarations::{self, Gathered};
 use crate::format::Format;
+use crate::hints;
 use crate::weave::Line;
 use console::{Console, News, Voice};
 use lodging::Lodging;
 use parent::{End, Ender, Parent, STOPS};
 
 /// How long `on-failure` jobs get, when the failure that they tell of ends `zzz up`.
-const HANDLER_PATIENCE_MS: u64 = 10_000;
+const HANDLER_PATIENCE: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -71,6 +73,9 @@ impl Args {
         let names = tops.flat_map(|top| top.child.with_descendants()).flat_map(|child| child.names());
         let names = names.chain(declared.iter().filter_map(|it| Some(it.schedule()?.name.clone())));
         let (width, is_empty) = (names.map(|name| name.chars().count()).max().unwrap_or(0), declared.is_empty());
+        // Here a crontab mails only if it has a MAILTO, so somebody expects that mail.
+        let mailing = declared.iter().filter_map(|it| it.schedule()).find(|it| it.job.mail_to.is_some());
+        let lack = mailing.and_then(|it| Some(format!("{}: {}", it.name, hints::lack_of_mail([&it.job])?)));
         drop(declared);
 
         let lodging = Lodging::find()?;
@@ -79,6 +84,7 @@ impl Args {
         if is_empty {
             console.voice().say("nothing is declared, so there is only the job queue".into());
         }
+        lack.into_iter().for_each(|lack| console.voice().say(lack));
         let (ender, ends) = Ender::new()?;
         let (reload, reloads) = mpsc::sync_channel(1);
         let errands = Errands { home: lodging.home.clone(), session: session.clone(), voice: console.voice(), ender };
@@ -108,11 +114,11 @@ impl Errands {
 
     fn run(self, first: Gathered, read_again: impl Fn() -> Result<Gathered>, reloads: &mpsc::Receiver<()>) {
         let begin = || {
-            let after =
-                persist(|| self.client().trace(Trace { limit: Some(1), ..Trace::default() })).pop().map(|it| it.number);
+            let last = persist(|| self.client().trace(Trace { limit: Some(1), ..Trace::default() })).pop();
+            let after = last.map_or(0, |it| it.number);
             let (narrator, judge) = (self.clone(), self.clone());
-            thread::Builder::new().spawn(move || narrator.narrate(after.unwrap_or(0)))?;
-            thread::Builder::new().spawn(move || judge.await_verdict())?;
+            thread::Builder::new().spawn(move || narrator.narrate(after))?;
+            thread::Builder::new().spawn(move || judge.await_verdict(after))?;
             self.apply(first)
         };
         if let Err(error) = begin() {
@@ -136,16 +142,22 @@ impl Errands {
 
     /// Says what is decided about each service and schedule.
     fn narrate(self, mut after: u64) {
+        let mut handlers = HashMap::new();
         loop {
             for entry in persist(|| self.client().trace(Trace { after: Some(after), wait: true, ..Trace::default() })) {
                 after = entry.number;
                 let decided = |kind: fn(&str) -> bool| entry.decisions.iter().any(|it| kind(&it.decision));
-                match (entry.schedule.clone(), entry.job.map(|job| (job, entry.step.clone().unwrap_or_default()))) {
-                    (Some(schedule), Some(job)) if decided(|kind| kind == "start") => {
-                        self.voice.tell(News::RunStarted(schedule, job));
+                handlers.extend(handlers::added_in(&entry));
+                let owner = entry.schedule.as_ref().or_else(|| handlers.get(&entry.job?)).cloned();
+                match (owner, entry.job.map(|job| (job, entry.step.clone().unwrap_or_default()))) {
+                    (Some(owner), Some(job)) if decided(|kind| kind == "start") => {
+                        self.voice.tell(News::RunStarted(owner, job));
                     }
-                    (Some(schedule), Some(job)) if decided(|kind| kind.parse().is_ok_and(State::has_ended)) => {
-                        self.voice.tell(News::RunEnded(schedule, job));
+                    (Some(owner), Some(job)) if decided(|kind| kind.parse().is_ok_and(State::has_ended)) => {
+                        if entry.step.is_none() {
+                            handlers.remove(&job.0);
+                        }
+                        self.voice.tell(News::RunEnded(owner, job));
                     }
                     _ => {}
                 }
@@ -158,14 +170,18 @@ impl Errands {
         }
     }
 
-    fn await_verdict(self) {
-        let verdict = persist(|| self.client().verdict());
-        let select = Selection {
-            queue: Some(Queue::system_name()),
-            states: vec![State::Waiting, State::Running],
-            ..Selection::default()
-        };
-        let _ = self.client().wait(&Wait { select, resume: None, timeout_ms: Some(HANDLER_PATIENCE_MS) });
+    fn await_verdict(self, after: u64) {
+        let (verdict, client) = (persist(|| self.client().verdict()), self.client());
+        self.ender.decide(verdict.status);
+        let (handlers, began) = (handlers::of(&client, &verdict.name, after).unwrap_or_default(), Instant::now());
+        if !handlers.is_empty() {
+            self.voice.say(format!("{} has ended; :on-failure gets up to {}", verdict.name, About(HANDLER_PATIENCE)));
+        }
+        while let Some(left) = HANDLER_PATIENCE.checked_sub(began.elapsed())
+            && handlers::are_at_work(&client, &handlers, left).unwrap_or(false)
+        {
+            thread::sleep(PAUSE);
+        }
         self.ender.end(End { status: verdict.status, why: format!("{} has ended", verdict.name) });
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -37,19 +37,32 @@ pub struct End {
 
 /// How another thread ends `zzz up`.
 #[derive(Clone)]
-pub struct Ender(mpsc::Sender<End>, Arc<Bell>);
+pub struct Ender {
+    ends: mpsc::Sender<End>,
+    bell: Arc<Bell>,
+    decided: Arc<OnceLock<u8>>,
+}
 
-pub struct Ends(mpsc::Receiver<End>, UnixStream);
+pub struct Ends {
+    ends: mpsc::Receiver<End>,
+    rung: UnixStream,
+    decided: Arc<OnceLock<u8>>,
+}
 
 impl Ender {
     pub fn new() -> io::Result<(Self, Ends)> {
-        let ((sender, receiver), (bell, rung)) = (mpsc::channel(), Bell::new()?);
-        Ok((Self(sender, Arc::new(bell)), Ends(receiver, rung)))
+        let ((sender, ends), (bell, rung), decided) = (mpsc::channel(), Bell::new()?, Arc::default());
+        Ok((Self { ends: sender, bell: Arc::new(bell), decided: Arc::clone(&decided) }, Ends { ends, rung, decided }))
+    }
+
+    /// It stops nothing yet, but the status stands even if a signal comes before the end.
+    pub fn decide(&self, status: u8) {
+        let _ = self.decided.set(status);
     }
 
     pub fn end(&self, end: End) {
-        let _ = self.0.send(end);
-        self.1.ring();
+        let _ = self.ends.send(end);
+        self.bell.ring();
     }
 }
 
@@ -137,13 +150,16 @@ impl Parent<'_> {
     /// Waits for a signal, or for another thread to end it all.
     fn listen(&mut self, ending: &mut Ending, patience: Option<Duration>) -> io::Result<()> {
         let mut polled =
-            [self.signals.as_fd(), self.ends.1.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            [self.signals.as_fd(), self.ends.rung.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
         rustix::io::retry_on_intr(|| poll(&mut polled, patience.and_then(|it| it.try_into().ok()).as_ref()))?;
         for signal in self.signals.take_all().filter_map(Signal::from_named_raw) {
             // A HUP is also how a terminal says that it has been closed.
             let is_hang_up =
                 signal == Signal::HUP && ending.had_terminal && !io::stdout().is_terminal() && ending.pulls == 0;
             if STOPS.contains(&signal) || is_hang_up {
+                if ending.pulls == 0 {
+                    ending.status = self.ends.decided.get().copied();
+                }
                 if ending.asked.is_none_or(|asked| asked.elapsed() > SAME_REQUEST) {
                     self.voice.say(
                         if ending.pulls == 0 { "stopping; a second signal hurries" } else { "killing what is left" }
@@ -155,8 +171,8 @@ impl Parent<'_> {
                 let _ = self.reload.try_send(());
             }
         }
-        let _ = self.ends.1.read(&mut [0; 8]);
-        if let Some(End { status, why }) = self.ends.0.try_iter().next().filter(|_| ending.pulls == 0) {
+        let _ = self.ends.rung.read(&mut [0; 8]);
+        if let Some(End { status, why }) = self.ends.ends.try_iter().next().filter(|_| ending.pulls == 0) {
             self.voice.say(format!("{why}; stopping, to exit with status {status}"));
             (ending.status, ending.pulls) = (Some(status), 1);
         }
