@@ -96,7 +96,7 @@ impl Services {
         for (source, plan) in others.chain(new()) {
             count += plan.members.len();
             if let Some((name, owner)) = plan.names().find_map(|name| Some((name, owners.insert(name, source)?))) {
-                return Err(owner.objection(name));
+                return Err(objection(owner, name));
             }
         }
         if count > MAX_SERVICES {
@@ -181,6 +181,17 @@ impl Services {
     pub fn end_sessions(&mut self, except: Option<&str>, turn: &mut Turn) {
         let is_over = |unit: &Unit| unit.record.source.is_of_session_but(except) && !unit.record.is_leaving;
         self.units.values_mut().filter(|unit| is_over(unit)).for_each(|unit| Arc::make_mut(unit).leave(turn));
+    }
+}
+
+/// A supervisord file may have the name from one that it includes, and removing it would stop all its services.
+fn objection(owner: &Source, name: &Name) -> String {
+    match &owner.name {
+        file if owner.is_from_up || file.ends_with(b".sexp") => owner.objection(name),
+        file => format!(
+            "the name {name} belongs to {file}; if that includes this file, apply that again. Otherwise choose another \
+             name, or stop all its services with `zzz apply --remove --as {file}`"
+        ),
     }
 }
 

@@ -91,6 +91,10 @@ fn item_values(item: &str, unit: Unit) -> Result<impl Iterator<Item = i8>, Mista
             bounds(&item[..at], unit).is_ok() && (!"-/".contains(mark) || item[..at].contains([mark, '/']))
         });
         match taken {
+            _ if item.contains('~') => {
+                let cause = "~ is cronie's random choice; write one value, and spread it with RANDOM_DELAY or :jitter";
+                mistake(cause.into(), taken.is_some())
+            }
             Some((at, _)) => mistake(format!("cron takes {item} for {}, and drops the rest", &item[..at]), true),
             None => mistake(cause, false),
         }

@@ -52,7 +52,7 @@ pub struct Args {
     asks: bool,
 
     /// Only check the file
-    #[arg(short = 'n', conflicts_with_all = ["list", "edit", "remove"])]
+    #[arg(short = 'n', visible_short_alias = 'T', conflicts_with_all = ["list", "edit", "remove"])]
     only_checks: bool,
 
     /// That of another user, for root

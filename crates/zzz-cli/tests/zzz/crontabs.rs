@@ -269,3 +269,15 @@ fn mail_is_a_job_that_is_retried_and_its_absence_is_on_record() {
     }
     s.zzz("add --mail-to=-oQ/tmp -- true").fails(2, "does not start with a dash");
 }
+
+#[test]
+fn cronies_flags_are_taken() {
+    let s = Sandbox::new();
+    s.write("tab", "@yearly -n echo not mailed\n");
+    assert_has(s.zzz("crontab -T tab").stderr, "successfully checked");
+    s.zzz("crontab -l").fails(1, "no crontab");
+    s.zzz("crontab tab").ok();
+    s.zzz(&format!("schedule run {}", s.json("schedule ls")[0]["name"].as_str().unwrap())).ok();
+    s.zzz("wait").ok();
+    assert_eq!(s.states(), "succeeded");
+}

@@ -28,7 +28,8 @@ const MAIN: &str = r#"
 nodaemon=true
 logfile=%(here)s/supervisord.log
 childlogdir=%(here)s
-environment=OUT="%(here)s/out",COMMON='from the top',SHADOWED=top
+umask=077
+environment=OUT="%(here)s/out",COMMON='from the top',SHADOWED=top;SHARE="100%%%%"
 
 [include]
 files = conf.d/*.conf
@@ -47,7 +48,7 @@ umask=027
 priority=10
 stopsignal=USR2
 stdout_logfile=%(here)s/logs/out.log
-stderr_logfile=%(here)s/logs/error.log
+stderr_logfile=%(here)s/logs/error%%%%.log
 
 [program:first]
 command=./reporter
@@ -251,4 +252,13 @@ fn a_procfile_has_its_env_its_ports_and_its_release_first() {
     }
     s.shell("rm app/events; FAIL=4 $Z up app/Procfile").fails(4, "release has ended");
     assert!(!s.path("app/events").exists());
+}
+
+#[test]
+fn an_included_file_is_applied_through_the_one_that_includes_it() {
+    let s = Sandbox::new();
+    s.write("supervisord.conf", "[include]\nfiles=conf.d/*.conf\n");
+    s.write("conf.d/app.conf", "[program:app]\ncommand=sleep 600\n");
+    s.zzz("apply supervisord.conf").ok();
+    s.zzz("apply conf.d/app.conf").fails(1, "supervisord.conf; if that includes this file, apply that again");
 }

@@ -3,8 +3,6 @@
 //! Anacron has no time of day of its own. Its jobs run their delay after it has been started, and here that is taken to
 //! be at the start of `START_HOURS_RANGE`, or else at 07:30 as on Debian.
 
-use zzz_sexp::Sexp;
-
 use super::table::{Entry, Table, take_word};
 use crate::translation::Translation;
 use crate::{Host, Input};
@@ -30,9 +28,8 @@ pub fn anacrontab(input: &Input<'_>, host: &dyn Host) -> Translation {
         }
         let number = |name| str::from_utf8(table.variable(name)?).ok()?.split('-').next()?.trim().parse::<u8>().ok();
         let start = number("START_HOURS_RANGE").map_or(USUAL_START_MINUTES, |hour| u32::from(hour) * 60);
-        let jitter = number("RANDOM_DELAY").filter(|&most| most > 0).map(|most| Sexp::string(format!("{most}m")));
         match entry(&line, start) {
-            Ok(entry) => table.add(place, entry, [("jitter", jitter)]),
+            Ok(entry) => table.add(place, entry, []),
             Err(why) => table.translation.error(&place, why),
         }
     }
@@ -57,5 +54,5 @@ fn entry(mut line: &[u8], start: u32) -> Result<Entry, String> {
             return Err(format!("the period {period:?} is not a number of days, @daily, @weekly, @monthly or @yearly"));
         }
     };
-    Ok(Entry { name: Some(name), when, user: None, command: line.trim_ascii().into(), stdin: None })
+    Ok(Entry { name: Some(name), when, user: None, command: line.trim_ascii().into(), stdin: None, is_quiet: false })
 }

@@ -5,7 +5,10 @@ const WRAPPERS: [&str; 16] = [
     "bash", "env", "exec", "flock", "ionice", "nice", "node", "nohup", "perl", "php", "python", "ruby", "sh", "sudo",
     "then", "timeout",
 ];
-const PRELUDES: [&str; 10] = [".", "[", "[[", "cd", "command", "export", "if", "sleep", "source", "test"];
+const PRELUDES: [&str; 15] = [
+    ".", "[", "[[", "cd", "command", "echo", "exit", "export", "if", "printf", "set", "sleep", "source", "test",
+    "umask",
+];
 const MAX_WORD: usize = 24;
 
 /// The command, and its stdin if there is a `%`.

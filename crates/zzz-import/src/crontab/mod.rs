@@ -58,6 +58,13 @@ fn entry(mut line: &[u8], owner: Owner<'_>) -> Result<Entry, String> {
     match &fields.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [only] if only.eq_ignore_ascii_case("@reboot") => {}
         ["export", ..] => return Err("a crontab sets a variable without `export`".into()),
+        [first, ..] if first.starts_with('-') => {
+            return Err("bad minute: a leading - is cronie's, to keep a job out of syslog; take it out".into());
+        }
+        fields if let Some(space) = fields.concat().chars().find(|c| c.is_whitespace()) => {
+            let code = u32::from(space);
+            return Err(format!("the times hold U+{code:04X}, a no-break space or the like; type a plain space"));
+        }
         fields => _ = Cron::parse(fields).map_err(|mistake| mistake.to_string())?,
     }
     let (user, rest) = match owner {
@@ -72,14 +79,17 @@ fn entry(mut line: &[u8], owner: Owner<'_>) -> Result<Entry, String> {
             user => (Some(user), line.get(1..).unwrap_or_default()),
         },
     };
-    let (command, stdin) = command::split(rest);
+    // It is cronie's flag, and no shell would take it for a command.
+    let mut after_flag = rest;
+    let is_quiet = take_word(&mut after_flag) == "-n";
+    let (command, stdin) = command::split(if is_quiet { after_flag.trim_ascii_start() } else { rest });
     if command.trim_ascii().is_empty() {
         return Err(format!(
             "bad command: there is none after the {}",
             if owner == Owner::System { "user" } else { "times" }
         ));
     }
-    Ok(Entry { name: None, when: fields.join(" "), user, command, stdin })
+    Ok(Entry { name: None, when: fields.join(" "), user, command, stdin, is_quiet })
 }
 
 /// What cron takes without a word, and is seldom meant.
@@ -90,6 +100,7 @@ fn doubts(entry: &Entry, owner: Owner<'_>) -> Vec<String> {
             entry.stdin.is_some(),
             r"the command ends at its first %, and the rest is its stdin; write \% for a percent sign",
         ),
+        (first.starts_with('-'), "the command starts with -; the only flag that zzz knows here is cronie's -n"),
         (first.starts_with('*'), "the command starts with *; a crontab has five fields, and none for seconds"),
         (
             first == "root" && owner != Owner::System,

@@ -27,6 +27,8 @@ pub struct Entry {
     pub user: Option<String>,
     pub command: Vec<u8>,
     pub stdin: Option<Vec<u8>>,
+    /// It is mailed only if it fails.
+    pub is_quiet: bool,
 }
 
 pub struct Table<'a> {
@@ -106,6 +108,16 @@ impl<'a> Table<'a> {
                 return true;
             }
         };
+        match name {
+            b"MAILTO" | b"MAILFROM" if value.contains(&b'$') => {
+                self.translation.warn(place, "unlike cronie, zzz does not expand a $ here; write the address out");
+            }
+            b"RANDOM_DELAY" if !value.is_empty() && minutes(value).is_none() => {
+                self.translation
+                    .warn(place, "RANDOM_DELAY is not a number of minutes up to 65535, so there is no delay");
+            }
+            _ => {}
+        }
         if name == b"CRON_TZ"
             && !value.is_empty()
             && let Err(why) = zzz_calendar::zone(&String::from_utf8_lossy(value))
@@ -120,7 +132,9 @@ impl<'a> Table<'a> {
 
     pub fn add(&mut self, place: Place, entry: Entry, options: impl IntoIterator<Item = (&'static str, Option<Sexp>)>) {
         let name = self.name(&entry);
-        let Entry { when, user, command, stdin, .. } = entry;
+        let Entry { when, user, command, stdin, is_quiet, .. } = entry;
+        let has_times = !when.eq_ignore_ascii_case("@reboot");
+        let jitter = self.variable("RANDOM_DELAY").and_then(minutes).filter(|&most| most > 0 && has_times);
         let command =
             if matches!(self.input.purpose, Purpose::Import(_)) { command.trim_ascii_start() } else { &command };
         let job = match self.variable("SHELL").unwrap_or_default() {
@@ -130,6 +144,7 @@ impl<'a> Table<'a> {
         let account = self.host.account(user.as_deref());
         let mut every = Draft::new("every", [Sexp::string(name), Sexp::string(when), job]);
         options.into_iter().for_each(|(option, value)| every.set(option, value));
+        every.set("jitter", jitter.map(|most| Sexp::string(format!("{most}m"))));
         every.set("stdin", stdin.filter(|stdin| !stdin.is_empty()).map(Sexp::string));
         every.set("user", user.as_ref().map(Sexp::string));
         every.set(
@@ -151,6 +166,7 @@ impl<'a> Table<'a> {
         if let Some(to) = to.filter(|to| !to.is_empty()) {
             every.set("mail-to", Sexp::string(to));
             every.set("mail-from", text("MAILFROM").filter(|from| !from.is_empty()).map(|from| Sexp::string(&*from)));
+            every.set("mail-when", is_quiet.then(|| Sexp::word("failure")));
         }
 
         let form = every.finish();
@@ -202,6 +218,10 @@ impl<'a> Table<'a> {
         *count += 1;
         if *count == 1 { name } else { format!("{name}.{count}") }
     }
+}
+
+fn minutes(value: &[u8]) -> Option<u16> {
+    str::from_utf8(value).ok()?.trim().parse().ok()
 }
 
 pub fn split(text: &[u8]) -> impl Iterator<Item = &[u8]> {

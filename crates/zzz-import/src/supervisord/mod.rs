@@ -28,6 +28,16 @@ struct Common {
     directory: Option<String>,
 }
 
+impl Common {
+    /// A relative path starts from supervisord's own directory.
+    fn locate(&self, path: String) -> String {
+        match &self.directory {
+            Some(directory) if !path.starts_with(['/', '~']) => format!("{}/{path}", directory.trim_end_matches('/')),
+            _ => path,
+        }
+    }
+}
+
 struct Group {
     name: String,
     priority: i64,
@@ -112,15 +122,17 @@ impl<'a> Reader<'a> {
     fn read_common(&mut self) {
         let Some(section) = self.ini.section("supervisord") else { return };
         let mut scope = self.scope(section);
-        // It changes its directory only when it goes into the background.
+        // It changes its directory and its umask only when it goes into the background.
         let is_in_background = scope.boolean("nodaemon") != Some(true);
-        if !is_in_background && scope.setting("directory").is_some() {
-            scope.warn("directory", "as under supervisord, it is not used with nodaemon");
+        for name in ["directory", "umask"] {
+            if !is_in_background && scope.setting(name).is_some() {
+                scope.warn(name, "as under supervisord, it is not used with nodaemon");
+            }
         }
         self.common = Common {
             environment: scope.environment().into_iter().collect(),
             user: scope.text("user"),
-            umask: scope.get("umask", program::umask),
+            umask: is_in_background.then(|| scope.get("umask", program::umask)).flatten(),
             directory: is_in_background.then(|| scope.text("directory")).flatten(),
         };
     }

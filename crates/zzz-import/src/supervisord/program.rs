@@ -30,6 +30,9 @@ const USUAL_LOG_BYTES: u64 = 50 << 20;
 const USUAL_BACKUPS: u32 = 10;
 const USUAL_START_RETRIES: u32 = 3;
 const USUAL_STOP_SECONDS: u32 = 10;
+/// The job language takes no more. A higher number is how supervisord is told "for ever".
+const MOST_BACKUPS: u32 = 1000;
+const MOST_START_RETRIES: u32 = 1_000_000;
 
 /// Its name is that of the process. The draft has the program's, so that like processes have equal drafts.
 pub fn process(
@@ -53,13 +56,14 @@ pub fn process(
     }
     let job = job(scope, &mut env);
     let mut service = Draft::new("service", [Sexp::string(program), job.clone().unwrap_or_else(|| Sexp::list([]))]);
-    service.set("cwd", scope.text("directory").or_else(|| common.directory.clone()).map(Sexp::string));
+    let directory = scope.text("directory").map(|it| common.locate(it));
+    service.set("cwd", directory.or_else(|| common.directory.clone()).map(Sexp::string));
     service.set("user", scope.text("user").or_else(|| common.user.clone()).map(Sexp::string));
     service.set("umask", scope.get("umask", umask).or_else(|| common.umask.clone()));
     service.set_env(env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     starting(scope, &mut service);
     stopping(scope, &mut service);
-    logging(scope, &mut service);
+    logging(scope, common, &mut service);
     job.map(|_| (name, service))
 }
 
@@ -102,7 +106,8 @@ fn starting(scope: &mut Scope<'_>, service: &mut Draft) {
     let restart = Some(restart.unwrap_or(Restart::Transient)).filter(|&restart| restart != Restart::Permanent);
     service.set("restart", restart.map(Sexp::word));
     // Whoever has asked for restarts, and set no limit, did not mean it to stay down once its database was away.
-    service.set("start-retries", scope.count("startretries").or(restart.map(|_| USUAL_START_RETRIES)).map(Sexp::word));
+    let retries = scope.count("startretries").or(restart.map(|_| USUAL_START_RETRIES));
+    service.set("start-retries", retries.map(|count| Sexp::word(count.min(MOST_START_RETRIES))));
 
     let code = |text: &str| text.trim().parse::<u8>().map_err(|_| format!("{text:?} is not an exit code"));
     let codes =
@@ -126,14 +131,17 @@ fn stopping(scope: &mut Scope<'_>, service: &mut Draft) {
     service.set("grace", (u64::from(grace) != DEFAULT_GRACE.as_secs()).then(|| seconds(grace)));
 }
 
-fn logging(scope: &mut Scope<'_>, service: &mut Draft) {
+fn logging(scope: &mut Scope<'_>, common: &Common, service: &mut Draft) {
     let is_merged = scope.boolean("redirect_stderr") == Some(true);
     let (mut logs, mut own_bound) = (Vec::new(), None);
     for stream in ["stdout", "stderr"] {
         let setting = format!("{stream}_logfile");
         let (bytes, backups) =
             (scope.get(&format!("{setting}_maxbytes"), size), scope.count(&format!("{setting}_backups")));
-        let (most, kept) = (bytes.unwrap_or(USUAL_LOG_BYTES), backups.unwrap_or(USUAL_BACKUPS));
+        let (most, kept) = (bytes.unwrap_or(USUAL_LOG_BYTES), backups.unwrap_or(USUAL_BACKUPS).min(MOST_BACKUPS));
+        if backups > Some(kept) {
+            scope.warn(&format!("{setting}_backups"), &format!("zzz keeps at most {MOST_BACKUPS}"));
+        }
         let file = scope.text(&setting).unwrap_or_else(|| "auto".into());
         match file.to_lowercase().as_str() {
             _ if OWN_OUTPUT.contains(&file.as_str()) => {}
@@ -149,7 +157,8 @@ fn logging(scope: &mut Scope<'_>, service: &mut Draft) {
                 scope.warn(&setting, "it is not used, since redirect_stderr is set");
             }
             _ => {
-                let mut log = Draft::new(if is_merged { "output" } else { stream }, [Sexp::string(file)]);
+                let mut log =
+                    Draft::new(if is_merged { "output" } else { stream }, [Sexp::string(common.locate(file))]);
                 log.set("max-size", if most == 0 { Sexp::word("infinity") } else { write_size(most) });
                 log.set("keep", (most > 0).then(|| Sexp::word(kept)));
                 logs.push(log.finish());

@@ -42,7 +42,13 @@ impl<'a> Scope<'a> {
     /// `read` may be given [`UNSET`] marks.
     pub fn marked<T>(&mut self, name: &str, read: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         let setting = self.setting(name)?;
-        let expanded = words::expand(setting.value.trim(), |name| self.look_up(name, setting));
+        let mut expanded = words::expand(setting.value.trim(), |name| self.look_up(name, setting));
+        if name.ends_with("_logfile") || name == "environment" && self.section.name == "supervisord" {
+            expanded = expanded.and_then(|once| {
+                let twice = words::expand(&once, |name| self.look_up(name, setting));
+                twice.map_err(|_| "as under supervisord, it is expanded twice, so a percent sign is `%%%%`".into())
+            });
+        }
         let value = expanded.and_then(|text| read(&text));
         value.map_err(|why| self.translation.error(&setting.place, format!("{name}: {why}"))).ok()
     }
@@ -65,7 +71,9 @@ impl<'a> Scope<'a> {
     }
 
     pub fn count(&mut self, name: &str) -> Option<u32> {
-        self.get(name, |text| text.parse().map_err(|_| format!("{text:?} is not a whole number, from 0 up")))
+        let count =
+            self.get(name, |text| text.parse().map_err(|_| format!("{text:?} is not a whole number, from 0 up")));
+        count.map(|count: u64| count.try_into().unwrap_or(u32::MAX))
     }
 
     pub fn boolean(&mut self, name: &str) -> Option<bool> {

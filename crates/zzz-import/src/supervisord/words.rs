@@ -97,7 +97,7 @@ impl Word {
     }
 }
 
-/// `A="1",B=two`. A value's quotes are only taken off: nothing is escaped within them.
+/// `A="1",B=two`. A value's quotes are only taken off: nothing is escaped within them. A `;` does for a comma.
 pub fn variables(list: &str) -> Result<Vec<(String, String)>, String> {
     let (mut pairs, mut rest) = (Vec::new(), list.trim());
     while !rest.is_empty() {
@@ -110,13 +110,13 @@ pub fn variables(list: &str) -> Result<Vec<(String, String)>, String> {
             Some(quote) => {
                 after[1..].split_once(quote).ok_or_else(|| format!("the quote after {name}= is never closed"))?
             }
-            None => after.split_at(after.find(|c: char| c == ',' || c.is_whitespace()).unwrap_or(after.len())),
+            None => after.split_at(after.find(|c: char| ",;".contains(c) || c.is_whitespace()).unwrap_or(after.len())),
         };
         pairs.push((name.into(), value.trim_matches(['"', '\'']).into()));
         rest = match after.trim_start() {
             "" => "",
             after => after
-                .strip_prefix(',')
+                .strip_prefix([',', ';'])
                 .ok_or_else(|| format!("expected a comma after the value of {name}"))?
                 .trim_start(),
         };
