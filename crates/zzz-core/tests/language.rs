@@ -146,8 +146,7 @@ fn the_manual_has_every_option_of_every_routine() {
     let page = |name| std::fs::read_to_string(format!("{}/../../docs/{name}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let manual = ["routines", "mail", "backups", "mirrors"].map(page).concat();
     let names = zzz_core::routine::Kind::ALL.iter().flat_map(|kind| kind.settings()).map(|setting| setting.name);
-    // That one is the daemon's own.
-    for name in names.filter(|&name| name != "recovered") {
+    for name in names {
         assert!(manual.contains(&format!("`:{name}")) || manual.contains(&format!("`({name} ")), "{name}");
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use zzz_core::attachment::Content;
 use zzz_core::bytes::Bytes;
+use zzz_core::hook::Via;
 use zzz_core::id::JobId;
 use zzz_core::object::Hash;
 use zzz_core::queue::Queue;
@@ -73,7 +74,7 @@ impl Session<'_> {
             job.life.stage(),
             Stage::Succeeded | Stage::Cancelled | Stage::Merged | Stage::Split | Stage::Moved
         );
-        census.unsent_mail += u64::from(!is_done && mails.contains(&job.definition));
+        census.unsent_mail += u64::from(!is_done && (mails.contains(&job.definition) || job.arrival.via == Via::Mail));
         [job.definition, job.surroundings].into_iter().for_each(|hash| *uses.entry(hash).or_default() += 1);
         let queue = counted.entry(job.place.queue.clone()).or_insert_with_key(|name| Queue::new(name.clone(), 0));
         queue.count(job.life.stage(), job.holder(), 1);

@@ -17,7 +17,8 @@ const HELD: &str = "is held by another daemon";
 
 pub struct Lodging {
     pub home: Home,
-    is_temporary: bool,
+    /// Of a temporary home. systemd-tmpfiles spares a folder that is locked, however old its files are.
+    temporary: Option<File>,
     _lock: Lock,
 }
 
@@ -26,7 +27,7 @@ impl Lodging {
         let usual = Home::locate();
         let spares = Home::spares(usual.as_ref().ok());
         let (why, is_taken) = match usual.and_then(|home| Ok((claim(&home)?, home))) {
-            Ok((Ok(lock), home)) => return Ok(Self { home, is_temporary: false, _lock: lock }),
+            Ok((Ok(lock), home)) => return Ok(Self { home, temporary: None, _lock: lock }),
             // A spare would take its place in the cluster.
             Ok((Err(how), home)) if home.is_node() => {
                 bail!(
@@ -51,7 +52,9 @@ impl Lodging {
                     "using a private, temporary home, which goes when this ends: ZZZ_HOME={}",
                     home.root().display()
                 ));
-                return Ok(Self { home, is_temporary: true, _lock: lock });
+                let folder = File::open(home.root())?;
+                folder.lock_shared()?;
+                return Ok(Self { home, temporary: Some(folder), _lock: lock });
             }
         }
         bail!("{why}; and there is no temporary folder to write in either, so mount a tmpfs on /tmp");
@@ -61,8 +64,7 @@ impl Lodging {
 /// Or else how it is taken.
 fn claim(home: &Home) -> Result<Result<Lock, &'static str>, home::Error> {
     home.prepare()?;
-    // Clients that would start a daemon take turns on this too.
-    let _turn = File::open(home.root()).and_then(|turn| turn.lock().map(|()| turn));
+    let _turn = home.turn_to_start();
     match patiently(|| home.try_lock())? {
         None => return Ok(Err(HELD)),
         Some(lock) if zzz_daemon::has_work_of_its_own(home, &lock) => {
@@ -85,7 +87,7 @@ fn patiently(try_lock: impl Fn() -> Result<Option<Lock>, home::Error>) -> Result
 
 impl Drop for Lodging {
     fn drop(&mut self) {
-        if self.is_temporary {
+        if self.temporary.is_some() {
             let _ = fs::remove_dir_all(self.home.root());
         }
     }
