@@ -74,7 +74,7 @@ pub fn script(argv: &[Bytes]) -> Option<&Bytes> {
 /// A shell job is shown as its script.
 pub fn command(argv: &[Bytes], group: Option<Group>) -> String {
     match (group, script(argv)) {
-        (Some(Group { order, steps }), _) => format!("{order} of {}", counted(steps, "step")),
+        (Some(Group { order, step_count }), _) => format!("{order} of {}", counted(step_count, "step")),
         (None, Some(script)) => script.to_string(),
         (None, None) => Command::Run(argv.to_vec()).to_string(),
     }

@@ -21,8 +21,8 @@ use zzz_service::{Hand, Verdict};
 
 use crate::handover::{Hold, Identity, Land, Settle, Standing};
 use crate::reply::{
-    self, Applied, Changed, Daemon, Glance, Hook, JobSource, Overview, Page, Progress, Queue, Reworked, Schedule,
-    Service, TraceEntry,
+    self, Applied, Changed, Daemon, Glance, Hook, JobSource, Overview, Page, Queue, Reworked, Schedule, Service,
+    TraceEntry, Waited,
 };
 use crate::request::{
     Activity, Apply, Crontab, Drain, Edit, FromDirectory, Letter, List, MailQuery, NewSchedule, QueueChange, RetryWith,
@@ -161,7 +161,7 @@ impl Client {
         self.ask_if_running(&request("POST", "/v1/jobs/list", None, Some(list))?)
     }
 
-    pub fn wait(&self, wait: &Wait) -> Result<Progress, Error> {
+    pub fn wait(&self, wait: &Wait) -> Result<Waited, Error> {
         self.ask(Manner::Wait, "POST", "/v1/jobs/wait", Some(wait))
     }
 

@@ -8,6 +8,7 @@ mod fault;
 pub mod handover;
 pub mod mail_drop;
 pub mod openapi;
+pub mod options;
 pub mod reply;
 pub mod request;
 mod route;

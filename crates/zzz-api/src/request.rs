@@ -258,7 +258,7 @@ pub struct LogQuery {
     /// Skip this many bytes.
     pub after: Option<u64>,
     /// Without `after`, start this many bytes from the end.
-    pub last: Option<u64>,
+    pub last_bytes: Option<u64>,
     /// Do not answer until there is output, or the job has ended.
     pub wait: bool,
     /// Answer, or end a stream, after this long in any case.

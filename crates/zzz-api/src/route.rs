@@ -106,7 +106,7 @@ routes! {
     /// One page of the jobs that meet a selection.
     ListJobs = Post "/v1/jobs/list" Reads Web { body: request::List, json: reply::Page }
     /// Wait for jobs to end. With none selected, it waits until nothing runs or is due.
-    WaitForJobs = Post "/v1/jobs/wait" Reads Web { body: request::Wait, json: reply::Progress }
+    WaitForJobs = Post "/v1/jobs/wait" Reads Web { body: request::Wait, json: reply::Waited }
     /// One job. A list can also give its `why` and its `steps`.
     GetJob = Get "/v1/jobs/{job}" Reads Web { path: Target, json: reply::Job }
     /// A job in the job language, with its environment and any secrets in that.

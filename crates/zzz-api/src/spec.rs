@@ -9,6 +9,7 @@ use zzz_core::routine::Kind;
 use zzz_sexp::Sexp;
 
 const KINDS: [&str; 4] = ["argv", "sh", "seq", "par"];
+const PROBES: [&str; 2] = ["port", "probe"];
 
 /// One of those or a routine, and any options by name, with `_` for `-`: `{"argv": ["make"], "retry": 3, "on_failure": {…}}`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,7 +40,7 @@ impl JobSpec {
     /// As a change to a job, where null takes an option off.
     pub fn to_changes(&self) -> Result<Sexp, String> {
         let off = |(field, value): (&String, &Value)| {
-            let is_off = value.is_null() && OPTIONS.iter().any(|option| option.name == field.replace('_', "-"));
+            let is_off = value.is_null() && OPTIONS.iter().any(|option| option.name == option_named(field));
             (field.clone(), if is_off { Value::Bool(false) } else { value.clone() })
         };
         form(&self.0.iter().map(off).collect())
@@ -92,7 +93,7 @@ fn with_options<'a>(
     options: impl Iterator<Item = (&'a String, &'a Value)>,
 ) -> Result<Sexp, String> {
     for (field, value) in options {
-        let name = field.replace('_', "-");
+        let name = option_named(field);
         let keyword = Sexp::word(format_args!(":{name}"));
         if keyword.as_keyword().is_none() || value.is_null() && !is_known(&name) {
             return Err(format!("unknown option {field:?}"));
@@ -101,6 +102,15 @@ fn with_options<'a>(
         }
         let shape = OPTIONS.iter().find(|option| option.name == name).map(|option| option.shape);
         let value = match (shape.or((name == "on-overdue").then_some(Shape::Job)), value) {
+            (_, Value::Object(fields))
+                if name == "health"
+                    && let Some(probe) = small_form(&PROBES, fields)? =>
+            {
+                probe
+            }
+            (_, Value::Array(files)) if name == "attach" => {
+                Sexp::list(files.iter().map(file).collect::<Result<Vec<_>, _>>()?)
+            }
             (Some(Shape::Job), Value::Object(handler)) => form(handler)?,
             (Some(Shape::Job), Value::String(source)) => read_one(source).map_err(|why| format!("{name}: {why}"))?,
             (Some(Shape::Variables), Value::Object(variables)) => {
@@ -112,6 +122,30 @@ fn with_options<'a>(
         items.extend([keyword, value]);
     }
     Ok(Sexp::list(items))
+}
+
+/// A job is shown with `labels`, so it can be added with them.
+fn option_named(field: &str) -> String {
+    if field == "labels" { "label".into() } else { field.replace('_', "-") }
+}
+
+/// `{"port": 80, "misses": 3}` is `(port 80 :misses 3)`. None unless a field is one of the `heads`.
+fn small_form(heads: &[&str], fields: &Map<String, Value>) -> Result<Option<Sexp>, String> {
+    let Some((head, subject)) = fields.iter().find(|(field, _)| heads.contains(&field.as_str())) else {
+        return Ok(None);
+    };
+    let subject = match subject {
+        Value::Object(job) if head == "probe" => form(job)?,
+        _ => plain(subject)?,
+    };
+    let options = fields.iter().filter(|(field, value)| *field != head && !value.is_null());
+    with_options(vec![Sexp::word(head), subject], options).map(Some)
+}
+
+/// A path, or a file that the home holds already.
+fn file(value: &Value) -> Result<Sexp, String> {
+    let stored = value.as_object().map(|fields| small_form(&["file"], fields)).transpose()?.flatten();
+    stored.map_or_else(|| plain(value).map_err(|why| format!("attach: {why}")), Ok)
 }
 
 /// The job language says so of the others, and better.

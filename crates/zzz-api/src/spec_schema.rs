@@ -3,7 +3,7 @@
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 use zzz_core::bytes::Bytes;
-use zzz_core::language::options::{OPTIONS, Shape};
+use zzz_core::language::options::{JobOption, OPTIONS, Shape};
 use zzz_core::language::{GROUP_OPTIONS, SCHEDULE_OPTIONS};
 use zzz_core::routine::{Kind, Role};
 
@@ -28,9 +28,8 @@ zzz_core::schema!(JobSpec, |generator| {
         let own = json!({ "type": "object", "properties": Map::from_iter(settings), "required": required, "additionalProperties": false });
         fields.push(field(kind.word(), "This routine, with its own options", own));
     }
-    fields.extend(
-        OPTIONS.iter().map(|it| field(it.name, &meaning(it.name, it.help, it.shape), value(it.shape, generator))),
-    );
+    fields.extend(OPTIONS.iter().map(|it| field(it.name, &meaning(it.name, it.help, it.shape), option(it, generator))));
+    fields.push(field("labels", "The same as `label`", value(Shape::Texts, generator)));
     fields.extend(GROUP_OPTIONS.map(|name| field(name, "For a `seq` or a `par`", value(Shape::One, generator))));
     let mut schema =
         object("One of `argv`, `sh`, `seq`, `par` or a routine, and any options. Null is the default.", fields);
@@ -60,7 +59,9 @@ fn meaning(name: &str, help: &str, shape: Shape) -> String {
             r#"The pauses between attempts, as ["1s", 2, "5m"], which is the default; or one fixed pause"#.into()
         }
         ("env", _) => r#"Variables to set, as {"NAME": "value"}; null unsets one"#.into(),
-        ("health", _) => r#"A job, or "(port N)", to try every 10s; three misses in a row stop the attempt"#.into(),
+        ("health", _) => {
+            "A job, or a `port` or a `probe`, to try every 10s; three misses in a row stop the attempt".into()
+        }
         ("needs", _) => format!(r#"{help}. A number, or a list such as ["GPU=2"]"#),
         ("stdin", _) => "The text that it reads on its stdin".into(),
         (_, Shape::Check) => format!(r#"{help}. With an action, it is a list: [LIMIT, "pause"]"#),
@@ -91,6 +92,25 @@ zzz_core::schema!(Word, |generator| json_schema!({
     "description": "A value of the job language. False is `#f`.",
     "anyOf": [{ "type": ["number", "boolean", "null"] }, generator.subschema_for::<Bytes>()],
 }));
+
+fn option(option: &JobOption, generator: &mut SchemaGenerator) -> Value {
+    let (usual, word) = (value(option.shape, generator), value(Shape::One, generator));
+    let form = |head: &str, subject: Value, options: &[&str]| {
+        let fields = options.iter().map(|&name| (name.to_owned(), word.clone())).chain([(head.to_owned(), subject)]);
+        json!({ "type": "object", "properties": Map::from_iter(fields), "required": [head], "additionalProperties": false })
+    };
+    match option.name {
+        "attach" => {
+            let file = json!({ "anyOf": [word, form("file", word.clone(), &["hash", "executable"])] });
+            json!({ "anyOf": [word, { "type": "array", "items": file }] })
+        }
+        "health" => {
+            let (job, options) = (generator.subschema_for::<JobSpec>(), ["interval", "timeout", "misses", "action"]);
+            json!({ "anyOf": [usual, form("port", word.clone(), &options), form("probe", job.into(), &options)] })
+        }
+        _ => usual,
+    }
+}
 
 fn value(shape: Shape, generator: &mut SchemaGenerator) -> Value {
     let (word, words) = (generator.subschema_for::<Word>(), generator.subschema_for::<Vec<Word>>());

@@ -69,7 +69,8 @@ pub enum Command {
   zzz add -- make -j8
   zzz add --retry 3 --timeout 1h --after 41 --sh 'pg_dump app | zstd > app.zst'
   zzz add --at 'teatime tomorrow' -- ./remind
-  zzz add --label sweep --lines jobs.txt")]
+  zzz add --label sweep --lines jobs.txt
+  zzz add --after-label sweep --after-any-end -- ./report")]
     Add(add::Args),
 
     /// Queue a command, follow its output, and exit with its status
@@ -94,10 +95,13 @@ Example:
     Check(check::Args),
 
     /// List the recent and the active jobs, or a selection
-    #[command(after_help = "Examples:
+    #[command(
+        alias = "list",
+        after_help = "Examples:
   zzz ls
   zzz ls --state failed --queue gpu
-  zzz ls --all --json")]
+  zzz ls --all --json"
+    )]
     Ls(ls::Args),
 
     /// Show all about a job
@@ -110,7 +114,7 @@ Example:
   zzz log 42 -f
   zzz log 42/migrate
   zzz log web -n 50 -f
-  zzz log 42 --stderr --attempt 2 --timestamps")]
+  zzz log 42 --stderr --attempt last --timestamps")]
     Log(log::Args),
 
     /// Say why a job, a schedule or a service waits, or what happened to it
@@ -127,11 +131,11 @@ Example:
     Stats(stats::Args),
 
     /// Wait for jobs to end; with none given, until nothing runs or is due
-    #[command(after_help = "With jobs given, it exits 0 only if all of them succeeded.
+    #[command(after_help = "With jobs given, it exits 0 only if all of them succeeded. At its --timeout it exits 124.
 
 Examples:
   zzz wait 42 43
-  zzz wait --label sweep")]
+  zzz wait --label sweep --timeout 8h")]
     Wait(wait::Args),
 
     /// Cancel jobs, and return once their processes are gone and their rollbacks are over
@@ -160,7 +164,8 @@ Examples:
 
     /// Change jobs that are not running, or the nice value and I/O class of those that are
     #[command(
-        after_help = "With ids, --queue and --label are changes. Without, they select, and --set-queue and --set-label change.
+        after_help = "With one id or name, --queue and --label are changes. With none they select, and with several they are refused.
+--set-queue and --set-label are always changes.
 
 Examples:
   zzz edit 42 --priority 10
@@ -208,7 +213,7 @@ Examples:
     )]
     Bundle(shipping::bundle::Command),
 
-    /// List, export, import, combine or forget what other homes are believed to have
+    /// List, export, import, combine or remove what other homes are believed to have
     #[command(
         subcommand,
         after_help = "Examples:
@@ -233,23 +238,24 @@ Examples:
   zzz rm --state succeeded")]
     Rm(act::Args),
 
-    /// Hold waiting jobs and freeze running ones; or, with only --queue, start no more from it
+    /// Keep waiting jobs from starting and freeze running ones; or, with only --queue, start no more from it
     #[command(after_help = "Examples:
   zzz pause 42
   zzz pause --queue default")]
-    Pause(act::Args),
+    Pause(act::PauseArgs),
 
     /// Undo a pause
     #[command(after_help = "Examples:
   zzz resume 42
   zzz resume --queue default")]
-    Resume(act::Args),
+    Resume(act::PauseArgs),
 
-    /// List the queues, or make or change one
+    /// List the queues, or make, change or remove one
     #[command(after_help = "Examples:
-  zzz queue
+  zzz queue ls
   zzz queue builds --slots 4 --max-load 8 --when-busy pause
-  zzz queue gpu --resource CUDA_VISIBLE_DEVICES=0,1,2,3")]
+  zzz queue gpu --resource CUDA_VISIBLE_DEVICES=0,1,2,3
+  zzz queue rm builds")]
     Queue(queue::Args),
 
     /// List, drain or remove the nodes of a cluster
@@ -302,10 +308,11 @@ Examples:
     )]
     Up(up::Args),
 
-    /// Start, stop, restart, signal, renice or ask after a service
+    /// List, show, start, stop, restart, signal, renice or ask after services
     #[command(
         subcommand,
         after_help = "Examples:
+  zzz service ls
   zzz service restart web
   zzz service status"
     )]
@@ -392,6 +399,7 @@ Examples:
     /// Print each event, and the decisions that it caused
     #[command(after_help = "Examples:
   zzz trace 42
+  zzz trace web -n 20
   zzz trace -f --json")]
     Trace(trace::Args),
 

@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use zzz_core::attachment::Attachment;
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::{Command, Definition, Limit};
 use zzz_core::language::options::OPTIONS;
@@ -92,6 +93,9 @@ pub fn late_among(options: &[&str], job: &Definition) -> Option<String> {
 }
 
 pub fn idle_option(job: &Definition) -> Option<String> {
+    if job.takes_any_end() && job.after.is_empty() {
+        return Some("--after-any-end does nothing without --after or --after-label".into());
+    }
     let policy = &job.policy;
     let option = if policy.retry_on.is_empty() { policy.backoff.map(|_| "--backoff")? } else { "--retry-on" };
     (policy.retries() == Limit::Of(0) && policy.on_interrupt.is_none())
@@ -107,11 +111,25 @@ pub fn lack_of_mail<'a>(jobs: impl IntoIterator<Item = &'a Definition>) -> Optio
 }
 
 pub fn live_file(job: &Definition) -> Option<String> {
-    let Command::Sh(script) = &job.command else { return None };
-    let script = script.to_string();
-    let file =
-        job.attached.iter().find(|file| script.contains(&file.name.to_string()) && !script.contains("ZZZ_FILES"))?;
-    Some(format!("the shell will use {} as it is then; the attached copy is \"$ZZZ_FILES/{0}\"", file.name))
+    let all = job.with_handlers();
+    let files: Vec<_> = all.iter().flat_map(|it| &it.attached).collect();
+    all.iter().find_map(|it| if let Command::Sh(script) = &it.command { live_among(&files, script) } else { None })
+}
+
+/// Of a shell command that names one of these files where it was, and not where its copy is.
+pub fn live_among(files: &[&Attachment], script: &[u8]) -> Option<String> {
+    if files.is_empty() {
+        return None;
+    }
+    let script = String::from_utf8_lossy(script).replace(['"', '\'', '{', '}'], "");
+    let words = || script.split(|c: char| c.is_whitespace() || ";|&<>()=`".contains(c));
+    // It may have changed to that folder.
+    if words().any(|word| word.trim_end_matches('/').ends_with("$ZZZ_FILES")) {
+        return None;
+    }
+    let mut named = words().filter(|word| !word.contains('$')).filter_map(|word| Path::new(word).file_name());
+    let name = named.find(|&name| files.iter().any(|file| file.name.as_path().file_name() == Some(name)))?.display();
+    Some(format!("warning: the shell will use {name} as it is then; the attached copy is \"$ZZZ_FILES/{name}\""))
 }
 
 pub fn shell_operator(job: &Definition) -> Option<String> {
@@ -156,7 +174,7 @@ pub fn missing(job: &Definition, path: Option<&OsStr>) -> Option<String> {
 /// What other programs call one of zzz's commands.
 pub fn command_meant(typed: &str) -> Option<&'static str> {
     Some(match typed {
-        "status" | "list" | "ps" | "jobs" => {
+        "status" | "ps" | "jobs" => {
             "`zzz ls` lists the jobs, `zzz tree` the services, and `zzz daemon status` asks after the daemon"
         }
         "kill" | "stop" => "`zzz cancel` stops a job, `zzz service stop` a service, and `zzz daemon stop` the daemon",

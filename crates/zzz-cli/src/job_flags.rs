@@ -5,26 +5,31 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, value_parser};
 use serde_json::{Value, json};
 use zzz_api::JobSpec;
 use zzz_api::request::List;
 use zzz_core::bytes::Bytes;
+use zzz_core::id::Ids;
 use zzz_core::language::MAX_JOB_BYTES;
 use zzz_core::language::options::{JobOption, OPTIONS, Shape};
+use zzz_core::name::Tag;
 use zzz_core::routine::Kind;
 use zzz_core::selection::{Selection, Target};
 
+use crate::commands::elsewhere::is_not_found;
 use crate::terminal::remark;
-use crate::{Usage, connect};
+use crate::{Usage, connect, select};
 
 const HEADING: &str = "Job options";
+pub const AFTER_LABEL: &str = "after-label";
 
 /// The values given for each option, as typed.
 pub struct JobFlags {
     given: Vec<(&'static JobOption, Vec<Bytes>)>,
     stdin_file: Option<PathBuf>,
+    after_labels: Vec<Tag>,
 }
 
 impl clap::Args for JobFlags {
@@ -41,9 +46,13 @@ impl clap::Args for JobFlags {
         };
         let stdin_file = Arg::new("stdin-file").long("stdin-file").value_name("FILE").conflicts_with("stdin");
         let stdin_file = stdin_file.help("Its stdin is what this file holds now").value_parser(value_parser!(PathBuf));
+        let after_label = Arg::new(AFTER_LABEL).long(AFTER_LABEL).value_name("LABEL").action(ArgAction::Append);
+        let after_label = after_label.help("As --after, for the jobs that have this label now; may be repeated");
         let needed = needed_for(&command);
         let options = OPTIONS.iter().filter(|option| needed.as_ref().is_none_or(|names| names.contains(&option.name)));
-        command.args(options.map(flag)).arg(stdin_file.help_heading(HEADING))
+        command
+            .args(options.map(flag))
+            .args([after_label.value_parser(value_parser!(Tag)), stdin_file].map(|flag| flag.help_heading(HEADING)))
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -75,6 +84,7 @@ impl FromArgMatches for JobFlags {
         Ok(Self {
             given: OPTIONS.iter().filter_map(values).collect(),
             stdin_file: matches.get_one("stdin-file").cloned(),
+            after_labels: matches.get_many(AFTER_LABEL).into_iter().flatten().cloned().collect(),
         })
     }
 
@@ -119,6 +129,11 @@ impl JobFlags {
             }
             spec.set(option.name, value);
         }
+        for label in self.after_labels {
+            if let Value::Array(after) = spec.0.entry("after").or_insert(json!([])) {
+                after.extend(labelled(label)?.ranges().iter().map(|range| json!(range.to_string())));
+            }
+        }
         if let Some(file) = stdin_file {
             spec.set("stdin", read_input(&file, MAX_JOB_BYTES)?);
         }
@@ -141,10 +156,31 @@ fn check(text: &Bytes) -> Vec<Bytes> {
 
 /// As in every other command, a name means the newest job that has it.
 fn dependency(word: Bytes) -> Result<Bytes> {
-    let Some(Ok(name @ Target::Name(_))) = str::from_utf8(&word).ok().map(str::parse) else { return Ok(word) };
-    let select = Selection { jobs: vec![name], ..Selection::default() };
-    let page = connect::client()?.list(&List { select, ..List::default() }).context("unknown dependency")?;
-    Ok(page.jobs.first().map_or(word, |job| job.id.to_string().as_str().into()))
+    let Some(Ok(Target::Name(name))) = str::from_utf8(&word).ok().map(str::parse) else { return Ok(word) };
+    let client = connect::client()?;
+    let namesakes = List { name: Some(name.clone()), newest_first: true, limit: Some(2), ..List::default() };
+    let id = match &client.list(&namesakes)?.jobs[..] {
+        [] if select::is_label(&client, &name.clone().into())? => {
+            bail!("unknown dependency: there is no job named {name}, but it is a label; use --after-label {name}");
+        }
+        // The daemon has more to say, such as that it is a schedule which has not run yet.
+        [] => match select::ids(&client, Selection { jobs: vec![Target::Name(name)], ..Selection::default() }) {
+            Err(error) if is_not_found(&error) => return Err(error.context("unknown dependency")),
+            ids => ids?.to_string(),
+        },
+        [only] => only.id.to_string(),
+        [newest, ..] => {
+            remark(format_args!("several jobs are named {name}, and --after means only the newest, job {}", newest.id));
+            newest.id.to_string()
+        }
+    };
+    Ok(id.as_str().into())
+}
+
+fn labelled(label: Tag) -> Result<Ids> {
+    let ids = select::ids(&connect::client()?, Selection { labels: vec![label.clone()], ..Selection::default() })?;
+    ensure!(!ids.is_empty(), "unknown dependency: no job has the label {label}");
+    Ok(ids)
 }
 
 fn variable(assignment: &Bytes) -> Result<[Bytes; 2]> {

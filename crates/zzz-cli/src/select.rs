@@ -6,11 +6,13 @@ use anyhow::Result;
 use zzz_api::reply::{Job, Schedule, Service};
 use zzz_api::request::{List, ServiceQuery};
 use zzz_api::{Client, Error, FaultKind};
+use zzz_core::id::Ids;
 use zzz_core::name::{Name, Tag};
 use zzz_core::selection::{Selection, Target};
 use zzz_core::state::State;
 
 use crate::Usage;
+use crate::terminal::remark;
 
 #[derive(Clone, clap::Args)]
 pub struct Select {
@@ -18,14 +20,21 @@ pub struct Select {
     #[arg(value_name = "JOB")]
     jobs: Vec<Targets>,
 
-    /// Only jobs with this label
-    #[arg(long)]
-    label: Option<Tag>,
+    /// Only jobs with this label; if it is repeated, with all of them
+    #[arg(long = "label", value_name = "LABEL")]
+    labels: Vec<Tag>,
 
     /// Only jobs in this queue
     #[arg(long)]
     queue: Option<Name>,
 
+    #[command(flatten)]
+    rest: Narrowing,
+}
+
+// The flags that select in `zzz edit` too, whatever else is given.
+#[derive(Clone, clap::Args)]
+pub struct Narrowing {
     /// Only the runs of this schedule
     #[arg(long, value_name = "NAME")]
     schedule: Option<Name>,
@@ -33,11 +42,22 @@ pub struct Select {
     /// Only jobs in these states: waiting, running, paused, rolling-back, held, succeeded, failed, cancelled, interrupted, merged, split, moved
     #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
     states: Vec<State>,
+
+    /// Only the failed and the interrupted
+    #[arg(long, conflicts_with = "states")]
+    failed: bool,
+}
+
+impl Narrowing {
+    pub fn of(self, jobs: Vec<Targets>) -> Selection {
+        let states = if self.failed { vec![State::Failed, State::Interrupted] } else { self.states };
+        Selection { jobs: Targets::flatten(jobs), schedule: self.schedule, states, ..Selection::default() }
+    }
 }
 
 impl From<Select> for Selection {
-    fn from(Select { jobs, label, queue, schedule, states }: Select) -> Self {
-        Self { jobs: Targets::flatten(jobs), label, queue, schedule, states }
+    fn from(Select { jobs, labels, queue, rest }: Select) -> Self {
+        Self { labels, queue, ..rest.of(jobs) }
     }
 }
 
@@ -46,7 +66,7 @@ impl From<Select> for Selection {
 pub struct Targets(Vec<Target>);
 
 impl Targets {
-    pub fn flatten(arguments: Vec<Self>) -> Vec<Target> {
+    fn flatten(arguments: Vec<Self>) -> Vec<Target> {
         arguments.into_iter().flat_map(|targets| targets.0).collect()
     }
 }
@@ -115,6 +135,41 @@ pub fn each_page(
     visit: impl FnMut(Vec<Job>) -> Result<()>,
 ) -> Result<()> {
     each_page_of(client, List { select, explain, ..List::default() }, visit)
+}
+
+/// The same for a command that a person has typed, who is told if a label has found nothing.
+pub fn each_match(client: &Client, list: List, mut visit: impl FnMut(Vec<Job>) -> Result<()>) -> Result<()> {
+    let (labels, mut is_found) = (list.select.labels.clone(), false);
+    each_page_of(client, list, |jobs| {
+        is_found |= !jobs.is_empty();
+        visit(jobs)
+    })?;
+    if is_found || labels.is_empty() {
+        return Ok(());
+    }
+    for label in labels {
+        if !is_label(client, &label)? {
+            remark(format_args!("no job has the label {label}"));
+            return Ok(());
+        }
+    }
+    remark("no job matches");
+    Ok(())
+}
+
+pub fn is_label(client: &Client, label: &Tag) -> Result<bool> {
+    let select = Selection { labels: vec![label.clone()], ..Selection::default() };
+    Ok(!client.list(&List { select, limit: Some(1), ..List::default() })?.jobs.is_empty())
+}
+
+/// Ascending.
+pub fn ids(client: &Client, select: Selection) -> Result<Ids> {
+    let mut ids = Ids::default();
+    each_page(client, select, false, |jobs| {
+        jobs.iter().for_each(|job| ids.push(job.id));
+        Ok(())
+    })?;
+    Ok(ids)
 }
 
 pub fn each_page_of(client: &Client, mut list: List, mut visit: impl FnMut(Vec<Job>) -> Result<()>) -> Result<()> {

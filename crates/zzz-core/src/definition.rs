@@ -44,6 +44,7 @@ pub struct Definition {
     pub labels: Vec<Tag>,
     pub at: Option<At>,
     pub after: Vec<Dependency>,
+    pub after_any_end: Option<bool>,
     pub key: Option<Tag>,
     pub merge: Option<Tag>,
     /// Its `:needs`.
@@ -235,6 +236,11 @@ impl Definition {
     /// For a job that has been added, whose time has been worked out.
     pub fn not_before(&self) -> Option<Time> {
         self.at.as_ref()?.spec.instant().map(Time::from)
+    }
+
+    /// Whether the jobs in its `:after` need only have ended.
+    pub fn takes_any_end(&self) -> bool {
+        self.after_any_end == Some(true)
     }
 
     pub fn dependency_ids(&self) -> impl Iterator<Item = JobId> {

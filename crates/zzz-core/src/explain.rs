@@ -96,6 +96,9 @@ fn why_itself(facts: &Facts<'_>) -> String {
         }
         Phase::Waiting { paused: true, .. } => format!("paused; `zzz resume {id}` lets it go on"),
         Phase::Waiting { wait: Wait::Slot, .. } => why_no_slot(facts),
+        Phase::Waiting { wait: Wait::Job(_), .. } if definition.takes_any_end() => {
+            format!("waiting for the end of {}", dependency())
+        }
         Phase::Waiting { wait: Wait::Job(_), .. } => format!("waiting for {}", dependency()),
         Phase::Waiting { wait: Wait::Hooks, .. } => "waiting for the `adding` hooks to let it in".into(),
         Phase::Waiting { wait: Wait::Time(time), .. } => {

@@ -194,6 +194,7 @@ pub fn parts(job: &Definition) -> Result<Vec<Definition>, String> {
             labels: job.labels.clone(),
             at: job.at.clone(),
             after: job.after.clone(),
+            after_any_end: job.after_any_end,
             demands: job.demands.clone(),
             ..part
         }

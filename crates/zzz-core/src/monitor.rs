@@ -29,6 +29,19 @@ pub enum Gauge {
     CpuShare,
 }
 
+impl Gauge {
+    /// The option that sets its limit.
+    pub fn option(self) -> &'static str {
+        match self {
+            Self::KeepAlive => "keep-alive",
+            Self::Silence => "max-silence",
+            Self::Health => "health",
+            Self::Memory => "max-memory",
+            Self::CpuTime | Self::CpuShare => "max-cpu",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     Note,
@@ -87,17 +100,6 @@ pub enum Probe {
     /// With its timeout.
     Port(u16, Option<Duration>),
     Job(Box<Definition>),
-}
-
-/// Without its probe's variables, which may be secret.
-impl fmt::Display for Health {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.probe {
-            Probe::Port(port, _) => write!(f, "port {port}")?,
-            Probe::Job(job) => job.command.fmt(f)?,
-        }
-        write!(f, ", every {}; {} at miss {}", Exactly(self.interval), self.action, self.misses)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -93,6 +93,14 @@ impl Queue {
         }
     }
 
+    /// These are subcommands of `zzz queue`.
+    pub fn check_name(name: &str) -> Result<(), String> {
+        match ["ls", "list", "rm"].contains(&name) {
+            true => Err(format!("a queue cannot be named {name}, since `zzz queue {name}` is a command")),
+            false => Ok(()),
+        }
+    }
+
     pub fn default_name() -> Name {
         Name::built_in("default")
     }

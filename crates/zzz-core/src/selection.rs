@@ -12,12 +12,18 @@ use crate::name::{MAX_NAME_BYTES, Name, Tag};
 use crate::schedule::Role;
 use crate::state::{Stage, State};
 
+/// In one selection.
+pub const MAX_LABELS: usize = 16;
+
 /// Which jobs. A job must meet every part that is given. A change is refused unless some part is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selection {
     pub jobs: Vec<Target>,
     pub label: Option<Tag>,
+    /// It has every one of these.
+    #[schemars(length(max = MAX_LABELS))]
+    pub labels: Vec<Tag>,
     pub queue: Option<Name>,
     /// The runs of this schedule.
     pub schedule: Option<Name>,
@@ -31,6 +37,10 @@ impl Selection {
 
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    pub fn all_labels(&self) -> impl Iterator<Item = &Tag> {
+        self.label.iter().chain(&self.labels)
     }
 
     pub fn is_only_ids(&self) -> bool {
@@ -59,7 +69,9 @@ impl Selection {
         });
         let wanted = |stage: &Stage| self.states.is_empty() || self.states.contains(&stage.state());
         let stages = Stage::ALL.into_iter().filter(wanted).collect();
-        Filter { ranges, label: self.label.clone(), queue: self.queue.clone(), schedule: self.schedule.clone(), stages }
+        let mut labels = self.all_labels().cloned();
+        let (label, other_labels) = (labels.next(), labels.collect());
+        Filter { ranges, label, other_labels, queue: self.queue.clone(), schedule: self.schedule.clone(), stages }
     }
 }
 
@@ -122,7 +134,9 @@ impl fmt::Display for Target {
 pub struct Filter {
     /// Ascending, and apart from each other.
     pub ranges: Vec<IdRange>,
+    /// The one whose index is read.
     pub label: Option<Tag>,
+    pub other_labels: Vec<Tag>,
     pub queue: Option<Name>,
     pub schedule: Option<Name>,
     pub stages: Vec<Stage>,
@@ -130,7 +144,14 @@ pub struct Filter {
 
 impl Filter {
     pub fn at(stages: &[Stage]) -> Self {
-        Self { ranges: vec![IdRange::ALL], label: None, queue: None, schedule: None, stages: stages.to_vec() }
+        Self {
+            ranges: vec![IdRange::ALL],
+            label: None,
+            other_labels: Vec::new(),
+            queue: None,
+            schedule: None,
+            stages: stages.to_vec(),
+        }
     }
 
     /// Only the jobs with a higher id.
@@ -152,7 +173,7 @@ impl Filter {
         self.ranges.get(self.ranges.partition_point(|it| it.last < job.id)).is_some_and(|it| it.first <= job.id)
             && self.stages.contains(&job.life.stage())
             && self.queue.as_ref().is_none_or(|queue| *queue == job.place.queue)
-            && self.label.as_ref().is_none_or(|label| job.place.labels.contains(label))
+            && self.label.iter().chain(&self.other_labels).all(|label| job.place.labels.contains(label))
             && self.schedule.as_ref().is_none_or(|name| run.is_some_and(|run| run.schedule == *name))
     }
 

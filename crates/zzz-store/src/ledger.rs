@@ -15,7 +15,7 @@ use zzz_core::handover::{Settlement, Waybill};
 use zzz_core::hook::{self, Hook, Notice};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
-use zzz_core::life::{Epoch, Generation};
+use zzz_core::life::{Epoch, Event, Generation};
 use zzz_core::merging::Member;
 use zzz_core::name::{Name, Tag};
 use zzz_core::node::{Lease, Node, NodeId};
@@ -193,6 +193,9 @@ pub trait Snapshot {
     /// The lowest of the jobs that this one still needs.
     fn first_need(&self, id: JobId) -> Result<Option<JobId>>;
 
+    /// The lowest of those that is on record and has not ended.
+    fn first_unended_need(&self, id: JobId) -> Result<Option<JobId>>;
+
     /// One of the jobs that this one needs, and that has ended without success or is gone.
     fn lost_need(&self, id: JobId) -> Result<Option<JobId>>;
 
@@ -320,6 +323,25 @@ pub trait Snapshot {
         match Declared::from_object(&self.object(record.declaration)?) {
             Some(Declared::Hook(hook)) => Ok(*hook),
             _ => Err(Error::Damaged(format!("the declaration of {} does not read", record.name))),
+        }
+    }
+
+    /// The job that this one has to wait for next. One that takes any end keeps its needs of those that have failed,
+    /// since they may be retried before its turn.
+    fn awaited(&self, id: JobId, definition: &Definition) -> Result<Option<JobId>> {
+        if definition.takes_any_end() { self.first_unended_need(id) } else { self.first_need(id) }
+    }
+
+    /// A lost need that keeps this job from ever running.
+    fn fatal_need(&self, id: JobId, definition: &Definition) -> Result<Option<JobId>> {
+        if definition.takes_any_end() { Ok(None) } else { self.lost_need(id) }
+    }
+
+    /// What tells a job how its needs stand.
+    fn news_of_needs(&self, id: JobId, definition: &Definition) -> Result<Event> {
+        match self.fatal_need(id, definition)? {
+            Some(lost) => Ok(Event::DependencyLost(lost)),
+            None => self.awaited(id, definition).map(Event::Needs),
         }
     }
 
@@ -493,6 +515,9 @@ pub struct Receipt {
     pub dropped: Vec<String>,
     /// What applying declarations has changed.
     pub differences: Vec<Difference>,
+    /// How many of its jobs a retry has brought back only because they need the others.
+    #[serde(default)]
+    pub revived: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

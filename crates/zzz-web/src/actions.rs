@@ -120,7 +120,7 @@ fn few(names: &[impl Display], kind: &str) -> String {
     }
 }
 
-fn account(done: &str, Changed { ids, skipped, skipped_count }: Changed) -> Result<String> {
+fn account(done: &str, Changed { ids, skipped, skipped_count, .. }: Changed) -> Result<String> {
     let others = match skipped_count {
         0 | 1 => String::new(),
         count => format!(", and {} more stayed as they were", count - 1),

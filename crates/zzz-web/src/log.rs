@@ -49,7 +49,7 @@ impl Source {
 
     /// With none, its tail.
     fn query(&self, after: Option<u64>) -> LogQuery {
-        LogQuery { step: self.step.clone(), after, last: Some(TAIL_BYTES), ..LogQuery::default() }
+        LogQuery { step: self.step.clone(), after, last_bytes: Some(TAIL_BYTES), ..LogQuery::default() }
     }
 
     pub fn panel(&self, visit: &Visit<'_>, title: Markup) -> Result<Markup> {

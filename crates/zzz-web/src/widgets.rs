@@ -73,7 +73,7 @@ pub fn fact(label: &str, value: Option<impl maud::Render>) -> Markup {
 /// The newest is on the right.
 pub fn strip(visit: &Visit<'_>, newest_first: &[Run], places: u64) -> Markup {
     let describe = |run: &Run| {
-        let took = run.seconds.map(|took| format!(" after {}", seconds(took))).unwrap_or_default();
+        let took = run.duration_seconds.map(|took| format!(" after {}", seconds(took))).unwrap_or_default();
         format!("Job {}: {}{took}, {}", run.job, run.state, visit.local(run.time, "%b %-d %T"))
     };
     html! {

@@ -16,6 +16,8 @@ pub struct Changed {
     /// The first few that were left as they were.
     pub skipped: Vec<Skipped>,
     pub skipped_count: u64,
+    /// Of the `ids` of a retry, how many were not selected, but had been cancelled because they need the others.
+    pub revived_count: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -35,15 +37,16 @@ pub struct Skipped {
     pub refused: bool,
 }
 
+/// The answer to a wait for jobs.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Progress {
+pub struct Waited {
     pub done: bool,
     pub resume: Option<Resume>,
     /// With no selection, of the whole home.
     pub counts: Counts,
     /// Selected jobs that have gone off the record meanwhile, and are not known to have succeeded.
     pub removed: u64,
-    pub seconds_left: Option<f64>,
+    pub left_seconds: Option<f64>,
     /// Once it is done, the first few that did not succeed, each with its `why`.
     pub unsuccessful: Vec<Job>,
 }

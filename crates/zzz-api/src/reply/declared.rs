@@ -1,7 +1,5 @@
 //! Services, schedules and hooks.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,6 +12,7 @@ use zzz_core::state::State;
 use zzz_service::Kind;
 
 use super::{Attempt, Group, Instant, Run, Usage};
+use crate::options::Options;
 
 /// A service, one of its instances, or a supervisor. Nothing of its environment is in here.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -45,9 +44,12 @@ pub struct Service {
     /// Of its present run. It is measured only if it has a limit on memory or the CPU.
     #[serde(flatten)]
     pub usage: Usage,
-    /// Its own last `STATUS=`.
-    pub says: Option<String>,
+    /// What it last gave to `zzz alive --progress`, or as `STATUS=`.
+    pub progress: Option<String>,
     pub argv: Option<Vec<Bytes>>,
+    pub cwd: Option<Bytes>,
+    /// Its other options and its job's. Variables and stdin are left out.
+    pub options: Options,
     pub labels: Vec<Tag>,
     pub dir: Option<Bytes>,
     pub why: String,
@@ -75,7 +77,7 @@ pub struct Schedule {
     pub last_success: Option<Timestamp>,
     /// Its runs that have not ended, and how many more wait for those.
     pub active: Vec<JobId>,
-    pub held: u64,
+    pub backlog: u64,
     /// The latest stretches of its times that were not run.
     pub skipped: Vec<SkippedRuns>,
     pub catch_up: CatchUp,
@@ -84,8 +86,8 @@ pub struct Schedule {
     pub argv: Vec<Bytes>,
     pub group: Option<Group>,
     pub cwd: Bytes,
-    /// Its other options and its job's, as they are written in the job language.
-    pub options: BTreeMap<String, String>,
+    /// Its other options and its job's, each as a schedule to add has it.
+    pub options: Options,
     pub why: String,
     /// Only when asked for: its latest runs on record, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -129,7 +131,7 @@ pub struct Hook {
     /// The file that it belongs to.
     pub source: Bytes,
     /// Its run that has not ended, and how many events wait behind that.
-    pub active: Option<JobId>,
+    pub current_run: Option<JobId>,
     pub backlog: u64,
     /// Its newest run that did not succeed, of those on record.
     pub last_failure: Option<JobId>,

@@ -43,7 +43,7 @@ pub struct TraceDecision {
 pub struct Stats {
     pub by: Grouping,
     /// The queue, name, label or day. Null for the names or labels that were too many to keep apart.
-    pub key: Option<String>,
+    pub heading: Option<String>,
     /// Each end counts, so a job that is retried by hand counts again.
     pub jobs: u64,
     pub succeeded: u64,
@@ -54,13 +54,13 @@ pub struct Stats {
     pub failure_rate: Option<f64>,
     pub attempts: u64,
     /// Until each job's first attempt.
-    pub wait: Option<Seconds>,
+    pub wait_seconds: Option<Seconds>,
     /// Of each attempt.
-    pub duration: Option<Seconds>,
+    pub duration_seconds: Option<Seconds>,
     pub cpu_seconds: f64,
     pub peak_memory: u64,
     /// How many jobs ended on each of the last 14 days, today last.
-    pub recent: Vec<u64>,
+    pub daily_jobs: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
@@ -81,7 +81,7 @@ pub struct Run {
     #[schemars(with = "Instant")]
     pub time: Timestamp,
     /// Of its latest attempt that has ended.
-    pub seconds: Option<f64>,
+    pub duration_seconds: Option<f64>,
 }
 
 /// The newest job of a name.
@@ -97,7 +97,7 @@ pub struct Latest {
 pub struct Period {
     #[schemars(with = "Instant")]
     pub start: Timestamp,
-    pub seconds: u64,
+    pub length_seconds: u64,
     pub succeeded: u64,
     pub failed: u64,
     pub cancelled: u64,

@@ -1,7 +1,5 @@
 //! A job, its steps and its attempts.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +15,7 @@ use zzz_core::state::State;
 use zzz_core::surroundings::Surroundings;
 
 use super::Instant;
+use crate::options::Options;
 
 /// Nothing of its environment is in here.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -54,8 +53,8 @@ pub struct Job {
     /// How it came in, and from whom.
     pub via: Via,
     pub uid: u32,
-    /// The other options that were given, as they are written in the job language.
-    pub options: BTreeMap<String, String>,
+    /// The other options that were given, each as a job to add has it. Variables and stdin are left out.
+    pub options: Options,
     /// How many have started.
     pub attempts: u32,
     /// Of the last attempt, unless another is running.
@@ -104,12 +103,12 @@ impl From<monitor::Usage> for Usage {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Group {
     pub order: Order,
-    pub steps: u64,
+    pub step_count: u64,
 }
 
 impl Group {
     pub fn of(definition: &Definition) -> Option<Self> {
-        definition.steps.as_ref().map(|it| Self { order: it.order, steps: it.children.len() as u64 })
+        definition.steps.as_ref().map(|it| Self { order: it.order, step_count: it.children.len() as u64 })
     }
 }
 
@@ -203,6 +202,8 @@ pub struct Attempt {
     #[schemars(with = "Instant")]
     pub ended: Timestamp,
     pub outcome: Outcome,
+    /// If it was halted, the option whose limit it passed, such as `max-memory` or `start-timeout`.
+    pub check: Option<String>,
     pub exit_code: Option<u8>,
     pub signal: Option<i32>,
     #[serde(flatten)]

@@ -90,12 +90,12 @@ pub struct Queue {
     pub paused: bool,
     #[serde(flatten)]
     pub bounds: Bounds,
-    /// In words, what it waits for while it gives way to the load.
-    pub busy_until: Option<String>,
+    /// For people. Null unless it is giving way to the load.
+    pub why: Option<String>,
     pub resources: Units,
     pub counts: Counts,
     /// A guess, from how long its recent attempts took.
-    pub seconds_left: Option<f64>,
+    pub left_seconds: Option<f64>,
     /// For how long its oldest job that lacks only a slot has lacked only that.
     pub oldest_wait_seconds: Option<f64>,
 }

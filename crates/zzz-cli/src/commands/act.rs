@@ -5,15 +5,16 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
-use zzz_api::reply::{Changed, Reworked};
+use zzz_api::Client;
+use zzz_api::reply::{Changed, Reworked, Skipped};
 use zzz_api::request::{QueueChange, RetryWith, Verb};
 use zzz_core::id::Ids;
+use zzz_core::name::Name;
 use zzz_core::selection::Selection;
-use zzz_core::state::State;
 use zzz_core::words::counted;
 
 use super::check::JobFile;
-use super::exit_code;
+use super::{elsewhere, exit_code};
 use crate::select::{Select, is_single, required};
 use crate::terminal::{Out, remark};
 use crate::{Usage, connect};
@@ -31,13 +32,19 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
+pub struct PauseArgs {
+    #[command(flatten)]
+    select: Select,
+
+    /// Print {"id": N} for each job that was changed; with only --queue, the queue as `zzz queue --json` does
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
 pub struct RetryArgs {
     #[command(flatten)]
     args: Args,
-
-    /// The failed and the interrupted
-    #[arg(long, conflicts_with = "states")]
-    failed: bool,
 
     /// Start from nothing: forget their finished steps and their checkpoints
     #[arg(long)]
@@ -70,10 +77,7 @@ impl RollbackArgs {
 
 impl RetryArgs {
     pub fn run(self) -> Result<ExitCode> {
-        let mut select = Selection::from(self.args.select);
-        if self.failed {
-            select.states = vec![State::Failed, State::Interrupted];
-        }
+        let select = Selection::from(self.args.select);
         match self.with {
             None => act(if self.fresh { Verb::RetryFresh } else { Verb::Retry }, select, self.args.json),
             Some(file) => retry_with(select, &file, self.dry_run, self.args.json),
@@ -105,35 +109,60 @@ impl Args {
     }
 }
 
-fn act(verb: Verb, select: Selection, json: bool) -> Result<ExitCode> {
-    let (select, client) = (required(select)?, connect::client()?);
-    let done = match verb {
-        Verb::Cancel => "cancelled",
-        Verb::Retry | Verb::RetryFresh => "retrying",
-        Verb::Rollback => "rolled back",
-        Verb::Abandon => "stopped the rollback of",
-        Verb::Pause => "paused",
-        Verb::Resume => "resumed",
-        Verb::Remove => "removed",
-    };
-    let is_only_queue = Selection { queue: None, ..select.clone() }.is_empty();
-    let (Some(name), true, Verb::Pause | Verb::Resume) = (&select.queue, is_only_queue, verb) else {
-        return report(&client.act(verb, &select)?, done, json);
-    };
-    let queue = client.set_queue(name, QueueChange { paused: Some(verb == Verb::Pause), ..QueueChange::default() })?;
+impl PauseArgs {
+    pub fn run(self, verb: Verb) -> Result<ExitCode> {
+        let select = Selection::from(self.select);
+        match &select.queue {
+            Some(name) if (Selection { queue: None, ..select.clone() }).is_empty() => {
+                set_paused(&connect::client()?, name, verb == Verb::Pause, self.json).map(|()| ExitCode::SUCCESS)
+            }
+            _ => act(verb, select, self.json),
+        }
+    }
+}
+
+fn set_paused(client: &Client, name: &Name, paused: bool, json: bool) -> Result<()> {
+    let was_paused = paused || client.queue(name)?.paused;
+    let queue = client.set_queue(name, QueueChange { paused: Some(paused), ..QueueChange::default() })?;
     let mut out = Out::new();
     match queue.counts.running {
         _ if json => out.json(&queue).and_then(|()| out.flush())?,
-        running @ 1.. if queue.paused => {
+        0 if paused => remark(format_args!("paused queue {name}")),
+        running if paused => {
             remark(format_args!("paused queue {name}; what is running ({}) runs on", counted(running, "job")));
         }
-        _ => remark(format_args!("{done} queue {name}")),
+        _ if was_paused => remark(format_args!("resumed queue {name}")),
+        _ => remark(format_args!("queue {name} was not paused")),
     }
-    Ok(ExitCode::SUCCESS)
+    if !paused && queue.counts.paused > 0 {
+        let jobs = counted(queue.counts.paused, "paused job");
+        remark(format_args!("it has {jobs}, which `zzz resume --queue {name} --state paused` resumes"));
+    }
+    Ok(())
+}
+
+fn act(verb: Verb, select: Selection, json: bool) -> Result<ExitCode> {
+    let (select, client) = (required(select)?, connect::client()?);
+    let (command, done) = match verb {
+        Verb::Cancel => ("cancel", "cancelled"),
+        Verb::Retry | Verb::RetryFresh => ("retry", "retrying"),
+        Verb::Rollback => ("rollback", "rolled back"),
+        Verb::Abandon => ("rollback", "stopped the rollback of"),
+        Verb::Pause => ("pause", "paused"),
+        Verb::Resume => ("resume", "resumed"),
+        Verb::Remove => ("rm", "removed"),
+    };
+    let changed = client.act(verb, &select).map_err(|error| elsewhere::explain(&client, &select, command, error))?;
+    let code = report(&changed, done, json)?;
+    // Whoever pauses or removes a schedule's run by that name may well believe that the schedule is dealt with.
+    if changed.ids.is_empty() || matches!(verb, Verb::Pause | Verb::Resume | Verb::Remove) {
+        elsewhere::advice(&client, &select, command).into_iter().for_each(remark);
+    }
+    Ok(code)
 }
 
 pub fn report(changed: &Changed, done: &str, json: bool) -> Result<ExitCode> {
-    remark_on_skipped(changed);
+    sum_up_skipped(changed);
     let ids: Ids = changed.ids.iter().copied().collect();
     match (ids.count(), ids.ranges().len()) {
         _ if json => super::add::print_ids(&changed.ids, true)?,
@@ -143,12 +172,33 @@ pub fn report(changed: &Changed, done: &str, json: bool) -> Result<ExitCode> {
         (count, ..=MOST_REMARKS) => remark(format_args!("{done} {}: {ids}", counted(count, "job"))),
         (count, _) => remark(format_args!("{done} {}", counted(count, "job"))),
     }
+    if changed.revived_count > 0 {
+        remark(format_args!("that includes {}", counted(changed.revived_count, "cancelled dependant")));
+    }
     Ok(exit_code(!changed.skipped.iter().any(|skipped| skipped.refused)))
 }
 
+/// A line for each job that was refused or has been changed, and one for all that a selection has merely swept up.
+fn sum_up_skipped(changed: &Changed) {
+    let (own, swept): (Vec<&Skipped>, Vec<_>) =
+        changed.skipped.iter().partition(|it| it.refused || changed.ids.contains(&it.id));
+    let count = changed.skipped_count - own.len() as u64;
+    match swept.iter().min_by_key(|it| it.id) {
+        Some(Skipped { id, reason, .. }) if count > 1 => {
+            list_skipped(own.iter().copied(), own.len() as u64);
+            remark(format_args!("left {} as they were; for one, job {id} {reason}", counted(count, "job")));
+        }
+        _ => remark_on_skipped(changed),
+    }
+}
+
 pub fn remark_on_skipped(changed: &Changed) {
-    let listed = changed.skipped.iter().take(MOST_REMARKS);
-    let unlisted = changed.skipped_count - listed.len() as u64;
+    list_skipped(changed.skipped.iter(), changed.skipped_count);
+}
+
+fn list_skipped<'a>(skipped: impl ExactSizeIterator<Item = &'a Skipped>, count: u64) {
+    let listed = skipped.take(MOST_REMARKS);
+    let unlisted = count - listed.len() as u64;
     listed.for_each(|skipped| remark(format_args!("job {} {}", skipped.id, skipped.reason)));
     if unlisted > 0 {
         remark(format_args!("and likewise {}", counted(unlisted, "other job")));

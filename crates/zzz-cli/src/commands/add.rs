@@ -109,9 +109,12 @@ fn lines(file: &Path, flags: JobFlags) -> Result<Submission> {
     let (spec, directory) = (flags.into_spec()?, current_directory()?);
     let mut pattern = spec.clone();
     pattern.set("sh", "");
-    hints::idle_option(&define(&pattern, &directory)?).into_iter().for_each(remark);
+    let pattern = define(&pattern, &directory)?;
+    hints::idle_option(&pattern).into_iter().for_each(remark);
     let lines = Lines::new(read_input(file, MAX_LINES_BYTES)?).map_err(anyhow::Error::msg);
     let lines = lines.with_context(|| file.display().to_string())?;
+    let files = Vec::from_iter(&pattern.attached);
+    lines.iter().find_map(|line| hints::live_among(&files, line)).into_iter().for_each(remark);
     if lines.count() == 0 {
         remark(format_args!("{}: there is no command in it", file.display()));
     }

@@ -77,6 +77,7 @@ impl JobFile {
         let namesakes = jobs.iter().find_map(hints::namesakes);
         hint.into_iter()
             .chain(namesakes)
+            .chain(jobs.iter().find_map(hints::live_file))
             .chain(hints::lack_of_mail(jobs))
             .for_each(|hint| remark(format_args!("{}: {hint}", self.name)));
     }

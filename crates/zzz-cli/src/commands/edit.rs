@@ -7,12 +7,11 @@ use anyhow::Result;
 use zzz_api::request::Edit;
 use zzz_core::language::Amendment;
 use zzz_core::name::{Name, Tag};
-use zzz_core::selection::Selection;
-use zzz_core::state::State;
 
 use super::add::{bad_flags, current_directory};
+use super::elsewhere;
 use crate::job_flags::{JobFlags, set_command};
-use crate::select::{Targets, required};
+use crate::select::{Narrowing, Targets, is_single, required};
 use crate::{Usage, connect};
 
 #[derive(clap::Args)]
@@ -21,9 +20,8 @@ pub struct Args {
     #[arg(value_name = "JOB")]
     jobs: Vec<Targets>,
 
-    /// Only jobs in these states
-    #[arg(long = "state", value_name = "STATE", value_delimiter = ',')]
-    states: Vec<State>,
+    #[command(flatten)]
+    narrowing: Narrowing,
 
     /// Move the jobs to this queue
     #[arg(long, value_name = "QUEUE")]
@@ -55,15 +53,19 @@ pub struct Args {
 
 impl Args {
     pub fn run(mut self) -> Result<ExitCode> {
-        let mut select = Selection { jobs: Targets::flatten(self.jobs), states: self.states, ..Selection::default() };
+        let mut select = self.narrowing.of(self.jobs);
         if select.jobs.is_empty() {
-            let mut selector = |name| match &self.flags.take(name)[..] {
-                [] => Ok(None),
-                [value] => Ok(Some(value.to_string())),
-                _ => Err(Usage(format!("jobs are selected by one --{name}"))),
+            let labels = self.flags.take("label").into_iter().map(|label| Tag::try_from(label.to_string()));
+            select.labels = labels.collect::<Result<_, _>>().map_err(Usage)?;
+            select.queue = match &self.flags.take("queue")[..] {
+                [.., queue] => Some(Name::try_from(queue.to_string()).map_err(Usage)?),
+                [] => None,
             };
-            select.label = selector("label")?.map(Tag::try_from).transpose().map_err(Usage)?;
-            select.queue = selector("queue")?.map(Name::try_from).transpose().map_err(Usage)?;
+        } else if !is_single(&select)
+            && let Some(name) = ["label", "queue"].into_iter().find(|name| !self.flags.take(name).is_empty())
+        {
+            let advice = format!("--set-{name} changes it, and --{name} with no ids selects by it");
+            return Err(Usage(format!("with several jobs, --{name} is ambiguous; {advice}")).into());
         }
         let select = required(select)?;
 
@@ -79,7 +81,8 @@ impl Args {
         }
         let directory = current_directory()?;
         Amendment::new(changes.to_changes().map_err(Usage)?, &directory).map_err(bad_flags)?;
-        let changed = connect::client()?.edit(&Edit { select, changes, directory: Some(directory.into()) })?;
+        let (client, edit) = (connect::client()?, Edit { select, changes, directory: Some(directory.into()) });
+        let changed = client.edit(&edit).map_err(|error| elsewhere::explain(&client, &edit.select, "edit", error))?;
         super::act::report(&changed, "changed", self.json)
     }
 }

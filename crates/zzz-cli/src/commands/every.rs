@@ -68,7 +68,8 @@ pub struct Args {
 
 /// For clap: hides the flags of a job that a schedule refuses.
 fn hide_unfit(flag: clap::Arg) -> clap::Arg {
-    let is_unfit = NOT_FOR_SCHEDULES.contains(&flag.get_id().as_str());
+    let is_unfit =
+        NOT_FOR_SCHEDULES.contains(&flag.get_id().as_str()) || flag.get_id() == crate::job_flags::AFTER_LABEL;
     if is_unfit { flag.hide(true) } else { flag }
 }
 

@@ -27,6 +27,7 @@ const COLUMNS: [Column; 6] = [
     Column::elastic(""),
 ];
 const LINES: usize = 5;
+const LAST_LINES: usize = 3;
 const WELCOME: &str = "Nothing has been queued here yet. To begin:
 
   zzz run -- echo hello                         run a job, and follow it
@@ -45,8 +46,10 @@ pub fn run() -> Result<ExitCode> {
     let client = connect::client_of(&home);
     let Glance { counts, frozen, running, failed, next, schedules } = client.glance()?;
     let mut services = client.services(&ServiceQuery::default())?;
-    services.retain(|service| service.argv.is_some());
-    let (now, down) = (Timestamp::now(), services.iter().filter(|service| !service.ok).collect::<Vec<_>>());
+    let supervisors: Vec<_> = services.extract_if(.., |service| service.argv.is_none()).collect();
+    let (stopped, down): (Vec<_>, Vec<_>) =
+        services.iter().filter(|service| !service.ok).partition(|service| is_stopped_by_hand(service, &supervisors));
+    let now = Timestamp::now();
     let jobs = |jobs: &[Job]| jobs.iter().map(|job| job_row(job, now)).collect::<Vec<_>>();
     let up = services.iter().filter(|service| service.pid.is_some()).count() as u64;
 
@@ -54,7 +57,7 @@ pub fn run() -> Result<ExitCode> {
     section(&mut out, "Running", &of_running, "zzz ls --state running", jobs(&running))?;
     let of_failed = [(counts.failed + counts.interrupted, "job"), (down.len() as u64, "service")];
     let rows = down.iter().take(LINES - failed.len().min(3)).map(|service| service_row(service)).chain(jobs(&failed));
-    section(&mut out, "Failed", &of_failed, "zzz why --state failed,interrupted", rows.collect())?;
+    section(&mut out, "Failed", &of_failed, "zzz why --failed", rows.collect())?;
     let mut rows = jobs(&next[..next.len().min(LINES - schedules.len().min(2))]);
     rows.extend(schedules.iter().map(|schedule| schedule_row(schedule, now)));
     section(
@@ -68,9 +71,19 @@ pub fn run() -> Result<ExitCode> {
     let paused: Vec<_> = client.queues()?.into_iter().filter(|queue| queue.paused).map(|queue| queue.name).collect();
     let paused = (!paused.is_empty()).then(|| format!("paused queues: {:.60}", joined(paused, ", ")));
     let trouble = client.daemon()?.trouble.map(|why| format!("no job can start: {why}"));
-    trouble.into_iter().chain(paused).try_for_each(|warning| out.line(style(warning).yellow()))?;
-    out.line(style("`zzz --help` lists the commands").dim())?;
+    let stopped = (!stopped.is_empty())
+        .then(|| format!("services stopped by hand: {:.50}", joined(stopped.iter().map(|it| &it.name), ", ")));
+    let warnings = [trouble, paused, stopped].into_iter().flatten().map(|warning| style(warning).yellow());
+    let help = style("`zzz --help` lists the commands".into()).dim();
+    warnings.chain([help]).take(LAST_LINES).try_for_each(|line| out.line(line))?;
     Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+}
+
+/// Of one that is not ok. A service is also stopped while a supervisor above it has given up or is starting again.
+fn is_stopped_by_hand(service: &Service, supervisors: &[Service]) -> bool {
+    use zzz_service::State::{Running, Starting, Stopped};
+    let mut above = supervisors.iter().filter(|it| service.path.starts_with(&format!("{}/", it.path)));
+    service.state == Stopped && above.all(|it| matches!(it.state, Starting | Running | Stopped))
 }
 
 /// `more` is the command that shows the jobs that there is no room for.

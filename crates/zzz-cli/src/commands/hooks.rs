@@ -16,17 +16,28 @@ const COLUMNS: [Column; 7] = [
     Column::text("NAME"),
     Column::text("ON"),
     Column::elastic("ONLY"),
-    Column::number("ACTIVE"),
+    Column::number("CURRENT"),
     Column::number("BEHIND"),
     Column::number("LAST FAILED"),
     Column::elastic("COMMAND"),
 ];
 
 #[derive(clap::Args)]
+#[command(disable_help_subcommand = true)]
 pub struct Args {
     /// One JSON object for each hook
-    #[arg(long)]
+    #[arg(long, global = true)]
     json: bool,
+
+    #[command(subcommand)]
+    _ls: Option<Ls>,
+}
+
+// It is all that there is to do, but other nouns have it.
+#[derive(clap::Subcommand)]
+enum Ls {
+    #[command(hide = true, alias = "list")]
+    Ls,
 }
 
 impl Args {
@@ -56,7 +67,7 @@ fn row(hook: &Hook) -> [String; 7] {
         hook.name.to_string(),
         joined(&hook.on, ","),
         joined(filters, "; "),
-        job(hook.active),
+        job(hook.current_run),
         grouped(hook.backlog),
         job(hook.last_failure),
         brief::command(&hook.argv, None),

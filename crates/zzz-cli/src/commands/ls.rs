@@ -7,13 +7,15 @@ use console::style;
 use jiff::Timestamp;
 use zzz_api::brief::{self, age, command};
 use zzz_api::reply::{Job, Rollback};
+use zzz_api::request::List;
 use zzz_core::selection::Selection;
 use zzz_core::units::About;
 use zzz_core::words::grouped;
 
+use super::elsewhere;
 use crate::connect;
 use crate::listing::{Listing, Row};
-use crate::select::{Select, each_page};
+use crate::select::{Select, each_match};
 use crate::terminal::{self, Out, between, remark, state_style};
 
 #[derive(clap::Args)]
@@ -49,7 +51,8 @@ impl Args {
             Ok(out.flush()?)
         };
         let total = if self.all || !select.is_empty() {
-            each_page(&client, select, false, print).map(|()| None)?
+            let listed = each_match(&client, List { select: select.clone(), ..List::default() }, print);
+            listed.map(|()| None).map_err(|error| elsewhere::explain(&client, &select, "ls", error))?
         } else {
             let overview = client.overview()?;
             print(overview.jobs).map(|()| Some(overview.total))?
@@ -59,7 +62,7 @@ impl Args {
             Some(total) if total > shown => {
                 remark(format_args!("these are {} of {} jobs; --all lists every one", grouped(shown), grouped(total)));
             }
-            _ if shown > 0 || self.json || terminal::width().is_none() => {}
+            _ if shown > 0 || self.json || !select.labels.is_empty() || terminal::width().is_none() => {}
             Some(_) => remark("there are no jobs yet; `zzz add -- COMMAND` queues one"),
             None => remark("no job matches"),
         }

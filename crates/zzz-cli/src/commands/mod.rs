@@ -9,6 +9,7 @@ pub mod checkpoint;
 pub mod daemon;
 pub mod doctor;
 pub mod edit;
+pub mod elsewhere;
 pub mod every;
 pub mod glance;
 pub mod hooks;

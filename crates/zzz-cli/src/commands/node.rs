@@ -26,6 +26,7 @@ const COLUMNS: [Column; 7] = [
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the nodes
+    #[command(alias = "list")]
     Ls {
         /// One JSON object for each node
         #[arg(long)]

@@ -8,7 +8,7 @@ use zzz_process::notify;
 #[derive(clap::Args)]
 pub struct Args {
     /// A line that `zzz show` or `zzz service status` then has, such as "epoch 3 of 10"
-    #[arg(long, visible_alias = "status", value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     progress: Option<String>,
 }
 

@@ -32,9 +32,13 @@ const COLUMNS: [Column; 10] = [
 ];
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("share").args(["slots", "resource", "rm"]).multiple(true))]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
+#[command(group = clap::ArgGroup::new("share").args(["slots", "resource"]).multiple(true))]
 pub struct Args {
-    /// Only this queue
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    /// The queue to show, make or change
     name: Option<Name>,
 
     /// Make the queue, or change how many of its jobs run at once
@@ -45,12 +49,12 @@ pub struct Args {
     #[arg(long, value_name = "N", requires = "name")]
     limit: Option<u32>,
 
-    /// Set the slots and resources for this node alone; with --rm, it has the queue's own again
+    /// Set the slots and resources for this node alone
     #[arg(long, value_name = "NODE", requires = "name", requires = "share")]
     node: Option<Name>,
 
     /// Hand out these values in this variable, one to a job unless it --needs more; NAME= takes them away
-    #[arg(long, visible_alias = "resources", value_name = "NAME=VALUES", requires = "name", value_parser = resource)]
+    #[arg(long, value_name = "NAME=VALUES", requires = "name", value_parser = resource)]
     resource: Vec<(Tag, Vec<Tag>)>,
 
     /// The machine is busy at this load average; 0 takes this or the next two off
@@ -69,18 +73,46 @@ pub struct Args {
     #[arg(long, value_name = "hold|pause", requires = "name")]
     when_busy: Option<WhenBusy>,
 
-    /// Remove the queue, which must hold no job
-    #[arg(long, requires = "name", conflicts_with_all = ["slots", "limit", "resource", "max_load", "max_pressure", "min_free_memory", "when_busy"])]
-    rm: bool,
-
     /// One JSON object for each queue
     #[arg(long)]
     json: bool,
 }
 
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the queues, with their counts and the time left
+    #[command(alias = "list")]
+    Ls {
+        /// One JSON object for each queue
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Remove a queue, which must hold no job
+    Rm {
+        name: Name,
+
+        /// Remove only this node's own slots and resources, so that it has the queue's again
+        #[arg(long, value_name = "NODE")]
+        node: Option<Name>,
+    },
+}
+
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let client = connect::client()?;
+        match self.command {
+            Some(Command::Ls { json }) => return print(&client.queues()?, json),
+            Some(Command::Rm { name, node: None }) => {
+                client.remove_queue(&name)?;
+                remark(format_args!("removed queue {name}"));
+                return Ok(ExitCode::SUCCESS);
+            }
+            Some(Command::Rm { name, node }) => {
+                return print(&[client.set_queue(&name, QueueChange { node, ..QueueChange::default() })?], false);
+            }
+            None => {}
+        }
         let Self { slots, limit, node, max_load, max_pressure, min_free_memory, when_busy, .. } = self;
         let resources = Units(self.resource.into_iter().collect());
         let change = QueueChange {
@@ -99,22 +131,20 @@ impl Args {
         }
         let queues = match &self.name {
             None => client.queues()?,
-            Some(name) if self.rm && change.node.is_none() => {
-                client.remove_queue(name)?;
-                remark(format_args!("removed queue {name}"));
-                Vec::new()
-            }
             Some(name) if change == QueueChange::default() => vec![client.queue(name)?],
             Some(name) => vec![client.set_queue(name, change)?],
         };
-        let mut out = Out::new();
-        match self.json {
-            true => queues.iter().try_for_each(|queue| out.json(queue))?,
-            false => table::print(&mut out, &COLUMNS, &queues.iter().map(row).collect::<Vec<_>>())?,
-        }
-        out.flush()?;
-        Ok(ExitCode::SUCCESS)
+        print(&queues, self.json)
     }
+}
+
+fn print(queues: &[Queue], json: bool) -> Result<ExitCode> {
+    let mut out = Out::new();
+    match json {
+        true => queues.iter().try_for_each(|queue| out.json(queue))?,
+        false => table::print(&mut out, &COLUMNS, &queues.iter().map(row).collect::<Vec<_>>())?,
+    }
+    Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
 }
 
 fn resource(text: &str) -> Result<(Tag, Vec<Tag>), String> {
@@ -132,7 +162,7 @@ fn row(queue: &Queue) -> [String; 10] {
         true => format!("{} on {node}", counted(share.slots, "slot")),
         false => format!("{} and {} on {node}", counted(share.slots, "slot"), share.resources),
     });
-    let closed = queue.paused.then_some("paused").or(queue.busy_until.as_ref().map(|_| "yielding"));
+    let closed = queue.paused.then_some("paused").or(queue.why.as_ref().map(|_| "yielding"));
     [
         queue.name.to_string(),
         closed.map_or("open".into(), |word| state_style(State::Paused).apply_to(word).to_string()),
@@ -142,7 +172,7 @@ fn row(queue: &Queue) -> [String; 10] {
         counts.paused.to_string(),
         counts.succeeded.to_string(),
         (counts.failed + counts.interrupted).to_string(),
-        queue.seconds_left.map(|left| About(Duration::from_secs(left.max(1.0) as u64)).to_string()).unwrap_or_default(),
+        queue.left_seconds.map(|left| About(Duration::from_secs(left.max(1.0) as u64)).to_string()).unwrap_or_default(),
         joined(
             [queue.resources.to_string()]
                 .into_iter()

@@ -14,7 +14,7 @@ use super::log::{Printer, follow};
 use crate::terminal::remark;
 use crate::{OWN_ERROR, connect};
 
-const TIMED_OUT: u8 = 124;
+pub const TIMED_OUT: u8 = 124;
 pub const INTERRUPTED: i32 = 130;
 
 #[derive(clap::Args)]

@@ -7,9 +7,9 @@ use anyhow::Result;
 use console::style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use zzz_api::brief;
 use zzz_api::reply::Schedule;
 use zzz_api::request::ScheduleVerb;
+use zzz_api::{brief, options};
 use zzz_calendar::When;
 use zzz_core::id::Ids;
 use zzz_core::name::Name;
@@ -43,7 +43,7 @@ pub struct Names {
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the schedules, each with its last result and its next time
-    #[command(after_help = "Example:\n  zzz schedule ls")]
+    #[command(alias = "list", after_help = "Example:\n  zzz schedule ls")]
     Ls {
         /// Only these
         #[arg(value_name = "NAME")]
@@ -171,7 +171,7 @@ fn describe(out: &mut Out, schedule: &Schedule) -> io::Result<()> {
     field("catch-up", Some(schedule.catch_up.to_string()))?;
     field("overlap", Some(schedule.overlap.to_string()))?;
     for (option, value) in &schedule.options {
-        field(&option.replace('_', "-"), Some(value.clone()))?;
+        field(&option.replace('_', "-"), Some(options::in_words(value)))?;
     }
     field("declared in", schedule.source.as_ref().map(ToString::to_string))?;
     field("next", schedule.next.map(time))?;

@@ -1,6 +1,7 @@
 //! `zzz service` and `zzz tree`.
 
 use std::collections::HashMap;
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -8,14 +9,16 @@ use console::Style;
 use jiff::Timestamp;
 use zzz_api::reply::{Outcome, Service};
 use zzz_api::request::{ServicePriority, ServiceQuery, ServiceSignal};
+use zzz_api::{brief, options};
+use zzz_core::definition::DEFAULT_GRACE;
 use zzz_core::monitor::IoClass;
 use zzz_core::name::Name;
 use zzz_core::signal::Signal;
-use zzz_core::units::About;
+use zzz_core::units::{About, Exactly};
 use zzz_core::words::joined;
 use zzz_service::{Hand, State};
 
-use super::exit_code;
+use super::{exit_code, show};
 use crate::table::{self, Column};
 use crate::terminal::{self, Out, between, remark};
 use crate::{Usage, connect};
@@ -60,6 +63,21 @@ pub struct Listing {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// List the services under their supervisors, as `zzz tree` does
+    #[command(alias = "list", after_help = "Example:\n  zzz service ls")]
+    Ls(Listing),
+
+    /// Show all about it: its command, its directory and its options
+    #[command(after_help = "Example:\n  zzz service show web")]
+    Show {
+        #[command(flatten)]
+        names: Names,
+
+        /// One JSON object for each service and supervisor
+        #[arg(long)]
+        json: bool,
+    },
+
     /// Start it if it is down, and return once it is ready
     #[command(after_help = "Example:\n  zzz service start web")]
     Start(Start),
@@ -101,11 +119,28 @@ pub enum Command {
     /// Say how it stands, and exit 0 only if it is ready and healthy; starts no daemon
     #[command(after_help = "Example:\n  HEALTHCHECK CMD [\"zzz\", \"service\", \"status\"]")]
     Status(Listing),
+
+    #[command(hide = true)]
+    Rm(Names),
 }
 
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Ls(listing) => listing.tree(),
+            Self::Show { names: Names { names }, json: true } => Listing { names, json: true }.tree(),
+            Self::Show { names: Names { names }, json: false } => {
+                let mut out = Out::new();
+                for (number, service) in connect::client()?.services(&ServiceQuery::of(names))?.iter().enumerate() {
+                    out.bytes(if number > 0 { b"\n" } else { b"" }).and_then(|()| describe(&mut out, service))?;
+                }
+                Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+            }
+            Self::Rm(Names { names }) => {
+                let services = connect::client()?.services(&ServiceQuery::of(names))?;
+                let Service { name, source, .. } = services.first().ok_or_else(|| anyhow::anyhow!(NO_SERVICES))?;
+                bail!("{name} is declared in {source}; take it out of there, and `zzz apply` that again");
+            }
             Self::Start(start) => start.run(Hand::Start),
             Self::Restart(start) => start.run(Hand::Restart),
             Self::Stop(Names { names }) => {
@@ -169,11 +204,11 @@ impl Listing {
         let width = width.ok_or_else(|| anyhow::anyhow!(NO_SERVICES))?;
         for service in &services {
             let pid = service.pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
-            let says = service.says.as_ref().map(|text| format!("; it says: {text}")).unwrap_or_default();
+            let progress = service.progress.as_ref().map(|text| format!("; it says: {text}")).unwrap_or_default();
             match self.json {
                 true => out.json(service)?,
                 false => out.line(format_args!(
-                    "{:width$}  {}{pid}{says}",
+                    "{:width$}  {}{pid}{progress}",
                     service.name,
                     style(service).apply_to(&service.why)
                 ))?,
@@ -196,6 +231,27 @@ impl Listing {
         out.flush()?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn describe(out: &mut Out, service: &Service) -> io::Result<()> {
+    let kind = if service.argv.is_some() { "service" } else { "supervisor" };
+    let title = console::style(format!("{kind} {}", service.path)).bold();
+    out.line(format_args!("{title}: {}", style(service).apply_to(service.state)))?;
+    let mut field = |label: &str, value| show::field(out, label, value);
+    field("why", Some(service.why.clone()))?;
+    field("command", service.argv.as_ref().map(|argv| brief::command(argv, None)))?;
+    field("cwd", service.cwd.as_ref().map(ToString::to_string))?;
+    field("labels", Some(joined(&service.labels, ", ")))?;
+    for (option, value) in &service.options {
+        field(&option.replace('_', "-"), Some(options::in_words(value)))?;
+    }
+    for (option, usual) in [("user", "the daemon's".into()), ("grace", Exactly(DEFAULT_GRACE).to_string())] {
+        field(option, (service.argv.is_some() && !service.options.contains_key(option)).then_some(usual))?;
+    }
+    field("declared in", Some(service.source.to_string()))?;
+    field("pid", service.pid.map(|pid| pid.to_string()))?;
+    field("progress", service.progress.clone())?;
+    field("log", service.dir.as_ref().map(|dir| format!("`zzz log {}`, in {dir}", service.name)))
 }
 
 /// Each name, behind the lines that lead to it; for a pipe, its path.

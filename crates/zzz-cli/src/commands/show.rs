@@ -8,9 +8,9 @@ use std::time::Duration;
 use anyhow::Result;
 use console::{style, truncate_str};
 use jiff::Timestamp;
-use zzz_api::brief;
 use zzz_api::reply::{Job, Rollback, Step};
 use zzz_api::request::List;
+use zzz_api::{brief, options};
 use zzz_core::id::Ids;
 use zzz_core::state::State;
 use zzz_core::units::{About, Size};
@@ -18,8 +18,9 @@ use zzz_core::words::joined;
 use zzz_store::step;
 use zzz_store::workspace::Workspace;
 
+use super::elsewhere;
 use crate::connect;
-use crate::select::{Select, each_page_of, required};
+use crate::select::{Select, each_match, required};
 use crate::terminal::{Out, between, local, state_style};
 
 #[derive(clap::Args)]
@@ -34,21 +35,19 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let select = required(self.select)?;
+        let (select, client) = (required(self.select)?, connect::client()?);
         let (mut out, mut is_first) = (Out::new(), true);
-        each_page_of(
-            &connect::client()?,
-            List { select, explain: !self.json, steps: true, ..List::default() },
-            |jobs| {
-                for job in &jobs {
-                    if !self.json && !std::mem::take(&mut is_first) {
-                        out.line("")?;
-                    }
-                    if self.json { out.json(job) } else { describe(&mut out, job) }?;
+        let list = List { select: select.clone(), explain: !self.json, steps: true, ..List::default() };
+        let shown = each_match(&client, list, |jobs| {
+            for job in &jobs {
+                if !self.json && !std::mem::take(&mut is_first) {
+                    out.line("")?;
                 }
-                Ok(out.flush()?)
-            },
-        )?;
+                if self.json { out.json(job) } else { describe(&mut out, job) }?;
+            }
+            Ok(out.flush()?)
+        });
+        shown.map_err(|error| elsewhere::explain(&client, &select, "show", error))?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -92,7 +91,7 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
     )?;
     field("run of", job.hook.as_ref().map(|name| format!("hook {name}")))?;
     for (option, value) in &job.options {
-        field(&option.replace('_', "-"), Some(value.clone()))?;
+        field(&option.replace('_', "-"), Some(options::in_words(value)))?;
     }
     field("added", Some(format!("{}, by {}, for uid {}", time(job.times.added), job.via, job.uid)))?;
     for attempt in &job.history {

@@ -93,7 +93,7 @@ fn row(line: &Stats, most: u64) -> [String; 10] {
     let chart = match line.by {
         _ if terminal::width().is_none() => String::new(),
         Grouping::Day => bar(line, most),
-        _ => sparkline(&line.recent),
+        _ => sparkline(&line.daily_jobs),
     };
     let failed = match line.failure_rate.map(|rate| rate * 100.0) {
         None => String::new(),
@@ -103,16 +103,16 @@ fn row(line: &Stats, most: u64) -> [String; 10] {
     };
     let has_run = line.attempts > 0;
     [
-        line.key.clone().unwrap_or("(others)".into()),
+        line.heading.clone().unwrap_or("(others)".into()),
         grouped(line.jobs),
         chart,
         failed,
-        of(line.wait, |it| it.median),
-        of(line.duration, |it| it.median),
-        of(line.duration, |it| it.p95),
+        of(line.wait_seconds, |it| it.median),
+        of(line.duration_seconds, |it| it.median),
+        of(line.duration_seconds, |it| it.p95),
         if has_run { time(line.cpu_seconds) } else { String::new() },
         if has_run { Size(line.peak_memory).to_string() } else { String::new() },
-        of(line.duration, |it| it.max),
+        of(line.duration_seconds, |it| it.max),
     ]
 }
 

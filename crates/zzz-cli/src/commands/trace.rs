@@ -6,13 +6,13 @@ use anyhow::{Result, bail, ensure};
 use console::style;
 use zzz_api::Client;
 use zzz_api::reply::TraceEntry;
-use zzz_api::request::Trace;
-use zzz_core::id::{IdRange, Ids};
+use zzz_api::request::{List, Trace};
+use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::selection::Selection;
 use zzz_core::words::{counted, joined};
 
 use crate::connect;
-use crate::select::{Select, each_page, take_schedules, take_services};
+use crate::select::{Select, each_match, take_schedules, take_services};
 use crate::terminal::{Out, local, remark};
 
 #[derive(clap::Args)]
@@ -25,12 +25,12 @@ pub struct Args {
     follow: bool,
 
     /// Only entries after this number, which --json gives; fails if any is no longer kept
-    #[arg(long, value_name = "NUMBER", conflicts_with = "last")]
+    #[arg(long, value_name = "NUMBER", conflicts_with = "tail", value_parser = entry_number)]
     since: Option<u64>,
 
-    /// Start this many entries from the end of the whole trace
+    /// Start this many entries from the end of what is selected
     #[arg(long, short = 'n', value_name = "N")]
-    last: Option<u64>,
+    tail: Option<u64>,
 
     /// One JSON object for each entry
     #[arg(long)]
@@ -60,7 +60,10 @@ impl Args {
         if let Some(since) = self.since.filter(|&since| since > newest) {
             bail!("the trace ends at entry {newest}, so {since} is a cursor from another home, or from a lost ledger");
         }
-        let mut after = self.since.or(self.last.map(|last| newest.saturating_sub(last)));
+        let mut after = match self.tail {
+            Some(count) => Some(before_the_last(count, &client, newest, job, is_wanted)?),
+            None => self.since,
+        };
         let mut out = Out::new();
         while self.follow || after.unwrap_or(0) < newest {
             let entries =
@@ -81,13 +84,37 @@ impl Args {
     }
 }
 
+fn entry_number(text: &str) -> Result<u64, &'static str> {
+    text.parse().map_err(|_| "it takes an entry's number, which --json gives, and not a time; -n N gives the latest")
+}
+
+/// The number that the last `count` of the wanted entries come after.
+fn before_the_last(
+    mut count: u64,
+    client: &Client,
+    newest: u64,
+    job: Option<JobId>,
+    is_wanted: impl Fn(&TraceEntry) -> bool,
+) -> Result<u64> {
+    let (mut after, mut before) = (newest, newest + 1);
+    while count > 0 {
+        let entries = client.trace(Trace { before: Some(before), job, ..Trace::default() })?;
+        let Some(first) = entries.first() else { break };
+        before = first.number;
+        for entry in entries.iter().rev().filter(|entry| is_wanted(entry)).take(count as usize) {
+            (after, count) = (entry.number - 1, count - 1);
+        }
+    }
+    Ok(after)
+}
+
 /// Ascending. By its id, a job can be traced even after it has been removed.
 fn ranges(client: &Client, select: Selection) -> Result<Vec<IdRange>> {
     if select.is_only_ids() {
         return Ok(select.ids_only().ranges);
     }
     let mut ids = Ids::default();
-    each_page(client, select, false, |jobs| {
+    each_match(client, List { select, ..List::default() }, |jobs| {
         jobs.iter().for_each(|job| ids.push(job.id));
         Ok(())
     })?;

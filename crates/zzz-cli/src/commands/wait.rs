@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use zzz_api::Client;
-use zzz_api::reply::Progress;
+use zzz_api::reply::Waited;
 use zzz_api::request::Wait;
 use zzz_core::selection::Selection;
-use zzz_core::units::About;
+use zzz_core::units::{About, Exactly, parse_duration};
 use zzz_core::words::{counted, grouped};
 
-use super::exit_code;
+use super::run::TIMED_OUT;
+use super::{elsewhere, exit_code};
 use crate::connect;
 use crate::select::Select;
 use crate::terminal::{Out, remark};
@@ -25,6 +26,10 @@ pub struct Args {
     #[command(flatten)]
     select: Select,
 
+    /// Stop waiting after this long, and exit 124; the jobs go on
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+
     /// At the end, print how many of the jobs are in each state
     #[arg(long)]
     json: bool,
@@ -35,14 +40,20 @@ impl Args {
         let (client, select) = (connect::client()?, Selection::from(self.select));
         let is_for_all = select.is_empty();
         // With a state, finding no job is an answer. With a label alone, it is more likely a slip.
-        let needs_match = select.label.is_some() && select.states.is_empty();
-        let first = client.wait(&Wait { select, resume: None, timeout_ms: Some(0) })?;
-        let Progress { counts, removed, unsuccessful, .. } = wait_on(&client, first, is_for_all)?;
+        let needs_match = !select.labels.is_empty() && select.states.is_empty();
+        let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let first = client.wait(&Wait { select: select.clone(), resume: None, timeout_ms: Some(0) });
+        let first = first.map_err(|error| elsewhere::explain(&client, &select, "wait", error))?;
+        let Waited { done, counts, removed, unsuccessful, .. } = wait_on(&client, first, is_for_all, deadline)?;
         if self.json {
             let mut out = Out::new();
             out.json(&counts).and_then(|()| out.flush())?;
         }
-        if is_for_all {
+        if let Some(timeout) = self.timeout.filter(|_| !done) {
+            let left = counted(counts.unended(), "job");
+            remark(format_args!("gave up after {}, with {left} still to end", Exactly(timeout)));
+            return Ok(TIMED_OUT.into());
+        } else if is_for_all {
             if let held @ 1.. = counts.unended() {
                 let held = counted(held, "job");
                 remark(format_args!(
@@ -66,13 +77,13 @@ impl Args {
     }
 }
 
-fn wait_on(client: &Client, mut progress: Progress, is_for_all: bool) -> Result<Progress> {
+fn wait_on(client: &Client, mut progress: Waited, is_for_all: bool, deadline: Option<Instant>) -> Result<Waited> {
     let before = if is_for_all { progress.counts } else { Default::default() };
     let has_bar = io::stderr().is_terminal() && progress.counts.unended() > 1;
     let bar = if has_bar { ProgressBar::new(0).with_finish(ProgressFinish::AndClear) } else { ProgressBar::hidden() };
     bar.set_style(ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}  {msg}")?);
     let mut patience = REDRAW;
-    while !progress.done {
+    while !progress.done && deadline.is_none_or(|deadline| Instant::now() < deadline) {
         let counts = progress.counts;
         let ended = counts.ended().saturating_sub(before.ended());
         let mut notes = vec![format!("{} running", counts.running)];
@@ -82,7 +93,7 @@ fn wait_on(client: &Client, mut progress: Progress, is_for_all: bool) -> Result<
         }
         notes.extend(
             progress
-                .seconds_left
+                .left_seconds
                 .map(|left| format!("about {} left", About(Duration::from_secs(left.max(1.0) as u64)))),
         );
         bar.update(|bar| {
@@ -92,7 +103,8 @@ fn wait_on(client: &Client, mut progress: Progress, is_for_all: bool) -> Result<
         bar.set_message(notes.join(", "));
 
         let asked = Instant::now();
-        let timeout_ms = has_bar.then_some(patience.as_millis() as u64);
+        let limits = [has_bar.then_some(patience), deadline.map(|deadline| deadline - asked)];
+        let timeout_ms = limits.into_iter().flatten().min().map(|it| it.as_micros().div_ceil(1000) as u64);
         progress = client.wait(&Wait { resume: progress.resume, timeout_ms, ..Wait::default() })?;
         // Counting a million jobs takes a while, and must not become the daemon's main work.
         patience = (asked.elapsed().saturating_sub(patience) * 10).clamp(REDRAW, REDRAW * 20);

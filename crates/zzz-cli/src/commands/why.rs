@@ -4,11 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
+use zzz_api::reply::Service;
+use zzz_api::request::List;
+use zzz_core::state::State;
 
 use super::schedule::standing;
 use crate::connect;
-use crate::select::{Select, each_page, is_single, required, take_schedules, take_services};
-use crate::terminal::Out;
+use crate::select::{Select, each_match, is_single, required, take_schedules, take_services};
+use crate::terminal::{self, Out, remark};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +26,9 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (mut select, client, mut out) = (required(self.select)?, connect::client()?, Out::new());
-        let services = take_services(&client, &mut select)?.into_iter().map(|it| (it.name, json!(it.state), it.why));
+        let services = take_services(&client, &mut select)?;
+        let mut logged = services.iter().find(|it| is_failing(it)).map(|it| it.name.to_string());
+        let services = services.into_iter().map(|it| (it.name, json!(it.state), it.why));
         let schedules = take_schedules(&client, &mut select)?
             .into_iter()
             .map(|it| (it.name.clone(), json!(standing(&it).0), it.why));
@@ -35,20 +40,31 @@ impl Args {
                 why => out.line(format_args!("{name}: {why}"))?,
             }
         }
-        if select.is_empty() {
-            return Ok(out.flush().map(|()| ExitCode::SUCCESS)?);
-        }
-        let is_single = is_single(&select) && named.is_empty();
-        each_page(&client, select, true, |jobs| {
-            for job in jobs {
-                match job.why.unwrap_or_default() {
-                    why if self.json => out.json(&json!({ "id": job.id, "state": job.state, "why": why }))?,
-                    why if is_single => out.line(why)?,
-                    why => out.line(format_args!("{}: {why}", job.id))?,
+        out.flush()?;
+        if !select.is_empty() {
+            let is_single = is_single(&select) && named.is_empty();
+            each_match(&client, List { select, explain: true, ..List::default() }, |jobs| {
+                for job in jobs {
+                    if logged.is_none() && job.state == State::Failed {
+                        logged = Some(job.id.to_string());
+                    }
+                    match job.why.unwrap_or_default() {
+                        why if self.json => out.json(&json!({ "id": job.id, "state": job.state, "why": why }))?,
+                        why if is_single => out.line(why)?,
+                        why => out.line(format_args!("{}: {why}", job.id))?,
+                    }
                 }
-            }
-            Ok(out.flush()?)
-        })?;
+                Ok(out.flush()?)
+            })?;
+        }
+        if let Some(whose) = logged.filter(|_| !self.json && terminal::width().is_some()) {
+            remark(format_args!("`zzz log {whose}` has its output"));
+        }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn is_failing(service: &Service) -> bool {
+    use zzz_service::State::{BackingOff, Failed};
+    service.dir.is_some() && (matches!(service.state, BackingOff | Failed) || service.ready && !service.healthy)
 }

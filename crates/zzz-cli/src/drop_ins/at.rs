@@ -231,8 +231,10 @@ fn pending(client: &Client) -> Result<Vec<(Job, Timestamp)>> {
     for queue in client.queues()?.into_iter().filter(|it| it.name == Queue::timed_name() || &*it.name == BATCH_QUEUE) {
         let states = vec![State::Waiting, State::Running, State::Paused];
         each_page(client, Selection { queue: Some(queue.name), states, ..Selection::default() }, false, |jobs| {
-            found
-                .extend(jobs.into_iter().filter_map(|job| job.options.get("at")?.parse().ok().map(|time| (job, time))));
+            found.extend(
+                jobs.into_iter()
+                    .filter_map(|job| job.options.get("at")?.as_str()?.parse().ok().map(|time| (job, time))),
+            );
             Ok(())
         })?;
     }

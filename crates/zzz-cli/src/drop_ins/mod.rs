@@ -58,6 +58,9 @@ impl DropIn {
                 && std::env::args_os().nth(2).is_some_and(|it| it == "run");
         match named(&program).filter(|_| !is_own_call) {
             Some(linked) => Some((linked, first.into_iter().chain(words).collect())),
+            None if first.as_ref().is_some_and(|first| first == "help") => {
+                Some((words.next()?.to_str()?.parse().ok()?, vec!["--help".into()]))
+            }
             None => Some((first?.to_str()?.parse().ok()?, words.collect())),
         }
     }

@@ -141,10 +141,8 @@ fn a_bundle_leans_only_on_what_its_recipient_has_stated() {
     let name = assumed["name"].as_str().unwrap();
     here.zzz(&format!("bundle create 2 --copy --for {name} -o whole")).fails(0, "has stated nothing");
     // Nor is hearsay enough.
-    here.shell(&format!(
-        "$Z model export hearsay --of {name}; $Z model forget {name}; $Z model import hearsay --as lab"
-    ))
-    .ok();
+    here.shell(&format!("$Z model export hearsay --of {name}; $Z model rm {name}; $Z model import hearsay --as lab"))
+        .ok();
     assert_eq!(
         (&here.json("model ls")[0]["stated"], &here.json("model ls")[0]["assumed"]),
         (&json!(0), &assumed["assumed"])

@@ -60,10 +60,11 @@ fn steps_of_years_move_no_timeout_or_backoff_and_catch_up_is_bounded() {
     until("it to follow", || s.schedule("s")["next"] == "2029-06-01T12:01:00Z");
     assert_has(s.zzz("trace s").ok(), "the clock has been set back");
     s.pass_to("2054-06-01T12:00:00Z", "s", "2054-06-01T12:01:00Z");
-    assert_eq!((s.run_times("s").len(), &s.schedule("s")["held"]), (100, &900.into()));
+    assert_eq!((s.run_times("s").len(), &s.schedule("s")["backlog"]), (100, &900.into()));
     assert_has(s.zzz("why s").ok(), "it skipped over 1,000 runs from 2030-06-01");
     assert_eq!(s.job(limited)["state"], "running");
-    assert!(s.why(backing_off).starts_with("retrying in 59m") || s.why(backing_off).starts_with("retrying in 1h"));
+    let why = s.why(backing_off);
+    assert!(why.starts_with("retrying in 59m") || why.starts_with("retrying in 1h"), "{why}");
     assert_has(s.zzz("doctor").ok(), "every checksum holds");
 }
 

@@ -161,10 +161,10 @@ fn a_run_of_a_schedule_waits_for_its_hook_across_a_crash() {
 fn an_amendment_is_the_whole_job_or_a_part_and_a_bad_one_is_named() {
     let s = Sandbox::new();
     s.apply(r#"(queue "other" :slots 1) (hook "stamp" (sh "jq -f filter") :on adding :batch 2)"#);
-    s.write("filter", r#".queue = "other" | .argv[2] += "; echo $WHO" | .env = {WHO: "hook"} | .options.retry = "2""#);
+    s.write("filter", r#".queue = "other" | .argv[2] += "; echo $WHO" | .env = {WHO: "hook"} | .options.retry = 2"#);
     assert_eq!(s.run("--timeout 1h --backoff 1s,2,5m", "echo job").ok(), "job\nhook\n");
     assert_eq!(s.job(1)["queue"], "other");
-    assert_eq!(s.job(1)["options"], json!({"timeout": "1h", "retry": "2", "backoff": r#"("1s" 2 "5m")"#}));
+    assert_eq!(s.job(1)["options"], json!({"timeout": "1h", "retry": 2, "backoff": ["1s", 2, "5m"]}));
 
     s.write("filter", r#"if .argv[2] == "b" then {} else {name: ("n-" + .argv[2])} end"#);
     assert_eq!(s.shell("printf 'a\\nb\\nc\\n' | $Z add --lines -").ok(), "2\n3\n4\n");

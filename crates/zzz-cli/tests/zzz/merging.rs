@@ -103,7 +103,7 @@ fn the_old_ids_lead_to_the_new() {
     }
     drain(&s);
     Output::of(wait).fails(1, "job 5: failed");
-    assert_eq!((Output::of(log).ok().as_str(), s.zzz("log 1 2").ok().as_str()), ("bad\n", "==> job 5 <==\nbad\n"));
+    assert_eq!((Output::of(log).ok().as_str(), s.zzz("log 1 2").ok().as_str()), ("bad\n", "bad\n"));
     assert_eq!(s.states(), "merged merged cancelled cancelled failed");
 
     // Apart, only the bad one fails, and strands only its own dependant.

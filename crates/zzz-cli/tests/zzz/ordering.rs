@@ -31,9 +31,9 @@ fn each_queue_has_its_own_slots() {
     let queue = s.json("queue two --slots 3").remove(0);
     assert_eq!((&queue["counts"]["running"], &queue["counts"]["waiting"]), (&json!(3), &json!(1)));
 
-    s.zzz("queue two --rm").fails(1, "holds 4 jobs");
-    s.zzz("queue system --rm").fails(1, "built in");
-    s.shell("$Z rm --queue two && $Z queue two --rm && $Z daemon restart").ok();
+    s.zzz("queue rm two").fails(1, "holds 4 jobs");
+    s.zzz("queue rm system").fails(1, "built in");
+    s.shell("$Z rm --queue two && $Z queue rm two && $Z daemon restart").ok();
     assert_eq!(s.json("queue").iter().map(|queue| &queue["name"]).collect::<Vec<_>>(), ["default", "system", "timed"]);
 }
 

@@ -116,7 +116,7 @@ fn only_what_the_recipient_lacks_is_sent() {
     assert!((4096..150_000).contains(&bytes_sent(&here, "2")));
     assert!(bytes_sent(&here, "2 --copy") < 600);
     // A model that knows too little costs little.
-    here.shell("$Z model forget $($Z model ls | cut -f1)").ok();
+    here.shell("$Z model rm $($Z model ls | cut -f1)").ok();
     assert!((600..5000).contains(&bytes_sent(&here, "2 --copy")));
     // One that knows too much costs only the asking.
     there.shell("$Z wait; $Z rm 1-4; rm -r home/depot").ok();

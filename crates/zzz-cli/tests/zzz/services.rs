@@ -63,7 +63,7 @@ fn a_bad_file_or_a_name_of_anothers_changes_nothing() {
         s.zzz("apply other.sexp").fails(1, "app.sexp; choose another");
     }
     s.zzz("queue new").fails(1, "no queue");
-    s.zzz("queue gpu --rm").fails(1, "is declared in");
+    s.zzz("queue rm gpu").fails(1, "is declared in");
     s.zzz("submit other.sexp").fails(1, "zzz apply");
     assert_eq!(s.pids(), before);
 
@@ -118,7 +118,7 @@ fn a_service_has_a_clean_login_and_its_files_folder() {
 #[test]
 fn services_are_restarted_signalled_and_explained_by_name_instance_or_label() {
     let s = Sandbox::new();
-    let hears = "trap 'echo heard >>signals' USR1; $ZZZ ready --status listening; while :; do sleep 600 & wait; done";
+    let hears = "trap 'echo heard >>signals' USR1; $ZZZ ready --progress listening; while :; do sleep 600 & wait; done";
     s.apply(&format!(
         r#"{APP} (service "ear" (sh "{hears}") :ready notify) (service "spare" (run "sleep" "600") :autostart #f)"#
     ));

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::sandbox::Sandbox;
 
 fn column(s: &Sandbox, flags: &str, field: &str) -> Value {
-    s.json(&format!("stats {flags}")).iter().map(|line| json!([line["key"], line[field]])).collect()
+    s.json(&format!("stats {flags}")).iter().map(|line| json!([line["heading"], line[field]])).collect()
 }
 
 #[test]
@@ -29,7 +29,10 @@ fn summaries_outlive_their_jobs_and_count_each_end_once() {
     assert_eq!(column(&s, "--label a --queue default", "failure_rate"), json!([["default", 0.5]]));
     let slow = s.json("stats --name slow").remove(0);
     let figure = |path: &str| slow.pointer(path).unwrap().as_f64().unwrap();
-    assert!(figure("/duration/median") >= 0.3 && figure("/wait/max") > 0.0 && figure("/cpu_seconds") > 0.0, "{slow}");
+    assert!(
+        figure("/duration_seconds/median") >= 0.3 && figure("/wait_seconds/max") > 0.0 && figure("/cpu_seconds") > 0.0,
+        "{slow}"
+    );
     assert!(figure("/peak_memory") > 50e6, "{slow}");
     s.zzz("stats --by name --label a").fails(2, "not by both");
     s.shell("$Z daemon stop && $Z doctor --salvage; $Z doctor").ok();
@@ -45,7 +48,7 @@ fn days_are_kept_apart_until_they_are_old() {
     }
     assert_eq!(column(&s, "--by day", "jobs"), json!([["2030-01-01", 1], ["2030-01-10", 2], ["2030-01-12", 1]]));
     assert_eq!(column(&s, "--days 3", "jobs"), json!([["default", 3]]));
-    assert_eq!(s.json("stats")[0]["recent"], json!([0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 2, 0, 1]));
+    assert_eq!(s.json("stats")[0]["daily_jobs"], json!([0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 2, 0, 1]));
     s.configure(r#"(retention :summaries "5 days")"#);
     s.zzz("daemon restart").ok();
     assert_eq!(column(&s, "--by day", "jobs"), json!([["2030-01-10", 2], ["2030-01-12", 1]]));
@@ -58,5 +61,5 @@ fn names_past_a_days_limit_are_summed_up_together() {
     s.write("many.sexp", (0..1200).map(|n| format!("(run \"true\" :name \"n{n}\")")).collect::<String>());
     s.shell("$Z pause --queue default && $Z submit many.sexp && $Z cancel --state waiting").ok();
     let lines = s.json("stats --by name");
-    assert_eq!((lines.len(), &lines[0]["key"], &lines[0]["cancelled"]), (1001, &Value::Null, &json!(200)));
+    assert_eq!((lines.len(), &lines[0]["heading"], &lines[0]["cancelled"]), (1001, &Value::Null, &json!(200)));
 }

@@ -62,8 +62,8 @@ fn a_routines_defaults_give_way_to_the_usual_options() {
     let (job, options) = (s.job(1), s.job(1)["options"].clone());
     assert_eq!(job["argv"].to_string(), r#"["zzz","mirror-site","http://127.0.0.1:9/","--depth","2"]"#);
     assert_eq!(
-        [&options["retry"], &options["retry_progress"], &options["keep_alive"]].map(|it| it.as_str()),
-        [Some("1"), Some("#t"), None]
+        [&options["retry"], &options["retry_progress"], &options["keep_alive"]].map(ToString::to_string),
+        ["1", "true", "false"]
     );
     assert_has(s.zzz("ls").ok(), "zzz backup --from /a --to h:./b --keep-daily 7");
 }

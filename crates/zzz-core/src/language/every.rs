@@ -14,7 +14,7 @@ use crate::schedule::{Overlap, Schedule};
 pub const SCHEDULE_OPTIONS: [&str; 7] =
     ["tz", "catch-up", "overlap", "jitter", "expect-success", "on-overdue", "every-node"];
 /// The options of a job that mean nothing for one that is run again and again.
-pub const NOT_FOR_SCHEDULES: [&str; 5] = ["name", "at", "after", "key", "merge"];
+pub const NOT_FOR_SCHEDULES: [&str; 6] = ["name", "at", "after", "after-any-end", "key", "merge"];
 
 /// A job's options may stand on the schedule or on its job.
 pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_>) -> Option<Schedule> {

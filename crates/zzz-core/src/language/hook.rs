@@ -13,7 +13,7 @@ use crate::hook::{Hook, MAX_BATCH, Moment};
 use crate::state::State;
 
 pub const HOOK_OPTIONS: [&str; 3] = ["on", "state", "batch"];
-const NOT_FOR_HOOKS: [&str; 6] = ["name", "at", "after", "key", "merge", "stdin"];
+const NOT_FOR_HOOKS: [&str; 7] = ["name", "at", "after", "after-any-end", "key", "merge", "stdin"];
 const MAX_CHOICES: usize = 256;
 
 /// A job's options may stand on the hook or on its job, but on the hook `:queue` and `:label` choose what it is told of.

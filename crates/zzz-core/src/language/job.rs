@@ -27,7 +27,7 @@ pub const MAX_STEPS: usize = 50_000;
 const MAX_LIMIT: u32 = 1000;
 
 /// The options that are about a job as a whole, and those that are about one process.
-const NOT_FOR_STEPS: [&str; 12] = [
+const NOT_FOR_STEPS: [&str; 13] = [
     "queue",
     "priority",
     "needs",
@@ -35,6 +35,7 @@ const NOT_FOR_STEPS: [&str; 12] = [
     "label",
     "at",
     "after",
+    "after-any-end",
     "key",
     "merge",
     "mail-to",

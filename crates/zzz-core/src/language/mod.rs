@@ -21,6 +21,7 @@ mod published;
 mod queue;
 mod routine;
 mod service;
+mod shown;
 
 use std::path::{Path, PathBuf};
 

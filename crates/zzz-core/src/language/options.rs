@@ -1,6 +1,6 @@
 //! The options that any job takes. Each is described once, here; files, flags, JSON and help all follow this table.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +18,6 @@ use crate::name::Tag;
 use crate::policy::{Backoff, Failure};
 use crate::selection::Target;
 use crate::units::{Exactly, parse_size};
-use crate::words::joined;
 
 pub const MAX_DEPENDENCIES: usize = 10_000;
 /// For labels, env files and exit codes.
@@ -89,6 +88,8 @@ pub const OPTIONS: &[JobOption] = &[
             Dependency::Named(name) => Sexp::string(&**name),
         }),
     },
+    option!("after-any-end" "" Flag, "The jobs that it is after need only have ended, in any way",
+        after_any_end: |value, _| flag(value), |_| Sexp::word("#t")),
     option!("key" "KEY" One, "If a job with this key is on record, give its id and add nothing",
         key: |value, _| parsed(value), |key| Sexp::string(&**key)),
     option!("merge" "KEY" One, "Become one job with those that wait under this key and differ only in their stdin",
@@ -207,26 +208,6 @@ impl Definition {
             Err(_) => (option.write)(job).map(|value| value.to_string()),
         };
         OPTIONS.iter().find(|option| value(option, self) != value(option, other)).map(|option| option.name)
-    }
-
-    /// The options that say how it is run and retried, as they are written. Those that may hold secrets are left out.
-    pub fn settings(&self) -> impl Iterator<Item = (&'static str, String)> {
-        const OTHERS: [&str; 9] = ["name", "queue", "priority", "label", "after", "key", "cwd", "env", "stdin"];
-        OPTIONS.iter().filter(|option| !OTHERS.contains(&option.name)).filter_map(|option| {
-            let text = match option.name.parse() {
-                Ok(handler) => self.handler(handler)?.summary(),
-                Err(_) if option.name == "rollback" => self.rollback.as_ref()?.summary(),
-                Err(_) if option.name == "health" => self.checks.health.as_ref()?.to_string(),
-                Err(_) if option.name == "attach" => {
-                    Some(joined(self.attachments().map(|it| &it.name).collect::<BTreeSet<_>>(), ", "))
-                        .filter(|it| !it.is_empty())?
-                }
-                Err(_) => {
-                    (option.write)(self).map(|value| word(&value).map_or_else(|_| value.to_string(), String::from))?
-                }
-            };
-            Some((option.name, text))
-        })
     }
 }
 

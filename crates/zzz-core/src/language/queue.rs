@@ -8,7 +8,7 @@ use super::form::{Form, integer, parsed, parsed_by, several, word};
 use super::job::JobReader;
 use crate::declaration::Declared;
 use crate::load::{Bounds, Pressure};
-use crate::queue::{MAX_SLOTS, Settings};
+use crate::queue::{MAX_SLOTS, Queue, Settings};
 use crate::resource::{Demand, MAX_RESOURCES, Units};
 use crate::units::parse_size;
 
@@ -26,7 +26,7 @@ pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_
     };
     options.end(reader, OPTIONS);
     let name = match form.arguments[..] {
-        [name] => parsed(name),
+        [name] => parsed_by(name, |name| Queue::check_name(name).and_then(|()| name.parse())),
         _ => Err(Problem::at(form.head, r#"expected (queue "NAME" :slots N)"#)),
     };
     let settings =

@@ -25,7 +25,7 @@ const NOT_FOR_SERVICES: [(&[&str], &str); 9] = [
     (&["name", "key"], "its name comes first in its form"),
     (&["queue", "priority", "needs", "merge"], "it waits in no queue"),
     (&["require"], "it runs on the node where it is applied"),
-    (&["after"], "use `:start-after`"),
+    (&["after", "after-any-end"], "use `:start-after`"),
     (&["rollback", "rollback-on"], "it is never finished, so there is nothing to undo"),
     (&["at"], "it starts when it is applied"),
     (&["mail-to", "mail-from", "mail-when"], "use `:log-to`, or `:on-failure`"),

@@ -103,6 +103,10 @@ pub fn why(progress: &Progress, facts: &Facts<'_>) -> String {
     if progress.is_overdue {
         parts.push(format!("overdue: no run has succeeded for {}", About(now.since(progress.watched_since))));
     }
+    let failure = progress.last.filter(|last| matches!(last.state, State::Failed | State::Interrupted));
+    parts.extend(
+        failure.map(|it| format!("its last run, job {}, {} {} ago", it.job, ended(it.state), About(now.since(it.at)))),
+    );
     parts.push(match progress.next {
         _ if progress.is_paused => format!("paused, until `zzz schedule resume {}`", schedule.name),
         Some(next) => format!("next due in {}, at {}", About(next.since(now)), next.shown(zone)),
@@ -117,6 +121,7 @@ pub fn why(progress: &Progress, facts: &Facts<'_>) -> String {
         owed => format!("job {job} has not ended, with {} behind it", counted(owed, "run")),
     }));
     parts.extend(match progress.last {
+        Some(_) if failure.is_some() => None,
         Some(last) => Some(format!("job {} {} {} ago", last.job, ended(last.state), About(now.since(last.at)))),
         None => live.is_empty().then(|| NOT_RUN_YET.into()),
     });

@@ -71,7 +71,7 @@ impl Batch<'_> {
         let surroundings = self.ledger.keep(surroundings)?;
         let (mut dependent, mut merging) = (Vec::new(), Vec::new());
         for ((job, &range), _) in jobs.into_iter().zip(&ranges).zip(&existing).filter(|(_, id)| id.is_none()) {
-            dependent.extend((!job.after.is_empty()).then_some(range));
+            dependent.extend((!job.after.is_empty() && !job.takes_any_end()).then_some(range));
             merging.extend(job.merge.as_ref().map(|_| range.first));
             self.insert(job, range, lines, surroundings, &arrival)?;
         }
@@ -155,6 +155,16 @@ impl Batch<'_> {
         Ok(needs)
     }
 
+    /// Of a new job's needs. The ledger cannot say, since it does not have all of the submission yet.
+    fn first_awaited(&self, definition: &Definition, needs: &[JobId]) -> ledger::Result<Option<JobId>> {
+        for &id in needs {
+            if !definition.takes_any_end() || self.ledger.job(id)?.is_none_or(|it| !it.life.stage().has_ended()) {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+
     fn insert(
         &mut self,
         definition: Definition,
@@ -164,7 +174,7 @@ impl Batch<'_> {
         arrival: &Arrival,
     ) -> ledger::Result<()> {
         let needs = self.unmet_needs(&definition)?;
-        let wait = Wait::first(&definition, needs.first().copied(), self.now.wall);
+        let wait = Wait::first(&definition, self.first_awaited(&definition, &needs)?, self.now.wall);
         let (mut job, shared) = Job::new(ids.first, definition, surroundings, self.now.wall, Life::new(wait));
         job.arrival = arrival.clone();
         self.ledger.keep(&shared)?;

@@ -148,7 +148,7 @@ impl Batch<'_> {
         if new.at != old.at && matches!(job.life.phase, Phase::Waiting { .. }) {
             self.report(job.id, &Event::Retime)?;
         }
-        if new.after == old.after {
+        if (&new.after, new.after_any_end) == (&old.after, old.after_any_end) {
             return Ok(());
         }
         let needs = self.unmet_needs(new)?;
@@ -156,7 +156,7 @@ impl Batch<'_> {
         if !matches!(job.life.phase, Phase::Waiting { .. }) {
             return Ok(());
         }
-        let event = self.ledger.lost_need(job.id)?.map_or(Event::Needs(needs.first().copied()), Event::DependencyLost);
+        let event = self.ledger.news_of_needs(job.id, new)?;
         self.apply(self.ledger.listed_job(job.id)?, &event)
     }
 }

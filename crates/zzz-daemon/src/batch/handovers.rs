@@ -34,12 +34,13 @@ impl Batch<'_> {
     }
 
     /// What keeps a job in this home, whatever its state. Completes "job 42 …".
-    fn tie(&self, job: &Job) -> ledger::Result<Option<String>> {
+    fn tie(&mut self, job: &Job) -> ledger::Result<Option<String>> {
+        let definition = self.definition(job)?;
         if job.life.handover.is_some() {
             return Ok(None);
         } else if let Some(bond) = bond(job) {
             return Ok(Some(format!("{bond}; --copy sends a new job like it")));
-        } else if let Some(needed) = self.ledger.first_need(job.id)? {
+        } else if let Some(needed) = self.ledger.awaited(job.id, &definition)? {
             let advice = format!("`zzz edit {} --unset after` frees it", job.id);
             return Ok(Some(format!("needs job {needed}, which another machine could not wait for; {advice}")));
         }

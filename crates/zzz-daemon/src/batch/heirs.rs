@@ -24,7 +24,8 @@ pub struct Estate<'a> {
 impl Batch<'_> {
     pub(super) fn add_heir(&mut self, definition: Definition, estate: &Estate<'_>, made_of: &str) -> Result<JobId> {
         let &Estate { of, arrival, needs, paused } = estate;
-        let (id, wait) = (self.ledger.allot(1)?.first, Wait::first(&definition, needs.first().copied(), self.now.wall));
+        let (id, awaited) = (self.ledger.allot(1)?.first, self.awaited_by_heir(&definition, estate)?);
+        let wait = Wait::first(&definition, awaited, self.now.wall);
         let life = Life { phase: Phase::Waiting { wait, paused }, ..Life::new(wait) };
         let (job, shared) = Job::new(id, definition, of.surroundings, self.now.wall, life);
         let job = Job { cause: of.cause, arrival: arrival.clone(), ..job };
@@ -34,6 +35,14 @@ impl Batch<'_> {
         let event = Note::new("added", format!("added to queue {}, {made_of}", job.place.queue));
         self.trace_job(&job, event, vec![if paused { Decision::Park } else { Decision::Wait(wait) }.into()])
             .map(|()| id)
+    }
+
+    /// While the job that it comes of still has its needs.
+    pub(super) fn awaited_by_heir(&self, definition: &Definition, estate: &Estate<'_>) -> Result<Option<JobId>> {
+        match definition.takes_any_end() {
+            true => self.ledger.first_unended_need(estate.of.id),
+            false => Ok(estate.needs.first().copied()),
+        }
     }
 
     pub(super) fn announce(&mut self, heir: JobId) -> Result<()> {
@@ -67,7 +76,8 @@ impl Batch<'_> {
         }
         let needs: Vec<_> = needs.into_iter().chain(self.ledger.needs(id)?).collect();
         self.ledger.set_needs(id, &needs)?;
-        let first = needs.into_iter().min();
+        let definition = self.definition(&job)?;
+        let first = self.ledger.awaited(id, &definition)?;
         match job.life.phase {
             Phase::Waiting { wait: Wait::Job(was), .. } if Some(was) != first => self.apply(job, &Event::Needs(first)),
             _ => Ok(()),

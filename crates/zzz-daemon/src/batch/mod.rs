@@ -323,11 +323,12 @@ impl<'a> Batch<'a> {
         }
         for dependant in dependants.iter() {
             let dependant = self.ledger.listed_job(dependant)?;
-            let event = match (&dependant.life.phase, end) {
-                (Phase::Waiting { wait, .. }, End::Succeeded) if *wait == Wait::Job(id) => {
-                    Event::Needs(self.ledger.first_need(dependant.id)?)
+            let definition = self.definition(&dependant)?;
+            let event = match (&dependant.life.phase, end == End::Succeeded || definition.takes_any_end()) {
+                (Phase::Waiting { wait, .. }, true) if *wait == Wait::Job(id) => {
+                    Event::Needs(self.ledger.awaited(dependant.id, &definition)?)
                 }
-                (Phase::Waiting { .. }, end) if end != End::Succeeded => Event::DependencyLost(id),
+                (Phase::Waiting { .. }, false) => Event::DependencyLost(id),
                 _ => continue,
             };
             self.fold(dependant, &event)?;

@@ -21,6 +21,7 @@ use crate::view;
 
 impl Batch<'_> {
     pub(super) fn set_queue(&mut self, name: &Name, change: QueueChange) -> Result<()> {
+        Queue::check_name(name).map_err(|why| FaultKind::Invalid.with(why))?;
         if let Some(node) = change.node.clone() {
             return self.set_share(name, &node, change);
         }
@@ -31,7 +32,7 @@ impl Batch<'_> {
             (Some(old), _) => old,
             (None, None) => return Err(view::no_such_queue(name, &queues).into()),
             (None, _) if queues.len() >= MAX_QUEUES => {
-                let message = format!("a home has at most {MAX_QUEUES} queues; `zzz queue NAME --rm` removes one");
+                let message = format!("a home has at most {MAX_QUEUES} queues; `zzz queue rm NAME` removes one");
                 return Err(FaultKind::Refused.with(message).into());
             }
             (None, Some(slots)) => Settings::with_slots(slots),

@@ -49,8 +49,8 @@ impl Batch<'_> {
         }
         let old = job.whole(&*self.definition(&job)?);
         let (name, queue) = (new.name.or(old.name.clone()), new.queue.or(Some(job.place.queue.clone())));
-        let mut new =
-            Definition { name, queue, key: old.key.clone(), after: old.after.clone(), at: old.at.clone(), ..new };
+        let (after, after_any_end) = (old.after.clone(), old.after_any_end);
+        let mut new = Definition { name, queue, key: old.key.clone(), after, after_any_end, at: old.at.clone(), ..new };
         if new.is_cwd_implied && old.cwd.as_ref().is_some_and(|cwd| self.home.is_work_folder(cwd.as_path())) {
             new.cwd.clone_from(&old.cwd);
         }

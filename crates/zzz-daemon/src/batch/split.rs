@@ -107,7 +107,7 @@ impl Batch<'_> {
             let advice =
                 if has_ended_badly { "give its own id to split it and run it again" } else { "it cannot be split" };
             Some(format!("{}; {advice}", briefly(job, self.now)))
-        } else if let Some(lost) = self.ledger.lost_need(job.id)? {
+        } else if let Some(lost) = self.ledger.fatal_need(job.id, &shared)? {
             Some(format!("needs job {lost}, which did not succeed"))
         } else if !self.ledger.parts(job.id)?.is_empty() && shared.steps.is_some() {
             Some("has begun its steps, and some may have finished".into())
@@ -162,11 +162,12 @@ impl Batch<'_> {
 
     /// With any edits that the merged job has had.
     fn revive(&mut self, member: &Job, share: Definition, estate: &Estate<'_>) -> ledger::Result<()> {
+        let needs = self.awaited_by_heir(&share, estate)?;
         let own = member.whole(&*self.definition(member)?);
         let stdin = if share_of(&own) == share_of(&share) { own.stdin } else { share.stdin.clone() };
         let revived = self.redefine(member, &Definition { name: own.name, key: own.key, stdin, ..share }, |_| {})?;
         self.ledger.set_needs(member.id, estate.needs)?;
-        self.apply(revived, &Event::Unmerge { needs: estate.needs.first().copied(), paused: estate.paused })
+        self.apply(revived, &Event::Unmerge { needs, paused: estate.paused })
     }
 }
 

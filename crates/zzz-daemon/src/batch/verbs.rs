@@ -7,7 +7,7 @@ use zzz_api::request::Verb;
 use zzz_core::explain::briefly;
 use zzz_core::id::{Ids, JobId};
 use zzz_core::job::Job;
-use zzz_core::life::{Decision, End, Event, Phase, Rollback};
+use zzz_core::life::{Decision, End, Event, Phase, Rollback, Wait};
 use zzz_core::selection::Selection;
 use zzz_core::state::{Stage, State};
 use zzz_store::ledger::{self, Order, Receipt};
@@ -119,7 +119,9 @@ impl Batch<'_> {
         let mut selected = ids.iter();
         while let Some((id, is_selected)) = selected.next().map(|id| (id, true)).or_else(|| followers.pop_front()) {
             let mut job = self.ledger.listed_job(id)?;
-            let mut event = Event::Retry { needs: self.ledger.first_need(id)? };
+            let definition = self.definition(&job)?;
+            let needs = self.ledger.awaited(id, &definition)?;
+            let mut event = Event::Retry { needs };
             if is_selected {
                 // A range or a label must not run finished work again by surprise.
                 if job.life.stage() == Stage::Succeeded && !with_succeeded && !singled_out.contains(&id) {
@@ -133,11 +135,20 @@ impl Batch<'_> {
                 }
             } else {
                 queued.remove(&id);
-                if !held_back.contains(&id) && !matches!(job.life.phase, Phase::Ended { end: End::Stranded(_), .. }) {
+                // It had stopped waiting for one that has now come back to life.
+                if definition.takes_any_end()
+                    && needs.is_some()
+                    && matches!(job.life.phase, Phase::Waiting { wait: Wait::Slot | Wait::Time(_), .. })
+                {
+                    self.apply(job, &Event::Needs(needs))?;
+                    continue;
+                } else if !held_back.contains(&id)
+                    && !matches!(job.life.phase, Phase::Ended { end: End::Stranded(_), .. })
+                {
                     continue;
                 }
             }
-            if self.ledger.lost_need(id)?.is_some() {
+            if self.ledger.fatal_need(id, &definition)?.is_some() {
                 held_back.extend(is_selected.then_some(id));
                 continue;
             }
@@ -153,7 +164,7 @@ impl Batch<'_> {
                 });
             }
             self.apply(job, &event)?;
-            held_back.remove(&id);
+            receipt.revived += u64::from(!held_back.remove(&id) && !is_selected);
             revived.insert(id);
             followers.extend(self.ledger.dependants(id)?.iter().filter(|&id| queued.insert(id)).map(|id| (id, false)));
         }

@@ -100,6 +100,7 @@ pub(super) fn changed(receipt: Receipt) -> Json<Changed> {
         ids: receipt.jobs.iter().collect(),
         skipped: skipped.collect(),
         skipped_count: receipt.skipped_count,
+        revived_count: receipt.revived,
     })
 }
 

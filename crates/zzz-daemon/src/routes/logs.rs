@@ -84,7 +84,8 @@ impl Context {
             // The end is asked about first, so that all which came before it is read.
             let (has_ended, folder) = (self.has_ended(source).await?, source.folder.clone());
             let unreadable = |error| FaultKind::Unavailable.with(format_args!("cannot read the log: {error}")).into();
-            let log = at_leisure(move || read(&folder, query.after, query.last, has_ended).map_err(unreadable)).await?;
+            let log =
+                at_leisure(move || read(&folder, query.after, query.last_bytes, has_ended).map_err(unreadable)).await?;
             let left = patience(query.timeout_ms).saturating_sub(began.elapsed());
             if !query.wait || !log.pieces.is_empty() || log.ended || left.is_zero() {
                 return Ok(log);

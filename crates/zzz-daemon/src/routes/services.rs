@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use zzz_api::FaultKind;
 use zzz_api::reply::{self, Applied};
 use zzz_api::request::{ServiceNames, ServiceQuery, ServiceSignal};
+use zzz_api::{FaultKind, options};
 use zzz_core::name::Name;
 use zzz_core::signal::Signal;
 use zzz_core::time::Time;
@@ -100,8 +100,10 @@ impl Context {
                 starts: life.map_or(0, |life| life.starts),
                 last: life.and_then(|life| life.last.as_ref()).map(show_attempt),
                 usage: status.as_ref().map(|status| usage(status.usage)).unwrap_or_default().into(),
-                says: status.and_then(|status| status.says),
+                progress: status.and_then(|status| status.says),
                 argv: member.service().map(|service| service.run.job.command.argv()),
+                cwd: member.service().and_then(|service| service.run.job.cwd.clone()),
+                options: options::of_child(&member.child),
                 labels: member.service().map(|service| service.labels.clone()).unwrap_or_default(),
                 dir: member.service().map(|_| self.home.service(&member.name).into()),
                 why: standing.why + &breaches,

@@ -8,7 +8,7 @@ use axum::Json;
 use axum::extract::State;
 use tokio::time::timeout;
 use zzz_api::FaultKind;
-use zzz_api::reply::{Counts, Progress};
+use zzz_api::reply::{Counts, Waited};
 use zzz_api::request::{Resume, Wait};
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::queue::Queue;
@@ -120,7 +120,7 @@ pub(super) fn patience(timeout_ms: Option<u64>) -> Duration {
     timeout_ms.map_or(Duration::MAX, Duration::from_millis)
 }
 
-pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Progress>> {
+pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Waited>> {
     let Wait { select, resume, timeout_ms } = body.parse()?;
     let patience = patience(timeout_ms);
     let resume = match resume {
@@ -129,13 +129,13 @@ pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Progress>> 
         None if select.is_empty() => {
             let done = timeout(patience, context.until_idle()).await.ok().transpose()?.is_some();
             let queues = context.ask_patiently(|ledger| Ok(ledger.queues()?)).await?;
-            let (counts, seconds_left) = (counts(&queues), seconds_left(&queues));
-            return Ok(Json(Progress { done, counts, seconds_left, ..Progress::default() }));
+            let (counts, left_seconds) = (counts(&queues), left_seconds(&queues));
+            return Ok(Json(Waited { done, counts, left_seconds, ..Waited::default() }));
         }
         None => context.ask_patiently(move |ledger| begin(ledger, &select)).await?,
     };
     if resume.jobs.is_empty() {
-        return Ok(Json(Progress { done: true, ..Progress::default() }));
+        return Ok(Json(Waited { done: true, ..Waited::default() }));
     }
     let jobs = resume.jobs.clone();
     let unended = move |ledger: &dyn Snapshot| Ok(with_heirs(ledger, &jobs)?.narrowed_to(&Stage::UNENDED));
@@ -167,7 +167,7 @@ fn with_heirs(ledger: &dyn Snapshot, jobs: &Selection) -> Result<Filter> {
     Ok(jobs.filter(filter.ranges.into_iter().chain(bearers).collect()))
 }
 
-fn progress(ledger: &dyn Snapshot, viewer: &Viewer, resume: Resume) -> Result<Progress> {
+fn progress(ledger: &dyn Snapshot, viewer: &Viewer, resume: Resume) -> Result<Waited> {
     let filter = with_heirs(ledger, &resume.jobs)?;
     let (mut tallies, mut queues) = (ledger.count(&filter)?, ledger.queues()?);
     queues.iter_mut().for_each(|queue| queue.tally = tallies.remove(&queue.name).unwrap_or_default());
@@ -183,13 +183,13 @@ fn progress(ledger: &dyn Snapshot, viewer: &Viewer, resume: Resume) -> Result<Pr
     let dead_ends: Vec<_> = Stage::ENDED.into_iter().filter(|stage| done && is_no_success(stage)).collect();
     let unsuccessful = ledger.find(&filter.narrowed_to(&dead_ends), Order::OldestFirst, MOST_EXPLAINED)?;
     let unsuccessful = viewer.jobs(ledger, unsuccessful.iter())?;
-    Ok(Progress { done, resume: Some(resume), counts, removed, seconds_left: seconds_left(&queues), unsuccessful })
+    Ok(Waited { done, resume: Some(resume), counts, removed, left_seconds: left_seconds(&queues), unsuccessful })
 }
 
 fn counts(queues: &[Queue]) -> Counts {
     Counts::by(|state| queues.iter().map(|queue| queue.tally.in_state(state)).sum())
 }
 
-fn seconds_left(queues: &[Queue]) -> Option<f64> {
+fn left_seconds(queues: &[Queue]) -> Option<f64> {
     queues.iter().filter_map(Queue::time_left).max().map(|left| left.as_secs_f64())
 }

@@ -40,7 +40,7 @@ pub fn show(
     })?;
     let period = |(place, slice): (i64, Slice)| Period {
         start: start(place),
-        seconds: length as u64,
+        length_seconds: length as u64,
         succeeded: slice.succeeded,
         failed: slice.failed,
         cancelled: slice.cancelled,

@@ -24,7 +24,7 @@ pub fn show(ledger: &dyn Snapshot) -> Result<Vec<reply::Hook>> {
         for stage in Stage::ENDED.into_iter().filter(|stage| stage.is_dead_end()) {
             last_failure = last_failure.max(ledger.older_runs(&name, Role::Hook, stage, 0, 1)?.pop());
         }
-        let (active, backlog) = (ledger.live_runs(&name, Role::Hook)?.pop(), ledger.backlog(&name)?);
+        let (current_run, backlog) = (ledger.live_runs(&name, Role::Hook)?.pop(), ledger.backlog(&name)?);
         let (argv, source) = (job.argv(), record.source.name);
         shown.push(reply::Hook {
             name,
@@ -35,7 +35,7 @@ pub fn show(ledger: &dyn Snapshot) -> Result<Vec<reply::Hook>> {
             batch,
             argv,
             source,
-            active,
+            current_run,
             backlog,
             last_failure,
         });

@@ -20,7 +20,7 @@ pub(super) fn runs(ledger: &dyn Snapshot, ids: &[JobId]) -> ledger::Result<Vec<R
         job: job.id,
         state: job.life.stage().state(),
         time: job.life.ended().unwrap_or(job.added).into(),
-        seconds: job.life.history.last().map(|last| last.report.ended.since(last.started).as_secs_f64()),
+        duration_seconds: job.life.history.last().map(|last| last.report.ended.since(last.started).as_secs_f64()),
     };
     Ok(ledger.jobs(ids)?.iter().rev().map(run).collect())
 }

@@ -20,8 +20,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio::sync::watch;
 use zzz_api::reply::{self, Times, TraceDecision, TraceEntry, WaitingFor};
-use zzz_api::{Fault, FaultKind};
-use zzz_core::attempt::{Attempt, Exit, Outcome};
+use zzz_api::{Fault, FaultKind, options};
+use zzz_core::attempt::{Attempt, Exit, Halt, Outcome};
 use zzz_core::definition::Definition;
 use zzz_core::explain::{self, Facts, MAX_AHEAD};
 use zzz_core::flow::{Part, Plan};
@@ -34,7 +34,7 @@ use zzz_core::name::Name;
 use zzz_core::node::{Lease, Node};
 use zzz_core::queue::Queue;
 use zzz_core::schedule::Role;
-use zzz_core::selection::{Filter, Selection, Target};
+use zzz_core::selection::{Filter, MAX_LABELS, Selection, Target};
 use zzz_core::state::Stage;
 use zzz_core::time::Now;
 use zzz_core::trace::Entry;
@@ -61,6 +61,9 @@ pub struct Resolved {
 
 /// Every id, range, name and queue in a selection must lead to something.
 pub fn resolve(ledger: &dyn Snapshot, selection: &Selection) -> Result<Resolved> {
+    if selection.labels.len() > MAX_LABELS {
+        return Err(FaultKind::Invalid.with(format_args!("jobs are selected by at most {MAX_LABELS} labels")).into());
+    }
     if let Some(name) = &selection.queue {
         queue(ledger, name)?;
     }
@@ -109,6 +112,9 @@ pub fn queue(ledger: &dyn Snapshot, name: &Name) -> Result<Queue> {
 }
 
 pub fn no_such_queue(name: &Name, queues: &[Queue]) -> Fault {
+    if let Err(why) = Queue::check_name(name) {
+        return FaultKind::NotFound.with(why);
+    }
     let meant =
         probably_meant(name, queues.iter().map(|queue| &*queue.name)).map(|meant| format!(" (did you mean {meant}?)"));
     let meant = meant.unwrap_or_default();
@@ -179,6 +185,7 @@ impl Viewer {
             let job = self.job(ledger, &job, &definition)?;
             let words = job.steps.iter().flat_map(|step| step.argv.iter().chain([&step.dir])).chain(&job.argv);
             bytes += words.map(|word| word.len()).sum::<usize>()
+                + job.options.values().map(|value| value.to_string().len()).sum::<usize>()
                 + size_of::<JobId>() * (job.heirs.len() + job.members.len());
             shown.push(job);
             if bytes > PAGE_BYTES {
@@ -280,7 +287,7 @@ impl Viewer {
             handover: life.handover.as_deref().cloned(),
             via: job.arrival.via,
             uid: job.arrival.uid,
-            options: shared.settings().map(|(name, value)| (name.replace('-', "_"), value)).collect(),
+            options: options::of_job(shared),
             attempts: life.attempts,
             exit_code,
             signal,
@@ -386,12 +393,18 @@ pub fn show_attempt(attempt: &Attempt) -> reply::Attempt {
         Outcome::Halted(..) => reply::Outcome::Halted,
         Outcome::Interrupted(_) => reply::Outcome::Interrupted,
     };
+    let check = match &attempt.report.outcome {
+        Outcome::Halted(Halt::Breach(breach), _) => Some(breach.check.gauge.option().into()),
+        Outcome::Halted(Halt::NotReady(..), _) => Some("start-timeout".into()),
+        _ => None,
+    };
     let (started, ended) = (attempt.started.into(), attempt.report.ended.into());
     reply::Attempt {
         attempt: attempt.number,
         started,
         ended,
         outcome,
+        check,
         exit_code,
         signal,
         usage: attempt.report.usage.into(),

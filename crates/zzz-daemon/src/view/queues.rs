@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use zzz_api::reply::{self, Counts};
-use zzz_core::load::Strain;
 use zzz_core::node::{Lease, Node};
 use zzz_core::queue::Queue;
 use zzz_core::selection::Filter;
@@ -34,9 +33,9 @@ impl Viewer {
             nodes: self.nodes(ledger)?.iter().filter_map(share).collect(),
             paused: queue.settings.paused,
             bounds: queue.settings.bounds,
-            busy_until: self.strains.get(&queue.name).map(Strain::to_string),
+            why: self.strains.get(&queue.name).map(|strain| format!("giving way until {strain}")),
             counts: Counts::by(|state| queue.tally.in_state(state)),
-            seconds_left: queue.time_left().map(|left| left.as_secs_f64()),
+            left_seconds: queue.time_left().map(|left| left.as_secs_f64()),
             oldest_wait_seconds: oldest_wait(ledger, &queue, self.now.wall)?.map(|wait| wait.as_secs_f64()),
             name: queue.name,
             resources: queue.settings.resources,

@@ -1,15 +1,14 @@
 //! A schedule, as a client is shown it.
 
-use zzz_api::FaultKind;
 use zzz_api::reply::{self, LastRun, SkippedRuns};
 use zzz_api::request::ScheduleQuery;
+use zzz_api::{FaultKind, options};
 use zzz_core::id::JobId;
 use zzz_core::name::Name;
 use zzz_core::queue::Queue;
 use zzz_core::schedule::{self, Facts, Lapse, Record};
 use zzz_core::state::Stage;
 use zzz_core::time::Time;
-use zzz_core::units::Exactly;
 use zzz_core::words::probably_meant;
 use zzz_store::ledger::{self, Snapshot};
 
@@ -71,13 +70,6 @@ pub fn show(ledger: &dyn Snapshot, here: &Here, query: &ScheduleQuery, now: Time
             reason: lapse.reason.word().into(),
             detail: lapse.describe(&zone),
         };
-        let own = [
-            ("jitter", schedule.jitter.map(|most| Exactly(most).to_string())),
-            ("expect-success", schedule.expect_success.map(|within| Exactly(within).to_string())),
-            ("every-node", schedule.is_on_every_node.then(|| "#t".into())),
-            ("on-overdue", schedule.on_overdue.as_ref().map(|job| job.command.to_string())),
-        ];
-        let options = own.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(schedule.job.settings());
         let upcoming = progress.coming(&schedule, &zone).map(|time| time.plus(progress.delay(&schedule)).into());
         Ok(reply::Schedule {
             recent: recent(ledger, &name, &live, query.recent.min(MOST_TIMES))?,
@@ -94,7 +86,7 @@ pub fn show(ledger: &dyn Snapshot, here: &Here, query: &ScheduleQuery, now: Time
             next: progress.next.map(Into::into),
             last: progress.last.map(|last| LastRun { job: last.job, state: last.state, ended: last.at.into() }),
             last_success: progress.last_success.map(Into::into),
-            held: progress.owed.len() as u64,
+            backlog: progress.owed.len() as u64,
             skipped: progress.lapses.iter().map(skipped).collect(),
             catch_up: schedule.catch_up,
             overlap: schedule.overlap,
@@ -102,7 +94,7 @@ pub fn show(ledger: &dyn Snapshot, here: &Here, query: &ScheduleQuery, now: Time
             argv: schedule.job.argv(),
             group: reply::Group::of(&schedule.job),
             cwd: schedule.job.cwd.clone().unwrap_or_default(),
-            options: options.map(|(name, value)| (name.replace('-', "_"), value)).collect(),
+            options: options::of_schedule(&schedule),
             why: schedule::why(&progress, &facts),
             active: live,
         })

@@ -85,6 +85,7 @@ fn widened(ledger: &dyn Snapshot, filter: &Filter, scan: u64) -> ledger::Result<
     if filter.label.is_none() || filter.schedule.is_some() {
         return Ok(filter.clone());
     }
+    let filter = &Filter { other_labels: Vec::new(), ..filter.clone() };
     let queues = ledger.queues()?.into_iter().filter(|it| filter.queue.as_ref().is_none_or(|name| *name == it.name));
     Ok(match queues.map(|queue| queue.tally.of(&filter.stages)).sum::<u64>() <= scan {
         true => Filter { label: None, ..filter.clone() },

@@ -53,17 +53,17 @@ pub fn show(
         let age = usize::try_from((today - key.day).get_days()).ok();
         age.and_then(|age| line.recent.iter_mut().rev().nth(age)).into_iter().for_each(|jobs| *jobs += summary.jobs());
     })?;
-    let mut shown: Vec<_> = lines.into_iter().map(|(key, line)| describe(by, key, &line)).collect();
+    let mut shown: Vec<_> = lines.into_iter().map(|(heading, line)| describe(by, heading, &line)).collect();
     if by != Grouping::Day {
         shown.sort_by_key(|line| std::cmp::Reverse(line.jobs));
     }
     Ok(shown)
 }
 
-fn describe(by: Grouping, key: Option<String>, Line { summary, recent }: &Line) -> reply::Stats {
+fn describe(by: Grouping, heading: Option<String>, Line { summary, recent }: &Line) -> reply::Stats {
     reply::Stats {
         by,
-        key,
+        heading,
         jobs: summary.jobs(),
         succeeded: summary.succeeded,
         failed: summary.failed,
@@ -71,11 +71,11 @@ fn describe(by: Grouping, key: Option<String>, Line { summary, recent }: &Line) 
         interrupted: summary.interrupted,
         failure_rate: summary.failure_rate(),
         attempts: summary.durations.count(),
-        wait: seconds(&summary.waits),
-        duration: seconds(&summary.durations),
+        wait_seconds: seconds(&summary.waits),
+        duration_seconds: seconds(&summary.durations),
         cpu_seconds: summary.cpu_micros as f64 / 1e6,
         peak_memory: summary.peak_memory,
-        recent: recent.into(),
+        daily_jobs: recent.into(),
     }
 }
 

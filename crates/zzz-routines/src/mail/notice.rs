@@ -176,7 +176,7 @@ impl Office {
 
 fn summary(job: &Job) -> String {
     match (job.group, &job.argv[..]) {
-        (Some(group), _) => format!("{} of {}", group.order, counted(group.steps, "step")),
+        (Some(group), _) => format!("{} of {}", group.order, counted(group.step_count, "step")),
         (None, [.., script]) if Command::Sh(script.clone()).argv() == job.argv => script.to_string(),
         (None, argv) => Command::Run(argv.into()).to_string(),
     }

@@ -72,7 +72,7 @@ impl Depot {
 
     pub fn rename_model(&mut self, ModelId(id): ModelId, name: &Label) -> Result<()> {
         let renamed = self.index.execute("UPDATE OR IGNORE models SET name = ? WHERE id = ?", (name.as_str(), id))?;
-        ensure!(renamed == 1, "another model is named {name}; `zzz model forget {name}` frees the name");
+        ensure!(renamed == 1, "another model is named {name}; `zzz model rm {name}` frees the name");
         Ok(())
     }
 

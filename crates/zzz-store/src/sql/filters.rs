@@ -16,6 +16,7 @@ use crate::ledger::{Error, Order, Result, Snapshot};
 const NARROW: u64 = 64;
 
 /// `?1` to `?2` are ids, `?3` a mask of stages, `?4` a queue or null, `?5` a label, and `?6` a schedule.
+/// Any other labels come after those.
 const LABELLED: &str = "FROM labels CROSS JOIN jobs ON id = job WHERE label = ?5 AND job BETWEEN ?1 AND ?2
     AND (1 << CAST(stage AS INTEGER)) & ?3 <> 0 AND (?4 IS NULL OR queue = ?4) AND ?6 IS NULL";
 /// As above, but the label may be null.
@@ -31,29 +32,35 @@ const AT_STAGE: &str = "FROM jobs INDEXED BY jobs_by_stage WHERE stage = ?3 AND 
 
 /// How one range of a filter is searched.
 struct Plan<'a> {
-    from: &'static str,
+    from: String,
     id_column: &'static str,
     /// The values to run it with, in turn.
-    passes: Vec<[Value<'a>; 6]>,
+    passes: Vec<Vec<Value<'a>>>,
 }
 
 impl<'a> Plan<'a> {
     fn new(filter: &'a Filter, range: IdRange, queues: &'a [Queue]) -> Self {
-        let Filter { queue, label, schedule, stages, .. } = filter;
+        let Filter { queue, label, other_labels, schedule, stages, .. } = filter;
         let pass = |stages: i64, queue: Option<&'a Name>| {
-            *values![range.first, range.last, stages, queue.map(|it| &**it), label.as_deref(), schedule.as_deref()]
+            let own =
+                *values![range.first, range.last, stages, queue.map(|it| &**it), label.as_deref(), schedule.as_deref()];
+            own.into_iter().chain(other_labels.iter().map(Value::from)).collect::<Vec<_>>()
         };
+        let has = |place| {
+            format!(" AND EXISTS (SELECT 1 FROM labels AS other WHERE other.label = ?{place} AND other.job = id)")
+        };
+        let from = |rest: &str| (7..7 + other_labels.len()).map(has).fold(rest.to_owned(), |all, one| all + &one);
         let at_once = vec![pass(stages.iter().map(|&stage| 1 << stage as i64).sum(), queue.as_ref())];
         match (schedule, label) {
-            (Some(_), _) => Self { from: SCHEDULED, id_column: "id", passes: at_once },
-            (None, Some(_)) => Self { from: LABELLED, id_column: "job", passes: at_once },
-            (None, None) if range.count() <= NARROW => Self { from: IN_RANGE, id_column: "id", passes: at_once },
+            (Some(_), _) => Self { from: from(SCHEDULED), id_column: "id", passes: at_once },
+            (None, Some(_)) => Self { from: from(LABELLED), id_column: "job", passes: at_once },
+            (None, None) if range.count() <= NARROW => Self { from: from(IN_RANGE), id_column: "id", passes: at_once },
             (None, None) => {
                 let queues = queues.iter().filter(|it| queue.as_ref().is_none_or(|name| *name == it.name));
                 let places = queues.flat_map(|queue| stages.iter().map(move |&stage| (stage, queue)));
                 let occupied = places.filter(|(stage, queue)| queue.tally.of(&[*stage]) > 0);
                 let passes = occupied.map(|(stage, queue)| pass(stage as i64, Some(&queue.name))).collect();
-                Self { from: AT_STAGE, id_column: "id", passes }
+                Self { from: from(AT_STAGE), id_column: "id", passes }
             }
         }
     }
@@ -74,7 +81,8 @@ impl Session<'_> {
         let (mut found, mut left) = (Ids::default(), limit);
         for range in ranges {
             let (Plan { from, id_column, passes }, mut ids) = (Plan::new(filter, range, &queues), Vec::new());
-            let query = format!("SELECT {id_column} {from} ORDER BY {id_column} {} LIMIT ?7", direction(order).1);
+            let (way, place) = (direction(order).1, 7 + filter.other_labels.len());
+            let query = format!("SELECT {id_column} {from} ORDER BY {id_column} {way} LIMIT ?{place}");
             for pass in passes.iter().take_while(|_| left > 0) {
                 ids.extend(self.all_ids(&query, &[&pass[..], values![left]].concat())?);
             }

@@ -223,6 +223,12 @@ impl Snapshot for Session<'_> {
         self.first_id("SELECT needed FROM needs WHERE job = ? ORDER BY needed LIMIT 1", values![id])
     }
 
+    fn first_unended_need(&self, id: JobId) -> Result<Option<JobId>> {
+        let query = "SELECT needed FROM needs CROSS JOIN jobs ON id = needed
+            WHERE job = ? AND stage < ? ORDER BY needed LIMIT 1";
+        self.first_id(query, values![id, Stage::Succeeded])
+    }
+
     fn lost_need(&self, id: JobId) -> Result<Option<JobId>> {
         let query = "SELECT needed FROM needs LEFT JOIN jobs ON id = needed
             WHERE job = ? AND (id IS NULL OR stage > ?) ORDER BY needed LIMIT 1";

@@ -13,7 +13,7 @@ use zzz_core::hook;
 use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::job::Job;
 use zzz_core::language;
-use zzz_core::life::{End, Epoch, Event, Generation, Intent, Phase, Start, Wait};
+use zzz_core::life::{End, Epoch, Generation, Intent, Phase, Start, Wait};
 use zzz_core::name::Name;
 use zzz_core::node::NodeId;
 use zzz_core::object::Hash;
@@ -280,6 +280,8 @@ impl Rescue<'_, '_, '_> {
             _ => return Ok(()),
         };
         let definition = self.new.definition(job.definition)?;
+        // One that takes any end has gone past those that failed, and they may have been retried since.
+        let lowest_unmet = if definition.takes_any_end() { JobId(0) } else { lowest_unmet };
         let mut needs = Vec::new();
         for needed in self.new.bearers(definition.dependency_ids().collect())?.split_off(&lowest_unmet) {
             if self.new.job(needed)?.is_none_or(|needed| needed.life.stage() != Stage::Succeeded) {
@@ -290,7 +292,8 @@ impl Rescue<'_, '_, '_> {
         let mut to_tell = vec![id];
         while let Some(id) = to_tell.pop() {
             job = self.new.listed_job(id)?;
-            let event = self.new.lost_need(id)?.map_or(Event::Needs(self.new.first_need(id)?), Event::DependencyLost);
+            let definition = self.new.definition(job.definition)?;
+            let event = self.new.news_of_needs(id, &definition)?;
             let was = Version::of(&job);
             job.life.step(&definition, &event, Now { wall: self.now, ..Now::default() });
             self.new.update(&job, was)?;

@@ -240,8 +240,8 @@ pub fn selections_find_and_count(fixture: &impl Fixture) -> Result<()> {
     let check = |jobs: &[&str], label: &str, queue: &str, state: &str, expected: &[u64]| {
         let jobs = jobs.iter().flat_map(|job| job.parse()).collect();
         let states = state.parse().into_iter().collect();
-        let filter =
-            Selection { jobs, label: label.parse().ok(), queue: queue.parse().ok(), schedule: None, states }.ids_only();
+        let labels = label.split(' ').flat_map(str::parse).collect();
+        let filter = Selection { jobs, labels, queue: queue.parse().ok(), states, ..Selection::default() }.ids_only();
         let find = |order, limit| ledger.find(&filter, order, limit).map(|ids| numbers(ids.iter()));
         assert_eq!(find(Order::OldestFirst, u64::MAX)?, expected);
         assert_eq!(find(Order::NewestFirst, 2)?, expected.iter().rev().take(2).copied().collect::<Vec<_>>());
@@ -254,6 +254,8 @@ pub fn selections_find_and_count(fixture: &impl Fixture) -> Result<()> {
     check(&[], "", "", "", &[1, 2, 3, 4, 5])?;
     check(&["4-9", "1", "5"], "", "", "", &[1, 4, 5])?;
     check(&[], "a", "", "", &[1, 2, 5])?;
+    check(&[], "a a", "", "", &[1, 2, 5])?;
+    check(&[], "a nowhere", "", "", &[])?;
     check(&["2-5"], "a", "default", "waiting", &[5])?;
     check(&[], "", "timed", "", &[2])?;
     check(&[], "", "", "cancelled", &[1, 4])?;
@@ -553,7 +555,7 @@ pub fn the_jobs_of_schedules_have_a_history_of_their_own(fixture: &impl Fixture)
     assert_eq!((ended(History::Added)?, ended(History::Scheduled)?), (vec![1], vec![2, 3, 5]));
     assert_eq!((ledger.scheduled_history()?, ledger.live_runs(&name("s"), Role::Run)?), (3, vec![JobId(4)]));
     assert_eq!(ledger.older_runs(&name("s"), Role::Run, Stage::Cancelled, 1, 9)?, [JobId(2)]);
-    assert_eq!(ledger.lost_need(JobId(6))?, Some(JobId(2)));
+    assert_eq!((ledger.lost_need(JobId(6))?, ledger.first_unended_need(JobId(6))?), (Some(JobId(2)), None));
     for (label, expected) in [(None, "2-4"), ("l".parse().ok(), "2")] {
         let filter = Filter { schedule: Some(name("s")), label, ..Filter::at(&Stage::ALL) };
         assert_eq!(ledger.find(&filter, Order::OldestFirst, 9)?.to_string(), expected);

@@ -111,7 +111,7 @@ fn details(visit: &Visit<'_>, job: &Job) -> Markup {
             @for (label, time) in [("Due", job.times.due), ("Started", job.times.started), ("Ended", job.times.ended)] {
                 (fact(label, time.map(|time| visit.clock(time))))
             }
-            @for (option, value) in &job.options { (fact(&format!(":{}", option.replace('_', "-")), Some(value))) }
+            @for (option, value) in &job.options { (fact(&format!(":{}", option.replace('_', "-")), Some(zzz_api::options::in_words(value)))) }
             (fact("Runs in", Some(html! { code { (job.cwd) } })))
             (fact("Its files", (job.attempts > 0).then(|| html! { code { (job.dir) } })))
         }

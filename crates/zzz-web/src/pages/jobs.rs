@@ -61,8 +61,8 @@ impl Filters {
     fn list(&self) -> List {
         let Self { q, ids, state, queue, name, label, schedule, before, .. } = self.clone();
         let search = q.filter(|words| !words.trim().is_empty());
-        let select =
-            Selection { jobs: ids.into_iter().collect(), label, queue, schedule, states: state.into_iter().collect() };
+        let (jobs, states) = (ids.into_iter().collect(), state.into_iter().collect());
+        let select = Selection { jobs, label, labels: Vec::new(), queue, schedule, states };
         List { select, search, name, after: before, newest_first: true, ..List::default() }
     }
 

@@ -30,7 +30,7 @@ pub fn show(visit: &Visit<'_>) -> Result<Page> {
 fn row(queue: &Queue, controls: Controls) -> Markup {
     let standing = match queue.counts.running {
         _ if queue.paused => "paused",
-        _ if queue.busy_until.is_some() => "giving way",
+        _ if queue.why.is_some() => "giving way",
         0 => "idle",
         _ => "running",
     };
@@ -38,7 +38,7 @@ fn row(queue: &Queue, controls: Controls) -> Markup {
         Some(counted(queue.slots, "slot")),
         queue.limit.map(|limit| format!("{limit} over all nodes")),
         Some(queue.resources.to_string()).filter(|units| !units.is_empty()),
-        queue.busy_until.as_ref().map(|until| format!("until {until}")),
+        queue.why.clone(),
     ];
     let count = |state: State| {
         let url = link("/jobs", [("queue", &*queue.name), ("state", state.word())]);
@@ -54,7 +54,7 @@ fn row(queue: &Queue, controls: Controls) -> Markup {
             td { (badge(standing)) }
             td.number { (count(State::Running)) }
             td.number { (count(State::Waiting)) }
-            @for time in [queue.oldest_wait_seconds, queue.seconds_left.filter(|&left| left >= 1.0)] {
+            @for time in [queue.oldest_wait_seconds, queue.left_seconds.filter(|&left| left >= 1.0)] {
                 td.number.minor { (time.map(seconds).unwrap_or_default()) }
             }
             td.number.minor { (count(State::Succeeded)) }

@@ -137,7 +137,7 @@ fn details(visit: &Visit<'_>, schedule: &Schedule) -> Markup {
             (fact("Queue", Some(named("/jobs", "queue", &schedule.queue))))
             (fact(":catch-up", Some(schedule.catch_up.to_string())))
             (fact(":overlap", Some(schedule.overlap.to_string())))
-            @for (option, value) in &schedule.options { (fact(&format!(":{}", option.replace('_', "-")), Some(value))) }
+            @for (option, value) in &schedule.options { (fact(&format!(":{}", option.replace('_', "-")), Some(zzz_api::options::in_words(value)))) }
             (fact("Runs in", Some(html! { code { (schedule.cwd) } })))
             (fact("Declared in", schedule.source.as_ref().map(|file| html! { code { (file) } })))
         }

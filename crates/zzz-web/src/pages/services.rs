@@ -130,7 +130,7 @@ pub fn one(visit: &Visit<'_>, name: &Name) -> Result<Page> {
                 h2 { "Details" }
                 @if let Some(argv) = &service.argv { (job::command(argv, None)) }
                 dl.facts {
-                    (fact("It says", service.says.as_ref()))
+                    (fact("Progress", service.progress.as_ref()))
                     (fact("Process", service.pid))
                     (fact("Since", service.since.map(|since| visit.clock(since))))
                     (job::usage(service.usage))

@@ -36,6 +36,8 @@ pub struct Logs {
     is_group: bool,
     tail: Option<u64>,
     readers: HashMap<String, Reader>,
+    /// How many each command had had at the first look.
+    attempts: Option<HashMap<String, u32>>,
     /// Those that may have more, in the order in which they started, and whether each is still running.
     open: Vec<(String, bool)>,
 }
@@ -72,12 +74,14 @@ impl Fetcher {
 impl Logs {
     pub fn new(home: &Home, id: JobId, path: &str, tail: Option<u64>) -> Self {
         let (readers, open) = (HashMap::new(), vec![(path.into(), true)]);
-        Self { id, folder: home.job(id), path: path.into(), is_group: false, tail, readers, open }
+        Self { id, folder: home.job(id), path: path.into(), is_group: false, tail, readers, attempts: None, open }
     }
 
     /// `job` has its steps.
     pub fn print(&mut self, job: &Job, printer: &mut Printer) -> io::Result<bool> {
         self.is_group = find(job, &self.path).map_or(job.group, |step| step.group).is_some();
+        let attempts = job.steps.iter().map(|step| (step.path.clone(), step.attempts));
+        self.attempts.get_or_insert_with(|| attempts.chain([(String::new(), job.attempts)]).collect());
         let mut commands: Vec<_> = job.steps.iter().filter(|step| step.group.is_none() && step.attempts > 0).collect();
         commands.sort_by_key(|step| step.started);
         if self.is_group {
@@ -149,6 +153,7 @@ impl Logs {
             let whose =
                 if path.is_empty() { json!({ "job": self.id }) } else { json!({ "job": self.id, "step": path }) };
             let heading = self.is_group.then(|| format!("{}/{path}", self.id));
+            printer.last_attempt = self.attempts.as_ref().and_then(|all| all.get(path)).copied().unwrap_or(0);
             for log in self.readers.get_mut(path).into_iter() {
                 grew |= printer.catch_up(&whose, heading.as_deref(), log)?;
             }

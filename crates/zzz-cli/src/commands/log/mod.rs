@@ -22,13 +22,13 @@ use zzz_core::state::State;
 use zzz_process::output::{Reader, Stream};
 use zzz_store::home::Home;
 
-use crate::select::{Select, each_page_of, is_single, required, take_services};
+use crate::select::{Select, each_match, is_single, required, take_services};
 use crate::terminal::remark;
 use crate::weave::{LINE_PATIENCE, Weave};
 use crate::{Usage, connect};
 use job::Logs;
-use printer::Form;
 pub use printer::Printer;
+use printer::{Attempt, Form};
 use trail::Trail;
 
 /// A log is looked at again after this long: soon while it grows, and less often while it does not.
@@ -60,9 +60,9 @@ pub struct Args {
     #[arg(long)]
     stderr: bool,
 
-    /// Only this attempt, counting from 1
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    attempt: Option<u32>,
+    /// Only this attempt, counting from 1, or the last
+    #[arg(long, value_name = "N|last")]
+    attempt: Option<Attempt>,
 
     /// Print {"job", "attempt", "stream", "time", "text"} for each stretch of output, with any "step"; or "service" in place of "job"
     #[arg(long, conflicts_with = "timestamps")]
@@ -97,29 +97,35 @@ impl Args {
                 None => bail!("job {} has no step {path}; `zzz show {0}` lists those that it has", job.id),
             };
             let is_single = is_single && is_alone;
-            if let Some(attempt) = self.attempt.filter(|&it| is_single && !is_group && !self.follow && it > attempts) {
+            if let Some(Attempt::Number(attempt)) = self.attempt
+                && is_single
+                && !is_group
+                && !self.follow
+                && attempt > attempts
+            {
                 bail!("{what} has had no attempt {attempt}; it has had {attempts}");
-            } else if !is_single && !self.json {
+            } else if !is_single && printer.has_headings() {
                 printer.interject(&format!("==> {what} <=="))?;
-            } else if attempts == 0 && !self.follow {
+            } else if attempts == 0 && is_single && !self.follow {
                 remark(format_args!("{what} has not started; `zzz why {}` says why", job.id));
             }
             let mut logs = Logs::new(&home, job.id, &path, self.tail);
             logs.print(&job, &mut printer)?;
             if self.follow && !job.state.has_ended() { logs.follow(&home, &mut printer) } else { Ok(job) }
         };
-        each_page_of(&client, List { select, steps: true, ..List::default() }, |jobs| {
+        each_match(&client, List { select, steps: true, ..List::default() }, |jobs| {
             jobs.into_iter().try_for_each(|job| trail.walk(job, &mut print))
         })?;
         Ok(ExitCode::SUCCESS)
     }
 
-    fn print_services(&self, home: &Home, names: &[Name], printer: &mut Printer) -> Result<()> {
-        let readers = names.iter().map(|name| Ok((name, reader(self.tail, &home.service(name))?)));
+    fn print_services(&self, home: &Home, services: &[(Name, u32)], printer: &mut Printer) -> Result<()> {
+        let readers =
+            services.iter().map(|(name, starts)| Ok((name, *starts, reader(self.tail, &home.service(name))?)));
         let (mut logs, mut weave) = (readers.collect::<io::Result<Vec<_>>>()?, Weave::default());
         if logs.len() > 1 && !self.json && self.attempt.is_none() {
-            weave.width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-            logs.drain(..).for_each(|(name, reader)| weave.add(name.clone(), reader));
+            weave.width = services.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+            logs.drain(..).for_each(|(name, _, reader)| weave.add(name.clone(), reader));
         }
         let mut pause = SHORTEST_PAUSE;
         loop {
@@ -128,7 +134,8 @@ impl Args {
             for line in lines.iter().filter(|line| printer.stream.is_none_or(|stream| stream == line.stream)) {
                 printer.out.bytes(&[weave.label(line).as_bytes(), &line.text, b"\n"].concat())?;
             }
-            for (name, reader) in &mut logs {
+            for (name, starts, reader) in &mut logs {
+                printer.last_attempt = *starts;
                 grew |= printer.catch_up(&json!({ "service": name }), None, reader)?;
             }
             printer.out.flush()?;
@@ -144,8 +151,9 @@ impl Args {
     }
 }
 
-/// Takes the services out of the selection. The log of one that is no longer declared can be read while it lasts.
-fn services(client: &Client, home: &Home, select: &mut Selection) -> Result<Vec<Name>> {
+/// Takes the services out of the selection, each with its count of starts.
+/// The log of one that is no longer declared can be read while it lasts.
+fn services(client: &Client, home: &Home, select: &mut Selection) -> Result<Vec<(Name, u32)>> {
     let declared = take_services(client, select)?;
     if let ([Target::Name(name)], []) = (&select.jobs[..], &declared[..])
         && home.service_folders().any(|folder| folder == *name)
@@ -153,9 +161,9 @@ fn services(client: &Client, home: &Home, select: &mut Selection) -> Result<Vec<
     {
         let name = name.clone();
         *select = Selection::default();
-        return Ok(vec![name]);
+        return Ok(vec![(name, 0)]);
     }
-    Ok(declared.into_iter().filter(|service| service.dir.is_some()).map(|service| service.name).collect())
+    Ok(declared.into_iter().filter(|service| service.dir.is_some()).map(|it| (it.name, it.starts)).collect())
 }
 
 /// Prints the job's output as it comes, and gives the job as it ended. If it is merged or split, that is the first of

@@ -1,6 +1,7 @@
 //! Output in the form that was asked for.
 
 use std::io::{self, Write};
+use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -20,11 +21,32 @@ pub enum Form {
     Json,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attempt {
+    Number(u32),
+    /// With any that start while it is followed.
+    Last,
+}
+
+impl FromStr for Attempt {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.parse() {
+            Ok(number @ 1..) => Ok(Self::Number(number)),
+            _ if text == "last" => Ok(Self::Last),
+            _ => Err("expected a number from 1, or `last`"),
+        }
+    }
+}
+
 pub struct Printer {
     pub out: Out,
     form: Form,
     pub stream: Option<Stream>,
-    attempt: Option<u32>,
+    attempt: Option<Attempt>,
+    /// The number of the last attempt in the log that is being printed.
+    pub last_attempt: u32,
     /// The last that was printed. None unless a person is reading.
     heading: Option<String>,
     is_mid_line: bool,
@@ -37,9 +59,9 @@ impl Printer {
         Self::new(Form::PassedThrough, None, None)
     }
 
-    pub fn new(form: Form, stream: Option<Stream>, attempt: Option<u32>) -> Self {
+    pub fn new(form: Form, stream: Option<Stream>, attempt: Option<Attempt>) -> Self {
         let heading = terminal::width().filter(|_| form != Form::Json).map(|_| String::new());
-        Self { out: Out::new(), form, stream, attempt, heading, is_mid_line: false, bar: None }
+        Self { out: Out::new(), form, stream, attempt, last_attempt: 0, heading, is_mid_line: false, bar: None }
     }
 
     /// Says whether the log had grown. `whose` has the fields of JSON that say which it is.
@@ -66,7 +88,14 @@ impl Printer {
 
     fn wants(&self, origin: Origin) -> bool {
         self.stream.is_none_or(|stream| stream == origin.stream)
-            && self.attempt.is_none_or(|attempt| attempt == origin.attempt)
+            && self.attempt.is_none_or(|attempt| match attempt {
+                Attempt::Number(number) => origin.attempt == number,
+                Attempt::Last => origin.attempt >= self.last_attempt,
+            })
+    }
+
+    pub fn has_headings(&self) -> bool {
+        self.heading.is_some()
     }
 
     /// A line of zzz's own.

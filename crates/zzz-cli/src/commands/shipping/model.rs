@@ -19,6 +19,7 @@ const COLUMNS: [Column; 4] =
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the models, with how many objects each knows
+    #[command(alias = "list")]
     Ls {
         /// One JSON object for each model
         #[arg(long)]
@@ -64,7 +65,7 @@ pub enum Command {
     },
 
     /// Forget models; the next sending to their homes finds out what those lack
-    Forget {
+    Rm {
         #[arg(required = true, value_name = "MODEL")]
         models: Vec<String>,
     },
@@ -92,7 +93,7 @@ impl Command {
                 }
                 Self::Import { file, name } => out.line(model::import(depot, &file, name.as_ref())?.name)?,
                 Self::Combine { name, models, common } => model::combine(depot, &name, &all(depot, &models)?, common)?,
-                Self::Forget { models } => {
+                Self::Rm { models } => {
                     all(depot, &models)?.iter().try_for_each(|model| depot.forget_model(model.id))?;
                 }
             }

@@ -79,6 +79,7 @@ pub enum Command {
     },
 
     /// List the names that this home has published, seen or overridden
+    #[command(alias = "list")]
     Ls {
         /// One JSON object for each
         #[arg(long)]

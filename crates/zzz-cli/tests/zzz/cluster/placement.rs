@@ -32,7 +32,7 @@ fn slots_and_resources_are_each_nodes_own_within_a_limit_over_all() {
     desk.open_gate();
     desk.zzz("wait 1-6").ok();
     assert_eq!(desk.job(large)["node"], "b");
-    desk.zzz("queue q --node b --rm").ok();
+    desk.zzz("queue rm q --node b").ok();
     desk.zzz("add --queue q --needs 2 -- true").fails(1, "can never fit");
 }
 

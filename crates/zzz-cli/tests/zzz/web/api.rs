@@ -124,7 +124,7 @@ fn long_text_in_any_script_comes_as_text() {
         pieces.iter().map(|(_, piece)| piece["text"].as_str().unwrap()).collect::<String>()
     };
     assert!(text("") == whole);
-    assert_eq!(text("?last=10"), "€€€");
+    assert_eq!(text("?last_bytes=10"), "€€€");
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_slip_in_a_request_is_named_and_does_no_harm() {
         |path: &str, body: Value| web.ask(path, &["-H", "Idempotency-Key: same", "-d", &body.to_string()]).json();
     let job = json!({ "http": { "url": "http://127.0.0.1:1/" }, "queue": "default", "retry": null, "sh": null, "limit": null });
     keyed("/v1/jobs", json!({ "jobs": [job] }));
-    assert_ne!(s.job(1)["options"]["retry"], json!("#f"));
+    assert_ne!(s.job(1)["options"]["retry"], json!(false));
     web.post("/v1/jobs/cancel?dry_run=true", json!({ "jobs": [1] })).is(400, "takes no query");
     keyed("/v1/jobs/pause", json!({ "jobs": [1] }));
     web.post("/v1/jobs", json!({ "jobs": [{ "sh": "a" }, { "sh": "b", "timeout": "x" }] })).is(400, "jobs[1]: timeout");
