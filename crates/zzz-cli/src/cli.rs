@@ -338,7 +338,7 @@ Examples:
     #[command(after_help = "Examples:
   zzz backup --from /srv --to /mnt/backup --keep 30
   zzz backup --from ~/work --to nas:backups/work --keep-daily 7 --keep-monthly 12 --exclude '*.o'
-  zzz backup list /mnt/backup
+  zzz backup ls /mnt/backup
   zzz backup restore /mnt/backup 2030-07-31 --into /tmp/then")]
     Backup(backup::Args),
 

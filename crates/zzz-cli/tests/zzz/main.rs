@@ -39,6 +39,7 @@ mod otp;
 mod panics;
 mod readiness;
 mod relay;
+mod release;
 mod resources;
 mod resuming;
 mod robustifier;
