@@ -18,6 +18,9 @@ use crate::protocol::Program;
 /// not reach it: catch that, and stop the tree in order. It is ready once it has been executed, unless it has a
 /// [`probe`](Self::probe).
 ///
+/// Nothing here fails. A missing program or directory, or a variable or signal that cannot be, fails each start, as an
+/// abnormal exit that names the cause.
+///
 /// ```
 /// use zzz_process::Command;
 ///

@@ -38,7 +38,7 @@ impl Unit {
     pub(crate) fn is_ready(&self) -> bool {
         self.record.live_tree().is_some_and(|Tree { fold, .. }| {
             let mut tops = self.plan.members.iter().filter(|member| member.parent.is_none());
-            tops.all(|member| fold.find(&member.path).and_then(|id| fold.readiness(id)) == Some(true))
+            tops.all(|member| fold.find(&member.path).is_some_and(|id| fold.readiness(id) == otp::Readiness::Ready))
         })
     }
 

@@ -23,6 +23,7 @@ impl Sexp {
         }
     }
 
+    /// The number of each `#n#` in it, in the order written.
     pub fn references(&self) -> Vec<usize> {
         let mut found = Vec::new();
         self.walk(&mut |sexp| {
@@ -37,6 +38,7 @@ impl Sexp {
         has
     }
 
+    /// With `number` applied to each `#n#`. For a node of a [`Graph`]: it does not look under a label.
     pub fn renumbered(&self, number: &mut impl FnMut(usize) -> usize) -> Self {
         let value = match &self.value {
             Value::List(items) => Value::List(items.iter().map(|item| item.renumbered(number)).collect()),

@@ -1,6 +1,6 @@
 //! S-expressions as data: a reader that keeps spans and evaluates nothing, and a printer that it reads back exactly.
 //!
-//! This crate is internal to zzz. It knows nothing of jobs, and does no I/O.
+//! This crate is internal to zzz. It does no I/O, and all that it knows of jobs is which forms to print a step to a line.
 
 mod graph;
 mod print;

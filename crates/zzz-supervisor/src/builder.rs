@@ -131,7 +131,7 @@ impl Child {
         Self::worker(name.into(), Binding::Worker(port.key(), Arc::new(program)))
     }
 
-    /// A worker with no program, for those who run the [fold](crate::fold) themselves.
+    /// A worker with no program, for those who run the [fold](crate::Fold) themselves.
     pub fn bare(name: impl Into<String>) -> Self {
         Self::worker(name.into(), Binding::Missing)
     }
@@ -176,6 +176,17 @@ impl From<Supervisor> for Declaration {
 }
 
 /// What all the children of a [dynamic supervisor](Supervisor::dynamic) have in common.
+///
+/// Like any child they are permanent by default, and so restarted when they return. Those that each do one piece of
+/// work, such as serving a connection, are to be temporary:
+///
+/// ```
+/// # #[cfg(feature = "tokio")] {
+/// use zzz_supervisor::{Members, Restart, Supervisor, TASKS};
+///
+/// let sessions = Supervisor::dynamic("sessions", Members::new(TASKS, 1000).restart(Restart::Temporary));
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Members {
@@ -190,7 +201,7 @@ impl Members {
         Self { binding: Binding::Members(port.key()), ..Self::bare(ceiling) }
     }
 
-    /// With no port, for those who run the [fold](crate::fold) themselves.
+    /// With no port, for those who run the [fold](crate::Fold) themselves.
     pub fn bare(ceiling: usize) -> Self {
         Self { ceiling, policy: Policy::WORKER, binding: Binding::Missing }
     }

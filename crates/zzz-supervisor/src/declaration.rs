@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::policy::{AutoShutdown, Policy, Restart, Rules, Strategy};
 
 /// A child and everything under it, as plain data. It is made from a [`Supervisor`](crate::Supervisor) or a
-/// [`Child`](crate::Child), and is all that the [fold](crate::fold) knows of them.
+/// [`Child`](crate::Child), and is all that the [fold](crate::Fold) knows of them.
 // Flat, with parents before their children, so that nothing recurses however deep the tree is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Declaration(pub(crate) Vec<Entry>);
@@ -69,6 +69,9 @@ pub enum Flaw {
     /// A supervisor is required to send keep-alives.
     #[error("a supervisor sends no keep-alives; require them of its children")]
     KeepAliveOfSupervisor,
+    /// A supervisor has start retries.
+    #[error("a supervisor has no failed starts of its own; give start retries to its children")]
+    StartRetriesOfSupervisor,
     /// A dynamic supervisor has a strategy other than one-for-one.
     #[error("a dynamic supervisor's children have no order, so its strategy is one-for-one")]
     DynamicStrategy,
@@ -126,6 +129,7 @@ impl Entry {
     fn flaw(&self, parent: Option<&Rules>) -> Option<Flaw> {
         match &self.rules {
             Some(_) if self.policy.keep_alive.is_some() => Some(Flaw::KeepAliveOfSupervisor),
+            Some(_) if self.policy.start_retries.is_some() => Some(Flaw::StartRetriesOfSupervisor),
             rules => rules.as_ref().and_then(Rules::flaw).or_else(|| self.policy.flaw(parent?)),
         }
     }

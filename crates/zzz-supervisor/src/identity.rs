@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Names a child for as long as it is in its tree. It is never given to another.
+/// Names a child until it is removed, or its tree is [redeclared](crate::Event::Redeclare). It is never given to another.
 ///
 /// Ids count up from the root's 0 in the order of declaration, with each supervisor before its children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

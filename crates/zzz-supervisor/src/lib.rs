@@ -1,11 +1,12 @@
 #![cfg_attr(feature = "tokio", doc = include_str!("../README.md"))]
-#![cfg_attr(not(feature = "tokio"), doc = "Erlang/OTP supervision trees. Without tokio, start at the [`fold`].")]
-#![warn(missing_docs, missing_debug_implementations)]
+#![cfg_attr(not(feature = "tokio"), doc = "Erlang/OTP supervision trees. Without tokio, start at [`Fold`].")]
+#![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 
 mod builder;
 mod declaration;
 mod exit;
-pub mod fold;
+mod fold;
+mod gave_up;
 mod id_map;
 mod identity;
 mod policy;
@@ -15,19 +16,19 @@ mod step;
 
 pub use builder::{Child, Members, Supervisor};
 pub use declaration::{Declaration, Flaw, Invalid};
-pub use exit::{End, Exit, Fault, GaveUp};
-#[doc(no_inline)]
+pub use exit::{End, Exit, Fault};
 pub use fold::Fold;
+pub use gave_up::GaveUp;
 pub use identity::{Id, Incarnation};
 pub use policy::{AutoShutdown, Backoff, Intensity, Restart, Shutdown, Strategy};
 pub use port::Port;
-pub use status::{Phase, Standing, Status};
+pub use status::{Phase, Readiness, Standing, Status};
 pub use step::{Action, Decision, Event, Refusal, Step};
 
 #[cfg(feature = "tokio")]
 pub mod conformance;
 #[cfg(feature = "tokio")]
-pub mod mailbox;
+mod mailbox;
 #[cfg(feature = "tokio")]
 mod media;
 #[cfg(feature = "tokio")]

@@ -1,43 +1,4 @@
 //! Typed, bounded mailboxes: send, call with a timeout, and be told when the other end dies.
-//!
-//! A message is moved, so it has one owner at a time. A full mailbox makes its senders wait, so no backlog grows
-//! without bound. Either end may be a task or a plain thread.
-//!
-//! A child's body captures its [`Mailbox`], and each incarnation gets a clone, so its [`Address`] stays good across
-//! restarts. Nothing is ever delivered twice:
-//!
-//! | When the child ends, a message that | Is | And its caller |
-//! |---|---|---|
-//! | it has taken | lost with it | gets [`CallError::Dropped`] at once |
-//! | is in the mailbox, or comes while it is down, even if it has finished | kept for a next incarnation | waits, up to its timeout |
-//! | is left when the child is removed or its tree ends | dropped | gets [`CallError::Dropped`] |
-//!
-//! ```
-//! use std::time::Duration;
-//! use zzz_supervisor::{Child, Reply, Supervisor, mailbox};
-//!
-//! enum Counter {
-//!     Add(u32),
-//!     Total(Reply<u32>),
-//! }
-//!
-//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let (counter, mut inbox) = mailbox(16);
-//! let count = async move || {
-//!     let mut total = 0;
-//!     while let Some(message) = inbox.receive().await {
-//!         match message {
-//!             Counter::Add(more) => total += more,
-//!             Counter::Total(reply) => reply.send(total),
-//!         }
-//!     }
-//! };
-//! let tree = Supervisor::new("app").child(Child::task("counter", count)).start()?;
-//!
-//! counter.send(Counter::Add(2)).await?;
-//! assert_eq!(counter.call(Counter::Total, Duration::from_secs(1)).await?, 2);
-//! # Ok(()) }
-//! ```
 
 use std::fmt;
 use std::sync::Arc;
@@ -46,6 +7,45 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Semaphore, mpsc, oneshot};
 
 /// Makes a mailbox that holds up to `capacity` messages (at least one), and its first address.
+///
+/// A message is moved, so it has one owner at a time. A full mailbox makes its senders wait, so no backlog grows
+/// without bound. Either end may be a task or a plain thread.
+///
+/// A child's body captures its [`Mailbox`], and each incarnation gets a clone, so its [`Address`] stays good across
+/// restarts. Nothing is ever delivered twice:
+///
+/// | When the child ends, a message that | Is | And its caller |
+/// |---|---|---|
+/// | it has taken | lost with it | gets [`CallError::Dropped`] at once |
+/// | is in the mailbox, or comes while it is down, even if it has finished | kept for a next incarnation | waits, up to its timeout |
+/// | is left when the child is removed or its tree ends | dropped | gets [`CallError::Dropped`] |
+///
+/// ```
+/// use std::time::Duration;
+/// use zzz_supervisor::{Child, Reply, Supervisor, mailbox};
+///
+/// enum Counter {
+///     Add(u32),
+///     Total(Reply<u32>),
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let (counter, mut inbox) = mailbox(16);
+/// let count = async move || {
+///     let mut total = 0;
+///     while let Some(message) = inbox.receive().await {
+///         match message {
+///             Counter::Add(more) => total += more,
+///             Counter::Total(reply) => reply.send(total),
+///         }
+///     }
+/// };
+/// let tree = Supervisor::new("app").child(Child::task("counter", count)).start()?;
+///
+/// counter.send(Counter::Add(2)).await?;
+/// assert_eq!(counter.call(Counter::Total, Duration::from_secs(1)).await?, 2);
+/// # Ok(()) }
+/// ```
 pub fn mailbox<M>(capacity: usize) -> (Address<M>, Mailbox<M>) {
     let (sender, receiver) = mpsc::channel(capacity.clamp(1, Semaphore::MAX_PERMITS));
     (Address(sender), Mailbox(Arc::new(Mutex::new(receiver))))
@@ -64,6 +64,9 @@ impl<M> Address<M> {
     }
 
     /// As [`send`](Self::send), for a plain thread.
+    ///
+    /// # Errors
+    /// As for `send`.
     ///
     /// # Panics
     /// If called from a task.
@@ -84,7 +87,8 @@ impl<M> Address<M> {
 
     /// Sends the message that `request` builds around a [`Reply`], and waits for the answer.
     ///
-    /// `timeout` covers the wait for room as well. [`Duration::MAX`] waits for ever.
+    /// `timeout` covers the wait for room as well. [`Duration::MAX`] waits for ever. A supervised thread calls with
+    /// [`Stop::blocking_until`](crate::Stop::blocking_until).
     ///
     /// # Errors
     /// The [`CallError`] says whether the request may still have had an effect.
@@ -209,4 +213,13 @@ macro_rules! debug_by_name {
     )*};
 }
 
-debug_by_name!(Address, Mailbox, Reply, Gone, TrySendError);
+debug_by_name!(Address, Mailbox, Reply, Gone);
+
+impl<M> fmt::Debug for TrySendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Full(_) => "Full(..)",
+            Self::Gone(_) => "Gone(..)",
+        })
+    }
+}

@@ -52,7 +52,7 @@ impl Retry {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Pauses between attempts.
+    /// Pauses between attempts, for longer after each.
     pub const fn backoff(self, backoff: Backoff) -> Self {
         Self { backoff: Some(backoff), ..self }
     }

@@ -26,18 +26,19 @@ pub struct Status {
 }
 
 impl Status {
-    /// The root's phase.
-    pub fn phase(&self) -> Phase {
-        self.root.phase
+    /// The one with this path, if there is one. That can be the root.
+    pub fn child(&self, path: &str) -> Option<&Standing> {
+        self.all().find(|child| *child.path == *path)
     }
 
-    /// The one with this path, if there is one.
-    pub fn child(&self, path: &str) -> Option<&Standing> {
-        self.children.iter().find(|child| *child.path == *path)
+    fn all(&self) -> impl Iterator<Item = &Standing> {
+        std::iter::once(&self.root).chain(&self.children)
     }
 }
 
 /// How one worker or supervisor stands.
+///
+/// Its times are on the clock that the fold is given. A running tree's is [`Control::elapsed`](crate::Control::elapsed).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Standing {
@@ -57,6 +58,18 @@ pub struct Standing {
     pub restarts: u64,
     /// How its last incarnation ended.
     pub last_exit: Option<Exit>,
+}
+
+/// Whether it is worth waiting for a child: see [`Fold::readiness`](crate::Fold::readiness).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Readiness {
+    /// It is ready, or has finished normally.
+    Ready,
+    /// It is on its way, perhaps through a restart.
+    Pending,
+    /// It will not be ready unless something is asked for, or it has been forgotten.
+    Down,
 }
 
 /// What a worker or a supervisor is doing.
@@ -112,7 +125,7 @@ impl fmt::Display for Phase {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Standing { path, phase, restarts, last_exit, .. } in std::iter::once(&self.root).chain(&self.children) {
+        for Standing { path, phase, restarts, last_exit, .. } in self.all() {
             let (depth, name) = path.split('/').enumerate().last().unwrap_or_default();
             write!(f, "{}{name}: {phase}", "  ".repeat(depth))?;
             if *restarts > 0 {

@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::declaration::{Declaration, Invalid};
-use crate::exit::{End, Exit, Fault, GaveUp};
+use crate::exit::{End, Exit, Fault};
+use crate::gave_up::GaveUp;
 use crate::identity::Incarnation;
 
 /// Something that has happened to a tree, or is asked of it. A child is named by its path, as in `app/db`.
@@ -45,7 +46,7 @@ pub enum Event {
     StopDynamic(Incarnation),
     /// Give the whole tree another shape and other policies, without stopping anything. A child whose path stays goes
     /// on as it stands, but under a new id: [find](crate::Fold::find) it again. A live one that is not to stay must
-    /// have been removed first.
+    /// have been removed first, and no dynamic child stays.
     Redeclare(Declaration),
 }
 
@@ -181,7 +182,7 @@ impl Refusal {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Step {
-    /// The time that the fold was given. In a [`Tree`](crate::Tree) it counts from the start.
+    /// The time that the fold was given. A running tree's is [`Control::elapsed`](crate::Control::elapsed).
     pub at: Duration,
     /// What happened.
     pub event: Event,

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::Fold;
 use super::node::{Family, Mode, Stage, Wish};
-use crate::exit::{End, Exit, Fault, GaveUp};
+use crate::exit::{End, Exit, Fault};
+use crate::gave_up::GaveUp;
 use crate::identity::Id;
 use crate::policy::{AutoShutdown, Intensity, Restart, Strategy};
 use crate::step::Action;

@@ -1,28 +1,6 @@
 //! Every decision that a tree makes, as a pure function of its state, an event and the time.
 //!
-//! The fold starts nothing, reads no clock and needs no runtime. [`Tree`](crate::Tree) is a thin shell around it, and
-//! you can write another: give it each [`Event`], carry out each [`Action::Start`], [`Action::Stop`] and
-//! [`Action::Kill`], and send it an [`Event::Tick`] at its [`deadline`](Fold::deadline).
-//!
-//! ```
-//! use std::time::Duration;
-//! use zzz_supervisor::{Child, Event, Exit, Fold, Supervisor};
-//!
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let mut fold = Fold::new(Supervisor::new("app").child(Child::bare("db")))?;
-//! let boot = fold.step(Event::Boot, Duration::ZERO);
-//! assert_eq!(boot.to_string(), "asked to boot -> boot app; start app/db#1");
-//! let db = boot.decisions[1].child;
-//!
-//! // Another process can take over from here.
-//! let mut fold: Fold = serde_json::from_str(&serde_json::to_string(&fold)?)?;
-//!
-//! let crash = Event::Exited(db, Exit::error("disk full"));
-//! let step = fold.step(crash.clone(), Duration::from_secs(1));
-//! assert_eq!(step.to_string(), "app/db#1 failed: disk full -> restart app/db; start app/db#2");
-//! assert_eq!(fold.step(crash, Duration::from_secs(2)).to_string(), "app/db#1 failed: disk full -> stale");
-//! # Ok(()) }
-//! ```
+//! It must not know of media, clocks or runtimes.
 
 // `exits` says what should come of an exit, `requests` what should come of a request, and `order` brings it about one
 // child at a time. One fold holds the whole tree, so no message is ever in flight between two of its supervisors.
@@ -38,17 +16,43 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::declaration::{Declaration, Invalid};
-use crate::exit::{End, Fault, GaveUp};
+use crate::exit::{End, Exit, Fault};
+use crate::gave_up::GaveUp;
 use crate::identity::{Id, Incarnation};
-use crate::status::{Phase, Standing, Status};
+use crate::status::{Phase, Readiness, Standing, Status};
 use crate::step::{Action, Decision, Event, Refusal, Step};
 use node::{Mode, Node, Stage, Wish};
 use nodes::{Alarm, Nodes};
 
-/// The state of a whole tree. See the [module](self).
+/// The state of a whole tree, and every decision that it makes, as a pure function of that, an event and the time.
+///
+/// The fold starts nothing, reads no clock and needs no runtime. [`Tree`](crate::Tree) is a thin shell around it, and
+/// you can write another: give it each [`Event`], carry out each [`Action::Start`], [`Action::Stop`] and
+/// [`Action::Kill`], and send it an [`Event::Tick`] at its [`deadline`](Fold::deadline).
+///
+/// ```
+/// use std::time::Duration;
+/// use zzz_supervisor::{Child, Event, Exit, Fold, Supervisor};
+///
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut fold = Fold::new(Supervisor::new("app").child(Child::bare("db")))?;
+/// let boot = fold.step(Event::Boot, Duration::ZERO);
+/// assert_eq!(boot.to_string(), "asked to boot -> boot app; start app/db#1");
+/// let db = boot.decisions[1].child;
+///
+/// // Another process can take over from here.
+/// let mut fold: Fold = serde_json::from_str(&serde_json::to_string(&fold)?)?;
+///
+/// let crash = Event::Exited(db, Exit::error("disk full"));
+/// let step = fold.step(crash.clone(), Duration::from_secs(1));
+/// assert_eq!(step.to_string(), "app/db#1 failed: disk full -> restart app/db; start app/db#2");
+/// assert_eq!(fold.step(crash, Duration::from_secs(2)).to_string(), "app/db#1 failed: disk full -> stale");
+/// # Ok(()) }
+/// ```
 ///
 /// It can be serialised after any step, and every later version of this crate will resume it. To take over, look up
 /// the live workers in its [`status`](Self::status), report the exits that it has missed, and go on with the same clock.
+/// A state that is damaged, or in a newer format, is an error when it is deserialised.
 #[derive(Clone, Debug)]
 pub struct Fold {
     nodes: Nodes,
@@ -125,17 +129,16 @@ impl Fold {
         self.nodes.get(id).map(|node| node.standing(id))
     }
 
-    /// Whether a child is ready or has done its work, or else will never be ready unless something is asked for.
-    /// None while it is on its way.
-    pub fn readiness(&self, id: Id) -> Option<bool> {
-        let Some(node) = self.nodes.get(id) else { return Some(false) };
+    /// Whether a child is ready, on its way, or down to stay. [`Control::ready`](crate::Control::ready) waits on this.
+    pub fn readiness(&self, id: Id) -> Readiness {
+        let Some(node) = self.nodes.get(id) else { return Readiness::Down };
         let mut line = std::iter::successors(Some(node), |node| Some(&self.nodes[node.parent?]));
         let is_out = |node: &Node| matches!(node.wish, Wish::Hold | Wish::Remove) || node.stage == Stage::Finished;
         match node.phase() {
-            Phase::Running if !node.is_doomed => Some(true),
-            Phase::Finished => Some(node.last_exit.as_ref().is_some_and(|exit| exit.fault().is_none())),
-            _ if self.end.is_some() || line.any(is_out) => Some(false),
-            _ => None,
+            Phase::Running if !node.is_doomed => Readiness::Ready,
+            Phase::Finished if matches!(node.last_exit, Some(Exit::Normal)) => Readiness::Ready,
+            _ if self.end.is_some() || line.any(is_out) => Readiness::Down,
+            _ => Readiness::Pending,
         }
     }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::exit::{End, Exit, Fault, GaveUp};
+use crate::exit::{End, Exit, Fault};
+use crate::gave_up::GaveUp;
 use crate::identity::{Id, Incarnation};
 use crate::policy::{Policy, Rules, Strategy};
 use crate::status::{Phase, Standing};

@@ -2,7 +2,8 @@
 
 use super::Fold;
 use super::node::{Mode, Roster, Stage, Wish};
-use crate::exit::{End, Exit, Fault, GaveUp};
+use crate::exit::{End, Exit, Fault};
+use crate::gave_up::GaveUp;
 use crate::identity::Id;
 use crate::policy::Shutdown;
 use crate::step::Action;

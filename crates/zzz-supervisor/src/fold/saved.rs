@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::Fold;
 use super::node::{Mode, Node, Stage, Wish};
 use super::nodes::Nodes;
-use crate::exit::{End, GaveUp};
+use crate::exit::End;
+use crate::gave_up::GaveUp;
 use crate::identity::Id;
 
 const FORMAT: u32 = 1;

@@ -28,6 +28,7 @@ pub trait Body<Handles>: Sealed<Handles> + Send + 'static {
     fn call(self, link: &Link) -> Self::Output;
 }
 
+#[expect(unnameable_types, reason = "that is what seals them")]
 pub(super) mod sealed {
     use super::Link;
 
@@ -108,7 +109,8 @@ macro_rules! bodies {
 
 bodies! { () (A) (A, B) (A, B, C) (A, B, C, D) (A, B, C, D, E) }
 
-/// What a body may return: `()`, which is a normal exit; a `Result`, whose error is an abnormal one; or never.
+/// What a body may return: `()`, which is a normal exit; a `Result`, whose error is an abnormal one; an [`Exit`];
+/// or never. A type of your own can be one too.
 #[diagnostic::on_unimplemented(note = "a body returns `()`, or a `Result` of that and an error")]
 pub trait Outcome {
     /// The exit that this stands for.

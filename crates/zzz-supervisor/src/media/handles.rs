@@ -86,6 +86,20 @@ impl Stop {
 }
 
 /// For a child that is declared with a [`keep_alive`](crate::Child::keep_alive).
+///
+/// ```
+/// use std::time::Duration;
+/// use zzz_supervisor::{Child, KeepAlive};
+///
+/// async fn poll(keep_alive: KeepAlive) {
+///     loop {
+///         tokio::time::sleep(Duration::from_secs(10)).await;
+///         println!("polling");
+///         keep_alive.send();
+///     }
+/// }
+/// let poller = Child::task("poller", poll).keep_alive(Duration::from_secs(60));
+/// ```
 #[derive(Clone, Debug)]
 pub struct KeepAlive(pub(super) Link);
 

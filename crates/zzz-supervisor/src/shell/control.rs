@@ -3,15 +3,18 @@
 use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use tokio::time::Instant;
 
 use super::steps::Steps;
 use super::{Message, Request};
 use crate::builder::Child;
-use crate::exit::{End, GaveUp};
+use crate::exit::End;
 use crate::fold::Fold;
+use crate::gave_up::GaveUp;
 use crate::identity::Incarnation;
 use crate::status::Status;
 use crate::step::{Event, Refusal, Step};
@@ -44,6 +47,7 @@ pub(super) struct Shared {
     pub root: Arc<str>,
     pub shell: mpsc::UnboundedSender<Message>,
     pub runtime: Handle,
+    pub began: Instant,
     pub steps: broadcast::WeakSender<Arc<Step>>,
     /// The fold as it ended. The sender is dropped without that if the tree is abandoned.
     pub ended: watch::Receiver<Option<Fold>>,
@@ -116,6 +120,21 @@ impl Control {
             Ok(status) => Ok(status),
             Err(_) => self.at_end(|fold| Some(fold.status())).await,
         }
+    }
+
+    /// The time since the tree was started: the clock of each [`Step`] and [`Standing`](crate::Standing).
+    ///
+    /// ```
+    /// # async fn show(tree: zzz_supervisor::Control) -> Result<(), zzz_supervisor::Failure> {
+    /// for child in tree.status().await?.children {
+    ///     println!("{} has been {} for {:?}", child.path, child.phase, tree.elapsed() - child.since);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn elapsed(&self) -> Duration {
+        // A test may have paused that runtime's clock.
+        let _runtime = self.0.runtime.enter();
+        self.0.began.elapsed()
     }
 
     /// The steps from now on. For the very first ones, see [`Prepared::steps`](crate::Prepared::steps).

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{broadcast, mpsc, oneshot};
-use tokio::time::{Instant, Sleep};
+use tokio::time::Sleep;
 
 use crate::declaration::Declaration;
 use crate::fold::Fold;
@@ -107,7 +107,8 @@ struct Shell {
 impl Shell {
     /// Gives the fold back once the tree has ended, and every program and medium has been dropped.
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>, mut timer: Pin<Box<Sleep>>) -> Fold {
-        let began = Instant::now();
+        let began = self.control.0.began;
+        self.now = began.elapsed();
         let (mut batch, mut armed) = (Vec::new(), None);
         let _ = self.step(Event::Boot, []);
         while self.fold.end().is_none() {

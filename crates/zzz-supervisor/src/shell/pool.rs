@@ -56,6 +56,7 @@ impl<P: Send + Sync + 'static> Pool<P> {
     /// # Errors
     /// [`Refusal::Full`] at the ceiling, and [`Refusal::NotRunning`] while the supervisor is down or cooling down. One
     /// that has earlier siblings is down until they are up, so wait for it to be [`ready`](Control::ready).
+    /// Others if the path or the port is wrong, or the tree is ending. A program that is refused is dropped.
     pub async fn start(&self, program: P) -> Result<Incarnation, Refusal> {
         self.control.request(Request::StartDynamic(Arc::clone(&self.path), self.port.key(), Arc::new(program))).await
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::{broadcast, mpsc, watch};
+use tokio::time::Instant;
 
 use super::control::{Control, Failure, Shared};
 use super::steps::{BACKLOG, Steps};
@@ -69,8 +70,8 @@ impl Prepared {
     pub fn start(self) -> Tree {
         let Self { root, fold, slots, drivers, steps } = self;
         let ((shell, inbox), (end, ended)) = (mpsc::unbounded_channel(), watch::channel(None));
-        let control =
-            Control(Arc::new(Shared { root, shell, runtime: Handle::current(), steps: steps.downgrade(), ended }));
+        let (runtime, began) = (Handle::current(), Instant::now());
+        let control = Control(Arc::new(Shared { root, shell, runtime, began, steps: steps.downgrade(), ended }));
         let slots = (0..).map(Id).zip(slots).collect();
         let waiters = Waiters::default();
         let shell = Shell { fold, drivers, slots, waiters, steps, control: control.clone(), now: Duration::ZERO };
@@ -105,8 +106,11 @@ impl Tree {
     /// Runs until the tree ends by itself, or until `signal` comes, and then stops it in order and waits for that.
     ///
     /// ```no_run
+    /// use tokio::signal::unix::{SignalKind, signal};
+    ///
     /// # async fn run(app: zzz_supervisor::Supervisor) -> Result<(), Box<dyn std::error::Error>> {
-    /// app.start()?.until(tokio::signal::ctrl_c()).await?;
+    /// let mut terminate = signal(SignalKind::terminate())?;
+    /// app.start()?.until(terminate.recv()).await?;
     /// # Ok(()) }
     /// ```
     ///

@@ -6,6 +6,7 @@ use super::Answer;
 use crate::fold::Fold;
 use crate::id_map::IdMap;
 use crate::identity::Incarnation;
+use crate::status::Readiness;
 use crate::step::{Action, Decision, Refusal};
 
 pub enum Until {
@@ -28,8 +29,8 @@ impl Waiter {
             (Until::Down, Some(now)) if now.incarnation == self.child && now.phase.is_live() => return Some(self),
             (Until::Down, _) => Ok(self.child),
             (Until::Ready(path), now) => match (fold.readiness(self.child.id), now, fold.end()) {
-                (None, ..) => return Some(self),
-                (Some(true), Some(now), _) => Ok(now.incarnation),
+                (Readiness::Pending, ..) => return Some(self),
+                (Readiness::Ready, Some(now), _) => Ok(now.incarnation),
                 (.., Some(end)) => Err(Refusal::after(end)),
                 (.., None) => Err(Refusal::NotRunning(Arc::clone(path))),
             },

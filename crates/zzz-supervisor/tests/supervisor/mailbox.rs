@@ -10,6 +10,7 @@ async fn a_full_mailbox_holds_its_senders_back() {
     address.send(1).await.unwrap();
     address.send(2).await.unwrap();
     assert!(matches!(address.try_send(3), Err(TrySendError::Full(3))));
+    assert_eq!(format!("{:?}", address.try_send(3)), "Err(Full(..))");
     assert!(tokio::time::timeout(PATIENCE, address.send(3)).await.is_err());
 
     assert_eq!(inbox.drain().collect::<Vec<_>>(), [1, 2]);

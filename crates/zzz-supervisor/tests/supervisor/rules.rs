@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use zzz_supervisor::{
-    AutoShutdown, Backoff, Child, Declaration, End, Event, Exit, Fault, Flaw, Fold, Members, Phase, Restart, Shutdown,
-    Strategy, Supervisor,
+    AutoShutdown, Backoff, Child, Declaration, End, Event, Exit, Fault, Flaw, Fold, Members, Phase, Readiness, Restart,
+    Shutdown, Strategy, Supervisor,
 };
 
 use crate::script::{check, go_on, root, secs, workers};
@@ -56,6 +56,7 @@ fn a_contradiction_at_any_depth_is_refused_with_its_path() {
         (worker().start_timeout(Duration::ZERO), Flaw::ZeroTime),
         (worker().keep_alive(Duration::ZERO), Flaw::ZeroTime),
         (Child::from(supervisor()).keep_alive(secs(1)), Flaw::KeepAliveOfSupervisor),
+        (Child::from(supervisor()).start_retries(1), Flaw::StartRetriesOfSupervisor),
         (supervisor().intensity(1, Duration::ZERO).into(), Flaw::ZeroPeriod),
         (supervisor().cool_down(Duration::ZERO).into(), Flaw::ZeroTime),
         (supervisor().cool_down(secs(1)).unlimited_intensity().into(), Flaw::NeedlessCoolDown),
@@ -220,8 +221,8 @@ fn a_cool_down_stops_everything_waits_and_starts_afresh() {
         ready a -> a is up; start b#3
         crash b -> restart b; start b#4
         ready b -> b is up; r is up";
-    assert_eq!(check(tree(), until_cooling).status().phase(), Phase::CoolingDown);
-    assert_eq!(check(tree(), &format!("{until_cooling}{again}")).status().phase(), Phase::Running);
+    assert_eq!(check(tree(), until_cooling).status().root.phase, Phase::CoolingDown);
+    assert_eq!(check(tree(), &format!("{until_cooling}{again}")).status().root.phase, Phase::Running);
     check(tree(), &format!("{until_cooling}\n shutdown -> wind r down; r has ended"));
 }
 
@@ -329,7 +330,7 @@ fn a_child_is_not_ready_once_its_group_is_being_stopped_or_it_has_failed_for_goo
     let fold = check(tree, script);
     let readiness = |path| fold.readiness(fold.find(path).unwrap());
     assert_eq!(fold.status().child("r/b").unwrap().phase, Phase::Running);
-    assert_eq!([readiness("r/b"), readiness("r/d")], [None, Some(false)]);
+    assert_eq!([readiness("r/b"), readiness("r/d")], [Readiness::Pending, Readiness::Down]);
 }
 
 #[test]

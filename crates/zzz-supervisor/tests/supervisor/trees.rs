@@ -62,6 +62,16 @@ fn idle(name: &str) -> Child {
     Child::task(name, pending::<()>)
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_status_names_the_root_too_and_its_times_are_on_the_trees_clock() {
+    sleep(secs(100)).await;
+    let tree = Diary::default().tree().start().unwrap();
+    sleep(secs(10)).await;
+    let status = tree.status().await.unwrap();
+    let up_for = |path| tree.elapsed() - status.child(path).unwrap().since;
+    assert_eq!(["r/a", "r/s/b", "r"].map(up_for), [9, 8, 8].map(secs));
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("the disk is on fire")]
 struct OnFire(#[source] io::Error);
@@ -82,7 +92,7 @@ async fn a_give_up_reaches_the_owner_with_the_real_cause_after_every_cleanup() {
          app/store gave up on app/store/disk after 1 restart in 5s: the disk is on fire: hot"
     );
     assert!(matches!(tree.ready("app").await, Err(Refusal::GaveUp(_))));
-    assert_eq!(tree.status().await.unwrap().phase(), Phase::Stopped);
+    assert_eq!(tree.status().await.unwrap().root.phase, Phase::Stopped);
     assert!(tree.steps().next().await.is_none());
 }
 

@@ -39,7 +39,7 @@ proptest! {
         moves.iter().for_each(|it| game.play(it));
         let is_at_rest = |phase| matches!(phase, Phase::Running | Phase::Held | Phase::Finished | Phase::Stopped);
         for _ in 0..1000 {
-            if game.fold.status().children.iter().all(|child| is_at_rest(child.phase)) && is_at_rest(game.fold.status().phase()) {
+            if game.fold.status().children.iter().all(|child| is_at_rest(child.phase)) && is_at_rest(game.fold.status().root.phase) {
                 break;
             }
             game.let_children_comply(false);
