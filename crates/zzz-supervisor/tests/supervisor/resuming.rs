@@ -1,10 +1,12 @@
 //! The fold's serialised form is a stored format. `properties` checks that resuming changes nothing.
 
-use zzz_supervisor::{Backoff, Child, Fold, Members, Restart, Strategy, Supervisor};
+use zzz_supervisor::{Backoff, Child, Fold, Members, Restart, Shutdown, Strategy, Supervisor};
 
 use crate::script::{check, go_on, root, secs, workers};
 
+// Users have states like these on disk, so the files never change. A new format gets files of its own.
 const FORMAT_1: &str = include_str!("../data/fold-format-1.json");
+const FORMAT_1_STOPPING: &str = include_str!("../data/fold-format-1-stopping.json");
 
 /// It has some of everything: a give-up, a cool-down, a backoff, a blame, a hold, a group restart and a dynamic child.
 fn busy_tree() -> Fold {
@@ -29,9 +31,55 @@ fn busy_tree() -> Fold {
     check(tree, script)
 }
 
+/// It has the rest: a finish, a kill, a removal, a failed start, restarts in line, and a supervisor on its way down.
+fn stopping_tree() -> Fold {
+    let tree = root()
+        .start_together()
+        .child(Child::bare("done").restart(Restart::Transient))
+        .child(Child::bare("killed").shutdown(Shutdown::Brutal))
+        .child(Child::bare("leaving"))
+        .child(Child::bare("shy").start_retries(1))
+        .child(Supervisor::new("line").children(workers("a b")))
+        .child(Supervisor::new("ending").intensity(0, secs(5)).start_together().children(workers("a b")));
+    let script = "
+        boot           -> boot r; start done#1; start killed#1; start leaving#1; start shy#1; boot line; \
+                          start line/a#1; boot ending; start ending/a#1; start ending/b#1
+        ready done     -> done is up
+        exit done      -> leave done down
+        restart killed -> bring killed back; kill killed#1
+        remove leaving -> stop leaving#1
+        crash shy      -> restart shy; start shy#2
+        ready line/a   -> line/a is up; start line/b#1
+        ready line/b   -> line/b is up; line is up
+        restart line/a -> bring line/a back; stop line/a#1
+        restart line/b -> bring line/b back; stop line/b#1
+        crash ending/a -> ending gives up after 0 restarts in 5s; stop ending/b#1";
+    check(tree, script)
+}
+
 #[test]
-fn format_1_is_still_written_and_read() {
+fn format_1_is_still_written() {
     assert_eq!(serde_json::to_string(&busy_tree()).unwrap(), FORMAT_1.trim_end());
+    assert_eq!(serde_json::to_string(&stopping_tree()).unwrap(), FORMAT_1_STOPPING.trim_end());
+}
+
+#[test]
+fn format_1_goes_on_from_the_middle_of_its_stops() {
+    let script = "
+        exit killed   -> killed is down; start killed#2
+        exit leaving  -> leaving is down; forget leaving
+        crash shy     -> leave shy down
+        exit line/b   -> line/b is down
+        exit line/a   -> line/a is down; start line/a#2
+        ready line/a  -> line/a is up; start line/b#2
+        exit ending/b -> ending/b is down; ending has ended; restart ending; boot ending; start ending/a#2; \
+                         start ending/b#2
+        start done    -> bring done back; start done#2";
+    go_on(serde_json::from_str(FORMAT_1_STOPPING).unwrap(), script);
+}
+
+#[test]
+fn format_1_goes_on_from_the_middle_of_its_restarts() {
     let script = "
         at 2         ->
         exit pool/11 -> leave pool/11 down; forget pool/11
