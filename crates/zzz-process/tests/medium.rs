@@ -16,6 +16,12 @@ use zzz_supervisor::{
     AutoShutdown, Child, Drivers, Exit, Fault, KeepAlive, Ready, Restart, Shutdown, Supervisor, Task, Tree,
 };
 
+const _: () = {
+    const fn is_free_to_move<T: Send + Sync + Unpin + 'static>() {}
+    is_free_to_move::<Command>();
+    is_free_to_move::<Processes>();
+};
+
 async fn until(mut holds: impl FnMut() -> bool) {
     let wait = async {
         while !holds() {
