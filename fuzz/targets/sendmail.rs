@@ -53,6 +53,7 @@ fn check_addresses(list: &[u8]) {
 }
 
 fn check_message(text: &[u8], aliases: Option<&[u8]>) {
+    let _ = Message::check(text);
     let mut message = Message::parse(text);
     assert_eq!(Message::parse(&message.to_bytes()), message);
     let mut settings = Config::parse(SETTINGS).unwrap().mail;
@@ -72,7 +73,8 @@ fn check_message(text: &[u8], aliases: Option<&[u8]>) {
         assert_eq!((after.fields.len(), after.body), (before.fields.len(), before.body));
     }
     drop(file);
-    for line in lines::on_the_wire(message).split_inclusive(|&byte| byte == b'\n') {
+    let wires = [lines::Bits::Seven, lines::Bits::Eight].map(|bits| lines::on_the_wire(message.clone(), bits));
+    for line in wires.iter().flat_map(|wire| wire.split_inclusive(|&byte| byte == b'\n')) {
         let line = line.strip_suffix(b"\r\n").expect("each line ends in CRLF");
         assert!(line.len() <= MAX_LINE_BYTES && !line.contains(&b'\r') && !line.contains(&0));
     }
@@ -123,8 +125,8 @@ mod sendmail {
             MAX_BYTES
         }
 
-        pub fn too_large(&self) -> Refusal {
-            Refusal(BAD_DATA, "it is too large".into())
+        pub fn checked(&self, message: Option<Vec<u8>>) -> Result<Vec<u8>, Refusal> {
+            message.ok_or_else(|| Refusal(BAD_DATA, "it is too large".into()))
         }
 
         pub fn post(&self, letter: Letter) -> Result<Vec<JobId>, Refusal> {
