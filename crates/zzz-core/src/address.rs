@@ -50,8 +50,10 @@ pub fn parse_list(list: &[u8]) -> Result<Vec<String>, String> {
         let is_odd = |c: char| c.is_control() || "<>\u{fffd}".contains(c);
         let unquoted: String = address.split('"').step_by(2).collect();
         let is_whole = unquoted.matches('@').count() <= 1 && !address.starts_with('@') && !address.ends_with('@');
+        // It is put in lists again without its brackets, where `<a,b>` would be two, and `"a` would swallow the next.
+        let stands_alone = places(format!("{address},").as_bytes()).pop() == Some(0..address.len());
         match address.len() > MAX_ADDRESS_BYTES || address.contains(is_odd) || address.starts_with('-') {
-            false if is_whole && !unquoted.contains(char::is_whitespace) => Ok(address.into()),
+            false if is_whole && stands_alone && !unquoted.contains(char::is_whitespace) => Ok(address.into()),
             _ => Err(format!("{:?} is not a mail address", format!("{address:.80}"))),
         }
     };
@@ -77,5 +79,13 @@ mod tests {
         for list in ["a b@x.org", "-oQ/tmp", "a@", "a@b@c", "<a\r\nRCPT TO:b>", "\"a\nb\"@x.org"] {
             assert!(parse_list(list.as_bytes()).is_err(), "{list}");
         }
+    }
+
+    #[test]
+    fn an_address_that_would_read_as_another_without_its_brackets_is_refused() {
+        for list in ["<root,b@x.org>", "<a;b>", "<a:b@x.org>", "<(a)b@x.org>", "\"a@x.org", "a@[1"] {
+            assert!(parse_list(list.as_bytes()).is_err(), "{list}");
+        }
+        assert_eq!(parse_list(b"<\"a,b\"@x.org>"), Ok(vec!["\"a,b\"@x.org".into()]));
     }
 }

@@ -47,7 +47,8 @@ pub mod output;
 #[cfg(feature = "own-libm")]
 mod own_libm;
 mod priority;
-mod protocol;
+#[doc(hidden)]
+pub mod protocol;
 #[doc(hidden)]
 pub mod record;
 #[doc(hidden)]

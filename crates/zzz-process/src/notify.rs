@@ -69,7 +69,7 @@ pub(crate) fn acknowledge(depositor: OwnedFd) {
 }
 
 #[derive(Debug)]
-pub(crate) enum Word {
+pub enum Word {
     Ready,
     Alive,
     AliveEvery(Duration),
@@ -129,7 +129,7 @@ impl AsFd for Listener {
     }
 }
 
-fn word(line: &str, passed: &mut Option<OwnedFd>) -> Option<Word> {
+pub fn word(line: &str, passed: &mut Option<OwnedFd>) -> Option<Word> {
     Some(match line.split_once('=')? {
         ("READY", "1") => Word::Ready,
         ("WATCHDOG", "1") => Word::Alive,

@@ -78,7 +78,7 @@ pub struct Program {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum ToKeeper {
+pub enum ToKeeper {
     /// Also a release of the attempt before.
     Order(Box<Order>),
     Want(Intent),
@@ -91,7 +91,7 @@ pub(crate) enum ToKeeper {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum FromKeeper {
+pub enum FromKeeper {
     /// The first message on each connection.
     Hello {
         version: u32,
@@ -237,7 +237,7 @@ pub(crate) fn monotonic() -> Duration {
     rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().unwrap_or_default()
 }
 
-pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
+pub fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut frame = vec![0; 4];
     rmp_serde::encode::write_named(&mut frame, message).map_err(io::Error::other)?;
     let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
@@ -246,7 +246,7 @@ pub(crate) fn frame(message: &impl Serialize) -> io::Result<Vec<u8>> {
 }
 
 /// Takes the first message out of `received`, if all of it is there.
-pub(crate) fn unframe<T: DeserializeOwned>(received: &mut Vec<u8>) -> io::Result<Option<T>> {
+pub fn unframe<T: DeserializeOwned>(received: &mut Vec<u8>) -> io::Result<Option<T>> {
     let Some((length, rest)) = received.split_first_chunk() else { return Ok(None) };
     let Some((body, later)) = rest.split_at_checked(u32::from_le_bytes(*length) as usize) else { return Ok(None) };
     let message = rmp_serde::from_slice(body).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;

@@ -112,7 +112,9 @@ fn committed_length(log: &File) -> Result<u64, Error> {
 fn could_be_torn(line: &[u8]) -> bool {
     const HEAD: &[u8] = b"(append \"";
     let begins_record = |bytes: &[u8]| bytes.starts_with(HEAD) && bytes[HEAD.len()].is_ascii_hexdigit();
-    let is_save = (line.starts_with(b"(save") || line.get(5..7) == Some(b" \"")) && line.ends_with(b"\n");
+    let is_whole = || line.split_last().is_some_and(|(_, rest)| decode(&[rest, b"\n"].concat()).is_some());
+    let is_save =
+        (line.starts_with(b"(save") || line.get(5..7) == Some(b" \"")) && (line.ends_with(b"\n") || is_whole());
     !is_save && !line.windows(HEAD.len() + 1).skip(1).any(begins_record)
 }
 

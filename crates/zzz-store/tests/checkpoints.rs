@@ -79,6 +79,19 @@ fn damage_at_any_byte_before_the_last_record_is_reported_until_the_next_save() {
 }
 
 #[test]
+fn a_save_with_nothing_after_it_is_never_taken_for_no_state() {
+    let log = Log::new();
+    checkpoint::save(&log.workspace, b"only").unwrap();
+    let whole = log.bytes();
+    for at in 0..whole.len() {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 1;
+        log.set(&damaged);
+        assert_eq!(log.load(), None, "damage at {at}");
+    }
+}
+
+#[test]
 fn the_limit_holds_from_both_sides() {
     let (log, most) = (Log::new(), vec![0; MAX_RECORD_BYTES]);
     checkpoint::save(&log.workspace, &most).unwrap();

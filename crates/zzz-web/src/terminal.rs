@@ -17,11 +17,16 @@ const EFFECTS: [(&str, u16, u16); 5] =
 pub struct Terminal {
     parser: Parser,
     paper: Paper,
+    /// The start of a character whose end is still to come. Given that, vte would drop what follows it.
+    held: Vec<u8>,
 }
 
 impl Terminal {
     pub fn write(&mut self, bytes: &[u8]) {
-        self.parser.advance(&mut self.paper, bytes);
+        let bytes = [&self.held, bytes].concat();
+        let is_cut = |end: &&[u8]| str::from_utf8(end).is_err_and(|error| error.error_len().is_none());
+        self.held = bytes.utf8_chunks().last().map(|chunk| chunk.invalid()).filter(is_cut).unwrap_or_default().into();
+        self.parser.advance(&mut self.paper, &bytes[..bytes.len() - self.held.len()]);
     }
 
     /// A line of zzz's own. Nothing that came before it has an effect after it.
@@ -174,12 +179,13 @@ mod tests {
                 "\x1b[38;5;9;4ma\x1b[0;38:2::0:170:0mb",
                 r#"<span class="f9 underline">a</span><span class="f2">b</span>"#,
             ),
+            ("abcé é\u{85}", "abcé é"),
             ("10% done\r99\rab\x08c", "ac% done"),
             ("a long line\r\x1b[Kshort\x1b[2K\x1b[1Gend", "end"),
             ("\x1b]8;;javascript:x\x07link\x1b]0;title\x1b\\\x1b[2J\x1b[>4;1m\x00\x07", "link"),
         ];
         for (output, expected) in cases {
-            for size in [1, 3, usize::MAX] {
+            for size in [1, 2, 3, 4, usize::MAX] {
                 let mut terminal = Terminal::default();
                 output.as_bytes().chunks(size).for_each(|chunk| terminal.write(chunk));
                 assert_eq!(terminal.take_lines() + &terminal.open_line(), expected, "{output:?} by {size}");

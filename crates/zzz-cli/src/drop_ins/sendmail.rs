@@ -1,7 +1,7 @@
 //! `sendmail`. Its exit statuses are those of sysexits, and 0 means that the message is on disk.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, Read};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -56,7 +56,9 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
     let later = |error: anyhow::Error| Refusal(TRY_LATER, format!("{error:#}"));
     let done = Options::read(arguments).and_then(|options| match options.mode.as_deref() {
         None | Some("m") => send(options),
-        Some("s") => smtp::serve(&Slot::find()?).map_err(|error| later(error.into())),
+        Some("s") => {
+            smtp::serve(&Slot::find()?, io::stdin().lock(), io::stdout().lock()).map_err(|error| later(error.into()))
+        }
         Some("p") => mailq::Args::default().run().map(drop).map_err(later),
         Some("q") => office().and_then(|office| office.flush()).map(drop).map_err(later),
         // As newaliases. The aliases are read for each mail.
@@ -138,7 +140,7 @@ fn send(options: Options) -> Result<(), Refusal> {
         return Err(Refusal(USAGE, "name a recipient, or give -t for those in the headers".into()));
     }
     let from = sender(&options, &slot.settings)?;
-    let message = read_message(&mut io::stdin().lock(), slot.max_size(), !options.ignores_dots, false);
+    let message = smtp::read_message(&mut io::stdin().lock(), slot.max_size(), !options.ignores_dots, false);
     let message = message.map_err(|why| Refusal(TRY_LATER, format!("cannot read the message: {why}")))?;
     let message = slot.checked(message)?;
     if options.reads_headers {
@@ -166,37 +168,6 @@ fn sender(options: &Options, settings: &Mail) -> Result<String, Refusal> {
         (None, Some(name)) => format!("\"{name}\" <{}>", user_name()),
         (None, None) => user_name(),
     })
-}
-
-/// None if it is over the `limit`. In SMTP it is read to its end even so, and a dot is taken off each line that starts with one.
-pub fn read_message(
-    input: &mut impl BufRead,
-    limit: usize,
-    ends_at_dot: bool,
-    is_smtp: bool,
-) -> io::Result<Option<Vec<u8>>> {
-    let (mut message, mut is_over) = (Vec::new(), false);
-    loop {
-        let start = message.len();
-        input.take(limit as u64 + 4).read_until(b'\n', &mut message)?;
-        match &message[start..] {
-            b"" if is_smtp => return Err(io::ErrorKind::UnexpectedEof.into()),
-            b"" => break,
-            b".\n" | b".\r\n" if ends_at_dot => {
-                message.truncate(start);
-                break;
-            }
-            [b'.', ..] if is_smtp => _ = message.remove(start),
-            _ => {}
-        }
-        if message.len() > limit {
-            if !is_smtp {
-                return Ok(None);
-            }
-            (message, is_over) = (Vec::new(), true);
-        }
-    }
-    Ok(Some(message).filter(|_| !is_over))
 }
 
 /// Where this user hands in mail: to root's daemon if that takes it and they have no relay of their own.

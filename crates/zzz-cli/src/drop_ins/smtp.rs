@@ -7,13 +7,12 @@ use zzz_core::address;
 use zzz_core::bytes::Bytes;
 use zzz_core::words::joined;
 
-use super::sendmail::{BAD_DATA, Refusal, Slot, TRY_LATER, read_message};
+use super::sendmail::{BAD_DATA, Refusal, Slot, TRY_LATER};
 
 const MAX_LINE_BYTES: u64 = 4096;
 const MAX_RECIPIENTS: usize = 1000;
 
-pub fn serve(slot: &Slot) -> io::Result<()> {
-    let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
+pub fn serve(slot: &Slot, mut input: impl BufRead, mut output: impl Write) -> io::Result<()> {
     let mut reply = |text: &str| write!(output, "{text}\r\n").and_then(|()| output.flush());
     let (mut from, mut to, mut line) = (None, Vec::new(), Vec::new());
     reply("220 localhost ESMTP zzz")?;
@@ -62,6 +61,37 @@ pub fn serve(slot: &Slot) -> io::Result<()> {
         reply(&answer)?;
     }
     Ok(())
+}
+
+/// None if it is over the `limit`. In SMTP it is read to its end even so, and a dot is taken off each line that starts with one.
+pub fn read_message(
+    input: &mut impl BufRead,
+    limit: usize,
+    ends_at_dot: bool,
+    is_smtp: bool,
+) -> io::Result<Option<Vec<u8>>> {
+    let (mut message, mut is_over) = (Vec::new(), false);
+    loop {
+        let start = message.len();
+        input.take(limit as u64 + 4).read_until(b'\n', &mut message)?;
+        match &message[start..] {
+            b"" if is_smtp => return Err(io::ErrorKind::UnexpectedEof.into()),
+            b"" => break,
+            b".\n" | b".\r\n" if ends_at_dot => {
+                message.truncate(start);
+                break;
+            }
+            [b'.', ..] if is_smtp => _ = message.remove(start),
+            _ => {}
+        }
+        if message.len() > limit {
+            if !is_smtp {
+                return Ok(None);
+            }
+            (message, is_over) = (Vec::new(), true);
+        }
+    }
+    Ok(Some(message).filter(|_| !is_over))
 }
 
 /// Of a MAIL or a RCPT, without its parameters.

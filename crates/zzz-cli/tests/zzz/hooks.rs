@@ -49,7 +49,10 @@ fn the_manuals_hooks_guard_audit_and_analyse() {
 fn the_manuals_follower_misses_nothing_and_a_gap_is_an_error() {
     let s = Sandbox::new();
     s.run("", "exit 3").fails(3, "");
-    let script = format!("zzz() {{ $Z \"$@\"; }}\n{}", manual("sh", 3));
+    let script = format!(
+        "zzz() {{ $Z \"$@\"; }}\n{}",
+        crate::manual::example(include_str!("../../../../docs/trace.md"), "sh", 0)
+    );
     let mut follower = s.program("bash").args(["-c", &script]).spawn().unwrap();
     until("the first failure", || s.read("failures") == "job 1 exited with status 3\n");
     s.kill_daemon();

@@ -81,7 +81,7 @@ fn the_manual_lists_the_traces_events_and_decisions() {
     for name in ["core", "daemon", "service", "store"] {
         note_kinds(&crates.join(format!("zzz-{name}/src")), &mut kinds);
     }
-    let listed = include_str!("../../../../docs/commands.md").split_once("## The trace").unwrap().1;
+    let listed = include_str!("../../../../docs/trace.md");
     assert!(kinds.len() > 100);
     kinds.retain(|kind| !listed.contains(&format!("`{kind}`")));
     assert_eq!(kinds, BTreeSet::new());

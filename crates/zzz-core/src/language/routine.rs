@@ -60,7 +60,7 @@ pub fn read(kind: Kind, form: &mut Form<'_>, reader: &mut JobReader<'_>) -> Defi
         };
         is_whole &= reader.problems.note(read).is_some();
     }
-    let mut flaws = Vec::from_iter(flaw(&routine).filter(|_| is_whole));
+    let mut flaws = Vec::from_iter(is_whole.then_some(&routine).and_then(flaw));
     let job = routine.into_job();
     let is_too_long =
         |routine: &Routine| Sexp::list(routine.items()).to_string().len() + VARIABLE.len() >= MAX_ARGUMENT_BYTES;

@@ -15,6 +15,9 @@ pub use pack::pack;
 pub use read::{Piece, Reader};
 pub(crate) use write::Writer;
 
+/// A job can name its files as it likes. No file's length, added to this, overflows.
+const MAX_OFFSET: u64 = i64::MAX as u64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Stream {
     Stdout = 1,
@@ -82,7 +85,7 @@ fn segments(folder: &Path) -> io::Result<Vec<u64>> {
     let offset =
         |entry: fs::DirEntry| match entry.file_name().to_str()?.trim_end_matches(".gz").strip_prefix("output.")? {
             "log" => Some(0),
-            rest => rest.strip_suffix(".log")?.parse().ok(),
+            rest => rest.strip_suffix(".log")?.parse().ok().filter(|&offset| offset <= MAX_OFFSET),
         };
     let mut offsets: Vec<_> = entries.flatten().filter_map(offset).collect();
     offsets.sort_unstable();
@@ -122,6 +125,16 @@ mod tests {
             seen,
             [(b'a', 1), (b'x', 2), (b'y', 2)].map(|(byte, attempt)| Some((byte, Stream::Stdout, attempt)))
         );
+    }
+
+    #[test]
+    fn a_file_named_for_an_offset_that_no_log_reaches_is_no_segment() {
+        let (folder, mut seen) = (tempfile::tempdir().unwrap(), Vec::new());
+        fs::write(folder.path().join("output.log"), "start").unwrap();
+        fs::write(folder.path().join(format!("output.{}.log", u64::MAX)), "end").unwrap();
+        assert_eq!(length(folder.path()), 5);
+        follow(&mut Reader::new(folder.path()), &mut seen);
+        assert_eq!(seen.len(), 5);
     }
 
     proptest! {

@@ -136,7 +136,7 @@ pub fn real_path(version: &str) -> Vec<u8> {
     })
 }
 
-fn read<'a>(line: &'a str, totals: &mut Totals) -> Option<Heard<'a>> {
+pub(super) fn read<'a>(line: &'a str, totals: &mut Totals) -> Option<Heard<'a>> {
     let number_after = |label: &str| {
         line.split_once(label)?.1.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok()
     };
@@ -162,4 +162,16 @@ fn read<'a>(line: &'a str, totals: &mut Totals) -> Option<Heard<'a>> {
         _ => {}
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_folders_than_files_are_no_files() {
+        let mut totals = Totals::default();
+        read("Number of files: 1 (reg: 7, dir: 2)", &mut totals);
+        assert_eq!(totals.files, 0);
+    }
 }
