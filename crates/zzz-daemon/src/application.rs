@@ -33,6 +33,7 @@ pub struct Application {
     /// To be kept with its one file.
     pub text: Option<Bytes>,
     pub is_dry_run: bool,
+    pub is_from_up: bool,
 }
 
 pub struct Wanted {
@@ -65,7 +66,7 @@ pub fn check(
     own_session: Option<&Tag>,
     pins: &mut Pins,
 ) -> Result<Application, Fault> {
-    let mut application = Application { is_dry_run: dry_run, ..Application::default() };
+    let mut application = Application { is_dry_run: dry_run, is_from_up: up.is_some(), ..Application::default() };
     let (session, surroundings) = up.map(|up| (up.session, up.surroundings)).unzip();
     if session.is_some() && session.as_ref() != own_session {
         return Err(FaultKind::Refused.with("the daemon that answers does not belong to this run of `zzz up`"));

@@ -17,7 +17,7 @@ const MAX_VALUE_BYTES: usize = 900;
 const TOLD: [&str; 6] = ["SHELL", "PATH", "MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"];
 
 /// `definition` is the whole of the job's.
-pub fn errand(job: &Job, definition: &Definition, to: &str, even_if_empty: bool, almanac: &Almanac) -> Definition {
+pub fn job_for(job: &Job, definition: &Definition, to: &str, even_if_empty: bool, almanac: &Almanac) -> Definition {
     let (options, headers) = match job.schedule() {
         Some(_) => (&["-FCronDaemon", "-i", "-B8BITMIME", "-oem"][..], as_cron(definition, to)),
         None => (&["-i"][..], as_at(job, definition, to)),

@@ -120,6 +120,32 @@ fn the_end_waits_for_a_handler_and_its_mail_and_for_no_other_job() {
 }
 
 #[test]
+fn the_trace_says_which_service_a_handler_is_for() {
+    let s = Sandbox::new();
+    s.write("app.sexp", r#"(service "app" (sh "exit 7") :essential #t :on-failure (sh "echo told"))"#);
+    let output = s.zzz("up app.sexp");
+    assert!(output.stdout.contains("app | told\n") && !output.stderr.contains("added to queue"), "{output:?}");
+    let added: Vec<_> = s.json("trace").into_iter().filter(|entry| entry["event"] == "added").collect();
+    assert!(matches!(&added[..], [entry] if entry["job"] == 1 && entry["service"] == "app"), "{added:?}");
+}
+
+#[test]
+fn each_run_starts_just_the_reboot_schedules_of_its_own_files_and_prints_them() {
+    let s = Sandbox::new();
+    s.write("app.sexp", r#"(every "boot" "@reboot" (sh "echo own | tee -a ran"))"#);
+    for word in ["first", "first", "second"] {
+        s.write("crontab", format!("@reboot echo {word} | tee -a {}\n", s.path("ran").display()));
+        s.write("ran", "");
+        let up = Up::start(&s, "exec $Z up --raw app.sexp crontab");
+        until("their output", || s.read("up.out").lines().count() >= 2);
+        s.zzz("wait").ok();
+        for text in [up.stop(Signal::TERM).ok(), s.read("ran")] {
+            assert!(text == format!("own\n{word}\n") || text == format!("{word}\nown\n"), "{text}");
+        }
+    }
+}
+
+#[test]
 fn a_pool_is_stopped_together() {
     let pool =
         "[program:w]\ncommand=sh worker\nnumprocs=3\nprocess_name=w%(process_num)d\nstartsecs=0\nstopwaitsecs=600";

@@ -29,7 +29,8 @@ impl Batch<'_> {
             application.share();
         }
         self.empty_the_vanished(&mut application, &stored)?;
-        let Application { files, folders, queues, schedules, hooks, objects, text, is_dry_run, .. } = application;
+        let Application { files, folders, queues, schedules, hooks, objects, text, is_dry_run, is_from_up } =
+            application;
         let lasting: Vec<_> = files.iter().filter(|_| is_shared).map(|file| file.source.lasting()).collect();
         let sources: BTreeSet<_> = files.iter().map(|file| &file.source).chain(&lasting).collect();
         let refuse = |why| FaultKind::Refused.with(format_args!("nothing was changed: {why}"));
@@ -84,6 +85,9 @@ impl Batch<'_> {
             of_hooks.iter().try_for_each(|step| self.change_hook(step))?;
             of_schedules.into_iter().try_for_each(|step| self.change_schedule(step))?;
             self.apply_services(&files);
+            if is_from_up {
+                self.greet_boot()?;
+            }
         }
         Ok(Receipt { differences, ..Receipt::default() })
     }

@@ -7,13 +7,14 @@ use zzz_core::hook::{Arrival, Moment, Via};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::life::{Decision, End, Life, Wait};
+use zzz_core::name::Name;
 use zzz_core::node::Seat;
 use zzz_core::object::Hash;
 use zzz_core::queue::Queue;
 use zzz_core::routine::{MailMe, Routine};
 use zzz_core::schedule::{Origin, Role};
 use zzz_core::state::State;
-use zzz_core::trace::Note;
+use zzz_core::trace::{Entry, Note};
 use zzz_store::ledger;
 
 use super::Batch;
@@ -22,22 +23,31 @@ use crate::{login, mail};
 
 pub struct Follower {
     pub definition: Definition,
-    pub surroundings: Hash,
+    /// None is a clean login.
+    pub surroundings: Option<Hash>,
     pub cause: Option<(JobId, State)>,
     pub origin: Option<Origin>,
+    /// The service whose failure it tells of.
+    pub service: Option<Name>,
     pub arrival: Arrival,
 }
 
-/// For a job that follows from a declaration, and from no other job.
-pub fn own_arrival(via: Via) -> Arrival {
-    Arrival { via, uid: Caller::daemon().uid, ..Arrival::default() }
-}
-
 impl Follower {
-    fn of(cause: &Job, definition: Definition, surroundings: Hash, via: Via) -> Self {
-        let origin = cause.schedule().cloned().map(|origin| Origin { role: Role::Follower, ..origin });
-        let arrival = Arrival { via, ..cause.arrival.clone() };
-        Self { definition, surroundings, cause: Some((cause.id, cause.life.stage().state())), origin, arrival }
+    /// For a job that follows from a declaration, and from no other job.
+    pub fn of_declaration(definition: Definition, surroundings: Option<Hash>, via: Via) -> Self {
+        let arrival = Arrival { via, uid: Caller::daemon().uid, ..Arrival::default() };
+        Self { definition, surroundings, cause: None, origin: None, service: None, arrival }
+    }
+
+    fn of_job(cause: &Job, definition: Definition, via: Via) -> Self {
+        Self {
+            definition,
+            surroundings: Some(cause.surroundings),
+            cause: Some((cause.id, cause.life.stage().state())),
+            origin: cause.schedule().cloned().map(|origin| Origin { role: Role::Follower, ..origin }),
+            service: None,
+            arrival: Arrival { via, ..cause.arrival.clone() },
+        }
     }
 }
 
@@ -52,8 +62,7 @@ impl Batch<'_> {
     ) -> ledger::Result<()> {
         let Some(job) = definition.handler(handler) else { return Ok(()) };
         let job = job.following(definition).about(&|| cause.subject(definition));
-        let (mut follower, mut about) =
-            (Follower::of(cause, job, cause.surroundings, Via::Handler), cause.id.to_string());
+        let (mut follower, mut about) = (Follower::of_job(cause, job, Via::Handler), cause.id.to_string());
         if let Some((path, end)) = step {
             (follower.cause, about) = (Some((cause.id, end.stage().state())), format!("{about}/{path}"));
         }
@@ -74,7 +83,7 @@ impl Batch<'_> {
         for about in subjects.collect::<BTreeSet<_>>() {
             if !is_told && self.home.incident(&about).exists() {
                 let notice = Routine::MailMe(MailMe { about: Some(about), recovered: true, to: Vec::new() }).into_job();
-                let follower = Follower::of(job, notice.following(shared), job.surroundings, Via::Mail);
+                let follower = Follower::of_job(job, notice.following(shared), Via::Mail);
                 self.add_follower(follower, &format!("to mail the recovery of job {}", job.id))?;
             }
         }
@@ -91,16 +100,17 @@ impl Batch<'_> {
             MailWhen::Failure => job.life.stage().is_dead_end(),
         };
         if is_wanted {
-            let errand = mail::errand(job, &job.whole(shared), to, when != MailWhen::Output, self.almanac);
-            let follower = Follower::of(job, errand, self.ledger.keep(login::object())?, Via::Mail);
+            let mailer = mail::job_for(job, &job.whole(shared), to, when != MailWhen::Output, self.almanac);
+            let follower = Follower { surroundings: None, ..Follower::of_job(job, mailer, Via::Mail) };
             self.add_follower(follower, &format!("to mail the output of job {}", job.id))?;
         }
         Ok(())
     }
 
     /// If its queue has been removed, it goes to the one for its kind.
-    pub(super) fn add_follower(&mut self, follower: Follower, part: &str) -> ledger::Result<JobId> {
-        let Follower { mut definition, surroundings, cause, origin, mut arrival } = follower;
+    pub(super) fn add_follower(&mut self, follower: Follower, purpose: &str) -> ledger::Result<JobId> {
+        let Follower { mut definition, surroundings, cause, origin, service, mut arrival } = follower;
+        let surroundings = surroundings.map_or_else(|| self.ledger.keep(login::object()), Ok)?;
         arrival.hooks.extend(self.lineage.iter().cloned());
         let queues = self.ledger.queues()?;
         let named = definition.queue.filter(|name| queues.iter().any(|queue| queue.name == *name));
@@ -115,8 +125,8 @@ impl Batch<'_> {
         let job = Job { cause, origin, arrival, seat: Seat { node: self.here().node, since: 0 }, ..job };
         self.ledger.keep(&shared)?;
         self.ledger.insert(&job)?;
-        let event = Note::new("added", format!("added to queue {}, {part}", job.place.queue));
-        self.trace_job(&job, event, vec![Decision::Wait(wait).into()])?;
+        let event = Note::new("added", format!("added to queue {}, {purpose}", job.place.queue));
+        self.record(&Entry { service, ..self.entry_for(&job, event, vec![Decision::Wait(wait).into()]) })?;
         if is_held { Ok(id) } else { self.notice(Moment::Added, &job).map(|()| id) }
     }
 }

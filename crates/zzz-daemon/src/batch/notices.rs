@@ -19,7 +19,6 @@ use zzz_store::ledger::{Error, Result};
 
 use super::{Batch, Follower};
 use crate::admission::Standing;
-use crate::login;
 use crate::view::Viewer;
 
 /// A notice is written again each time that a part of it is spent.
@@ -114,9 +113,10 @@ impl Batch<'_> {
         }
         let follower = Follower {
             definition: hook.run(moment, &arrival, Bytes(stdin.into())),
-            surroundings: record.surroundings.map_or_else(|| self.ledger.keep(login::object()), Ok)?,
+            surroundings: record.surroundings,
             cause,
             origin: Some(Origin { schedule: hook.name.clone(), time: self.now.wall, role: Role::Hook }),
+            service: None,
             arrival: Arrival { via: Via::Hook, hooks: arrival.through(&hook.name), ..arrival },
         };
         let about = cause.map_or_else(|| counted(count, "job"), |(id, _)| format!("job {id}"));

@@ -19,10 +19,9 @@ use zzz_core::trace::{Entry, Note};
 use zzz_core::words::counted;
 use zzz_store::ledger::{self, Receipt};
 
-use super::followers::own_arrival;
 use super::{Batch, CHUNK, Follower};
 use crate::error::Result;
-use crate::{almanac, login, view};
+use crate::{almanac, view};
 
 /// Between the clocks of two nodes. Up to this, the one that is behind does not take its own to have been set back.
 const SKEW: Duration = Duration::from_secs(10);
@@ -65,7 +64,7 @@ impl Batch<'_> {
             }
         }
         self.effects.has_reviewed = true;
-        self.greet_boot()
+        if self.almanac.session.is_some() { self.put_off_boot() } else { self.greet_boot() }
     }
 
     pub fn hear_endings(&mut self) -> ledger::Result<()> {
@@ -204,11 +203,10 @@ impl Batch<'_> {
         time: Time,
         role: Role,
     ) -> ledger::Result<JobId> {
-        let surroundings = record.surroundings.map_or_else(|| self.ledger.keep(login::object()), Ok)?;
         let origin = Some(Origin { schedule: record.name.clone(), time, role });
-        let part = format!("{} of schedule {}", if role == Role::Run { "a run" } else { "on-overdue" }, record.name);
-        let arrival = own_arrival(if role == Role::Run { Via::Schedule } else { Via::Handler });
-        self.add_follower(Follower { definition, surroundings, cause: None, origin, arrival }, &part)
+        let (kind, via) = if role == Role::Run { ("a run", Via::Schedule) } else { ("on-overdue", Via::Handler) };
+        let follower = Follower { origin, ..Follower::of_declaration(definition, record.surroundings, via) };
+        self.add_follower(follower, &format!("{kind} of schedule {}", record.name))
     }
 
     pub(super) fn own_zone(

@@ -8,10 +8,9 @@ use zzz_core::life::Generation;
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
 use zzz_core::surroundings::Inheritance;
-use zzz_service::{File, Halt, Hand, News, Order, Services, Turn};
-use zzz_store::ledger::{self};
+use zzz_service::{Alert, File, Halt, Hand, News, Order, Services, Turn};
+use zzz_store::ledger;
 
-use super::followers::own_arrival;
 use super::{Batch, Follower};
 use crate::attempts::{Message, Subject};
 use crate::error::Result;
@@ -92,11 +91,11 @@ impl Batch<'_> {
             self.ledger.set_clock(self.clock.reading(self.now))?;
         }
         turn.entries.iter().try_for_each(|entry| self.record(entry))?;
-        for alert in turn.alerts {
-            let surroundings = alert.surroundings.map_or_else(|| self.ledger.keep(login::object()), Ok)?;
-            let arrival = own_arrival(Via::Handler);
-            let follower = Follower { definition: alert.job, surroundings, cause: None, origin: None, arrival };
-            self.add_follower(follower, &format!("on-failure of service {}", alert.service))?;
+        for Alert { service, job, surroundings } in turn.alerts {
+            let purpose = format!("on-failure of service {service}");
+            let follower =
+                Follower { service: Some(service), ..Follower::of_declaration(job, surroundings, Via::Handler) };
+            self.add_follower(follower, &purpose)?;
         }
         for order in turn.orders {
             let message = match order {

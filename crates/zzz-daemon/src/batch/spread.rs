@@ -1,9 +1,9 @@
 //! The schedules that have a run on each node: those that say so, and in a cluster those for `@reboot`.
 //!
-//! Their fold still decides once for each time. Overlap is judged here, node by node.
+//! Their fold still decides once for each time. Overlap is judged here, node by node. So is `@reboot`: a node
+//! runs those that are declared when it boots, and the fold sees only to the nodes that have booted already.
 
 use zzz_calendar::When;
-use zzz_core::definition::Definition;
 use zzz_core::id::Ids;
 use zzz_core::life::Event;
 use zzz_core::node::Node;
@@ -21,13 +21,22 @@ impl Batch<'_> {
 
     /// On the nodes that are up.
     pub(super) fn add_everywhere(&mut self, record: &Record, schedule: &Schedule, time: Time) -> Result<Ids> {
-        let nodes = self.ledger.nodes()?.into_iter().filter(|(_, lease)| lease.is_live());
+        let is_meant = |node: &Node| schedule.when != When::Boot || !node.boot.is_empty();
+        let nodes = self.ledger.nodes()?.into_iter().filter(|(node, lease)| lease.is_live() && is_meant(node));
         self.add_on(&nodes.map(|(node, _)| node).collect::<Vec<_>>(), record, schedule, time)
+    }
+
+    /// Under `zzz up` a node boots once that has declared its files, which may add or drop such schedules.
+    /// Until then it has no boot.
+    pub(super) fn put_off_boot(&mut self) -> Result<()> {
+        let boot = self.boot();
+        let node = self.standing()?.map(|(node, _)| node.clone()).filter(|node| node.boot != boot);
+        node.map_or(Ok(()), |node| self.set_node(&Node { boot: String::new(), ..node }))
     }
 
     /// Runs the `@reboot` schedules here, unless that has been done in this boot or this run of `zzz up`.
     pub(super) fn greet_boot(&mut self) -> Result<()> {
-        let boot = self.almanac.session.as_deref().unwrap_or(&self.almanac.boot).to_owned();
+        let boot = self.boot();
         let Some(node) = self.standing()?.map(|(node, _)| node.clone()).filter(|node| node.boot != boot) else {
             return Ok(());
         };
@@ -40,6 +49,10 @@ impl Batch<'_> {
             }
         }
         self.set_node(&node)
+    }
+
+    fn boot(&self) -> String {
+        self.almanac.session.as_deref().unwrap_or(&self.almanac.boot).into()
     }
 
     fn add_on(&mut self, nodes: &[Node], record: &Record, schedule: &Schedule, time: Time) -> Result<Ids> {
@@ -61,7 +74,7 @@ impl Batch<'_> {
                     continue;
                 }
             }
-            let mut job: Definition = schedule.run();
+            let mut job = schedule.run();
             job.requires.retain(|tag| *tag != pin);
             job.requires.push(pin);
             started.push(self.add_for(record, job, time, Role::Run)?);

@@ -14,8 +14,7 @@ use zzz_core::state::State;
 
 /// If the entry tells of one being added: the job, and its service.
 pub fn added_in(entry: &TraceEntry) -> Option<(JobId, Name)> {
-    let (_, service) = entry.detail.split_once(", on-failure of service ").filter(|_| entry.event == "added")?;
-    Some((entry.job?, service.parse().ok()?))
+    entry.job.zip(entry.service.clone()).filter(|_| entry.event == "added")
 }
 
 /// Those of this service or supervisor that have been added lately, and after the entry `after`.

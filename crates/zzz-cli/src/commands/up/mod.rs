@@ -162,7 +162,7 @@ impl Errands {
                     _ => {}
                 }
                 let is_routine = entry.job.is_some() && matches!(entry.event.as_str(), "added" | "claimed");
-                if entry.service.is_some() || entry.schedule.is_some() && !is_routine {
+                if (entry.service.is_some() || entry.schedule.is_some()) && !is_routine {
                     let (time, story) = (Time(entry.time.as_microsecond()), trace::story(&entry, |text| text));
                     self.voice.tell(News::Remark(Line::remark(time, story)));
                 }
