@@ -79,8 +79,14 @@ impl Likeness {
 /// Its stdin with its last line ended, so that another can follow.
 pub fn share_of(job: &Definition) -> Vec<u8> {
     let mut share = job.stdin.clone().unwrap_or_default().0;
-    share.extend(share.last().is_some_and(|&last| last != b'\n').then_some(b'\n'));
+    end_last_line(&mut share);
     share
+}
+
+fn end_last_line(text: &mut Vec<u8>) {
+    if text.last().is_some_and(|&last| last != b'\n') {
+        text.push(b'\n');
+    }
 }
 
 /// Jobs on their way to being one.
@@ -107,7 +113,7 @@ impl Merger {
         if !share.is_empty() {
             let stdin = &mut self.definition.stdin.get_or_insert_default().0;
             // Only an edit leaves it without an end of line.
-            stdin.extend(stdin.last().is_some_and(|&last| last != b'\n').then_some(b'\n'));
+            end_last_line(stdin);
             stdin.extend(share);
         }
     }
@@ -196,6 +202,7 @@ pub fn parts(job: &Definition) -> Result<Vec<Definition>, String> {
             after: job.after.clone(),
             after_any_end: job.after_any_end,
             demands: job.demands.clone(),
+            requires: job.requires.clone(),
             ..part
         }
     };

@@ -8,7 +8,8 @@ use proptest::test_runner::RngSeed;
 use zzz_core::bytes::Bytes;
 use zzz_core::definition::Definition;
 use zzz_core::id::JobId;
-use zzz_core::merging::{Division, Merger, piece, share_of};
+use zzz_core::language::parse;
+use zzz_core::merging::{Division, Merger, parts, piece, share_of};
 
 fn text() -> impl Strategy<Value = Vec<u8>> {
     prop::collection::vec(prop_oneof![3 => Just(b'\n'), 1 => Just(b'\r'), 6 => any::<u8>()], 0..30)
@@ -78,4 +79,11 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn each_part_of_a_par_asks_of_a_node_what_the_whole_did() {
+    let whole = parse(br#"(par (run "a") (run "b") :require "gpu" :needs 2)"#, "/".as_ref()).unwrap().remove(0);
+    let asked: Vec<_> = parts(&whole).unwrap().into_iter().map(|part| (part.requires, part.demands)).collect();
+    assert_eq!(asked, vec![(whole.requires, whole.demands); 2]);
 }
