@@ -45,19 +45,24 @@ fn end_of_token(list: &[u8], start: usize) -> usize {
 
 /// Each is fit for an envelope and for a command line.
 pub fn parse_list(list: &[u8]) -> Result<Vec<String>, String> {
-    let one = |place: Range<usize>| {
-        let address = String::from_utf8_lossy(&list[place]);
-        let is_odd = |c: char| c.is_control() || "<>\u{fffd}".contains(c);
-        let unquoted: String = address.split('"').step_by(2).collect();
-        let is_whole = unquoted.matches('@').count() <= 1 && !address.starts_with('@') && !address.ends_with('@');
-        // It is put in lists again without its brackets, where `<a,b>` would be two, and `"a` would swallow the next.
-        let stands_alone = places(format!("{address},").as_bytes()).pop() == Some(0..address.len());
-        match address.len() > MAX_ADDRESS_BYTES || address.contains(is_odd) || address.starts_with('-') {
-            false if is_whole && stands_alone && !unquoted.contains(char::is_whitespace) => Ok(address.into()),
-            _ => Err(format!("{:?} is not a mail address", format!("{address:.80}"))),
-        }
+    let one = |place: Range<usize>| match String::from_utf8_lossy(&list[place]) {
+        address if is_fit(&address) => Ok(address.into()),
+        address => Err(format!("{:?} is not a mail address", format!("{address:.80}"))),
     };
     places(list).into_iter().map(one).collect()
+}
+
+fn is_fit(address: &str) -> bool {
+    let is_odd = |c: char| c.is_control() || "<>\u{fffd}".contains(c);
+    let unquoted: String = address.split('"').step_by(2).collect();
+    address.len() <= MAX_ADDRESS_BYTES
+        && !address.contains(is_odd)
+        && !address.starts_with(['-', '@'])
+        && !address.ends_with('@')
+        && unquoted.matches('@').count() <= 1
+        && !unquoted.contains(char::is_whitespace)
+        // It is put in lists again without its brackets, where `<a,b>` would be two, and `"a` would swallow the next.
+        && places(format!("{address},").as_bytes()).pop() == Some(0..address.len())
 }
 
 #[cfg(test)]

@@ -108,7 +108,7 @@ impl Record {
         let form =
             Form::of(sexp, "", &mut Problems::default()).filter(|it| it.name == "binding").ok_or_else(expected)?;
         let [name, version, definition] = form.arguments[..] else { return Err(expected()) };
-        let option = |wanted| form.options.iter().find(|(_, name, _)| *name == wanted).map(|&(.., value)| value);
+        let option = |wanted| form.options.iter().find(|given| given.name == wanted).map(|given| given.value);
         let Reference { owner: Owner::Key(owner), project, base: None, pin: None } = parsed(name)? else {
             return Err(expected());
         };

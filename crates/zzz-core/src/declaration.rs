@@ -16,7 +16,7 @@ use crate::queue::Settings;
 use crate::schedule::Schedule;
 use crate::words::spelt;
 
-pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(90);
+pub(crate) const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(90);
 /// Counting each instance, under one top-level declaration and in a whole home.
 pub const MAX_SERVICES_IN_UNIT: usize = 1000;
 pub const MAX_SERVICES: usize = 5000;

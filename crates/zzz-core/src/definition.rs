@@ -103,7 +103,7 @@ impl Definition {
     }
 
     /// Unless it names another.
-    pub fn imply_cwd(&mut self, folder: &Path) {
+    pub(crate) fn imply_cwd(&mut self, folder: &Path) {
         if self.cwd.is_none() {
             (self.cwd, self.is_cwd_implied) = (Some(folder.to_path_buf().into()), true);
         }
@@ -174,7 +174,7 @@ impl Definition {
     }
 
     /// Whether it would do the same thing, however that is watched, retried or undone.
-    pub fn does_the_same_as(&self, other: &Self) -> bool {
+    pub(crate) fn does_the_same_as(&self, other: &Self) -> bool {
         let (Self { command, file_arguments, attached, cwd, env, env_files, stdin, user, .. }, o) = (self, other);
         (command, file_arguments, attached, stdin) == (&o.command, &o.file_arguments, &o.attached, &o.stdin)
             && (cwd, env, env_files, user) == (&o.cwd, &o.env, &o.env_files, &o.user)

@@ -16,7 +16,7 @@ use crate::state::State;
 use crate::words::spelt;
 
 pub const MAX_HOOKS: usize = 100;
-pub const MAX_BATCH: u32 = 10_000;
+pub(crate) const MAX_BATCH: u32 = 10_000;
 /// Somebody is waiting for an `adding` hook, and nobody for the others.
 const ADDING_TIMEOUT: Duration = Duration::from_secs(10);
 const ADDING_GRACE: Duration = Duration::from_secs(1);

@@ -112,7 +112,7 @@ pub struct Breach {
 
 impl Breach {
     /// As in "memory reached 212 MiB, over its limit of 60 MiB".
-    pub fn finding(&self) -> String {
+    pub(crate) fn finding(&self) -> String {
         let (limit, reading, time) = (self.check.limit, self.reading, Duration::from_micros);
         let why = self.detail.as_deref().unwrap_or_default();
         match self.check.gauge {

@@ -1,6 +1,7 @@
 //! The robustifier's verdict on an attempt that has ended: success, another try, or the end of the road.
 
 use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,20 @@ pub enum Failure {
     Signal,
     /// On memory or the CPU.
     Limit,
+}
+
+impl FromStr for Failure {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let unknown = |_| format!("{text:?} is not an exit code, timeout, signal or limit");
+        match text.to_ascii_lowercase().as_str() {
+            "timeout" => Ok(Self::Timeout),
+            "signal" => Ok(Self::Signal),
+            "limit" => Ok(Self::Limit),
+            code => code.parse().map(Self::Code).map_err(unknown),
+        }
+    }
 }
 
 impl fmt::Display for Failure {

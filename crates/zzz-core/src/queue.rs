@@ -72,10 +72,10 @@ impl std::fmt::Display for Settings {
         }
         self.limit.iter().try_for_each(|limit| write!(f, ", runs at most {limit} over all nodes"))?;
         write!(f, ", and is {}", if self.paused { "paused" } else { "open" })?;
-        self.bounds
-            .all()
-            .take(1)
-            .try_for_each(|_| write!(f, "; it will {} its jobs if {}", self.bounds.when_busy, self.bounds))
+        if self.bounds.all().next().is_some() {
+            write!(f, "; it will {} its jobs if {}", self.bounds.when_busy, self.bounds)?;
+        }
+        Ok(())
     }
 }
 
@@ -119,7 +119,7 @@ impl Queue {
         [Self::new(Self::default_name(), 1), Self::new(Self::system_name(), 64), Self::new(Self::timed_name(), 1024)]
     }
 
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         !self.settings.paused && self.most_slots() > 0
     }
 
@@ -161,20 +161,23 @@ impl Queue {
     }
 
     /// How many more may start before it is at its limit over all nodes.
-    pub fn headroom(&self) -> u64 {
+    pub(crate) fn headroom(&self) -> u64 {
         let held = self.tally.of(&Stage::WITH_PROCESSES);
         self.settings.limit.map_or(u64::MAX, |limit| u64::from(limit).saturating_sub(held))
     }
 
-    /// Whether a job would start, if some node had a slot for it.
+    /// How many of its jobs would start, if the nodes had slots for them.
+    fn slots_wanted(&self) -> u64 {
+        if self.settings.paused { 0 } else { self.headroom().min(self.tally.of(&[Stage::Ready])) }
+    }
+
     pub fn has_work(&self) -> bool {
-        !self.settings.paused && self.headroom().min(self.tally.of(&[Stage::Ready])) > 0
+        self.slots_wanted() > 0
     }
 
     /// How many of its jobs should start on this node now, if the load and its resources allow.
     pub fn startable(&self, node: NodeId) -> u64 {
-        let wanted = self.headroom().min(self.tally.of(&[Stage::Ready]));
-        if self.settings.paused { 0 } else { wanted.min(self.free_slots(node)) }
+        self.slots_wanted().min(self.free_slots(node))
     }
 
     /// Whether something in it runs, or will without anyone's help. Mail may back off for days, and is not waited for.

@@ -14,7 +14,7 @@ use crate::words::{counted, joined};
 
 pub const MAX_RESOURCES: usize = 16;
 /// Of one resource.
-pub const MAX_UNITS: usize = 1000;
+pub(crate) const MAX_UNITS: usize = 1000;
 
 /// Values by the variable that they are handed out in. In a queue's, one that stands twice can go to two jobs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -39,10 +39,6 @@ impl Selection {
         *self == Self::default()
     }
 
-    pub fn all_labels(&self) -> impl Iterator<Item = &Tag> {
-        self.label.iter().chain(&self.labels)
-    }
-
     pub fn is_only_ids(&self) -> bool {
         let by_id = self.jobs.iter().filter(|job| matches!(job, Target::Ids(_))).cloned().collect();
         *self == Self { jobs: by_id, ..Self::default() }
@@ -69,7 +65,7 @@ impl Selection {
         });
         let wanted = |stage: &Stage| self.states.is_empty() || self.states.contains(&stage.state());
         let stages = Stage::ALL.into_iter().filter(wanted).collect();
-        let mut labels = self.all_labels().cloned();
+        let mut labels = self.label.iter().chain(&self.labels).cloned();
         let (label, other_labels) = (labels.next(), labels.collect());
         Filter { ranges, label, other_labels, queue: self.queue.clone(), schedule: self.schedule.clone(), stages }
     }

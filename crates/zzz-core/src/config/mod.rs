@@ -14,7 +14,7 @@ pub use mail::{Aliases, MAIL_SOCKET, Mail, Relay, Tls};
 pub use names::{Dht, Directory, Names};
 
 use crate::bytes::Bytes;
-use crate::language::form::{Form, c_string, duration, integer};
+use crate::language::form::{Form, Given, c_string, duration, integer};
 use crate::language::{Problem, Problems, read_forms};
 
 pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -74,7 +74,9 @@ impl Config {
                 problems.add(Problem::unknown("setting", form.head, form.name, "", SETTINGS.map(|(name, _)| name)));
                 continue;
             };
-            mail = if setting == "mail" { Some(form.head) } else { mail };
+            if setting == "mail" {
+                mail = Some(form.head);
+            }
             if setting == "ledger" {
                 let ledger = problems.note(SharedLedger::read(form.head, &form.arguments));
                 if config.ledger.replace(ledger.unwrap_or_else(|| SharedLedger::at(String::new()))).is_some() {
@@ -83,12 +85,12 @@ impl Config {
             } else if let Some(extra) = form.arguments.first() {
                 problems.add(Problem::at(extra, format!("`{setting}` takes only options: :{}", known.join(" :"))));
             }
-            for (keyword, name, value) in form.options {
+            for Given { keyword, name, value } in form.options {
                 let unknown = || Err(Problem::unknown("option", keyword, name, ":", known.iter().copied()));
                 problems.note(config.set(setting, &name.to_ascii_lowercase(), value).unwrap_or_else(unknown));
             }
         }
-        if let Some((place, flaw)) = mail.zip(config.mail.flaw()).filter(|_| problems.iter().next().is_none()) {
+        if let Some((place, flaw)) = mail.zip(config.mail.flaw()).filter(|_| problems.is_empty()) {
             problems.add(Problem::at(place, flaw));
         }
         problems.or(config)

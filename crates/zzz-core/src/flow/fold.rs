@@ -194,7 +194,9 @@ impl<'a, P: Parts> Flow<'a, P> {
         let Some(mut parent) = is_step.then(|| self.parts.get(node.parent)).transpose()?.flatten() else {
             return Ok(());
         };
-        parent.group.iter_mut().for_each(|group| group.usage = group.usage.and(report.usage));
+        if let Some(group) = &mut parent.group {
+            group.usage = group.usage.and(report.usage);
+        }
         self.parts.put(&parent)
     }
 
@@ -211,10 +213,8 @@ impl<'a, P: Parts> Flow<'a, P> {
             inner = self.plan.nodes[inner].parent;
             if self.plan.nodes[inner].definition.timeout.is_some() {
                 let deadline = self.parts.get(inner)?.and_then(|part| part.group?.deadline);
-                left = left
-                    .into_iter()
-                    .chain(deadline.map(|it| it.since(self.now.steady).max(Duration::from_millis(1))))
-                    .min();
+                let of_group = deadline.map(|it| it.since(self.now.steady).max(Duration::from_millis(1)));
+                left = left.into_iter().chain(of_group).min();
             }
         }
         Ok(left)
@@ -238,7 +238,7 @@ impl<'a, P: Parts> Flow<'a, P> {
     }
 
     fn stop_children(&mut self, part: &mut Part) {
-        for group in part.group.iter_mut().filter(|group| !group.is_stopping) {
+        if let Some(group) = part.group.as_mut().filter(|group| !group.is_stopping) {
             group.is_stopping = true;
             self.pending.extend(group.live.iter().map(|&child| (child, Event::Cancel)));
         }

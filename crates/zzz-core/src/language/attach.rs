@@ -5,15 +5,15 @@ use std::path::Path;
 
 use zzz_sexp::{Sexp, Value};
 
-use super::declare::Options;
 use super::form::{Form, c_string, flag, parsed, several};
 use super::job::JobReader;
+use super::untaken::Untaken;
 use super::{Problem, Problems, head};
 use crate::attachment::{Attach, Attachment, Content};
 use crate::bytes::Bytes;
 use crate::object::Hash;
 
-pub const MAX_ATTACHMENTS: usize = 10_000;
+const MAX_ATTACHMENTS: usize = 10_000;
 
 /// A `(file …)`, or just a path.
 pub fn read(sexp: &Sexp, reader: &mut JobReader<'_>) -> Result<Attachment, Problem> {
@@ -23,7 +23,7 @@ pub fn read(sexp: &Sexp, reader: &mut JobReader<'_>) -> Result<Attachment, Probl
     let expected = || Problem::at(sexp, r#"expected (file "PATH")"#);
     let form = Form::of(sexp, "a file", reader.problems).filter(|_| head(sexp) == "file").ok_or_else(expected)?;
     let [path] = form.arguments[..] else { return Err(expected()) };
-    let mut options = Options::of(&form);
+    let mut options = Untaken::of(&form);
     let hash = options.take("hash", reader, |value, _| parsed::<Hash>(value));
     let is_executable = options.take("executable", reader, |value, _| flag(value)).is_some();
     options.end(reader, ["hash", "executable"]);

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use zzz_sexp::Sexp;
 
-use super::declare::Options;
-use super::form::{Form, integer, parsed, parsed_by, several, word};
+use super::form::{Form, integer, parsed, parsed_by, positive_duration, several, word};
 use super::job::{JOB_FORMS, JobReader, check_size, write};
-use super::options::{positive_duration, write_duration};
+use super::options::write_duration;
+use super::untaken::Untaken;
 use super::{Problem, head};
 use crate::definition::Definition;
 use crate::monitor::{Action, Check, Gauge, Health, Probe};
@@ -57,7 +57,7 @@ fn action(sexp: &Sexp, reader: &JobReader<'_>) -> Result<Action, Problem> {
 /// A bare job is a probe with the usual options.
 pub fn health(sexp: &Sexp, reader: &mut JobReader<'_>) -> Result<Box<Health>, Problem> {
     let (probe, mut options) = match JOB_FORMS.contains(&head(sexp).as_str()) {
-        true => (probe_job(sexp, None, reader)?, Options::default()),
+        true => (probe_job(sexp, None, reader)?, Untaken::default()),
         false => probe(sexp, reader)?,
     };
     let interval = options.take("interval", reader, |value, _| positive_duration(value)).unwrap_or(USUAL_INTERVAL);
@@ -83,10 +83,10 @@ pub fn write_health(Health { probe, interval, misses, action }: &Health) -> Sexp
 }
 
 /// With the options that it has not used.
-pub fn probe<'s>(sexp: &'s Sexp, reader: &mut JobReader<'_>) -> Result<(Probe, Options<'s>), Problem> {
+pub fn probe<'s>(sexp: &'s Sexp, reader: &mut JobReader<'_>) -> Result<(Probe, Untaken<'s>), Problem> {
     let expected = || Problem::at(sexp, "expected (port N) or (probe JOB)");
     let form = Form::with_children(sexp, "(port N) or (probe JOB)", reader.problems).ok_or_else(expected)?;
-    let mut options = Options::of(&form);
+    let mut options = Untaken::of(&form);
     let timeout = options.take("timeout", reader, |value, _| positive_duration(value));
     let probe = match (head(sexp).as_str(), &form.arguments[..]) {
         ("port", [port]) => Probe::Port(integer(port, 1..=u16::MAX)?, timeout),

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use zzz_sexp::Sexp;
 
-use super::form::{Form, duration, flag, integer, limit, parsed, several};
-use super::job::{JobReader, check_size};
-use super::options::{OPTIONS, backoff, positive_duration};
+use super::form::{Form, duration, flag, integer, limit, parsed, positive_duration, several};
+use super::job::JobReader;
+use super::options::backoff;
+use super::untaken::Untaken;
 use super::{Problem, every, hook, queue, service};
 use crate::declaration::{
     AutoShutdown, Child, DEFAULT_START_TIMEOUT, Declared, MAX_SERVICES, MAX_SERVICES_IN_UNIT, Restart, Role,
     Supervisor, Top,
 };
-use crate::definition::{Definition, Limit};
+use crate::definition::Limit;
 use crate::name::Name;
 
 pub const STANDING_FORMS: [&str; 5] = ["service", "supervisor", "queue", "every", "hook"];
@@ -22,78 +23,6 @@ pub const TOP_OPTIONS: [&str; 4] = ["essential", "start-after", "priority", "sin
 pub const SUPERVISOR_OPTIONS: [&str; 6] = ["strategy", "intensity", "auto-shutdown", "backoff", "cool-down", "grace"];
 /// A service's name is also that of its directory, and has its instance's number put after it.
 const MAX_NAME_BYTES: usize = 200;
-
-/// A form's options, each to be taken once. Any that is left over is unknown.
-#[derive(Default)]
-pub struct Options<'a>(Vec<(&'a Sexp, &'a str, &'a Sexp)>);
-
-impl<'a> Options<'a> {
-    pub fn of(form: &Form<'a>) -> Self {
-        Self(form.options.clone())
-    }
-
-    /// The keyword and its value.
-    pub fn find(&mut self, name: &str, reader: &mut JobReader<'_>) -> Option<(&'a Sexp, &'a Sexp)> {
-        let mut given = self.0.extract_if(.., |(_, given, _)| given.eq_ignore_ascii_case(name));
-        let (keyword, _, value) = given.next()?;
-        given.for_each(|(again, ..)| reader.problems.add(Problem::at(again, format!("`:{name}` is given twice"))));
-        Some((keyword, value))
-    }
-
-    /// `#f` is as good as leaving it out.
-    pub fn take<T>(
-        &mut self,
-        name: &str,
-        reader: &mut JobReader<'_>,
-        read: impl FnOnce(&'a Sexp, &mut JobReader<'_>) -> Result<T, Problem>,
-    ) -> Option<T> {
-        let (_, value) = self.find(name, reader).filter(|(_, value)| flag(value) != Ok(false))?;
-        let read = read(value, reader).map_err(|problem| problem.of_option(name));
-        reader.problems.note(read)
-    }
-
-    pub fn refuse(&mut self, name: &str, reader: &mut JobReader<'_>, why: &str) {
-        if let Some((keyword, _)) = self.find(name, reader) {
-            reader.problems.add(Problem::at(keyword, format!("`:{name}` {why}")));
-        }
-    }
-
-    pub fn into_rest(self) -> Vec<(&'a Sexp, &'a str, &'a Sexp)> {
-        self.0
-    }
-
-    /// The job of a declaration of this `kind`, with the options that are left. Those that it has taken are `own`.
-    pub fn standing_job(
-        mut self,
-        form: &Sexp,
-        kind: &str,
-        own: &[&str],
-        unfit: &[&str],
-        reader: &mut JobReader<'_>,
-    ) -> Option<Definition> {
-        let is_unfit = |name: &str| unfit.iter().any(|unfit| unfit.eq_ignore_ascii_case(name));
-        let unknown =
-            self.0.extract_if(.., |(_, name, _)| !OPTIONS.iter().any(|it| it.name.eq_ignore_ascii_case(name)));
-        let known = own.iter().copied().chain(OPTIONS.iter().map(|it| it.name).filter(|name| !is_unfit(name)));
-        Self(unknown.collect()).end(reader, known);
-        for keyword in self.0.iter().map(|option| option.0).chain(form.as_list().unwrap_or_default()) {
-            if let Some(name) = keyword.as_keyword().filter(|name| is_unfit(name)) {
-                reader.problems.add(Problem::at(keyword, format!("a {kind}'s job takes no `:{name}`")));
-            }
-        }
-        let job = reader.job(form)?;
-        let mut job = reader.with_options(job, &self.0);
-        job.imply_cwd(reader.folder);
-        check_size(form, &job, reader.problems);
-        Some(job)
-    }
-
-    pub fn end<'k>(self, reader: &mut JobReader<'_>, known: impl IntoIterator<Item = &'k str> + Clone) {
-        for (keyword, name, _) in self.0 {
-            reader.problems.add(Problem::unknown("option", keyword, name, ":", known.clone()));
-        }
-    }
-}
 
 /// Where a child stands.
 #[derive(Clone, Copy)]
@@ -105,36 +34,38 @@ pub enum Place {
 pub fn declaration(sexp: &Sexp, reader: &mut JobReader<'_>) -> Option<Declared> {
     let sexp = reader.enter(sexp);
     let form = Form::with_children(&sexp, "a declaration", reader.problems)?;
-    let mut options = Options::of(&form);
-    if form.name.eq_ignore_ascii_case("queue") {
-        return queue::read(&form, options, reader);
-    } else if form.name.eq_ignore_ascii_case("every") {
-        return every::read(&form, options, reader).map(Box::new).map(Declared::Schedule);
-    } else if form.name.eq_ignore_ascii_case("hook") {
-        return hook::read(&form, options, reader).map(Box::new).map(Declared::Hook);
+    let options = Untaken::of(&form);
+    match form.name.to_ascii_lowercase().as_str() {
+        "queue" => queue::read(&form, options, reader),
+        "every" => every::read(&form, options, reader).map(Box::new).map(Declared::Schedule),
+        "hook" => hook::read(&form, options, reader).map(Box::new).map(Declared::Hook),
+        _ => top(&form, options, reader).map(Declared::Unit),
     }
+}
+
+fn top(form: &Form<'_>, mut options: Untaken<'_>, reader: &mut JobReader<'_>) -> Option<Top> {
     let essential = options.take("essential", reader, |value, _| flag(value)).is_some();
     let is_singleton = options.take("singleton", reader, |value, _| flag(value)).is_some();
     let start_after =
         options.take("start-after", reader, |value, _| several(value, MAX_SERVICES)?.iter().map(parsed).collect());
     let priority = options.take("priority", reader, |value, _| integer(value, i32::MIN..=i32::MAX));
-    let child = child(&form, options, Place::Top { essential }, reader)?;
+    let child = child(form, options, Place::Top { essential }, reader)?;
     let count = |child: &&Child| child.service().and_then(|service| service.instances).unwrap_or(1) as usize;
     if child.with_descendants().iter().map(count).sum::<usize>() > MAX_SERVICES_IN_UNIT {
         let message = format!("this is over the limit of {MAX_SERVICES_IN_UNIT} services in one declaration");
         reader.problems.add(Problem::at(form.head, message));
         return None;
     }
-    Some(Declared::Unit(Top {
+    Some(Top {
         child,
         essential,
         is_singleton,
         start_after: start_after.unwrap_or_default(),
         priority: priority.unwrap_or(0),
-    }))
+    })
 }
 
-fn child(form: &Form<'_>, mut options: Options<'_>, place: Place, reader: &mut JobReader<'_>) -> Option<Arc<Child>> {
+fn child(form: &Form<'_>, mut options: Untaken<'_>, place: Place, reader: &mut JobReader<'_>) -> Option<Arc<Child>> {
     let Some((name, body)) = form.arguments.split_first().filter(|(name, _)| name.as_list().is_none()) else {
         reader
             .problems
@@ -145,7 +76,7 @@ fn child(form: &Form<'_>, mut options: Options<'_>, place: Place, reader: &mut J
     let restart = options.take("restart", reader, |value, _| Ok((value, parsed(value)?)));
     let significant = options.take("significant", reader, |value, _| flag(value).map(|_| value));
     let start_timeout = options.take("start-timeout", reader, |value, _| limit(value, positive_duration));
-    let autostart = options.find("autostart", reader).and_then(|(_, value)| reader.problems.note(flag(value)));
+    let autostart = options.find("autostart", reader).and_then(|given| reader.problems.note(flag(given.value)));
     let (role, usual_start_timeout) = match form.name.eq_ignore_ascii_case("service") {
         true => {
             (Role::Service(Box::new(service::read(form, body, options, place, reader)?)), Some(DEFAULT_START_TIMEOUT))
@@ -207,7 +138,7 @@ fn significance_flaw(child: &Child, place: Place) -> Option<&'static str> {
     }
 }
 
-fn supervisor(body: &[&Sexp], mut options: Options<'_>, reader: &mut JobReader<'_>) -> Supervisor {
+fn supervisor(body: &[&Sexp], mut options: Untaken<'_>, reader: &mut JobReader<'_>) -> Supervisor {
     let intensity = options.take("intensity", reader, |value, _| limit(value, intensity));
     let mut supervisor = Supervisor {
         strategy: options.take("strategy", reader, |value, _| parsed(value)),
@@ -230,12 +161,12 @@ fn supervisor(body: &[&Sexp], mut options: Options<'_>, reader: &mut JobReader<'
 fn nested(sexp: &Sexp, place: Place, reader: &mut JobReader<'_>) -> Option<Arc<Child>> {
     let form = Form::with_children(sexp, "a service or a supervisor", reader.problems)
         .filter(|_| !reader.problems.is_full())?;
-    if !STANDING_FORMS[..2].iter().any(|known| known.eq_ignore_ascii_case(form.name)) {
+    if !["service", "supervisor"].iter().any(|known| known.eq_ignore_ascii_case(form.name)) {
         let problem = Problem::at(form.head, "a supervisor's children are services and supervisors");
         reader.problems.add(problem.help(r#"write (service "NAME" (run …))"#));
         return None;
     }
-    let mut options = Options::of(&form);
+    let mut options = Untaken::of(&form);
     for name in TOP_OPTIONS {
         options.refuse(
             name,

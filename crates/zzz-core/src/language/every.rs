@@ -5,10 +5,9 @@ use std::time::Duration;
 use zzz_calendar::When;
 
 use super::Problem;
-use super::declare::Options;
-use super::form::{Form, flag, parsed, parsed_by, word};
+use super::form::{Form, flag, parsed, parsed_by, positive_duration, word};
 use super::job::{JobReader, check_size};
-use super::options::positive_duration;
+use super::untaken::Untaken;
 use crate::schedule::{Overlap, Schedule};
 
 pub const SCHEDULE_OPTIONS: [&str; 7] =
@@ -17,7 +16,7 @@ pub const SCHEDULE_OPTIONS: [&str; 7] =
 pub const NOT_FOR_SCHEDULES: [&str; 6] = ["name", "at", "after", "after-any-end", "key", "merge"];
 
 /// A job's options may stand on the schedule or on its job.
-pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_>) -> Option<Schedule> {
+pub fn read(form: &Form<'_>, mut options: Untaken<'_>, reader: &mut JobReader<'_>) -> Option<Schedule> {
     let [name, expression, job_form] = form.arguments[..] else {
         let expected =
             r#"expected a name, its times and one job, as in (every "nightly" "30 2 * * *" (run "./report"))"#;

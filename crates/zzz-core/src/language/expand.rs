@@ -139,13 +139,21 @@ fn check_option_names(sexp: &Sexp, problems: &mut Problems) {
 
 type Scope<'a> = BTreeMap<&'a str, Sexp>;
 
+/// Something that is being expanded, and so must not be come to again.
+#[derive(PartialEq)]
+enum Call<'a> {
+    Define(&'a str),
+    /// With its place among the labelled values.
+    Label(usize),
+}
+
 struct Expander<'a> {
     /// None inside a published definition.
     defines: Option<&'a HashMap<String, Define>>,
     published: &'a HashMap<String, Result<Define, String>>,
     labelled: &'a [Sexp],
-    /// What is being expanded, since the last handler: the names of definitions, and the places of labelled values.
-    calls: Vec<Result<&'a str, usize>>,
+    /// Since the last handler.
+    calls: Vec<Call<'a>>,
     /// The present top-level form and its handlers, which references in the result stand for.
     handlers: Vec<Sexp>,
     /// Which of them each handler has come to, by where it is written and what its parameters are.
@@ -185,7 +193,7 @@ impl<'a> Expander<'a> {
             return Err(Problem::at(sexp, format!("the file's definitions expand past the limit of {limits}")));
         }
         if depth > MAX_DEPTH {
-            return Err(Problem::at(sexp, format!("definitions expand past the limit of {MAX_DEPTH} levels")));
+            return Err(too_deep(sexp));
         }
         Ok(())
     }
@@ -200,10 +208,10 @@ impl<'a> Expander<'a> {
     fn top(&mut self, form: &Sexp) -> Result<Sexp, Problem> {
         (self.handlers, self.known) = Default::default();
         self.handler(form, &Scope::new(), 0)?;
-        let too_deep = || Problem::at(form, format!("definitions expand past the limit of {MAX_DEPTH} levels"));
+
         match std::mem::take(&mut self.handlers) {
             mut alone if alone.len() == 1 && alone[0].references().is_empty() => Ok(alone.remove(0)),
-            handlers => Graph(handlers).to_sexp().ok_or_else(too_deep),
+            handlers => Graph(handlers).to_sexp().ok_or_else(|| too_deep(form)),
         }
     }
 
@@ -223,7 +231,10 @@ impl<'a> Expander<'a> {
         self.calls = calls;
         match expanded? {
             // Such as the #f that takes a handler away.
-            plain if plain.as_list().is_none() && place > 0 => return Ok((self.known.remove(&key), plain).1),
+            plain if plain.as_list().is_none() && place > 0 => {
+                self.known.remove(&key);
+                return Ok(plain);
+            }
             job => self.handlers[place] = job,
         }
         Ok(reference(place))
@@ -232,10 +243,10 @@ impl<'a> Expander<'a> {
     fn value(&mut self, sexp: &Sexp, scope: &Scope<'_>, depth: usize) -> Result<Sexp, Problem> {
         self.charge(sexp, depth)?;
         if let Value::Reference(place) = sexp.value {
-            if self.calls.contains(&Err(place)) {
+            if self.calls.contains(&Call::Label(place)) {
                 return Err(Problem::at(sexp, "this value holds itself, and would expand for ever").help(ONLY_HANDLERS));
             }
-            self.calls.push(Err(place));
+            self.calls.push(Call::Label(place));
             let expanded = self.value(&self.labelled[place], scope, depth);
             self.calls.pop();
             return expanded;
@@ -286,7 +297,7 @@ impl<'a> Expander<'a> {
             let wanted = counted(define.parameters.len() as u64, "argument");
             return Err(Problem::at(site, format!("`{name}` takes {wanted}, but is given {}", arguments.len())));
         }
-        if self.calls.contains(&Ok(name)) {
+        if self.calls.contains(&Call::Define(name)) {
             return Err(Problem::at(
                 site,
                 format!("`{name}` is defined in terms of itself, and would expand for ever"),
@@ -294,7 +305,7 @@ impl<'a> Expander<'a> {
             .help(ONLY_HANDLERS));
         }
         let scope = define.parameters.iter().map(String::as_str).zip(arguments).collect();
-        self.calls.push(Ok(name));
+        self.calls.push(Call::Define(name));
         let (defines, first_handler) = (self.defines, self.handlers.len());
         self.defines = defines.filter(|_| !define.is_published);
         let mut body = self.value(&define.body, &scope, depth + 1);
@@ -328,6 +339,10 @@ impl<'a> Expander<'a> {
             _ => Ok(form),
         }
     }
+}
+
+fn too_deep(place: &Sexp) -> Problem {
+    Problem::at(place, format!("definitions expand past the limit of {MAX_DEPTH} levels"))
 }
 
 /// Options at the call replace the definition's, except that `:env` adds to it.

@@ -15,8 +15,22 @@ pub struct Form<'a> {
     pub head: &'a Sexp,
     pub name: &'a str,
     pub arguments: Vec<&'a Sexp>,
-    /// The keyword, its name, and the value.
-    pub options: Vec<(&'a Sexp, &'a str, &'a Sexp)>,
+    pub options: Vec<Given<'a>>,
+}
+
+/// One option, as it is written.
+#[derive(Clone, Copy)]
+pub struct Given<'a> {
+    pub keyword: &'a Sexp,
+    /// Without its colon.
+    pub name: &'a str,
+    pub value: &'a Sexp,
+}
+
+impl Given<'_> {
+    pub fn is(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name)
+    }
 }
 
 impl<'a> Form<'a> {
@@ -49,7 +63,7 @@ impl<'a> Form<'a> {
                 [value, more @ ..] => {
                     match more.iter().find(|item| !is_child(item)) {
                         None => {
-                            options.push((keyword, name, value));
+                            options.push(Given { keyword, name, value });
                             arguments.extend(more);
                         }
                         Some(extra) => problems.add(Problem::at(extra, format!("`:{name}` takes one value")).help(
@@ -121,6 +135,13 @@ pub fn flag(sexp: &Sexp) -> Result<bool, Problem> {
 
 pub fn duration(sexp: &Sexp) -> Result<Duration, Problem> {
     parsed_by(sexp, parse_duration)
+}
+
+pub fn positive_duration(sexp: &Sexp) -> Result<Duration, Problem> {
+    match duration(sexp)? {
+        Duration::ZERO => Err(Problem::at(sexp, "it must be at least 1ms").help("leave it out for the default")),
+        duration => Ok(duration),
+    }
 }
 
 pub fn limit<T>(sexp: &Sexp, finite: impl Fn(&Sexp) -> Result<T, Problem>) -> Result<Limit<T>, Problem> {

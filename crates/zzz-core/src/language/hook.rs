@@ -5,9 +5,9 @@ use std::str::FromStr;
 use zzz_sexp::Sexp;
 
 use super::Problem;
-use super::declare::Options;
 use super::form::{Form, integer, parsed, several};
 use super::job::JobReader;
+use super::untaken::Untaken;
 use crate::definition::Limit;
 use crate::hook::{Hook, MAX_BATCH, Moment};
 use crate::state::State;
@@ -17,7 +17,7 @@ const NOT_FOR_HOOKS: [&str; 7] = ["name", "at", "after", "after-any-end", "key",
 const MAX_CHOICES: usize = 256;
 
 /// A job's options may stand on the hook or on its job, but on the hook `:queue` and `:label` choose what it is told of.
-pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_>) -> Option<Hook> {
+pub fn read(form: &Form<'_>, mut options: Untaken<'_>, reader: &mut JobReader<'_>) -> Option<Hook> {
     let [name, job_form] = form.arguments[..] else {
         let expected = r#"expected a name and one job, as in (hook "audit" (run "./audit") :on added)"#;
         reader.problems.add(Problem::at(form.head, expected));
@@ -26,7 +26,7 @@ pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_
     let name = reader.problems.note(parsed(name));
     let on = options.find("on", reader).map_or_else(
         || Err(Problem::at(form.head, "a hook needs `:on`, with adding, added, started or ended")),
-        |(_, value)| choices(value).map_err(|problem| problem.of_option("on")),
+        |given| choices(given.value).map_err(|problem| problem.of_option("on")),
     );
     let on: Option<Vec<Moment>> = reader.problems.note(on);
     let queues = options.take("queue", reader, |value, _| choices(value)).unwrap_or_default();

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use zzz_sexp::{Graph, Sexp, Value};
 
-use super::declare::Options;
-use super::form::{Form, c_string, flag, integer};
+use super::form::{Form, Given, c_string, flag, integer};
 use super::handlers::{MAX_NESTING, is_printable};
 use super::options::{JobOption, OPTIONS, find};
+use super::untaken::Untaken;
 use super::{Problem, Problems, attach, head, routine};
 use crate::bytes::Bytes;
 use crate::definition::{Command, Definition, Order, Steps};
@@ -23,7 +23,7 @@ pub const MAX_JOB_BYTES: usize = 4 << 20;
 /// The kernel's own limit on one argument or variable.
 pub const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 pub const MAX_STEP_DEPTH: usize = 16;
-pub const MAX_STEPS: usize = 50_000;
+const MAX_STEPS: usize = 50_000;
 const MAX_LIMIT: u32 = 1000;
 
 /// The options that are about a job as a whole, and those that are about one process.
@@ -94,9 +94,9 @@ impl<'a> JobReader<'a> {
     }
 
     /// For options that stand on the declaration around a job.
-    pub fn with_options(&mut self, job: Definition, options: &[(&Sexp, &str, &Sexp)]) -> Definition {
-        let Some(&(place, ..)) = options.first() else { return job };
-        self.whole(place, &Arc::clone(&job.handlers), |reader| Some(reader.set_options(job, options)))
+    pub fn with_options(&mut self, job: Definition, options: &[Given<'_>]) -> Definition {
+        let Some(first) = options.first() else { return job };
+        self.whole(first.keyword, &Arc::clone(&job.handlers), |reader| Some(reader.set_options(job, options)))
             .unwrap_or_default()
     }
 
@@ -208,27 +208,24 @@ impl<'a> JobReader<'a> {
         }
         let mut form = self.form(sexp)?;
         let mut job = Definition::default();
-        match (form.name.parse(), JOB_FORMS.iter().any(|known| known.eq_ignore_ascii_case(form.name))) {
-            (Ok(order), _) => job.steps = Some(self.steps(order, &mut form)),
-            _ if let Ok(kind) = form.name.parse() => job = routine::read(kind, &mut form, self),
-            (Err(_), true) => self.set_command(&mut job, &form),
-            (Err(_), false) if form.name.eq_ignore_ascii_case("use") => {
-                self.problems.add(Problem::at(
-                    sexp,
-                    r#"expected (use "zzz://KEY/PROJECT" ARGUMENT…), with the name written out"#,
-                ));
-                return None;
-            }
-            (Err(_), false) => {
-                self.problems.add(Problem::unknown("form", form.head, form.name, "", JOB_FORMS));
-                return None;
-            }
+        if let Ok(order) = form.name.parse() {
+            job.steps = Some(self.steps(order, &mut form));
+        } else if let Ok(kind) = form.name.parse() {
+            job = routine::read(kind, &mut form, self);
+        } else if JOB_FORMS.iter().any(|known| known.eq_ignore_ascii_case(form.name)) {
+            self.set_command(&mut job, &form);
+        } else {
+            self.problems.add(match form.name.eq_ignore_ascii_case("use") {
+                true => Problem::at(sexp, r#"expected (use "zzz://KEY/PROJECT" ARGUMENT…), with the name written out"#),
+                false => Problem::unknown("form", form.head, form.name, "", JOB_FORMS),
+            });
+            return None;
         }
         Some(self.set_options(job, &form.options))
     }
 
     fn steps(&mut self, order: Order, form: &mut Form<'_>) -> Steps {
-        let mut options = Options::of(form);
+        let mut options = Untaken::of(form);
         if order == Order::Seq {
             options.refuse("limit", self, "is for a `par`; a `seq` runs one step at a time");
         }
@@ -268,7 +265,9 @@ impl<'a> JobReader<'a> {
         let mut word = |(place, sexp): (usize, &&Sexp)| {
             let word = match head(sexp).as_str() {
                 "file" if is_sh => Err(Problem::at(sexp, "`sh` takes a string").help(r#"write (run "sh" (file "…"))"#)),
-                "file" => attach::read(sexp, self).map(|file| (file.name.clone(), files.push((place, file))).0),
+                "file" => {
+                    attach::read(sexp, self).inspect(|file| files.push((place, file.clone()))).map(|file| file.name)
+                }
                 _ => argument(sexp),
             };
             self.problems.note(word)
@@ -287,32 +286,35 @@ impl<'a> JobReader<'a> {
         (job.command, job.file_arguments) = self.problems.note(command).map(|it| (it, files)).unwrap_or_default();
     }
 
-    fn set_options(&mut self, mut job: Definition, options: &[(&Sexp, &str, &Sexp)]) -> Definition {
-        let mut given = Vec::new();
-        for &(keyword, name, value) in options {
+    fn set_options(&mut self, mut job: Definition, options: &[Given<'_>]) -> Definition {
+        let mut seen = Vec::new();
+        for &Given { keyword, name, value } in options {
             let Some(option) = self.problems.note(find(keyword, name)) else { continue };
             let (name, value) = (option.name, (value.value != Value::Bool(false)).then_some(value));
-            let refusal = match () {
-                () if given.contains(&name) => format!("`:{name}` is given twice"),
-                () if value.is_some() && self.depth.steps > 0 && NOT_FOR_STEPS.contains(&name) => {
-                    format!("`:{name}` is for a whole job, and not for a step or a rollback")
-                }
-                () if value.is_some() && job.steps.is_some() && NOT_FOR_GROUPS.contains(&name) => {
-                    format!("`:{name}` is for one command, and a `seq` or a `par` has none")
-                }
-                () if value.is_some() && job.is_mail_me() && name == "user" => {
-                    "`mail-me` reads the home, so it runs as the daemon's user".into()
-                }
-                () => {
-                    given.push(name);
-                    let read = (option.read)(&mut job, value, self);
-                    self.problems.note(read.map_err(|problem| problem.of_option(name)));
-                    continue;
-                }
-            };
-            self.problems.add(Problem::at(keyword, refusal));
+            if seen.contains(&name) {
+                self.problems.add(Problem::at(keyword, format!("`:{name}` is given twice")));
+            } else if let Some(refusal) = value.and_then(|_| self.refusal(&job, name)) {
+                self.problems.add(Problem::at(keyword, refusal));
+            } else {
+                seen.push(name);
+                let read = (option.read)(&mut job, value, self);
+                self.problems.note(read.map_err(|problem| problem.of_option(name)));
+            }
         }
         job
+    }
+
+    /// Why this job cannot have the option, if it cannot.
+    fn refusal(&self, job: &Definition, name: &str) -> Option<String> {
+        if self.depth.steps > 0 && NOT_FOR_STEPS.contains(&name) {
+            Some(format!("`:{name}` is for a whole job, and not for a step or a rollback"))
+        } else if job.steps.is_some() && NOT_FOR_GROUPS.contains(&name) {
+            Some(format!("`:{name}` is for one command, and a `seq` or a `par` has none"))
+        } else if job.is_mail_me() && name == "user" {
+            Some("`mail-me` reads the home, so it runs as the daemon's user".into())
+        } else {
+            None
+        }
     }
 }
 

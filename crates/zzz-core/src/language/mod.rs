@@ -22,6 +22,7 @@ mod queue;
 mod routine;
 mod service;
 mod shown;
+mod untaken;
 
 use std::path::{Path, PathBuf};
 
@@ -30,7 +31,7 @@ use zzz_sexp::Sexp;
 pub use attach::contents;
 pub use declare::{CHILD_OPTIONS, SUPERVISOR_OPTIONS, TOP_OPTIONS};
 pub use every::{NOT_FOR_SCHEDULES, SCHEDULE_OPTIONS};
-pub use hook::HOOK_OPTIONS;
+
 pub use job::{GROUP_OPTIONS, MAX_ARGUMENT_BYTES, MAX_JOB_BYTES, MAX_STEP_DEPTH, room_for_stdin};
 pub use problem::{Position, Problem, Problems};
 pub use published::{Library, no_library, publishable, with_uses_expanded};
@@ -77,22 +78,17 @@ pub fn read_with(
     let forms = read_forms(source, &mut problems);
     let (mut jobs, mut declarations) = (Vec::new(), Vec::new());
     for mut form in expand::expand(forms, library, &mut problems) {
-        attach.iter_mut().for_each(|attach| attach::pin(&mut form, folder, attach, &mut problems));
+        if let Some(attach) = &mut attach {
+            attach::pin(&mut form, folder, attach, &mut problems);
+        }
         let name = head(&form);
         let place = form.as_list().and_then(<[_]>::first).unwrap_or(&form);
         match (STANDING_FORMS.contains(&name.as_str()), JOB_FORMS.contains(&name.as_str()), wanted) {
             _ if problems.is_full() => break,
             (true, _, Wanted::Jobs) => {
-                problems.add(
-                    Problem::at(
-                        place,
-                        format!(
-                            "{} is not a job",
-                            if name == "every" { "a schedule".into() } else { format!("a {name}") }
-                        ),
-                    )
-                    .help("give it to `zzz apply` or `zzz up`"),
-                );
+                let kind = if name == "every" { "schedule" } else { &name };
+                let problem = Problem::at(place, format!("a {kind} is not a job"));
+                problems.add(problem.help("give it to `zzz apply` or `zzz up`"));
             }
             (_, true, Wanted::Declarations) => problems.add(
                 Problem::at(place, "this is a job, and not a declaration")
@@ -109,7 +105,7 @@ pub fn read_with(
         }
     }
     // One that was refused would be missed by its neighbours.
-    if problems.iter().next().is_none() {
+    if problems.is_empty() {
         neighbours::check(&declarations, &mut problems);
     }
     Ok(Contents { jobs: define_all(&jobs, folder, problems)?, declarations })

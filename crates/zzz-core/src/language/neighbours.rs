@@ -15,43 +15,47 @@ pub fn check(declarations: &[Declaration], problems: &mut Problems) {
     let (mut queues, mut names, mut services) = (HashSet::new(), HashSet::new(), 0);
     let (mut tops, mut schedules, mut hooks) = (Vec::new(), HashSet::new(), HashSet::new());
     for Declaration { form, of } in declarations {
-        let twice = |name: &Name, place| Problem::at(place, format!("the name {name} is declared twice"));
-        let top = match of {
-            Declared::Queue { name, .. } if queues.insert(name) => continue,
+        let (known, name) = match of {
+            Declared::Queue { name, .. } => (&mut queues, name),
+            Declared::Hook(hook) => (&mut hooks, &hook.name),
             Declared::Schedule(_) if schedules.len() == MAX_SCHEDULES => {
                 return problems.add(Problem::at(form, format!("this is over the limit of {MAX_SCHEDULES} schedules")));
             }
-            Declared::Schedule(schedule) => {
-                let is_new = schedules.insert(&schedule.name);
-                (!is_new).then(|| twice(&schedule.name, form)).into_iter().for_each(|problem| problems.add(problem));
+            Declared::Schedule(schedule) => (&mut schedules, &schedule.name),
+            Declared::Unit(top) => {
+                tops.push((form, top));
+                services += claim_names(form, top, &mut names, problems);
+                if services > MAX_SERVICES {
+                    return problems
+                        .add(Problem::at(form, format!("this is over the limit of {MAX_SERVICES} services")));
+                }
                 continue;
             }
-            Declared::Queue { name, .. } => {
-                problems.add(twice(name, form));
-                continue;
-            }
-            Declared::Hook(hook) if hooks.insert(&hook.name) => continue,
-            Declared::Hook(hook) => {
-                problems.add(twice(&hook.name, form));
-                continue;
-            }
-            Declared::Unit(top) => top,
         };
-        tops.push((form, top));
-        for child in top.child.with_descendants() {
-            let instances = child.names();
-            services += instances.len();
-            let mut all = instances.into_iter().filter(|name| *name != child.name).chain([child.name.clone()]);
-            if let Some(name) = all.find(|name| !names.insert(name.clone())) {
-                let help = "commands go by a service's name alone, so no other service or supervisor may have it";
-                problems.add(twice(&name, place_of(child, form).unwrap_or(form)).help(help));
-            }
-        }
-        if services > MAX_SERVICES {
-            return problems.add(Problem::at(form, format!("this is over the limit of {MAX_SERVICES} services")));
+        if !known.insert(name) {
+            problems.add(twice(name, form));
         }
     }
     check_start_order(&tops, &names, problems);
+}
+
+fn twice(name: &Name, place: &Sexp) -> Problem {
+    Problem::at(place, format!("the name {name} is declared twice"))
+}
+
+/// Adds all that are in a unit to `names`, and says how many services it counts as.
+fn claim_names(form: &Sexp, top: &Top, names: &mut HashSet<Name>, problems: &mut Problems) -> usize {
+    let mut services = 0;
+    for child in top.child.with_descendants() {
+        let instances = child.names();
+        services += instances.len();
+        let mut all = instances.into_iter().filter(|name| *name != child.name).chain([child.name.clone()]);
+        if let Some(name) = all.find(|name| !names.insert(name.clone())) {
+            let help = "commands go by a service's name alone, so no other service or supervisor may have it";
+            problems.add(twice(&name, place_of(child, form).unwrap_or(form)).help(help));
+        }
+    }
+    services
 }
 
 /// The last form that declares it.

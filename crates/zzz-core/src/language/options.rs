@@ -7,19 +7,20 @@ use std::time::Duration;
 use zzz_sexp::{Sexp, Value};
 
 use super::checks::{self, write_check, write_health};
-use super::form::{duration, flag, integer, limit, parsed, parsed_by, several, string, word};
+use super::form::{duration, flag, integer, limit, parsed, parsed_by, positive_duration, several, string, word};
+use super::hook::HOOK_OPTIONS;
 use super::job::{GROUP_OPTIONS, JobReader, MAX_ARGUMENT_BYTES, argument, write};
-use super::{CHILD_OPTIONS, HOOK_OPTIONS, Problem, SCHEDULE_OPTIONS, SERVICE_OPTIONS, attach, queue};
+use super::{CHILD_OPTIONS, Problem, SCHEDULE_OPTIONS, SERVICE_OPTIONS, attach, queue};
 use crate::attachment::Attachment;
 use crate::bytes::Bytes;
 use crate::definition::{Definition, Dependency, Limit};
 use crate::monitor::Gauge;
 use crate::name::Tag;
-use crate::policy::{Backoff, Failure};
+use crate::policy::Backoff;
 use crate::selection::Target;
 use crate::units::{Exactly, parse_size};
 
-pub const MAX_DEPENDENCIES: usize = 10_000;
+pub(crate) const MAX_DEPENDENCIES: usize = 10_000;
 /// For labels, env files and exit codes.
 const MAX_LIST: usize = 256;
 const MAX_VARIABLES: usize = 10_000;
@@ -176,7 +177,7 @@ pub const OPTIONS: &[JobOption] = &[
     option!("backoff" "BASE,MULTIPLIER,CAP" Words, "The pauses between attempts, or one fixed pause [default: 1s,2,5m]",
         policy.backoff: |value, _| backoff(value), write_backoff),
     option!("retry-on" "CAUSES" Words, "Retry only for these: exit codes, timeout, signal, limit",
-        policy.retry_on: |value, _| failure(value), |failure| Sexp::word(failure)),
+        policy.retry_on: |value, _| parsed(value), |failure| Sexp::word(failure)),
     option!("retry-progress" "" Flag, "An attempt that has written a checkpoint spends no retry",
         policy.retry_progress: |value, _| flag(value), |_| Sexp::word("#t")),
     option!("give-up-after" "DURATION" One, "Schedule no retry later than this after the first start",
@@ -202,7 +203,7 @@ pub const OPTIONS: &[JobOption] = &[
 
 impl Definition {
     /// The first option that the two do not have alike.
-    pub fn other_option(&self, other: &Self) -> Option<&'static str> {
+    pub(crate) fn other_option(&self, other: &Self) -> Option<&'static str> {
         let value = |option: &JobOption, job: &Self| match option.name.parse() {
             Ok(handler) => job.handler(handler).map(|handler| handler.to_sexp().to_string()),
             Err(_) => (option.write)(job).map(|value| value.to_string()),
@@ -211,24 +212,28 @@ impl Definition {
     }
 }
 
+pub(super) fn named(name: &str) -> Option<&'static JobOption> {
+    OPTIONS.iter().find(|option| option.name.eq_ignore_ascii_case(name))
+}
+
+/// The same, but it says why there is none.
 pub(super) fn find(keyword: &Sexp, name: &str) -> Result<&'static JobOption, Problem> {
-    let is_it = |known: &&str| known.eq_ignore_ascii_case(name);
-    if SERVICE_OPTIONS.iter().chain(&CHILD_OPTIONS).chain(&["essential", "start-after", "singleton"]).any(is_it) {
-        let help = "it belongs to the service around the job; is there a `)` missing before it?";
-        return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
+    const OF_SERVICE: &str = "the service around the job";
+    // The options of other forms, with what does not take them and what does.
+    const MISPLACED: [(&[&str], &str, &str); 6] = [
+        (&SERVICE_OPTIONS, "a job", OF_SERVICE),
+        (&CHILD_OPTIONS, "a job", OF_SERVICE),
+        (&["essential", "start-after", "singleton"], "a job", OF_SERVICE),
+        (&GROUP_OPTIONS, "a command", "a `par` or a `seq`"),
+        (&SCHEDULE_OPTIONS, "a job", "the schedule around the job"),
+        (&HOOK_OPTIONS, "a job", "the hook around the job"),
+    ];
+    let has_it = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+    if let Some((_, here, owner)) = MISPLACED.into_iter().find(|(names, ..)| has_it(names)) {
+        let help = format!("it belongs to {owner}; is there a `)` missing before it?");
+        return Err(Problem::at(keyword, format!("{here} takes no `:{name}`")).help(help));
     }
-    if GROUP_OPTIONS.iter().any(is_it) {
-        let help = "it belongs to a `par` or a `seq`; is there a `)` missing before it?";
-        return Err(Problem::at(keyword, format!("a command takes no `:{name}`")).help(help));
-    } else if SCHEDULE_OPTIONS.iter().any(is_it) {
-        let help = "it belongs to the schedule around the job; is there a `)` missing before it?";
-        return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
-    } else if HOOK_OPTIONS.iter().any(is_it) {
-        let help = "it belongs to the hook around the job; is there a `)` missing before it?";
-        return Err(Problem::at(keyword, format!("a job takes no `:{name}`")).help(help));
-    }
-    let found = OPTIONS.iter().find(|option| option.name.eq_ignore_ascii_case(name));
-    found.ok_or_else(|| Problem::unknown("option", keyword, name, ":", OPTIONS.iter().map(|option| option.name)))
+    named(name).ok_or_else(|| Problem::unknown("option", keyword, name, ":", OPTIONS.iter().map(|option| option.name)))
 }
 
 type Read<T> = fn(&Sexp, &mut JobReader<'_>) -> Result<T, Problem>;
@@ -311,13 +316,6 @@ pub(super) fn output_size(sexp: &Sexp) -> Result<u64, Problem> {
     }
 }
 
-pub(super) fn positive_duration(sexp: &Sexp) -> Result<Duration, Problem> {
-    match duration(sexp)? {
-        Duration::ZERO => Err(Problem::at(sexp, "it must be at least 1ms").help("leave it out for the default")),
-        duration => Ok(duration),
-    }
-}
-
 pub(super) fn backoff(sexp: &Sexp) -> Result<Backoff, Problem> {
     match several(sexp, usize::MAX)? {
         [fixed] => duration(fixed).map(|base| Backoff { base, multiplier: 1.0, cap: base }),
@@ -358,18 +356,6 @@ fn address(sexp: &Sexp) -> Result<String, Problem> {
 fn umask(sexp: &Sexp) -> Result<u32, Problem> {
     let mask = u32::from_str_radix(word(sexp)?, 8).ok().filter(|&mask| mask <= 0o777);
     mask.ok_or_else(|| Problem::at(sexp, "expected an octal number from 000 to 777"))
-}
-
-fn failure(sexp: &Sexp) -> Result<Failure, Problem> {
-    parsed_by(sexp, |text| match text.to_ascii_lowercase().as_str() {
-        "timeout" => Ok(Failure::Timeout),
-        "signal" => Ok(Failure::Signal),
-        "limit" => Ok(Failure::Limit),
-        code => code
-            .parse()
-            .map(Failure::Code)
-            .map_err(|_| format!("{text:?} is not an exit code, timeout, signal or limit")),
-    })
 }
 
 pub(super) fn write_duration(duration: &Duration) -> Sexp {

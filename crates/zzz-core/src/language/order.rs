@@ -18,7 +18,9 @@ pub fn check(jobs: &[(&Sexp, Definition)], problems: &mut Problems) {
         if let Some(key) = job.key.as_ref().filter(|&key| !keys.insert(key)) {
             problems.add(Problem::at(value_of("key", form), format!("an earlier job has the key {key} too")));
         }
-        job.name.iter().for_each(|name| named.entry(name).or_default().push(index));
+        if let Some(name) = &job.name {
+            named.entry(name).or_default().push(index);
+        }
     }
     let mut needs = vec![Vec::new(); jobs.len()];
     let mut total = 0;
@@ -83,7 +85,9 @@ pub fn find_cycle(needs: &[Vec<usize>]) -> Option<Vec<usize>> {
             }
             None => {
                 choices.pop();
-                path.pop().into_iter().for_each(|left| visits[left] = Visit::Done);
+                if let Some(left) = path.pop() {
+                    visits[left] = Visit::Done;
+                }
             }
         }
     }

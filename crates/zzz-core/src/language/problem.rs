@@ -22,12 +22,12 @@ impl Problem {
         Self { help: Some(help.into()), ..self }
     }
 
-    pub fn of_option(self, name: &str) -> Self {
+    pub(crate) fn of_option(self, name: &str) -> Self {
         Self { message: format!("{name}: {}", self.message), ..self }
     }
 
     /// A word that is not among those `known`, which are all written after `sigil`.
-    pub fn unknown<'a>(
+    pub(crate) fn unknown<'a>(
         what: &str,
         place: &Sexp,
         typed: &str,
@@ -82,6 +82,10 @@ impl Problems {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn is_full(&self) -> bool {
         self.0.len() >= MAX_ERRORS
     }
@@ -92,7 +96,7 @@ impl Problems {
     }
 
     pub fn or<T>(self, value: T) -> Result<T, Self> {
-        if self.0.is_empty() { Ok(value) } else { Err(self) }
+        if self.is_empty() { Ok(value) } else { Err(self) }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Problem> {

@@ -71,7 +71,7 @@ pub fn publishable(
     }
     let mut form = match <[_; 1]>::try_from(expand::expand(forms, library, &mut problems)) {
         Ok([form]) if JOB_FORMS.contains(&head(&form).as_str()) => form,
-        _ if problems.iter().next().is_some() => return Err(problems),
+        _ if !problems.is_empty() => return Err(problems),
         other => {
             let place = other.map_or_else(|all| all.into_iter().nth(1), |[form]| Some(form));
             let problem = Problem::at(&place.unwrap_or_else(|| Sexp::list([])), "a name stands for one job");

@@ -3,9 +3,9 @@
 use zzz_sexp::Sexp;
 
 use super::Problem;
-use super::declare::Options;
 use super::form::{Form, integer, parsed, parsed_by, several, word};
 use super::job::JobReader;
+use super::untaken::Untaken;
 use crate::declaration::Declared;
 use crate::load::{Bounds, Pressure};
 use crate::queue::{MAX_SLOTS, Queue, Settings};
@@ -14,7 +14,7 @@ use crate::units::parse_size;
 
 const OPTIONS: [&str; 7] = ["slots", "limit", "resources", "max-load", "max-pressure", "min-free-memory", "when-busy"];
 
-pub fn read(form: &Form<'_>, mut options: Options<'_>, reader: &mut JobReader<'_>) -> Option<Declared> {
+pub fn read(form: &Form<'_>, mut options: Untaken<'_>, reader: &mut JobReader<'_>) -> Option<Declared> {
     let resources = options.take("resources", reader, |value, _| resources(value)).unwrap_or_default();
     let slots = options.take("slots", reader, |value, _| integer(value, 0..=MAX_SLOTS)).or(resources.usual_slots());
     let limit = options.take("limit", reader, |value, _| integer(value, 1..=u32::MAX));

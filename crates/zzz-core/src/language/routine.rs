@@ -2,9 +2,9 @@
 
 use zzz_sexp::Sexp;
 
-use super::form::{Form, flag, several};
+use super::form::{Form, Given, flag, several};
 use super::job::{JobReader, MAX_ARGUMENT_BYTES};
-use super::options::{OPTIONS, Shape};
+use super::options::{OPTIONS, Shape, named};
 use super::{Problem, head};
 use crate::definition::Definition;
 use crate::routine::{Backup, Http, Kind, MirrorSite, Role, Routine, SendMail, Setting, VARIABLE};
@@ -30,14 +30,14 @@ pub fn read(kind: Kind, form: &mut Form<'_>, reader: &mut JobReader<'_>) -> Defi
             }
         }
     }
-    form.options.retain(|&(keyword, name, value)| {
+    form.options.retain(|&Given { keyword, name, value }| {
         let Some(setting) = find(name) else {
-            let is_known = OPTIONS.iter().any(|option| option.name.eq_ignore_ascii_case(name));
-            let meant = probably_meant(name, OPTIONS.iter().map(|it| it.name).chain(settings.iter().map(|it| it.name)));
-            let meant = meant.filter(|meant| !is_known && find(meant).is_some());
-            meant
-                .into_iter()
-                .for_each(|meant| reader.problems.add(Problem::unknown("option", keyword, name, ":", [meant])));
+            let known = OPTIONS.iter().map(|it| it.name).chain(settings.iter().map(|it| it.name));
+            // A slip for one of a job's own options is reported when those are read.
+            let meant = probably_meant(name, known).filter(|meant| named(name).is_none() && find(meant).is_some());
+            if let Some(meant) = meant {
+                reader.problems.add(Problem::unknown("option", keyword, name, ":", [meant]));
+            }
             return meant.is_none();
         };
         let values = reader.problems.note(several(value, MAX_VALUES)).filter(|_| flag(value) != Ok(false));
@@ -67,7 +67,7 @@ pub fn read(kind: Kind, form: &mut Form<'_>, reader: &mut JobReader<'_>) -> Defi
     flaws.extend(
         job.routine().filter(|it| is_too_long(it)).map(|_| "a routine's own options are over the limit of 128 KiB"),
     );
-    let has_stdin = form.options.iter().any(|(_, name, _)| name.eq_ignore_ascii_case("stdin"));
+    let has_stdin = form.options.iter().any(|given| given.is("stdin"));
     flaws.extend((job.stdin.is_some() && has_stdin).then_some("`:body` is its `:stdin`; give one of them"));
     flaws.into_iter().for_each(|flaw| reader.problems.add(Problem::at(form.head, flaw)));
     job

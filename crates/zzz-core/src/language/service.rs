@@ -5,10 +5,11 @@ use std::time::Duration;
 use zzz_sexp::Sexp;
 
 use super::checks::probe;
-use super::declare::{CHILD_OPTIONS, Options, Place, TOP_OPTIONS};
-use super::form::{Form, integer, limit, parsed, several, word};
+use super::declare::{CHILD_OPTIONS, Place, TOP_OPTIONS};
+use super::form::{Form, integer, limit, parsed, positive_duration, several, word};
 use super::job::{JobReader, check_size};
-use super::options::{OPTIONS, output_size, positive_duration};
+use super::options::{OPTIONS, named, output_size};
+use super::untaken::Untaken;
 use super::{Problem, Problems, head};
 use crate::declaration::{LogTo, MAX_SERVICES_IN_UNIT, Ready, Role, Run, Service, Streams};
 use crate::definition::Handler;
@@ -37,7 +38,7 @@ const NOT_FOR_SERVICES: [(&[&str], &str); 9] = [
 pub fn read(
     form: &Form<'_>,
     body: &[&Sexp],
-    mut options: Options<'_>,
+    mut options: Untaken<'_>,
     place: Place,
     reader: &mut JobReader<'_>,
 ) -> Option<Service> {
@@ -59,11 +60,11 @@ pub fn read(
     });
 
     let mut own = options.into_rest();
-    own.retain(|&(keyword, name, _)| is_fit(keyword, name, place, reader.problems));
+    own.retain(|given| is_fit(given.keyword, given.name, place, reader.problems));
     for (keyword, name) in
         job_form.as_list().unwrap_or_default().iter().filter_map(|item| Some((item, item.as_keyword()?)))
     {
-        if OPTIONS.iter().any(|option| option.name.eq_ignore_ascii_case(name)) {
+        if named(name).is_some() {
             is_fit(keyword, name, place, reader.problems);
         }
     }
@@ -103,7 +104,7 @@ fn is_fit(keyword: &Sexp, name: &str, place: Place, problems: &mut Problems) -> 
     problems.add(match (unfit(&name), place) {
         (Some((_, advice)), _) => Problem::at(keyword, format!("a service's job takes no `:{name}`")).help(advice),
         (_, Place::Under(_)) if name == "backoff" => Problem::at(keyword, "put `:backoff` on its supervisor"),
-        _ if OPTIONS.iter().any(|option| option.name == name) => return true,
+        _ if named(&name).is_some() => return true,
         _ => {
             let of_jobs = OPTIONS.iter().map(|option| option.name).filter(|name| unfit(name).is_none());
             let known = SERVICE_OPTIONS.into_iter().chain(CHILD_OPTIONS).chain(TOP_OPTIONS).chain(of_jobs);
@@ -143,7 +144,7 @@ fn one_log(sexp: &Sexp, reader: &mut JobReader<'_>) -> Result<LogTo, Problem> {
     let expected = || Problem::at(sexp, r#"expected a path, or (output "PATH"), (stdout "PATH") or (stderr "PATH")"#);
     let form = Form::of(sexp, "a path", reader.problems).ok_or_else(expected)?;
     let [path] = form.arguments[..] else { return Err(expected()) };
-    let mut options = Options::of(&form);
+    let mut options = Untaken::of(&form);
     let max_size = options.take("max-size", reader, |value, _| limit(value, output_size));
     let keep = options.take("keep", reader, |value, _| integer(value, 0..=1000));
     options.end(reader, ["max-size", "keep"]);

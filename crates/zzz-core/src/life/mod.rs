@@ -37,7 +37,7 @@ impl Era {
         Self((number >> 32) as u32)
     }
 
-    pub fn first_generation(self) -> Generation {
+    pub(crate) fn first_generation(self) -> Generation {
         Generation(u64::from(self.0) << 32)
     }
 }

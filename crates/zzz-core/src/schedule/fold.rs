@@ -93,7 +93,9 @@ impl Step<'_> {
                         (now, progress.cursor.max(now.minus(progress.delay(schedule))));
                     progress.boot = (schedule.when == When::Boot).then(|| boot.into());
                 }
-                progress.watched_since = if is_newly_watched { now } else { progress.watched_since };
+                if is_newly_watched {
+                    progress.watched_since = now;
+                }
             }
             Event::Tick | Event::Run | Event::Pause | Event::Resume => {}
         }
@@ -131,8 +133,9 @@ impl Step<'_> {
         // If the clock has been put right, nothing in between was missed.
         if let Some(mark) = progress.high_water.take_if(|mark| *mark <= now) {
             progress.cursor = progress.cursor.max(mark);
-            progress.watched_since =
-                if progress.is_overdue { progress.watched_since } else { progress.watched_since.max(mark) };
+            if !progress.is_overdue {
+                progress.watched_since = progress.watched_since.max(mark);
+            }
         }
         if progress.cursor > now {
             progress.high_water = progress.high_water.into_iter().chain([progress.cursor]).min();
@@ -183,7 +186,9 @@ impl Step<'_> {
         if let Some(first) = skipped.or(due.first().copied()) {
             self.progress.fired.add((lapse.is_none() || skipped.is_some()).then_some(previous), first, newest);
         }
-        lapse.into_iter().for_each(|lapse| self.record(lapse));
+        if let Some(lapse) = lapse {
+            self.record(lapse);
+        }
         due
     }
 
@@ -236,7 +241,9 @@ impl Step<'_> {
     }
 
     fn skip(&mut self, times: &[Time], reason: Reason) {
-        Lapse::of(times, reason).into_iter().for_each(|lapse| self.record(lapse));
+        if let Some(lapse) = Lapse::of(times, reason) {
+            self.record(lapse);
+        }
     }
 
     /// All that one job has held up make one entry, as do a backlog's, so that they push no other out.

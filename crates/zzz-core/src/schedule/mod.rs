@@ -30,7 +30,7 @@ pub const MAX_BACKLOG: usize = 1000;
 /// Far fewer than the queue `timed` has slots, so that a job which hangs each time holds up no other.
 pub const MAX_OVERLAP: usize = 100;
 /// A time that is noticed this soon has not been missed, so that a restart of the daemon costs no run.
-pub const ON_TIME: Duration = Duration::from_secs(60);
+pub(crate) const ON_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
