@@ -40,7 +40,7 @@ impl Home {
 
     /// Fails if `file` no longer has that content.
     pub fn store_attachment(&self, mut file: &File, content: Content) -> io::Result<()> {
-        self.has_room(file.metadata()?.len()).map_err(|full| io::Error::new(io::ErrorKind::StorageFull, full))?;
+        self.has_room_for(file)?;
         durable::replace_with(&self.attachment(content), &self.scratch(), |mut draft| {
             file.rewind().and_then(|()| io::copy(&mut file, &mut draft))?;
             draft.set_permissions(read_only(content))?;
@@ -51,7 +51,7 @@ impl Home {
 
     /// The same with no copy, for a file in the home that nothing else is going to change.
     pub fn adopt_attachment(&self, path: &Path, content: Content) -> io::Result<()> {
-        let (file, draft) = (open_plain(path)?, self.scratch().join(durable::unique_name()?));
+        let (file, draft) = (open_plain(path)?, self.new_draft()?);
         if hash_of(&file)? != content.hash {
             return Err(io::Error::new(io::ErrorKind::InvalidData, "it does not match its hash"));
         } else if path.is_symlink() || fs::hard_link(path, &draft).is_err() {
@@ -66,7 +66,7 @@ impl Home {
         if holds(place, content) {
             return Ok(());
         }
-        let (stored, draft) = (self.attachment(content), self.scratch().join(durable::unique_name()?));
+        let (stored, draft) = (self.attachment(content), self.new_draft()?);
         let is_sound = match File::open(&stored) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => false,
             file => hash_of(&file?)? == content.hash,

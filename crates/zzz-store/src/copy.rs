@@ -51,7 +51,7 @@ const TABLES: [(&str, &str); 23] = [
 /// Moves a home's own ledger to a database that has none yet, and says where the old file is kept.
 pub fn move_out(home: &Home, lock: &Lock, url: &str) -> Result<(Census, PathBuf)> {
     let (mut own, mut shared) = (Sqlite::open(home, lock)?, connect(url, PATIENCE)?);
-    let (from, mut to) = (own.session("BEGIN")?, Box::new(shared.writing()?));
+    let (from, mut to) = (own.reading()?, Box::new(shared.writing()?));
     refuse_if_running(&from, |node| home.node().is_ok_and(|own| own == node))?;
     for unit in from.units(home.node()?)?.into_iter().filter(|unit| unit.is_booted()).map(|unit| from.unit(unit)) {
         let unit = unit?;
@@ -105,7 +105,7 @@ pub fn back_up(home: &Home, url: Option<&str>, to: &Home, _: &Lock) -> Result<Ce
         return out_of_database(&mut connect(url, PATIENCE)?.reading()?, to);
     }
     let (mut own, _) = Sqlite::inspect(home)?;
-    let from = own.session("BEGIN")?;
+    let from = own.reading()?;
     let (draft, census, files) = draft_of(&from, to)?;
     jobs_in(&from, home.job_folders())?.into_iter().try_for_each(|job| papers::copy(&home.job(job), &to.job(job)))?;
     for content in files {
@@ -126,7 +126,7 @@ fn out_of_database(from: &mut Session<'_>, to: &Home) -> Result<Census> {
 
 fn draft_of(from: &Session<'_>, home: &Home) -> Result<(Sqlite, Census, Vec<Content>)> {
     let mut draft = Sqlite::draft(home, JobId(0))?;
-    let mut to = Box::new(draft.session("BEGIN")?);
+    let mut to = Box::new(draft.writing()?);
     let (census, files) = copy_tables(from, &mut to)?;
     to.commit().map(|_| (draft, census, files))
 }
@@ -149,12 +149,12 @@ fn copy_tables(from: &Session<'_>, to: &mut Session<'_>) -> Result<(Census, Vec<
         }
     }
     to.preload()?;
-    let files = std::cell::RefCell::new(Vec::new());
+    let mut files = Vec::new();
     let census = to.verify(|content| {
-        files.borrow_mut().push(content);
+        files.push(content);
         true
     })?;
-    Ok((census, files.into_inner()))
+    Ok((census, files))
 }
 
 /// How many rows there are, and a sum that does not depend on their order.

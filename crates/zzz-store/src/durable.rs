@@ -1,4 +1,4 @@
-//! Changing files so that a power cut leaves either the old or the new.
+//! Changing files so that a power cut leaves either the old or the new, and so that no two writers meet.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -26,6 +26,12 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
 
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
+}
+
+/// Waits for the lock, which lasts until the file is dropped.
+pub(crate) fn lock_folder(folder: &Path) -> io::Result<File> {
+    let folder = File::open(folder)?;
+    folder.lock().map(|()| folder)
 }
 
 pub fn unique_name() -> io::Result<String> {

@@ -12,7 +12,6 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, StatxFlags, fstat, open, opena
 use zzz_core::flow::layout::FILES;
 
 use crate::delete::{FOLDER, names};
-use crate::durable;
 use crate::home::Home;
 use crate::job_folder::{ENVIRONMENT, MAIN_FILE};
 
@@ -82,7 +81,7 @@ impl Foreign {
 
     /// All but what the home furnishes. It is synced.
     pub fn copy_into(&self, home: &Home) -> io::Result<Copy> {
-        let mut copy = Copy { home: home.clone(), folder: home.scratch().join(durable::unique_name()?), left_out: 0 };
+        let mut copy = Copy { home: home.clone(), folder: home.new_draft()?, left_out: 0 };
         copy.left_out = copy_folder(home, self, &copy.folder, 0)?;
         Ok(rustix::fs::syncfs(File::open(&copy.folder)?).map(|()| copy)?)
     }
@@ -134,8 +133,7 @@ fn copy_folder(home: &Home, from: &Foreign, to: &Path, depth: usize) -> io::Resu
         match entry {
             Entry::Folder(inner) => left_out += copy_folder(home, &inner, &place, depth + 1)?,
             Entry::File(mut file) => {
-                home.has_room(file.metadata()?.len())
-                    .map_err(|full| io::Error::new(io::ErrorKind::StorageFull, full))?;
+                home.has_room_for(&file)?;
                 io::copy(&mut file, &mut File::create_new(&place)?)?;
             }
             Entry::Other => {

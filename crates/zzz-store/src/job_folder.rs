@@ -1,7 +1,7 @@
 //! What zzz itself puts in a job's directory, so that the directory alone is enough to go on with the job.
 
 use std::collections::HashMap;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ pub const MAIN_FILE: &str = "job.sexp";
 /// The umask, the limit on open files and the variables that the job was added with. It may hold secrets.
 pub const ENVIRONMENT: &str = "environment";
 /// Holds the [slate](zzz_core::flow::Flow::slate) that the checkpoints and steps beside it belong to.
-pub const SLATE: &str = "slate";
+pub(crate) const SLATE: &str = "slate";
 const HEADING: &str = ";; zzz job directory, format ";
 
 /// Tells a job from one with the same id in another home.
@@ -60,8 +60,7 @@ impl Home {
     pub fn furnish(&self, id: JobId, furniture: &Furniture) -> io::Result<()> {
         let folder = self.job(id);
         fs::create_dir_all(&folder)?;
-        let lock = File::open(&folder)?;
-        lock.lock()?;
+        let _lock = durable::lock_folder(&folder)?;
         // First, so that a new main file is never found beside results that it has disowned.
         self.wipe(&folder, furniture.slate, &furniture.kept)?;
         for (place, content) in &furniture.files {

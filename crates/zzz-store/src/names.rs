@@ -49,7 +49,7 @@ impl Names {
     /// Keeps other writers out until it is dropped. The home must have been prepared.
     pub fn lock(&self) -> io::Result<File> {
         self.make(&self.root)?;
-        File::open(&self.root).and_then(|folder| folder.lock().map(|()| folder))
+        durable::lock_folder(&self.root)
     }
 
     pub fn secret_key(&self) -> PathBuf {

@@ -18,7 +18,7 @@ use zzz_core::flow::layout::{self, STEPS};
 use crate::workspace::Workspace;
 use crate::{checkpoint, durable, undo};
 
-pub const MAX_RESULT_BYTES: u64 = 64 << 20;
+const MAX_RESULT_BYTES: u64 = 64 << 20;
 pub(crate) const SEEN: &str = "seen";
 pub(crate) const DONE: &str = "done";
 pub(crate) const STDOUT: &str = "stdout";

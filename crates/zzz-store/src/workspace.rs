@@ -67,8 +67,7 @@ impl Workspace {
 
     /// Keeps the job's other processes out until it is dropped.
     pub(crate) fn lock(&self) -> io::Result<File> {
-        let folder = File::open(&self.0)?;
-        folder.lock().map(|()| folder)
+        durable::lock_folder(&self.0)
     }
 
     /// With the directories that lead to it, up to `jobs`. Another user reaches its job's through `/proc`, and no higher.

@@ -7,7 +7,6 @@ use zzz_core::attachment::Content;
 
 use super::local::read_block;
 use super::{BLOCKS_AT_ONCE, Edit, Owner, Shelf, blocks_in};
-use crate::durable;
 use crate::home::Home;
 use crate::ledger::Result;
 
@@ -35,7 +34,7 @@ impl Home {
         if self.has_attachment(content) {
             return Ok(true);
         }
-        let (path, draft) = (content.hash.to_string(), self.scratch().join(durable::unique_name()?));
+        let (path, draft) = (content.hash.to_string(), self.new_draft()?);
         let mut download = || {
             let (mut file, count) = (File::create_new(&draft)?, stored_blocks(shelf, &path)?);
             for from in (0..count).step_by(BLOCKS_AT_ONCE as usize) {

@@ -22,10 +22,11 @@ pub fn fetch(shelf: &mut impl Shelf, home: &Home, job: JobId, sums: &Sums) -> Re
     }
     fs::create_dir_all(&folder)?;
     let mut outdated = differences(&folder, &stored, sums)?;
-    if outdated
-        .keys()
-        .try_fold(false, |has_cleared, path| clear_way(home, &folder, path).map(|it| it || has_cleared))?
-    {
+    let mut has_cleared = false;
+    for path in outdated.keys() {
+        has_cleared |= clear_way(home, &folder, path)?;
+    }
+    if has_cleared {
         outdated = differences(&folder, &stored, sums)?;
     }
     // Indexes come before their logs and old segments before new, as when they are written.

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use zzz_core::flow::layout::{OWN, OWN_ROLLBACK, STEPS, STEPS_ROLLBACK};
 
@@ -141,18 +141,25 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Works out the checksums of files. A log only grows, so its full blocks are read once.
 #[derive(Default)]
-pub struct Sums(Mutex<HashMap<(PathBuf, u64), Vec<i64>>>);
+pub struct Sums(Mutex<Known>);
+
+/// By a log's path and inode.
+type Known = HashMap<(PathBuf, u64), Vec<i64>>;
 
 impl Sums {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn of(&self, file: &File, path: &Path) -> io::Result<Vec<i64>> {
-        let (found, known) = (file.metadata()?, || self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let found = file.metadata()?;
         let (key, full) = ((path.to_owned(), found.ino()), (found.len() / BLOCK_BYTES) as usize);
-        let mut sums = known().remove(&key).filter(|sums| sums.len() <= full).unwrap_or_default();
+        let mut sums = self.known().remove(&key).filter(|sums| sums.len() <= full).unwrap_or_default();
         for number in sums.len() as u64..blocks_in(found.len()) {
             sums.push(checksum(&read_block(file, number)?));
         }
         if full > 0 && is_log(name_in(&path.to_string_lossy())) {
-            let mut known = known();
+            let mut known = self.known();
             if known.len() >= MOST_REMEMBERED {
                 known.clear();
             }
@@ -163,9 +170,9 @@ impl Sums {
 
     /// Its blocks are about to be written from this one on.
     pub(super) fn forget(&self, file: &File, path: &Path, from: u64) -> io::Result<()> {
-        let (key, mut known) =
-            ((path.to_owned(), file.metadata()?.ino()), self.0.lock().unwrap_or_else(PoisonError::into_inner));
-        known.get_mut(&key).into_iter().for_each(|sums| sums.truncate(from as usize));
+        if let Some(sums) = self.known().get_mut(&(path.to_owned(), file.metadata()?.ino())) {
+            sums.truncate(from as usize);
+        }
         Ok(())
     }
 }

@@ -28,7 +28,7 @@ pub const BLOCK_BYTES: u64 = 64 << 10;
 /// In one transaction or one query, so that none keeps others waiting for long.
 const BLOCKS_AT_ONCE: u64 = 32;
 /// Of a path in a job's directory. An index holds no more.
-pub const MAX_PATH_BYTES: usize = 2000;
+const MAX_PATH_BYTES: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
@@ -54,7 +54,7 @@ pub enum Edit {
     },
 }
 
-pub fn checksum(block: &[u8]) -> i64 {
+pub(crate) fn checksum(block: &[u8]) -> i64 {
     xxh3_64(block) as i64
 }
 
@@ -77,7 +77,7 @@ pub fn saved_in(ledger: &dyn Snapshot, job: JobId, folder: &Path) -> Result<Save
     Ok(Saved { checkpoint, has_steps, bars_rerun: false })
 }
 
-pub fn blocks_in(length: u64) -> u64 {
+fn blocks_in(length: u64) -> u64 {
     length.div_ceil(BLOCK_BYTES).max(1)
 }
 

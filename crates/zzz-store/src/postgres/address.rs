@@ -20,6 +20,7 @@ use super::passfile;
 use crate::ledger::{Error, Result};
 
 const SOCKET_FOLDER: &str = "/var/run/postgresql";
+pub(super) const DEFAULT_PORT: u16 = 5432;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// PostgreSQL would cut a longer one short without a word.
 const MAX_SCHEMA_BYTES: usize = 63;
@@ -105,7 +106,7 @@ impl Address {
             Host::Unix(folder) => folder.display().to_string(),
         };
         let hosts = joined(self.config.get_hosts().iter().map(host), ", ");
-        let port = self.config.get_ports().first().unwrap_or(&5432);
+        let port = self.config.get_ports().first().unwrap_or(&DEFAULT_PORT);
         let advice = match &why {
             why if why.contains("password missing") => "; put it in ~/.pgpass",
             why if why.contains("CaUsedAsEndEntity") => {

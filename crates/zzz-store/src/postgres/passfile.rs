@@ -7,10 +7,8 @@ use std::path::Path;
 use tokio_postgres::Config;
 use tokio_postgres::config::Host;
 
-use super::BadAddress;
+use super::address::{BadAddress, DEFAULT_PORT};
 use crate::durable;
-
-const DEFAULT_PORT: u16 = 5432;
 
 pub fn find(file: &Path, config: &Config) -> Result<Option<String>, BadAddress> {
     let unusable = |why: String| BadAddress(format!("the password file {}: {why}", file.display()));

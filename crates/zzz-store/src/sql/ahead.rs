@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 
-use super::{Row, Session, Value, rows};
+use super::{Row, Session, rows};
 use crate::ledger::Result;
 
 const AT_ONCE: usize = 32;
@@ -19,20 +19,14 @@ pub struct Ahead {
 
 impl Ahead {
     pub fn read(session: &Session<'_>, ids: &[JobId]) -> Result<Self> {
-        let query = format!(
-            "SELECT (SELECT min(job) FROM needs WHERE needed = id), jobs.* FROM jobs WHERE id IN ({})",
-            ["?"; AT_ONCE].join(", ")
-        );
+        let select = "SELECT (SELECT min(job) FROM needs WHERE needed = id), jobs.* FROM jobs WHERE id";
         let mut ahead = Self::default();
-        for ids in ids.chunks(AT_ONCE) {
-            let values: Vec<Value<'_>> = ids.iter().map(|&id| id.into()).cycle().take(AT_ONCE).collect();
-            session.each(&query, &values, |row| {
-                let job = rows::job(&AfterFirst(row))?;
-                ahead.unneeded.extend((row.integer_or_null(0) == Some(None)).then_some(job.id));
-                ahead.jobs.get_mut().insert(job.id, job);
-                Ok(())
-            })?;
-        }
+        session.each_among(select, ids, AT_ONCE, |row| {
+            let job = rows::job(&AfterFirst(row))?;
+            ahead.unneeded.extend((row.integer_or_null(0) == Some(None)).then_some(job.id));
+            ahead.jobs.get_mut().insert(job.id, job);
+            Ok(())
+        })?;
         Ok(ahead)
     }
 

@@ -8,7 +8,6 @@ use zzz_core::queue::{Queue, Tally};
 use zzz_core::selection::Filter;
 use zzz_core::state::Stage;
 
-use super::read::direction;
 use super::{Session, Value, values};
 use crate::ledger::{Error, Order, Result, Snapshot};
 
@@ -81,7 +80,7 @@ impl Session<'_> {
         let (mut found, mut left) = (Ids::default(), limit);
         for range in ranges {
             let (Plan { from, id_column, passes }, mut ids) = (Plan::new(filter, range, &queues), Vec::new());
-            let (way, place) = (direction(order).1, 7 + filter.other_labels.len());
+            let (way, place) = (order.keyword(), 7 + filter.other_labels.len());
             let query = format!("SELECT {id_column} {from} ORDER BY {id_column} {way} LIMIT ?{place}");
             for pass in passes.iter().take_while(|_| left > 0) {
                 ids.extend(self.all_ids(&query, &[&pass[..], values![left]].concat())?);

@@ -12,6 +12,7 @@ mod nodes;
 mod read;
 pub mod rows;
 mod session;
+mod statements;
 pub mod summaries;
 mod value;
 mod verify;

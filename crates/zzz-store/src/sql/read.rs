@@ -24,52 +24,11 @@ use zzz_core::trace::Entry;
 use zzz_service::Record;
 
 use super::rows::{self, Head, unseal};
-use super::{Row, Session, Value, values};
+use super::{Row, Session, values};
 use crate::ledger::{About, Activity, ClockReading, Error, History, Order, Receipt, Result, Snapshot};
 use crate::papers::{Owner, Papers};
 
 impl Session<'_> {
-    pub fn each(&self, query: &str, values: &[Value<'_>], mut visit: impl FnMut(&dyn Row) -> Result<()>) -> Result<()> {
-        self.database.each(query, values, &mut visit)
-    }
-
-    pub fn all<T>(&self, query: &str, values: &[Value<'_>], read: impl Fn(&dyn Row) -> Result<T>) -> Result<Vec<T>> {
-        let mut all = Vec::new();
-        self.each(query, values, |row| read(row).map(|one| all.push(one)))?;
-        Ok(all)
-    }
-
-    /// For a query that gives one row at most.
-    pub fn first<T>(
-        &self,
-        query: &str,
-        values: &[Value<'_>],
-        read: impl Fn(&dyn Row) -> Result<T>,
-    ) -> Result<Option<T>> {
-        let mut first = None;
-        self.each(query, values, |row| read(row).map(|one| first = Some(one)))?;
-        Ok(first)
-    }
-
-    /// Zero if there is no row.
-    pub fn number(&self, query: &str, values: &[Value<'_>]) -> Result<u64> {
-        Ok(self.first(query, values, |row| row.count(0))?.unwrap_or(0))
-    }
-
-    fn first_id(&self, query: &str, values: &[Value<'_>]) -> Result<Option<JobId>> {
-        self.first(query, values, |row| row.id(0))
-    }
-
-    pub(super) fn all_ids(&self, query: &str, values: &[Value<'_>]) -> Result<Vec<JobId>> {
-        self.all(query, values, |row| row.id(0))
-    }
-
-    fn ids(&self, query: &str, values: &[Value<'_>]) -> Result<Ids> {
-        let mut ids = Ids::default();
-        self.each(query, values, |row| row.id(0).map(|id| ids.push(id)))?;
-        Ok(ids)
-    }
-
     fn soonest<T>(&self, stage: Stage, limit: u64, on_clock: fn(i64) -> T) -> Result<Vec<(T, JobId)>> {
         let query = "SELECT due, id FROM jobs INDEXED BY jobs_by_due WHERE stage = ? AND due IS NOT NULL
             ORDER BY due, id LIMIT ?";
@@ -86,11 +45,13 @@ impl Session<'_> {
     }
 }
 
-/// The comparison that goes on in this order, the word that sorts in it, and where it starts.
-pub(super) fn direction(order: Order) -> (&'static str, &'static str, i64) {
-    match order {
-        Order::OldestFirst => (">", "ASC", i64::MIN),
-        Order::NewestFirst => ("<", "DESC", i64::MAX),
+impl Order {
+    /// As `ORDER BY` has it.
+    pub(super) fn keyword(self) -> &'static str {
+        match self {
+            Self::OldestFirst => "ASC",
+            Self::NewestFirst => "DESC",
+        }
     }
 }
 
@@ -104,11 +65,8 @@ impl Snapshot for Session<'_> {
 
     fn jobs(&self, ids: &[JobId]) -> Result<Vec<Job>> {
         const AT_ONCE: usize = 16;
-        let (query, mut jobs) = (format!("SELECT * FROM jobs WHERE id IN ({})", ["?"; AT_ONCE].join(", ")), Vec::new());
-        for ids in ids.chunks(AT_ONCE) {
-            let values: Vec<_> = ids.iter().map(|&id| id.into()).cycle().take(AT_ONCE).collect();
-            self.each(&query, &values, |row| rows::job(row).map(|job| jobs.push(job)))?;
-        }
+        let mut jobs = Vec::new();
+        self.each_among("SELECT * FROM jobs WHERE id", ids, AT_ONCE, |row| rows::job(row).map(|job| jobs.push(job)))?;
         jobs.sort_unstable_by_key(|job| job.id);
         jobs.dedup_by_key(|job| job.id);
         Ok(jobs)
@@ -131,7 +89,7 @@ impl Snapshot for Session<'_> {
     }
 
     fn named(&self, name: &Name, within: IdRange, order: Order, limit: u64) -> Result<Ids> {
-        let sorted = direction(order).1;
+        let sorted = order.keyword();
         let query = format!(
             "SELECT id FROM jobs INDEXED BY jobs_by_name WHERE name = ? AND id BETWEEN ? AND ? ORDER BY id {sorted} LIMIT ?"
         );
@@ -179,7 +137,11 @@ impl Snapshot for Session<'_> {
         from: Option<(Time, JobId)>,
         limit: u64,
     ) -> Result<Vec<(Time, JobId)>> {
-        let (beyond, sorted, start) = direction(order);
+        let sorted = order.keyword();
+        let (beyond, start) = match order {
+            Order::OldestFirst => (">", i64::MIN),
+            Order::NewestFirst => ("<", i64::MAX),
+        };
         let [time, after] = from.map_or(*values![start, start], |(time, id)| *values![time.0, id]);
         let (select, id) = match history {
             History::Added => ("SELECT ended, id FROM jobs INDEXED BY jobs_by_end", "id"),
@@ -212,7 +174,7 @@ impl Snapshot for Session<'_> {
 
     fn is_label_live(&self, label: &Tag) -> Result<bool> {
         let query = "SELECT job FROM labels INDEXED BY labels_live WHERE label = ? AND live = 1 LIMIT 1";
-        Ok(self.first_id(query, values![label])?.is_some())
+        self.exists(query, values![label])
     }
 
     fn needs(&self, id: JobId) -> Result<Vec<JobId>> {
@@ -282,7 +244,7 @@ impl Snapshot for Session<'_> {
 
     fn is_attached(&self, file: Hash) -> Result<bool> {
         let query = "SELECT 1 FROM files INDEXED BY files_by_file WHERE file = ? LIMIT 1";
-        Ok(self.first(query, values![&file], |_| Ok(()))?.is_some())
+        self.exists(query, values![&file])
     }
 
     fn object(&self, hash: Hash) -> Result<Object> {
@@ -372,7 +334,7 @@ impl Snapshot for Session<'_> {
             let query = format!(
                 "SELECT number, record, checksum FROM trace {source} AND number >= ?1 AND number < ?2
                  ORDER BY number {} LIMIT ?3",
-                direction(order).1
+                order.keyword()
             );
             entries
                 .extend(self.all(&query, &values, |row| Ok((row.count(0)?, unseal(row, "an entry of the trace")?)))?);

@@ -152,15 +152,6 @@ impl<'a> Session<'a> {
         self.objects.get(&hash)?.object.as_ref()
     }
 
-    pub(super) fn run(&self, statement: &str, values: &[Value<'_>]) -> Result<()> {
-        self.database.run(statement, values)
-    }
-
-    /// Whether it has changed a row.
-    pub(super) fn hits(&self, statement: &str, values: &[Value<'_>]) -> Result<bool> {
-        Ok(self.database.change(statement, values)? > 0)
-    }
-
     pub(super) fn head(&mut self) -> Result<&mut Head> {
         let head = self.head.take().map_or_else(|| self.stored_head(), Ok)?;
         self.has_changed_head = true;
@@ -251,13 +242,17 @@ impl<'a> Session<'a> {
             let signed = || signed.as_ref().map(|it| it.lock().unwrap_or_else(PoisonError::into_inner));
             let head = self.head()?;
             head.mark.commits += 1;
-            signed().into_iter().for_each(|signed| head.signatures.sign(signed.signature, head.mark.commits));
+            if let Some(signed) = signed() {
+                head.signatures.sign(signed.signature, head.mark.commits);
+            }
             let (mark, (record, checksum)) = (head.mark, seal(head)?);
             self.run("UPDATE head SET record = ?, checksum = ?", values![&record, checksum])?;
             self.database.commit()?;
             // The commit stands whatever happens now, and a mark may lag.
             let _ = self.writer.as_ref().map(|writer| mark.overwrite(&writer.mark));
-            signed().into_iter().for_each(|mut signed| signed.mark = mark);
+            if let Some(mut signed) = signed() {
+                signed.mark = mark;
+            }
         }
         if let Some(writer) = self.writer.take() {
             (writer.head, writer.queues, writer.last_entry) = (self.head.take(), self.queues.take(), self.last_entry);

@@ -1,4 +1,4 @@
-//! Checking all of a ledger.
+//! Checking all of a ledger: each row against its checksum, and each count against the rows that it counts.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -6,12 +6,15 @@ use zzz_core::attachment::Content;
 use zzz_core::bytes::Bytes;
 use zzz_core::hook::Via;
 use zzz_core::id::JobId;
+use zzz_core::job::Job;
+use zzz_core::name::Name;
 use zzz_core::object::Hash;
 use zzz_core::queue::Queue;
 use zzz_core::state::Stage;
+use zzz_core::trace::Entry;
 
 use super::rows::{self, unseal};
-use super::{Session, blocks, summaries, values};
+use super::{Row, Session, blocks, summaries, values};
 use crate::ledger::{Error, Receipt, Result, Snapshot};
 
 /// What a sound ledger holds.
@@ -33,92 +36,140 @@ pub struct Census {
 
 impl Session<'_> {
     /// Reads everything, and changes nothing. `is_stored` says whether an attachment is there and whole.
-    pub fn verify(&self, is_stored: impl Fn(Content) -> bool) -> Result<Census> {
-        self.database.scan("SELECT * FROM trace", &mut |row| {
-            unseal::<zzz_core::trace::Entry>(row, "an entry of the trace").map(drop)
-        })?;
-        self.database.scan("SELECT * FROM receipts", &mut |row| unseal::<Receipt>(row, "a receipt").map(drop))?;
-        self.database.scan("SELECT * FROM waybills", &mut |row| rows::waybill(row).map(drop))?;
-        self.database.scan("SELECT * FROM texts", &mut |row| unseal::<Bytes>(row, "a crontab").map(drop))?;
-
-        self.database.scan("SELECT * FROM notices", &mut |row| rows::notice(row).map(drop))?;
-        self.database.scan("SELECT * FROM merges", &mut |row| rows::merge(row).map(drop))?;
-        self.database.scan("SELECT * FROM summaries", &mut |row| summaries::row(row).map(drop))?;
-        self.database.scan("SELECT * FROM parts", &mut |row| rows::part(row).map(drop))?;
-        self.database.scan("SELECT * FROM blocks", &mut |row| blocks::checked(row).map(drop))?;
+    pub fn verify(&self, is_stored: impl FnMut(Content) -> bool) -> Result<Census> {
+        self.check_rows("trace", |row| unseal::<Entry>(row, "an entry of the trace"))?;
+        self.check_rows("receipts", |row| unseal::<Receipt>(row, "a receipt"))?;
+        self.check_rows("waybills", rows::waybill)?;
+        self.check_rows("texts", |row| unseal::<Bytes>(row, "a crontab"))?;
+        self.check_rows("notices", rows::notice)?;
+        self.check_rows("merges", rows::merge)?;
+        self.check_rows("summaries", summaries::row)?;
+        self.check_rows("parts", rows::part)?;
+        self.check_rows("blocks", |row| blocks::checked(row).map(drop))?;
         self.nodes()?;
 
-        let (mut runs, mut ended_runs) = (0, 0);
-        let mut census = Census { commits: self.commits()?, ..Census::default() };
-        let mut counted = BTreeMap::new();
-        let (mut files, mut mails) = (BTreeMap::new(), BTreeSet::new());
-        let mut uses: HashMap<Hash, u64> = HashMap::new();
-        self.database.scan("SELECT * FROM jobs", &mut |row| {
-        let job = rows::job(row)?;
-        census.jobs += 1;
-        census.timed += u64::from(job.life.time().is_some());
-        if let Some(columns) = rows::run(&job) {
-            let query = "SELECT 1 FROM runs WHERE job = ? AND schedule = ? AND role = ? AND stage = ? AND ended IS NOT DISTINCT FROM ?";
-            let filed = self.first(query, &columns, |_| Ok(()))?;
-            filed.ok_or_else(|| Error::Damaged(format!("job {} is not filed under its schedule", job.id)))?;
-            (runs, ended_runs) = (runs + 1, ended_runs + u64::from(job.life.ended().is_some()));
+        let census = Census { commits: self.commits()?, ..Census::default() };
+        let mut recount = Recount { census, ..Recount::default() };
+        self.check_rows("jobs", |row| recount.add_job(self, &rows::job(row)?))?;
+        recount.add_declarations(self)?;
+        recount.check_runs(self)?;
+        recount.check_objects(self)?;
+        recount.check_queues(self)?;
+        recount.check_files(self, is_stored)?;
+        Ok(recount.census)
+    }
+
+    fn check_rows<T>(&self, table: &str, mut read: impl FnMut(&dyn Row) -> Result<T>) -> Result<()> {
+        self.database.scan(&format!("SELECT * FROM {table}"), &mut |row| read(row).map(drop))
+    }
+}
+
+/// What the ledger's own counts and lists should say, going by its jobs and declarations.
+#[derive(Default)]
+struct Recount {
+    census: Census,
+    runs: u64,
+    ended_runs: u64,
+    uses: HashMap<Hash, u64>,
+    queues: BTreeMap<Name, Queue>,
+    /// Each attachment, with one job that has it.
+    files: BTreeMap<Content, JobId>,
+    /// The definitions that send mail.
+    mails: BTreeSet<Hash>,
+}
+
+impl Recount {
+    fn add_uses(&mut self, objects: impl IntoIterator<Item = Hash>) {
+        objects.into_iter().for_each(|hash| *self.uses.entry(hash).or_default() += 1);
+    }
+
+    fn add_job(&mut self, ledger: &Session<'_>, job: &Job) -> Result<()> {
+        if let Some(columns) = rows::run(job) {
+            let query = "SELECT 1 FROM runs
+                WHERE job = ? AND schedule = ? AND role = ? AND stage = ? AND ended IS NOT DISTINCT FROM ?";
+            if !ledger.exists(query, &columns)? {
+                return Err(Error::Damaged(format!("job {} is not filed under its schedule", job.id)));
+            }
+            self.runs += 1;
+            self.ended_runs += u64::from(job.life.ended().is_some());
         }
-        if !uses.contains_key(&job.definition) {
-            let definition = self.definition(job.definition)?;
-            mails.extend(definition.routine().filter(|it| it.kind().is_mail()).map(|_| job.definition));
+        if !self.uses.contains_key(&job.definition) {
+            let definition = ledger.definition(job.definition)?;
+            self.mails.extend(definition.routine().filter(|it| it.kind().is_mail()).map(|_| job.definition));
             for file in definition.with_handlers().iter().flat_map(|it| it.attachments()) {
-                files.extend(file.content.map(|content| (content, job.id)));
+                self.files.extend(file.content.map(|content| (content, job.id)));
             }
         }
-        let is_done = matches!(
-            job.life.stage(),
-            Stage::Succeeded | Stage::Cancelled | Stage::Merged | Stage::Split | Stage::Moved
-        );
-        census.unsent_mail += u64::from(!is_done && (mails.contains(&job.definition) || job.arrival.via == Via::Mail));
-        [job.definition, job.surroundings].into_iter().for_each(|hash| *uses.entry(hash).or_default() += 1);
-        let queue = counted.entry(job.place.queue.clone()).or_insert_with_key(|name| Queue::new(name.clone(), 0));
-        queue.count(job.life.stage(), job.holder(), 1);
+        self.add_uses([job.definition, job.surroundings]);
+
+        let stage = job.life.stage();
+        let queue = self.queues.entry(job.place.queue.clone()).or_insert_with_key(|name| Queue::new(name.clone(), 0));
+        queue.count(stage, job.holder(), 1);
+
+        let is_mail = self.mails.contains(&job.definition) || job.arrival.via == Via::Mail;
+        let is_done =
+            matches!(stage, Stage::Succeeded | Stage::Cancelled | Stage::Merged | Stage::Split | Stage::Moved);
+        self.census.jobs += 1;
+        self.census.timed += u64::from(job.life.time().is_some());
+        self.census.unsent_mail += u64::from(is_mail && !is_done);
         Ok(())
-    })?;
-        for (_, record) in self.all("SELECT * FROM units", &[], rows::unit)? {
-            self.unit(record)?.record.objects().for_each(|hash| *uses.entry(hash).or_default() += 1);
+    }
+
+    fn add_declarations(&mut self, ledger: &Session<'_>) -> Result<()> {
+        for (_, record) in ledger.all("SELECT * FROM units", &[], rows::unit)? {
+            self.add_uses(ledger.unit(record)?.record.objects());
         }
-        let filed = self.number("SELECT count(*) FROM runs", &[])?;
-        if filed != runs || self.scheduled_history()? != ended_runs {
+        for record in ledger.schedules()? {
+            let is_mailing = ledger.declaration(&record)?.job.mail_to.is_some();
+            self.census.mailing += u64::from(is_mailing && !record.is_dormant);
+            self.census.schedules += u64::from(!record.is_dormant);
+            self.add_uses(record.objects());
+        }
+        for record in ledger.hooks()? {
+            ledger.hook(&record)?;
+            self.add_uses(record.objects());
+        }
+        Ok(())
+    }
+
+    fn check_runs(&self, ledger: &Session<'_>) -> Result<()> {
+        let filed = ledger.number("SELECT count(*) FROM runs", &[])?;
+        if filed != self.runs || ledger.scheduled_history()? != self.ended_runs {
             return Err(Error::Damaged("the runs of its schedules are miscounted".into()));
         }
-        for record in self.schedules()? {
-            census.mailing += u64::from(self.declaration(&record)?.job.mail_to.is_some() && !record.is_dormant);
-            census.schedules += u64::from(!record.is_dormant);
-            record.objects().for_each(|hash| *uses.entry(hash).or_default() += 1);
-        }
-        for record in self.hooks()? {
-            self.hook(&record)?;
-            record.objects().for_each(|hash| *uses.entry(hash).or_default() += 1);
-        }
-        for (&hash, &count) in &uses {
-            self.object(hash)?;
-            census.objects += 1;
-            if self.number("SELECT uses FROM objects WHERE hash = ?", values![&hash])? != count {
+        Ok(())
+    }
+
+    fn check_objects(&mut self, ledger: &Session<'_>) -> Result<()> {
+        for (&hash, &count) in &self.uses {
+            ledger.object(hash)?;
+            self.census.objects += 1;
+            if ledger.number("SELECT uses FROM objects WHERE hash = ?", values![&hash])? != count {
                 return Err(Error::Damaged(format!("the uses of the object {hash} are miscounted")));
             }
         }
-        let counts = |queue: Queue| (queue.name, queue.tally, queue.held);
-        if !self
-            .queues()?
-            .into_iter()
-            .filter(|queue| queue.tally.of(&Stage::ALL) > 0)
-            .map(counts)
-            .eq(counted.into_values().map(counts))
-        {
+        Ok(())
+    }
+
+    fn check_queues(&self, ledger: &Session<'_>) -> Result<()> {
+        let queues = ledger.queues()?;
+        let stored = queues.iter().filter(|queue| queue.tally.of(&Stage::ALL) > 0);
+        let counted = self.queues.values().map(|it| (&it.name, &it.tally, &it.held));
+        if !stored.map(|it| (&it.name, &it.tally, &it.held)).eq(counted) {
             return Err(Error::Damaged("its queues do not hold the jobs that they count".into()));
         }
-        for (content, job) in files {
-            if !self.is_attached(content.hash)? {
+        Ok(())
+    }
+
+    fn check_files(&mut self, ledger: &Session<'_>, mut is_stored: impl FnMut(Content) -> bool) -> Result<()> {
+        for (&content, &job) in &self.files {
+            if !ledger.is_attached(content.hash)? {
                 return Err(Error::Damaged(format!("an attachment of job {job} is not listed")));
             }
-            census.with_damaged_files.extend((!is_stored(content)).then_some(job));
+            if !is_stored(content) {
+                self.census.with_damaged_files.insert(job);
+            }
         }
-        Ok(census)
+        Ok(())
     }
 }

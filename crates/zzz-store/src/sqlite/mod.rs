@@ -36,7 +36,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Before emptying the log. A backup may read for minutes, and the next commit tries again.
 const PATIENCE_WITH_READERS: Duration = Duration::from_millis(20);
 
-const MAIN: &str = "ledger.db";
+pub(crate) const MAIN: &str = "ledger.db";
 const LOG: &str = "ledger.db-wal";
 const LOG_INDEX: &str = "ledger.db-shm";
 const MARK: &str = "ledger.mark";
@@ -87,7 +87,7 @@ impl Sqlite {
             Ok(file) if file.len() < PAGE_BYTES => return damaged("ledger.db is empty or cut short"),
             other => other?,
         };
-        let mut ledger = Self::connect(home.root(), MAIN)?;
+        let mut ledger = Self::connect(home.root())?;
         let number = |name| ledger.connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
         match (number("application_id")?, number("user_version")?) {
             (APPLICATION_ID, FORMAT) => {}
@@ -108,9 +108,9 @@ impl Sqlite {
         }
     }
 
-    fn connect(folder: &Path, name: &str) -> Result<Self> {
+    fn connect(folder: &Path) -> Result<Self> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(folder.join(name), flags)?;
+        let connection = Connection::open_with_flags(folder.join(MAIN), flags)?;
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         // Otherwise a statement is planned again for each value that a partial index might cover.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
@@ -123,23 +123,31 @@ impl Sqlite {
     pub(crate) fn draft(home: &Home, last_job: JobId) -> Result<Self> {
         crate::delete::empty(&home.scratch())?;
         File::create_new(home.scratch().join(MAIN))?;
-        let mut draft = Self::connect(&home.scratch(), MAIN)?;
+        let mut draft = Self::connect(&home.scratch())?;
         draft.connection.execute_batch(&format!(
             "PRAGMA page_size = {PAGE_BYTES}; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
              PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; BEGIN; {SCHEMA} COMMIT"
         ))?;
-        draft.session("BEGIN")?.found(last_job)?;
+        draft.writing()?.found(last_job)?;
         Ok(draft)
     }
 
-    pub(crate) fn session(&mut self, begin: &str) -> Result<Session<'_>> {
+    pub(crate) fn reading(&mut self) -> Result<Session<'_>> {
+        self.session("BEGIN")
+    }
+
+    pub(crate) fn writing(&mut self) -> Result<Session<'_>> {
+        self.session("BEGIN IMMEDIATE")
+    }
+
+    fn session(&mut self, begin: &str) -> Result<Session<'_>> {
         self.connection.prepare_cached(begin)?.execute(())?;
         Session::new(&self.connection, self.writer.as_mut())
     }
 
     /// Checks the schema, the queues and the head, and says how far the ledger has got.
     fn check_frame(&mut self) -> Result<Mark> {
-        let session = self.session("BEGIN")?;
+        let session = self.reading()?;
         let is_ours = |row: &dyn Row| Ok(SCHEMA.contains(&format!("{};", row.text(0)?)));
         let ours = session.all("SELECT sql FROM sqlite_schema", &[], is_ours)?.into_iter().filter(|&it| it);
         match ours.count() == SCHEMA.matches("CREATE ").count() {
@@ -178,7 +186,7 @@ pub fn verify(home: &Home) -> Result<Census> {
         return Ok(Census::default());
     }
     let (mut ledger, _) = Sqlite::inspect(home)?;
-    let session = ledger.session("BEGIN")?;
+    let session = ledger.reading()?;
     let verdict = session.first("PRAGMA integrity_check(1)", &[], |row| row.text(0).map(String::from))?;
     match verdict.filter(|verdict| verdict != "ok") {
         Some(fault) => Err(Error::Damaged(format!("SQLite says: {}", fault.replace('\n', " ")))),
@@ -219,15 +227,15 @@ pub(crate) fn install(mut draft: Sqlite, home: &Home) -> Result<()> {
 
 impl Ledger for Sqlite {
     fn read(&mut self) -> Result<Box<dyn Snapshot + '_>> {
-        Ok(Box::new(self.session("BEGIN")?))
+        Ok(Box::new(self.reading()?))
     }
 
     fn write(&mut self) -> Result<Box<dyn Transaction + '_>> {
-        Ok(Box::new(self.session("BEGIN IMMEDIATE")?))
+        Ok(Box::new(self.writing()?))
     }
 
     fn reader(&self) -> Result<Box<dyn Ledger>> {
-        let reader = Self::connect(&self.folder, MAIN)?;
+        let reader = Self::connect(&self.folder)?;
         reader.connection.execute_batch("PRAGMA query_only = ON; PRAGMA cache_size = -512")?;
         Ok(Box::new(reader))
     }

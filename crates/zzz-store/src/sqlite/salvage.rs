@@ -56,15 +56,16 @@ pub struct Salvaged {
 
 /// `last_start` gives the last attempt that a directory knows of.
 pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(&Path) -> Option<LastStart>) -> Result<Salvaged> {
-    let is_newer = |error: &Error| matches!(error, Error::Newer { .. });
-    Sqlite::inspect(home).err().filter(is_newer).map_or(Ok(()), Err)?;
+    if let Err(newer @ Error::Newer { .. }) = Sqlite::inspect(home) {
+        return Err(newer);
+    }
     let mut salvaged = Salvaged { set_aside: set_aside(home, now)?, ..Salvaged::default() };
 
     let readable = fs::metadata(home.root().join(MAIN)).is_ok_and(|file| file.len() >= PAGE_BYTES);
-    let mut old = readable.then(|| Sqlite::connect(home.root(), MAIN).ok()).flatten();
+    let mut old = readable.then(|| Sqlite::connect(home.root()).ok()).flatten();
     // This makes SQLite read on in a file that is shorter than its header says.
     let old = old.as_mut().filter(|old| old.connection.execute_batch("PRAGMA writable_schema = ON").is_ok());
-    let old = old.and_then(|old| old.session("BEGIN").ok());
+    let old = old.and_then(|old| old.reading().ok());
 
     let (head, mark) = (old.as_ref().and_then(|old| old.stored_head().ok()), Mark::read(&home.root().join(MARK)).ok());
     let reached = head.as_ref().map(|head| head.mark);
@@ -73,20 +74,14 @@ pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(&Path) -> O
     let last_job = known_ids.max().unwrap_or_default();
 
     let mut draft = Sqlite::draft(home, last_job)?;
-    let mut new = Box::new(draft.session("BEGIN")?);
+    let mut new = Box::new(draft.writing()?);
     head.and_then(|head| head.clock).map_or(Ok(()), |reading| new.set_clock(reading))?;
     if let Some(old) = &old {
         let mut rescue = Rescue { old, new: &mut new, salvaged: &mut salvaged, now, last_job, sound: HashMap::new() };
         rescue.everything(home, &last_start)?;
     }
-    let mut next = 1;
     let kept = new.find(&Filter::at(&Stage::ALL), Order::OldestFirst, u64::MAX)?;
-    for (first, last) in kept.ranges().iter().map(|range| (range.first.0, range.last.0)).chain([(last_job.0 + 1, 0)]) {
-        if next < first {
-            salvaged.missing.push(IdRange { first: JobId(next), last: JobId(first - 1) });
-        }
-        next = last + 1;
-    }
+    salvaged.missing = gaps(&kept, last_job);
     salvaged.kept = kept.count();
     let units = new.all("SELECT * FROM units", &[], |row| Ok(rows::unit(row)?.1))?;
     salvaged
@@ -98,6 +93,18 @@ pub fn salvage(home: &Home, _: &Lock, now: Time, last_start: impl Fn(&Path) -> O
     drop(old);
     install(draft, home)?;
     Ok(salvaged)
+}
+
+/// The ids up to `last` that are not among `kept`, which ascend.
+fn gaps(kept: &Ids, last: JobId) -> Ids {
+    let (mut gaps, mut next) = (Ids::default(), 1);
+    for range in kept.ranges().iter().copied().chain([JobId(last.0 + 1).into()]) {
+        if next < range.first.0 {
+            gaps.push(IdRange { first: JobId(next), last: JobId(range.first.0 - 1) });
+        }
+        next = range.last.0 + 1;
+    }
+    gaps
 }
 
 /// By hard links, which need no space and leave the files where they are until the new ledger is whole.
@@ -171,48 +178,48 @@ impl Rescue<'_, '_, '_> {
         if let Some(&sound) = self.sound.get(&hash) {
             return Ok(sound);
         }
-        let sound = self
-            .old
-            .object(hash)
-            .ok()
-            .map(|object| self.new.keep(&language::with_its_files(object)))
-            .transpose()?
-            .is_some();
+        let object = self.old.object(hash);
+        let sound = object.is_ok();
+        if let Ok(object) = object {
+            self.new.keep(&language::with_its_files(object))?;
+        }
         self.sound.insert(hash, sound);
         Ok(sound)
     }
 
+    /// Stops at the first that does not read, and says whether all did.
+    fn copy_objects(&mut self, mut hashes: impl Iterator<Item = Hash>) -> Result<bool> {
+        hashes.try_fold(true, |is_whole, hash| Ok(is_whole && self.copy_object(hash)?))
+    }
+
     fn unit(&mut self, node: NodeId, unit: &Record) -> Result<()> {
-        let mut is_whole = self.old.unit(unit.clone()).is_ok();
-        for hash in unit.objects() {
-            is_whole = is_whole && self.copy_object(hash)?;
+        let query = "SELECT 1 FROM units WHERE node = ? AND name = ?";
+        let is_new = !self.new.exists(query, values![node, &unit.name])?;
+        if is_new && self.old.unit(unit.clone()).is_ok() && self.copy_objects(unit.objects())? {
+            self.new.set_unit(node, None, Some(unit))?;
         }
-        let is_new = self
-            .new
-            .first("SELECT 1 FROM units WHERE node = ? AND name = ?", values![node, &unit.name], |_| Ok(()))?
-            .is_none();
-        if is_whole && is_new { self.new.set_unit(node, None, Some(unit)) } else { Ok(()) }
+        Ok(())
     }
 
     fn schedule(&mut self, mut record: schedule::Record) -> Result<()> {
-        let mut is_whole = self.old.declaration(&record).is_ok() && self.new.schedule(&record.name)?.is_none();
-        for hash in record.objects() {
-            is_whole = is_whole && self.copy_object(hash)?;
+        let is_new = self.new.schedule(&record.name)?.is_none();
+        if is_new && self.old.declaration(&record).is_ok() && self.copy_objects(record.objects())? {
+            if self.salvaged.was_behind {
+                record.progress.pass_over(self.now);
+            }
+            self.salvaged.schedules += u64::from(!record.is_dormant);
+            self.new.set_schedule(None, Some(&record))?;
         }
-        if self.salvaged.was_behind {
-            record.progress.pass_over(self.now);
-        }
-        self.salvaged.schedules += u64::from(is_whole && !record.is_dormant);
-        if is_whole { self.new.set_schedule(None, Some(&record)) } else { Ok(()) }
+        Ok(())
     }
 
     fn hook(&mut self, record: &hook::Record) -> Result<()> {
-        let mut is_whole = self.old.hook(record).is_ok() && self.new.hooks()?.iter().all(|it| it.name != record.name);
-        for hash in record.objects() {
-            is_whole = is_whole && self.copy_object(hash)?;
+        let is_new = self.new.hooks()?.iter().all(|it| it.name != record.name);
+        if is_new && self.old.hook(record).is_ok() && self.copy_objects(record.objects())? {
+            self.salvaged.hooks += 1;
+            self.new.set_hook(None, Some(record))?;
         }
-        self.salvaged.hooks += u64::from(is_whole);
-        if is_whole { self.new.set_hook(None, Some(record)) } else { Ok(()) }
+        Ok(())
     }
 
     fn job(&mut self, folder: &Path, last_start: &impl Fn(&Path) -> Option<LastStart>, mut job: Job) -> Result<()> {

@@ -1,7 +1,6 @@
 //! What follows from jobs: notices to hooks, merges, summaries, and the waybills of hand-overs.
 
 use jiff::civil::{Date, date};
-use zzz_core::declaration::Source;
 use zzz_core::handover::{Settlement, Waybill};
 use zzz_core::hook::{Arrival, Moment, Notice, Record};
 use zzz_core::id::JobId;
@@ -11,13 +10,13 @@ use zzz_core::object::{Hash, Object};
 use zzz_core::summary::{Dimension, Key, MAX_VALUES_IN_DAY, Summary};
 use zzz_store::ledger::{Result, Snapshot};
 
-use super::{Fixture, add_all, commit, name};
+use super::{Fixture, add_all, commit, name, source};
 
 pub fn hooks_are_kept_with_their_notices(fixture: &impl Fixture) -> Result<()> {
     let (mut ledger, declaration) = (fixture.open(), Object::new(b"/\0(hook h (run \"x\") :on added)".to_vec()));
-    let source = Source { name: "file".into(), session: None, is_from_up: false };
+
     let record =
-        |hook| Record { name: name(hook), source: source.clone(), declaration: declaration.hash(), surroundings: None };
+        |hook| Record { name: name(hook), source: source(), declaration: declaration.hash(), surroundings: None };
     let notice = |job: &str, later: usize| Notice {
         moment: Moment::Added,
         arrival: Arrival::default(),

@@ -1,21 +1,24 @@
 //! The home: the one directory that holds all of a daemon's state, and what is where in it.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+mod locate;
+mod locks;
+mod prepare;
+
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{env, io};
 
 use zzz_core::flow::layout::WORK;
 use zzz_core::id::{IdRange, JobId};
 use zzz_core::name::Name;
 
-use crate::durable;
+pub use locate::ConfigFile;
+pub use locks::Lock;
+
+use crate::{durable, sqlite};
 
 /// Of the home's layout and the job directories in it.
 pub const FORMAT: u32 = 1;
-/// An empty file whose name ends in the format, so that no crash can leave it half written.
-const FORMAT_FILE: &str = "zzz-format-";
-const UP_LOCK: &str = "up";
 const MAX_SOCKET_PATH: usize = 107;
 const JOBS_PER_FOLDER: u64 = 1000;
 /// New work is refused below these, so that there is still room to record what becomes of the old.
@@ -48,49 +51,7 @@ pub struct Home {
     root: PathBuf,
 }
 
-/// The right to write the ledger, or to start daemons. It lasts until this is dropped or the process dies.
-pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
-
-fn variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-fn xdg_folder(name: &str, usual: &str) -> Option<PathBuf> {
-    let base = variable(name).filter(|path| path.is_absolute()).or_else(|| Some(env::home_dir()?.join(usual)));
-    base.map(|base| base.join("zzz"))
-}
-
-/// Where `config.sexp` would be.
-#[derive(Clone)]
-pub struct ConfigFile {
-    pub path: PathBuf,
-    /// One that the user has named must exist.
-    pub is_required: bool,
-}
-
-impl ConfigFile {
-    /// For `$ZZZ_CONFIG`, in a process that is to have the same settings.
-    pub fn passed_on(file: Option<&Self>) -> PathBuf {
-        file.filter(|file| file.is_required || file.path.exists()).map_or("/dev/null".into(), |file| file.path.clone())
-    }
-
-    pub fn locate() -> Option<Self> {
-        match variable("ZZZ_CONFIG") {
-            Some(named) => Some(Self { path: std::path::absolute(&named).unwrap_or(named), is_required: true }),
-            None => {
-                Some(Self { path: xdg_folder("XDG_CONFIG_HOME", ".config")?.join("config.sexp"), is_required: false })
-            }
-        }
-    }
-}
-
 impl Home {
-    /// Touches nothing.
-    pub fn locate() -> Result<Self, Error> {
-        let root = variable("ZZZ_HOME").or_else(|| xdg_folder("XDG_STATE_HOME", ".local/state"));
-        Self::at(&root.ok_or(Error::Unplaced)?)
-    }
-
     pub fn at(root: &Path) -> Result<Self, Error> {
         let absolute = std::path::absolute(root).map_err(|cause| Error::Io { path: root.into(), cause })?;
         let home = Self { root: absolute.components().collect() };
@@ -100,27 +61,13 @@ impl Home {
         }
     }
 
-    /// Where `zzz up` turns when it cannot use the `usual` home, and where other commands then find it.
-    pub fn spares(usual: Option<&Self>) -> Vec<Self> {
-        let stands_for =
-            xxhash_rust::xxh3::xxh3_64(usual.map_or(&[][..], |home| home.root.as_os_str().as_encoded_bytes()));
-        let name = format!("zzz-{}-{:08x}", rustix::process::geteuid().as_raw(), stands_for as u32);
-        let folders = variable("TMPDIR").into_iter().chain(["/tmp", "/dev/shm", "/run", "/var/tmp"].map(PathBuf::from));
-        folders.filter(|folder| folder.is_dir()).filter_map(|folder| Self::at(&folder.join(&name)).ok()).collect()
-    }
-
-    /// Whether a daemon of this user has been here, and could come again.
-    pub fn is_lived_in(&self) -> bool {
-        rustix::fs::access(self.root.join("lock"), rustix::fs::Access::WRITE_OK).is_ok()
-    }
-
     pub fn root(&self) -> &Path {
         &self.root
     }
 
     /// Of its own.
     pub fn has_ledger(&self) -> bool {
-        self.root.join("ledger.db").exists()
+        self.root.join(sqlite::MAIN).exists()
     }
 
     /// Where the daemon tells its keepers how long its node's lease lasts.
@@ -165,6 +112,11 @@ impl Home {
 
     pub fn scratch(&self) -> PathBuf {
         self.root.join("tmp")
+    }
+
+    /// A place in the scratch folder that nothing has.
+    pub(crate) fn new_draft(&self) -> io::Result<PathBuf> {
+        Ok(self.scratch().join(durable::unique_name()?))
     }
 
     pub fn purge(&self) -> PathBuf {
@@ -218,7 +170,7 @@ impl Home {
     }
 
     /// The ids that have a directory, in no order.
-    pub fn job_folders(&self) -> impl Iterator<Item = JobId> {
+    pub(crate) fn job_folders(&self) -> impl Iterator<Item = JobId> {
         self.job_folders_in(IdRange::ALL)
     }
 
@@ -256,89 +208,6 @@ impl Home {
         Error::Io { path: self.root.clone(), cause }
     }
 
-    fn own_folders(&self) -> [PathBuf; 6] {
-        [self.scratch(), self.purge(), self.keepers(), self.taken(), self.services(), self.objects()]
-    }
-
-    /// Checks that it is ours to use, and says whether it has been made. Changes nothing.
-    pub fn check(&self) -> Result<bool, Error> {
-        let metadata = match fs::metadata(&self.root) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-            metadata => metadata.map_err(|cause| self.io_error(cause))?,
-        };
-        if metadata.uid() != rustix::process::geteuid().as_raw() {
-            return Err(Error::Foreign(self.root.clone()));
-        }
-        // zzz deletes what it finds in its own folders, so they must never be someone else's.
-        let in_use = |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
-        // The root of a new tmpfs is sticky too, so that alone does not make it a place like /tmp.
-        let is_shared = metadata.mode() & 0o1000 != 0 && in_use(&self.root);
-        let is_occupied = is_shared || self.own_folders().iter().any(in_use);
-        match self.has_format()? {
-            false if is_occupied => Err(Error::Occupied(self.root.clone())),
-            is_made => Ok(is_made),
-        }
-    }
-
-    /// Makes whatever is missing. Several processes may do so at once.
-    pub fn prepare(&self) -> Result<(), Error> {
-        let is_made = self.check()?;
-        let make = || {
-            let missing = self.root.ancestors().take_while(|folder| !folder.exists()).count();
-            let mut folders = DirBuilder::new();
-            folders.mode(0o700).recursive(true).create(&self.root)?;
-            if fs::metadata(&self.root)?.mode() & 0o077 != 0 {
-                fs::set_permissions(&self.root, Permissions::from_mode(0o700))?;
-            }
-            if !is_made {
-                File::create(self.root.join(format!("{FORMAT_FILE}{FORMAT}")))?.sync_all()?;
-                self.root.ancestors().take(missing + 1).try_for_each(durable::sync_folder)?;
-            }
-            let others = [self.jobs(), self.incoming(), self.rejected()];
-            self.own_folders().iter().chain(&others).try_for_each(|folder| folders.create(folder))
-        };
-        make().map_err(|cause| self.io_error(cause))
-    }
-
-    fn has_format(&self) -> Result<bool, Error> {
-        let entries = fs::read_dir(&self.root).map_err(|cause| self.io_error(cause))?.flatten();
-        match entries.filter_map(|entry| entry.file_name().to_str()?.strip_prefix(FORMAT_FILE)?.parse().ok()).max() {
-            None => Ok(false),
-            Some(..=FORMAT) => Ok(true),
-            Some(found) => Err(Error::Newer { path: self.root.clone(), found }),
-        }
-    }
-
-    /// None if another process has it.
-    pub fn try_lock(&self) -> Result<Option<Lock>, Error> {
-        self.try_lock_on("lock")
-    }
-
-    /// `zzz up` holds this for as long as it runs, and nobody else then starts a daemon. None if another has it.
-    pub fn try_lock_for_up(&self) -> Result<Option<Lock>, Error> {
-        self.try_lock_on(UP_LOCK)
-    }
-
-    pub fn is_held_by_up(&self) -> bool {
-        File::open(self.root.join(UP_LOCK))
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
-    }
-
-    /// Waits for it. While it is held, no client starts a daemon.
-    pub fn turn_to_start(&self) -> io::Result<File> {
-        File::open(self.keepers()).and_then(|turn| turn.lock().map(|()| turn))
-    }
-
-    fn try_lock_on(&self, name: &str) -> Result<Option<Lock>, Error> {
-        let file = File::options().append(true).create(true).open(self.root.join(name));
-        let file = file.map_err(|cause| self.io_error(cause))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Lock(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(self.io_error(cause)),
-        }
-    }
-
     /// Whether new work that takes up `bytes` can be taken on.
     pub fn has_room(&self, bytes: u64) -> Result<(), Error> {
         let disk = rustix::fs::statvfs(&self.root).map_err(|cause| self.io_error(cause.into()))?;
@@ -355,8 +224,13 @@ impl Home {
         Err(Error::Full { path: self.root.clone(), lacking })
     }
 
+    /// The same for a copy of this file.
+    pub(crate) fn has_room_for(&self, file: &File) -> io::Result<()> {
+        self.has_room(file.metadata()?.len()).map_err(|full| io::Error::new(io::ErrorKind::StorageFull, full))
+    }
+
     /// Moves anything of the home's into `purge/`, if it is there.
-    pub fn discard(&self, path: &Path) -> io::Result<()> {
+    pub(crate) fn discard(&self, path: &Path) -> io::Result<()> {
         durable::unless_missing(fs::rename(path, self.purge().join(durable::unique_name()?)))
     }
 
