@@ -21,12 +21,12 @@ use crate::resumption::{Consignment, Resumption};
 use crate::submission::Addition;
 
 pub struct Admission {
-    pub of: Entry,
+    pub of: Proposal,
     pub via: Via,
     pub caller: Caller,
 }
 
-pub enum Entry {
+pub enum Proposal {
     Add(Addition),
     Resume(JobId, Box<Resumption>),
     Land(JobId, Box<Resumption>, Consignment),
@@ -52,7 +52,7 @@ impl Caller {
 }
 
 /// A hook that has been declared, with all that it takes to run it.
-pub struct Standing {
+pub struct DeclaredHook {
     pub record: hook::Record,
     pub hook: Hook,
     pub inheritance: Arc<Inheritance>,
@@ -88,7 +88,7 @@ pub fn is_for(hook: &Hook, definition: &Definition, job: Option<&Job>) -> bool {
 
 pub struct Petition {
     /// By name.
-    pub hooks: Vec<Arc<Standing>>,
+    pub hooks: Vec<Arc<DeclaredHook>>,
     pub arrival: Arrival,
     pub candidates: Vec<Candidate>,
 }
@@ -101,6 +101,6 @@ pub struct Clearance {
     pub passed: HashMap<u64, (u64, Option<Box<Definition>>)>,
 }
 
-pub fn declarations(hooks: &[Arc<Standing>]) -> Vec<Hash> {
+pub fn declarations(hooks: &[Arc<DeclaredHook>]) -> Vec<Hash> {
     hooks.iter().map(|it| it.record.declaration).collect()
 }

@@ -92,8 +92,8 @@ pub fn by_hand(
     pins: &mut Pins,
 ) -> Result<Application, Fault> {
     let (mut application, folder) = (Application::default(), submission::absolute(directory)?);
-    let (surroundings, form) =
-        (application.capture(surroundings)?, submission::pinned(schedule.to_sexp(), &folder, pins)?);
+    let surroundings = application.capture(surroundings)?;
+    let form = submission::pinned(schedule.to_sexp(), &folder, pins)?;
     let declaration = Declaration { of: language::declare(&form, &folder).map_err(invalid)?, form };
     let object = declaration.to_object(&folder);
     if let Declared::Schedule(schedule) = declaration.of {

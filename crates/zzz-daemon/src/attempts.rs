@@ -31,7 +31,8 @@ use crate::clock::wall;
 use crate::cluster::{Courier, Escort};
 use crate::errand::{self, Errand, ONLY};
 use crate::keeper_words::{breach, report};
-use crate::launch::{Launch, ServiceLaunch, Site};
+use crate::launch::{Launch, ServiceLaunch};
+use crate::site::Site;
 use crate::writer::{Answer, RETRY, Request};
 
 /// As a shell has it.
@@ -172,7 +173,7 @@ impl Attempts {
                         (subject, generation, intent, Origin::Adopted { folder, same_epoch })
                     }
                     Some(Message::Steer(subject, intent)) => {
-                        live.borrow().get(&subject).into_iter().for_each(|handle| _ = handle.intent.send(intent));
+                        if let Some(handle) = live.borrow().get(&subject) { let _ = handle.intent.send(intent); }
                         continue;
                     }
                     Some(Message::Evict(folders)) => {
@@ -356,8 +357,7 @@ impl Crew {
                 }
                 // The whole job, so that resuming that lets the step go on.
                 &Subject::Job(job, _) if is_held && !was_held => {
-                    self.tell(|reply| Request::Report { job, part: 0, event: Event::Pause, obstacle: None, reply })
-                        .await;
+                    self.tell(|reply| Request::of_job(job, Event::Pause, reply)).await;
                 }
                 _ => {}
             }

@@ -92,7 +92,9 @@ impl Caretaker {
                     let _ = self.writer.blocking_send(Request::Purged(ids));
                 }
                 self.litter.condemn(&self.home, &self.vault, &mut *self.ledger)?;
-                reply.into_iter().for_each(|reply| reply.send(()));
+                if let Some(reply) = reply {
+                    reply.send(());
+                }
                 self.vault.collect(&mut *self.ledger)?;
                 Ok(delete::empty(&self.home.purge())?)
             }

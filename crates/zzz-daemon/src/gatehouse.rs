@@ -23,7 +23,7 @@ use zzz_store::home::Home;
 use zzz_store::ledger::{Order, Receipt, Snapshot};
 use zzz_supervisor::Address;
 
-use crate::admission::{Admission, Caller, Candidate, Clearance, Entry, Petition, Standing, declarations};
+use crate::admission::{Admission, Caller, Candidate, Clearance, DeclaredHook, Petition, Proposal, declarations};
 use crate::amendment::{amend, objects};
 use crate::attaching::Pins;
 use crate::attempts::Message;
@@ -98,7 +98,7 @@ impl Gatehouse {
         loop {
             trap::reach("before-vetting");
             let here = self.here.clone();
-            for id in self.reader.ask(move |ledger| held(ledger, &here)).await.unwrap_or_default() {
+            for id in self.reader.ask(move |ledger| unvetted(ledger, &here)).await.unwrap_or_default() {
                 if underway.len() < MOST_ERRANDS / 2 && underway.insert(id) {
                     tasks.spawn(self.clone().release(id));
                 }
@@ -113,18 +113,12 @@ impl Gatehouse {
     }
 
     async fn release(self, job: JobId) -> JobId {
-        let admission = Admission { of: Entry::Release(job), via: Via::default(), caller: Caller::daemon() };
+        let admission = Admission { of: Proposal::Release(job), via: Via::default(), caller: Caller::daemon() };
         let is_settled = match self.try_to_admit(admission, None, None).await {
             Ok(_) => true,
             Err(Denial::Other(_)) => false,
             Err(Denial::ByHook(why)) => {
-                let request = |reply| Request::Report {
-                    job,
-                    part: 0,
-                    event: Event::Refused(on_one_line(&why)),
-                    obstacle: None,
-                    reply,
-                };
+                let request = |reply| Request::of_job(job, Event::Refused(on_one_line(&why)), reply);
                 matches!(self.writer.call(request, Duration::MAX).await, Ok(Ok(_)))
             }
         };
@@ -137,8 +131,9 @@ impl Gatehouse {
     async fn try_to_admit(&self, of: Admission, token: Option<String>, pins: Option<Pins>) -> Result<Receipt, Denial> {
         let (admission, pins, mut clearance) = (Arc::new(of), pins.map(Arc::new), None::<Arc<Clearance>>);
         for _ in 0..MOST_ROUNDS {
-            let (change, token, pins) =
-                (Change::Admit(admission.clone(), clearance.clone()), token.clone(), pins.clone());
+            let change = Change::Admit(admission.clone(), clearance.clone());
+            let token = token.clone();
+            let pins = pins.clone();
             match self.writer.call(|reply| Request::Change { change, token, pins, reply }, Duration::MAX).await? {
                 Err(Error::Unvetted(petition)) => {
                     // Boxed, so that a request which meets no hook does not carry all this about.
@@ -172,7 +167,7 @@ impl Gatehouse {
     }
 
     /// One run of one hook.
-    async fn ask(&self, of: &Standing, arrival: &Arrival, cases: &mut [&mut Case]) -> Result<(), Denial> {
+    async fn ask(&self, of: &DeclaredHook, arrival: &Arrival, cases: &mut [&mut Case]) -> Result<(), Denial> {
         let (hook, viewer) = (&of.hook, Viewer::of_records(self.home.clone(), self.here.clone(), self.clock.now()));
         let shown: Vec<Value> = cases.iter().map(|case| viewer.candidate(&case.of, arrival)).collect();
         let stdin = Bytes(shown.iter().flat_map(|job| format!("{job}\n").into_bytes()).collect());
@@ -203,7 +198,7 @@ fn on_one_line(text: &str) -> String {
 }
 
 /// Each is left to the node that has added it, while that is up, so that a hook does not see it on every node.
-fn held(ledger: &dyn Snapshot, here: &Here) -> Result<Vec<JobId>> {
+fn unvetted(ledger: &dyn Snapshot, here: &Here) -> Result<Vec<JobId>> {
     let ids: Vec<_> =
         ledger.find(&Filter::at(&[Stage::Unvetted]), Order::OldestFirst, MOST_ERRANDS as u64)?.iter().collect();
     let nodes = if ids.is_empty() { Vec::new() } else { ledger.nodes()? };

@@ -48,7 +48,7 @@ impl Governors {
     }
 
     /// Whether the queue may start a job now. Those that it has frozen go first.
-    pub fn admit(&self, queue: &Queue, node: NodeId) -> bool {
+    pub fn let_start(&self, queue: &Queue, node: NodeId) -> bool {
         let is_calm = self.0.get(&queue.name).is_none_or(|governor| governor.strain.is_none());
         is_calm && queue.startable(node) > 0 && queue.held_on(node, &[Stage::Yielded]) == 0
     }

@@ -25,7 +25,7 @@ use zzz_store::durable;
 use zzz_store::home::Home;
 use zzz_supervisor::{Address, Ready};
 
-use crate::admission::{Admission, Caller, Entry};
+use crate::admission::{Admission, Caller, Proposal};
 use crate::attaching::Vault;
 use crate::gatehouse::Gatehouse;
 use crate::submission;
@@ -159,7 +159,8 @@ impl Incoming {
         if addition.jobs.is_empty() {
             return Err(FaultKind::Invalid.with(format_args!("{name}: there is no job in it")));
         }
-        let admission = Admission { of: Entry::Add(addition), via: Via::Incoming, caller: Caller { uid, pid: None } };
+        let admission =
+            Admission { of: Proposal::Add(addition), via: Via::Incoming, caller: Caller { uid, pid: None } };
         self.runtime.block_on(self.gatehouse.admit(admission, Some(token.into()), Some(pins)))?;
         Ok(())
     }

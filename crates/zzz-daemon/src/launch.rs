@@ -1,12 +1,10 @@
 //! The start of a job, a step, a service or an errand, as an order for a keeper.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rustix::process::geteuid;
 use zzz_core::bytes::Bytes;
 use zzz_core::declaration::{LogTo, Ready, Run, Streams};
 use zzz_core::definition::{Command, DEFAULT_GRACE, DEFAULT_MAX_OUTPUT, Definition, Leftovers, Limit, StopFirst};
@@ -15,7 +13,6 @@ use zzz_core::hook::Via;
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
 use zzz_core::life::Generation;
-use zzz_core::monitor::{DEFAULT_PROBE_TIMEOUT, Probe};
 use zzz_core::node::Seat;
 use zzz_core::resource::Units;
 use zzz_core::routine;
@@ -24,9 +21,8 @@ use zzz_core::signal::Signal;
 use zzz_core::surroundings::{self, Inheritance};
 use zzz_core::words::joined;
 use zzz_process as process;
-use zzz_process::fence::Fence;
 use zzz_process::output::Stream;
-use zzz_process::service::{self, Readiness, Target};
+use zzz_process::service::{self, Readiness};
 use zzz_process::watch::Rules;
 use zzz_service::Start;
 use zzz_sexp::Sexp;
@@ -37,7 +33,7 @@ use zzz_store::workspace;
 use crate::attempts::Subject;
 use crate::cluster::Warrant;
 use crate::errand::{self, Errand};
-use crate::keeper_words::{keeper_check, priority};
+use crate::site::Site;
 use crate::underway::Underway;
 
 /// A start that has been decided.
@@ -56,7 +52,7 @@ pub struct Launch {
     /// The job whose output it is to mail.
     pub quotes: Option<JobId>,
     /// It is `zzz mail-output`, as whichever node has added it knows the program and its settings.
-    is_own_errand: bool,
+    is_mailer: bool,
 }
 
 impl Launch {
@@ -74,22 +70,20 @@ impl Launch {
 
     fn new(job: &Job, definition: Definition, inheritance: Arc<Inheritance>) -> Self {
         let mut told = vec![("ZZZ_JOB", job.id.to_string())];
-        job.cause.into_iter().for_each(|(id, state)| {
+        if let Some((id, state)) = job.cause {
             told.extend([("ZZZ_CAUSE", id.to_string()), ("ZZZ_CAUSE_STATE", state.word().into())]);
-        });
-        job.schedule().into_iter().for_each(|Origin { schedule, time, .. }| {
-            told.extend([
-                ("ZZZ_SCHEDULE", schedule.to_string()),
-                ("ZZZ_SCHEDULED_AT", Timestamp::from(*time).to_string()),
-            ]);
-        });
-        let is_own_errand = job.arrival.via == Via::Mail
+        }
+        if let Some(Origin { schedule, time, .. }) = job.schedule() {
+            told.push(("ZZZ_SCHEDULE", schedule.to_string()));
+            told.push(("ZZZ_SCHEDULED_AT", Timestamp::from(*time).to_string()));
+        }
+        let is_mailer = job.arrival.via == Via::Mail
             && matches!(&definition.command, Command::Run(argv) if argv.get(1).is_some_and(|word| **word == *b"mail-output"));
         Self {
             warrant: None,
             seat: job.seat,
-            quotes: job.cause.map(|(id, _)| id).filter(|_| is_own_errand || definition.is_mail_me()),
-            is_own_errand,
+            quotes: job.cause.map(|(id, _)| id).filter(|_| is_mailer || definition.is_mail_me()),
+            is_mailer,
             subject: Subject::Job(job.id, 0),
             generation: job.life.generation,
             attempt: job.life.attempts,
@@ -104,9 +98,9 @@ impl Launch {
 
     pub fn folder(&self, home: &Home) -> PathBuf {
         let mut folder = home.job(self.identity.id);
-        folder.extend(
-            &self.part.as_ref().map(|(underway, begin)| underway.plan.folder(begin.number)).unwrap_or_default(),
-        );
+        if let Some((underway, begin)) = &self.part {
+            folder.extend(&underway.plan.folder(begin.number));
+        }
         folder
     }
 
@@ -122,10 +116,10 @@ impl Launch {
             inheritance,
             part,
             warrant,
-            is_own_errand,
+            is_mailer,
             ..
         } = self;
-        if let (true, Command::Run(argv)) = (is_own_errand, &mut definition.command) {
+        if let (true, Command::Run(argv)) = (is_mailer, &mut definition.command) {
             argv[0] = site.program.clone().into();
             definition.env = vec![("ZZZ_CONFIG".into(), Some(ConfigFile::passed_on(site.config_file.as_ref()).into()))];
         }
@@ -137,10 +131,12 @@ impl Launch {
             let _ = std::fs::create_dir_all(job.join(layout::WORK));
             definition.cwd = Some(job.join(layout::WORK).into());
         }
+
         let own = workspace(folder.clone(), &definition);
         let (mut paths, mut owned) = (vec![(workspace::VARIABLE, own.clone())], vec![own.clone()]);
+        let mut description = Vec::new();
         // Its rollback may read its output.
-        let (mut description, mut depth) = (Vec::new(), definition.rollback.as_ref().map(|_| 0));
+        let mut depth = definition.rollback.as_ref().map(|_| 0);
         let is_shared = part.as_ref().map_or(definition.user.is_some(), |(underway, _)| underway.has_users);
         let mut attached = Vec::new();
         told.push(("ZZZ_ATTEMPT", attempt.to_string()));
@@ -167,16 +163,16 @@ impl Launch {
                 paths.extend(underway.has_files.then(|| ("ZZZ_FILES", job.join(layout::FILES))));
                 attached.extend(definition.attached.iter().map(|file| job.join(plan.place_of(file))));
                 if let Command::Run(argv) = &mut definition.command {
-                    definition
-                        .file_arguments
-                        .iter()
-                        .for_each(|(at, file)| argv[*at] = job.join(plan.place_of(file)).into());
+                    for (at, file) in &definition.file_arguments {
+                        argv[*at] = job.join(plan.place_of(file)).into();
+                    }
                     if plan.nodes[*number].role == Role::StepsRollback {
                         argv[0] = site.program.clone().into();
                     }
                 }
             }
         }
+
         if let Some(routine) = definition.routine() {
             // Any user can read arguments, and a header or a URL may be a secret.
             told.push((routine::VARIABLE, Sexp::list(routine.items()).to_string()));
@@ -186,6 +182,7 @@ impl Launch {
             let config = ConfigFile::passed_on(site.config_file.as_ref().filter(|_| site.is_own_user(&definition)));
             paths.push(("ZZZ_CONFIG", config));
         }
+
         let (rules, max_output) = (rules(&definition), definition.max_output.unwrap_or(DEFAULT_MAX_OUTPUT));
         told.extend((!units.0.is_empty()).then(|| (surroundings::RESOURCES, joined(units.0.keys(), " "))));
         let told = told.into_iter().map(|(name, value)| (name as &str, value)).chain(units.variables());
@@ -294,77 +291,6 @@ impl Errand {
             program: site.program(definition, &inheritance, &[]),
         }
     }
-}
-
-/// Where the daemon is, as its processes are told.
-#[derive(Clone)]
-pub struct Site {
-    pub home: Home,
-    /// This program, for them to call.
-    pub program: PathBuf,
-    pub config_file: Option<ConfigFile>,
-}
-
-/// The variables that zzz itself sets for one attempt.
-type Told<'a> = [(&'a str, Bytes)];
-
-impl Site {
-    fn is_own_user(&self, job: &Definition) -> bool {
-        job.user
-            .as_deref()
-            .is_none_or(|user| matches!(user.split(':').next(), Some("root" | "0")) || !geteuid().is_root())
-    }
-
-    fn fence(&self, warrant: Option<Warrant>) -> Option<Fence> {
-        warrant.map(|warrant| Fence { file: self.home.lease(), term: warrant.term })
-    }
-
-    fn oversight(&self, job: &Definition, inheritance: &Inheritance, told: &Told<'_>) -> process::Oversight {
-        let health =
-            job.checks.health.as_ref().map(|it| (self.probe(it.probe.clone(), job, inheritance, told), it.interval));
-        process::Oversight { checks: job.checks.all().map(keeper_check).collect(), health, service: None, fence: None }
-    }
-
-    fn probe(&self, probe: Probe, job: &Definition, inheritance: &Inheritance, told: &Told<'_>) -> service::Probe {
-        let (timeout, target) = match probe {
-            Probe::Port(port, timeout) => (timeout, Target::Port(port)),
-            Probe::Job(own) => {
-                let (timeout, ok_exits) = (own.timeout, own.policy.ok_exit.clone());
-                (timeout, Target::Program(Box::new(self.program(own.beside(job), inheritance, told)), ok_exits))
-            }
-        };
-        service::Probe { target, timeout: timeout.unwrap_or(DEFAULT_PROBE_TIMEOUT) }
-    }
-
-    fn program(&self, definition: Definition, inheritance: &Inheritance, told: &Told<'_>) -> process::Program {
-        let (cwd, mut env) = (definition.cwd.unwrap_or_else(|| "/".into()), Vec::with_capacity(512));
-        definition.env.iter().for_each(|(name, value)| match value {
-            Some(value) => set(&mut env, name, value),
-            None => env.extend(name.iter().chain(b"\0")),
-        });
-        set(&mut env, b"PWD", &cwd);
-        set(&mut env, surroundings::CWD.as_bytes(), &cwd);
-        set(&mut env, b"ZZZ", self.program.as_os_str().as_bytes());
-        set(&mut env, b"ZZZ_HOME", self.home.root().as_os_str().as_bytes());
-        told.iter().for_each(|(name, value)| set(&mut env, name.as_bytes(), value));
-        process::Program {
-            argv: definition.command.argv().into_iter().map(|word| word.0.into()).collect(),
-            inherited_env: inheritance.env.clone().into(),
-            env_files: definition.env_files.into_iter().map(|file| file.0.into()).collect(),
-            env: env.into(),
-            cwd: cwd.0.into(),
-            stdin: definition.stdin.unwrap_or_default().0.into(),
-            umask: definition.umask.unwrap_or(inheritance.umask),
-            open_files: inheritance.open_files,
-            priority: priority(definition.nice, definition.io_class),
-            user: definition.user.as_deref().map(String::from),
-            door: None,
-        }
-    }
-}
-
-fn set(env: &mut Vec<u8>, name: &[u8], value: &[u8]) {
-    [name, b"=", value, b"\0"].into_iter().for_each(|part| env.extend(part));
 }
 
 fn rules(definition: &Definition) -> Rules {

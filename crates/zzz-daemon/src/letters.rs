@@ -25,7 +25,7 @@ use zzz_core::words::grouped;
 use zzz_sexp::Sexp;
 use zzz_store::ledger::Receipt;
 
-use crate::admission::{Admission, Caller, Entry};
+use crate::admission::{Admission, Caller, Proposal};
 use crate::attaching::{Pins, Vault};
 use crate::error::{Result, unanswered};
 use crate::gatehouse::Gatehouse;
@@ -55,7 +55,7 @@ impl Counter {
         let made = tokio::task::spawn_blocking(move || job_for(letter, &mut pins).map(|addition| (addition, pins)));
         let (addition, pins) = made.await.map_err(|_| unanswered())??;
         self.gatehouse
-            .admit(Admission { of: Entry::Add(addition), via: Via::Sendmail, caller }, token, Some(pins))
+            .admit(Admission { of: Proposal::Add(addition), via: Via::Sendmail, caller }, token, Some(pins))
             .await
     }
 

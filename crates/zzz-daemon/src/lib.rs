@@ -7,7 +7,7 @@
 //! reader                             └──▶ caretaker
 //! ```
 //!
-//! Each arrow is a mailbox. Only the writer changes the ledger, and only its thread waits for a sync. Nothing polls.
+//! Each arrow is a mailbox. Only the writer changes the ledger, and only its thread waits for a commit.
 //! The parts are the children of a supervision tree, which `tree.rs` declares. This crate is internal to zzz.
 
 mod admission;
@@ -39,6 +39,7 @@ mod resumption;
 mod retention;
 mod routes;
 mod shutdown;
+mod site;
 mod startup;
 mod submission;
 mod tree;

@@ -11,7 +11,7 @@ use zzz_core::object::Hash;
 use zzz_core::surroundings::Inheritance;
 use zzz_store::ledger::{Result, Snapshot};
 
-use crate::admission::Standing;
+use crate::admission::DeclaredHook;
 use crate::underway::Underway;
 
 const MOST_KEPT: usize = 4;
@@ -24,7 +24,7 @@ pub struct Objects {
     /// Only while they run or roll back, when they cannot be edited.
     pub underway: HashMap<JobId, Arc<Underway>>,
     /// With the ledger's count of changes to them.
-    pub hooks: Option<(u64, Arc<[Arc<Standing>]>)>,
+    pub hooks: Option<(u64, Arc<[Arc<DeclaredHook>]>)>,
     /// As much of a definition as says where it can run.
     fits: HashMap<Fit, Arc<Definition>>,
 }

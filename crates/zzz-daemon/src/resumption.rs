@@ -1,7 +1,7 @@
 //! From a job's directory to a job that goes on from where that one had got.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use zzz_api::{Fault, FaultKind};
 use zzz_core::definition::Definition;
@@ -38,9 +38,17 @@ pub struct Consignment {
     pub from: String,
 }
 
+/// The environment for a directory that has none.
+pub enum Fallback {
+    /// A job that is handed over usually comes without its own.
+    Agreed(Object),
+    /// It is remarked on.
+    Makeshift(Object),
+}
+
 /// A directory whose main file has been read, and nothing else yet.
 pub struct Found {
-    folder: std::path::PathBuf,
+    folder: PathBuf,
     foreign: Foreign,
     source: Vec<u8>,
     pub identity: Option<Identity>,
@@ -70,14 +78,7 @@ impl Found {
         }
     }
 
-    /// `fallback` is the environment for a directory that has none, which `is_usual` or else remarked on.
-    pub fn take_in(
-        self,
-        home: &Home,
-        fallback: Object,
-        is_usual: bool,
-        pins: &mut Pins,
-    ) -> Result<(Resumption, Copy), Fault> {
+    pub fn take_in(self, home: &Home, fallback: Fallback, pins: &mut Pins) -> Result<(Resumption, Copy), Fault> {
         let (folder, mut remarks) = (&self.folder, Vec::new());
         if home.root().canonicalize().is_ok_and(|home| home.starts_with(folder)) {
             let advice = format!("to add the job in it, submit the file {MAIN_FILE}");
@@ -95,11 +96,14 @@ impl Found {
         let [definition] = jobs.try_into().map_err(|_| invalid(format_args!("{name} must hold just one job")))?;
 
         let surroundings = match self.foreign.read(ENVIRONMENT, MAX_ENVIRONMENT_BYTES).map(Object::new) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let remark = format!("has the present environment, since its directory has no file `{ENVIRONMENT}`");
-                remarks.extend((!is_usual).then_some(remark));
-                Ok(fallback)
-            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => match fallback {
+                Fallback::Agreed(object) => Ok(object),
+                Fallback::Makeshift(object) => {
+                    remarks
+                        .push(format!("has the present environment, since its directory has no file `{ENVIRONMENT}`"));
+                    Ok(object)
+                }
+            },
             Ok(object) if !is_environment(&object) => Err(io::Error::other("it is damaged; without it, yours is used")),
             other => other,
         };

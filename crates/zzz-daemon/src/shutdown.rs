@@ -104,8 +104,7 @@ impl Controls {
             let _ = self.live.clone().wait_for(Live::is_empty).await;
         }
         member.contact().has_left = true;
-        let request =
-            |reply| Request::Change { change: Change::Node(NodeChange::Leave), token: None, pins: None, reply };
+        let request = |reply| Request::own(Change::Node(NodeChange::Leave), reply);
         let _ = self.writer.call(request, Duration::MAX).await;
     }
 

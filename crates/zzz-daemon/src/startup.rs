@@ -35,7 +35,6 @@ use crate::cluster::{Courier, Here, Leaseholder, join};
 use crate::compression::Compression;
 use crate::gatehouse::{Gatehouse, MOST_ERRANDS};
 use crate::incoming::Incoming;
-use crate::launch::Site;
 use crate::letters::{self, Counter};
 use crate::litter::Litter;
 use crate::objects::Objects;
@@ -43,6 +42,7 @@ use crate::reader::Reader;
 use crate::retention::Sweeper;
 use crate::routes::{Context, Server};
 use crate::shutdown::{Controls, Up};
+use crate::site::Site;
 use crate::tree::{self, Parts};
 use crate::writer::{Condition, Gate, Peers, Writer};
 
@@ -68,8 +68,8 @@ pub fn has_work_of_its_own(home: &Home, lock: &Lock) -> bool {
         let mut ledger = store::open(home, lock, shared.and_then(|config| config.ledger).as_ref())?;
         let ledger = ledger.read()?;
         let node = home.node()?;
-        let (units, jobs) =
-            (ledger.units(node)?, ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?);
+        let units = ledger.units(node)?;
+        let jobs = ledger.find(&Filter::at(&Stage::WITH_PROCESSES), Order::OldestFirst, u64::MAX)?;
         let mut has_applied = units.iter().any(|unit| unit.source.session.is_none() && !unit.is_leaving);
         // A node's schedules and hooks are the cluster's, and its jobs are its lease's.
         if home.is_node() {
@@ -121,8 +121,8 @@ impl Daemon {
         };
         let _ = zzz_store::delete::empty(&home.scratch());
         let ledger = store::open(&home, &lock, config.ledger.as_ref());
-        let (mut ledger, epoch) =
-            (ledger.with_context(|| home.root().display().to_string())?, zzz_process::epoch(home.root())?);
+        let mut ledger = ledger.with_context(|| home.root().display().to_string())?;
+        let epoch = zzz_process::epoch(home.root())?;
         let (here, epoch) = match &config.ledger {
             // Another home may have had this node's name, even on this very mount.
             Some(shared) => {

@@ -132,7 +132,9 @@ impl Services {
         let mut renewed = HashSet::new();
         let unwanted = self.in_order().into_iter().rev().filter(is_replaced).map(|unit| unit.record.name.clone());
         for name in unwanted.filter(|name| !wanted.contains_key(name)).collect::<Vec<_>>() {
-            self.unit(&name).into_iter().for_each(|unit| unit.leave(turn));
+            if let Some(unit) = self.unit(&name) {
+                unit.leave(turn);
+            }
         }
         for (&name, &(file, position, plan)) in &wanted {
             let is_as_wanted = |Unit { record, .. }: &Unit| {
@@ -161,19 +163,20 @@ impl Services {
             unit.replan(Arc::clone(plan), turn);
         }
         for name in wanted.into_keys() {
-            let Some(tree) = self.units[name].record.live_tree().filter(|tree| tree.is_outdated) else { continue };
-            let is_awaited = |name: &Name| renewed.contains(name) || tree.awaits.contains(name);
-            let upstream =
-                self.upstream([&*self.units[name]], |unit| !is_awaited(&unit.record.name) || unit.record.name == *name);
-            let awaits: Vec<_> = upstream
-                .iter()
-                .map(|unit| unit.record.name.clone())
-                .filter(|it| it != name && is_awaited(it))
-                .collect();
-            self.unit(name)
-                .and_then(|unit| unit.record.tree.as_mut())
-                .into_iter()
-                .for_each(|tree| tree.awaits.clone_from(&awaits));
+            self.note_awaited(name, &renewed);
+        }
+    }
+
+    /// Has a unit that is to take a new shape wait for those that it starts after, if they are `renewed` with it.
+    fn note_awaited(&mut self, name: &Name, renewed: &HashSet<&Name>) {
+        let Some(tree) = self.units[name].record.live_tree().filter(|tree| tree.is_outdated) else { return };
+        let is_awaited = |name: &Name| renewed.contains(name) || tree.awaits.contains(name);
+        let upstream =
+            self.upstream([&*self.units[name]], |unit| !is_awaited(&unit.record.name) || unit.record.name == *name);
+        let awaits: Vec<_> =
+            upstream.iter().map(|unit| unit.record.name.clone()).filter(|it| it != name && is_awaited(it)).collect();
+        if let Some(tree) = self.unit(name).and_then(|unit| unit.record.tree.as_mut()) {
+            tree.awaits = awaits;
         }
     }
 

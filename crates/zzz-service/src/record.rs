@@ -98,7 +98,9 @@ impl Record {
     pub fn catch_up(&mut self, last_start: impl Fn(&Name) -> Option<Generation>) {
         for (name, life) in &mut self.lives {
             life.generation = life.generation.max(last_start(name).unwrap_or_default());
-            life.run.iter_mut().for_each(|run| run.generation = life.generation);
+            if let Some(run) = &mut life.run {
+                run.generation = life.generation;
+            }
         }
     }
 

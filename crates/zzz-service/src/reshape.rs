@@ -37,12 +37,12 @@ impl Unit {
         };
         self.record.declaration = plan.hash;
         self.record.disown(|name| !plan.member(name).is_some_and(|is| kept(is).is_some_and(|was| was.runs_as(is))));
-        self.record.tree.iter_mut().for_each(|tree| tree.is_outdated |= old.hash != plan.hash);
-        self.record
-            .lives
-            .iter_mut()
-            .filter(|(name, _)| plan.member(name).is_none())
-            .for_each(|(_, life)| life.hand = None);
+        if let Some(tree) = &mut self.record.tree {
+            tree.is_outdated |= old.hash != plan.hash;
+        }
+        for (_, life) in self.record.lives.iter_mut().filter(|(name, _)| plan.member(name).is_none()) {
+            life.hand = None;
+        }
         let Some(tree) = self.record.live_tree().filter(|_| old.hash != plan.hash) else {
             return self.forget_the_undeclared();
         };
@@ -84,7 +84,9 @@ impl Unit {
         if self.step(Event::Redeclare(shape.into()), turn).0.is_none_or(|step| step.refusal.is_some()) {
             return;
         }
-        self.record.tree.iter_mut().for_each(|tree| (tree.is_outdated, tree.awaits) = (false, Vec::new()));
+        if let Some(tree) = &mut self.record.tree {
+            (tree.is_outdated, tree.awaits) = (false, Vec::new());
+        }
         self.forget_the_undeclared();
         let may_be_held = |member: &&Member| {
             let phase = self.standing_of(member).map(|standing| standing.phase);

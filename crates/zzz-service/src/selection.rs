@@ -16,6 +16,13 @@ pub struct Selected<'a> {
     pub is_named: bool,
 }
 
+/// The members that a word may stand for, by their places among all.
+#[derive(Default)]
+struct Meaning {
+    named: Vec<usize>,
+    labelled: Vec<usize>,
+}
+
 impl Services {
     /// Those named, each with all that is under it, in the order in which they are declared. A name is that of a
     /// service, an instance or a supervisor, or else a label. No name at all means everything.
@@ -27,17 +34,22 @@ impl Services {
         if names.is_empty() {
             return Ok(all);
         }
-        let mut meanings: HashMap<&str, [Vec<usize>; 2]> =
-            names.iter().map(|name| (name.as_str(), Default::default())).collect();
+        let mut meanings: HashMap<_, _> = names.iter().map(|name| (name.as_str(), Meaning::default())).collect();
         for (index, &Selected { member, .. }) in all.iter().enumerate() {
-            let own = [&*member.name, &member.child.name, member.place()].map(|name| (name, 0));
-            let labels = member.service().into_iter().flat_map(|service| &service.labels).map(|label| (&**label, 1));
-            own.into_iter()
-                .chain(labels)
-                .for_each(|(name, kind)| meanings.get_mut(name).into_iter().for_each(|it| it[kind].push(index)));
+            for name in [&*member.name, &member.child.name, member.place()] {
+                if let Some(meaning) = meanings.get_mut(name) {
+                    meaning.named.push(index);
+                }
+            }
+            for label in member.service().into_iter().flat_map(|service| &service.labels) {
+                if let Some(meaning) = meanings.get_mut(&**label) {
+                    meaning.labelled.push(index);
+                }
+            }
         }
         for name in names {
-            let Some(found) = meanings[name.as_str()].iter().find(|found| !found.is_empty()) else {
+            let Meaning { named, labelled } = &meanings[name.as_str()];
+            let Some(found) = [named, labelled].into_iter().find(|found| !found.is_empty()) else {
                 let meant = probably_meant(name, all.iter().map(|it| &*it.member.child.name));
                 let meant = meant.map(|meant| format!(" (did you mean {meant}?)")).unwrap_or_default();
                 return Err(format!("there is no service named {name}{meant}; `zzz tree` lists them"));

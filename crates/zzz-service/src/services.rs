@@ -64,7 +64,7 @@ impl Services {
     }
 
     /// By source, and then as they are written.
-    pub fn in_order(&self) -> Vec<&Unit> {
+    pub(crate) fn in_order(&self) -> Vec<&Unit> {
         let mut units: Vec<_> = self.units().collect();
         units.sort_by_key(|unit| (&unit.record.source, unit.record.position));
         units
@@ -145,7 +145,9 @@ impl Services {
         {
             self.stand_down(&name, "its node's lease has ended", turn);
         }
-        self.unit(&name).into_iter().for_each(move |unit| unit.hear(service, news.clone(), turn));
+        if let Some(unit) = self.unit(&name) {
+            unit.hear(service, news, turn);
+        }
     }
 
     /// For all of the names, or if one means nothing, for none.
@@ -155,9 +157,11 @@ impl Services {
         if hand == Hand::Stop {
             asked.reverse();
         }
-        asked
-            .iter()
-            .for_each(|(unit, member)| self.unit(unit).into_iter().for_each(|unit| unit.ask(hand, member, turn)));
+        for (unit, member) in &asked {
+            if let Some(unit) = self.unit(unit) {
+                unit.ask(hand, member, turn);
+            }
+        }
         Ok(())
     }
 
@@ -180,14 +184,14 @@ impl Services {
         self.barred = barred;
     }
 
-    pub fn barred(&self) -> &BTreeSet<Name> {
+    pub(crate) fn barred(&self) -> &BTreeSet<Name> {
         &self.barred
     }
 
     /// Unless it is barred, it then starts afresh. None of that counts as a restart.
     fn stand_down(&mut self, name: &Name, why: &'static str, turn: &mut Turn) {
-        if self.units.get(name).is_some_and(|unit| unit.record.live_tree().is_some()) {
-            self.unit(name).into_iter().for_each(|it| it.shut_down(Event::Shutdown, Note::new("singleton", why), turn));
+        if let Some(unit) = self.units.get_mut(name).filter(|unit| unit.record.live_tree().is_some()) {
+            Arc::make_mut(unit).shut_down(Event::Shutdown, Note::new("singleton", why), turn);
         }
     }
 
@@ -212,7 +216,10 @@ impl Services {
     }
 
     fn wind_down(&mut self, turn: &mut Turn) {
-        let why = || Note::new("halt", "everything is being stopped");
+        let mut stop = |unit: &mut Unit, how| {
+            unit.forget_starts_by_hand();
+            unit.shut_down(how, Note::new("halt", "everything is being stopped"), turn);
+        };
         let is_killed = |unit: &Unit| {
             unit.record.runs().all(|(_, run)| run.intent == Intent::Kill) && unit.record.live_tree().is_none()
         };
@@ -220,24 +227,18 @@ impl Services {
             None | Some(Halt::BootNothing) => {}
             Some(Halt::AtOnce) => {
                 for unit in self.units.values_mut().filter(|unit| !is_killed(unit)).map(Arc::make_mut) {
-                    unit.forget_starts_by_hand();
-                    unit.shut_down(Event::Kill, why(), turn);
+                    stop(unit, Event::Kill);
                 }
             }
             Some(Halt::InOrder) => {
                 // Those with no process have no turn to wait for.
-                for unit in self
-                    .units
-                    .values_mut()
-                    .filter(|it| it.record.live_tree().is_some() && it.record.runs().next().is_none())
-                {
-                    Arc::make_mut(unit).forget_starts_by_hand();
-                    Arc::make_mut(unit).shut_down(Event::Shutdown, why(), turn);
+                let is_idle = |unit: &Unit| unit.record.live_tree().is_some() && unit.record.runs().next().is_none();
+                for unit in self.units.values_mut().filter(|unit| is_idle(unit)).map(Arc::make_mut) {
+                    stop(unit, Event::Shutdown);
                 }
                 while let Some(name) = self.next_to_stop() {
                     let Some(unit) = self.unit(&name) else { return };
-                    unit.forget_starts_by_hand();
-                    unit.shut_down(Event::Shutdown, why(), turn);
+                    stop(unit, Event::Shutdown);
                 }
             }
         }
@@ -269,9 +270,9 @@ impl Services {
         else {
             return;
         };
-        self.unit(&name)
-            .into_iter()
-            .for_each(|unit| unit.record.verdict = Some(Verdict { name: name.clone(), status: 1 }));
+        if let Some(unit) = self.unit(&name) {
+            unit.record.verdict = Some(Verdict { name: name.clone(), status: 1 });
+        }
         let event = Note::new("needed", "has failed for good, and something essential starts after it");
         turn.trace(&name, event, vec![Note::new("end-up", "end zzz up with status 1")]);
     }
@@ -294,7 +295,11 @@ impl Services {
             is_outdated && namesake(unit, &strays).is_none() && self.awaited_by(unit).is_none()
         };
         let due: Vec<_> = self.units().filter(is_due).map(|unit| unit.record.name.clone()).collect();
-        due.iter().for_each(|name| self.unit(name).into_iter().for_each(|unit| unit.reshape(turn)));
+        for name in &due {
+            if let Some(unit) = self.unit(name) {
+                unit.reshape(turn);
+            }
+        }
         due.iter().any(|name| self.units[name].record.live_tree().is_some_and(|tree| !tree.is_outdated))
     }
 
@@ -354,7 +359,9 @@ impl Services {
             }
             let last = self.units().filter_map(|unit| unit.record.tree.as_ref()).map(|tree| tree.turn).max();
             for (number, name) in (last.unwrap_or(0) + 1..).zip(&due) {
-                self.unit(name).into_iter().for_each(|unit| unit.boot(number, turn));
+                if let Some(unit) = self.unit(name) {
+                    unit.boot(number, turn);
+                }
             }
             if due.iter().all(|name| self.units[name].record.tree.is_none()) {
                 return None;

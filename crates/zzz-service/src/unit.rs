@@ -86,7 +86,9 @@ impl Unit {
         if hand != Hand::Stop {
             life.forgive();
         } else if member.service().is_some() {
-            life.run.iter_mut().for_each(|run| run.is_unwanted = true);
+            if let Some(run) = &mut life.run {
+                run.is_unwanted = true;
+            }
         } else {
             let family: HashSet<_> = self.family(member).map(|member| member.name.clone()).collect();
             self.record.disown(|name| family.contains(name));
@@ -251,12 +253,9 @@ impl Unit {
     fn steer(&mut self, path: &str, intent: Intent, turn: &mut Turn) {
         let Some((name, _)) = self.record.lives.get_key_value(name_in(path)) else { return };
         turn.orders.push(Order::Steer(name.clone(), intent));
-        self.record
-            .lives
-            .get_mut(name_in(path))
-            .and_then(|life| life.run.as_mut())
-            .into_iter()
-            .for_each(|run| run.intent = intent);
+        if let Some(run) = self.record.lives.get_mut(name_in(path)).and_then(|life| life.run.as_mut()) {
+            run.intent = intent;
+        }
     }
 
     /// Something has been left down. If it is essential, or a set-up step that has failed, `zzz up` is over.

@@ -18,7 +18,7 @@ use zzz_core::trace::Note;
 use zzz_store::ledger::{self, Receipt};
 
 use super::vetting::Vetting;
-use super::{Batch, skip};
+use super::{Batch, remark};
 use crate::admission::Ticket;
 use crate::almanac;
 use crate::error::Result;
@@ -29,46 +29,26 @@ pub const MAX_NEEDS: u64 = 2 * MAX_LINES;
 
 impl Batch<'_> {
     pub(super) fn add(&mut self, addition: &Addition, vetting: Vetting<'_>) -> Result<Receipt> {
-        let Addition { surroundings, bytes, .. } = addition;
         if addition.lines.as_ref().is_some_and(|lines| lines.count() == 0) {
             return Ok(Receipt::default());
         }
         let (arrival, mut jobs, lines) = self.vet_addition(addition, vetting)?;
         let copies = lines.map_or(1, Lines::count);
-        let mut existing = Vec::new();
-        for job in &mut jobs {
-            let id = job.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten();
-            if id.is_none() {
-                self.check_references(job)?;
-                if let Some(why) = self.misfit(job)? {
-                    return Err(FaultKind::Refused.with(format_args!("nothing was added: the job {why}")).into());
-                }
-                let fixed = self.fix_time(job, || Inheritance::from_object(surroundings).map(Arc::new));
-                fixed.map_err(|why| FaultKind::Invalid.with(format_args!("nothing was added: {why}")))?;
-            }
-            if addition.lines.as_ref().map_or(1, Lines::count) * job.after.len() as u64 > MAX_NEEDS {
-                let advice = "add one job that waits for the others, and have the list wait for that";
-                return Err(FaultKind::Invalid
-                    .with(format!("the list has over {MAX_NEEDS} dependencies; {advice}"))
-                    .into());
-            }
-            existing.push(id);
-        }
-        if existing.contains(&None) {
-            self.home
-                .has_room(*bytes)
-                .map_err(|full| FaultKind::Full.with(format_args!("nothing was added: {full}")))?;
-        }
+        let existing = self.check_addition(addition, &mut jobs)?;
 
         let mut receipt = Receipt::default();
         let mut ranges = Vec::new();
         for &id in &existing {
-            ranges.push(id.map_or_else(|| self.ledger.allot(copies), |id| Ok(id.into()))?);
-            id.into_iter()
-                .for_each(|id| skip(&mut receipt, id, false, || "has this key already; nothing was added".into()));
+            match id {
+                None => ranges.push(self.ledger.allot(copies)?),
+                Some(id) => {
+                    ranges.push(id.into());
+                    remark(&mut receipt, id, || "has this key already; nothing was added".into());
+                }
+            }
         }
         resolve_names(&mut jobs, &addition.jobs, &ranges);
-        let surroundings = self.ledger.keep(surroundings)?;
+        let surroundings = self.ledger.keep(&addition.surroundings)?;
         let (mut dependent, mut merging) = (Vec::new(), Vec::new());
         for ((job, &range), _) in jobs.into_iter().zip(&ranges).zip(&existing).filter(|(_, id)| id.is_none()) {
             dependent.extend((!job.after.is_empty() && !job.takes_any_end()).then_some(range));
@@ -80,12 +60,43 @@ impl Batch<'_> {
             let Some(lost) = self.ledger.lost_need(range.first)? else { continue };
             for id in range.ids() {
                 self.apply(self.ledger.listed_job(id)?, &Event::DependencyLost(lost))?;
-                skip(&mut receipt, id, false, || format!("is cancelled, since job {lost} did not succeed"));
+                remark(&mut receipt, id, || format!("is cancelled, since job {lost} did not succeed"));
             }
         }
         self.gather(merging)?;
         receipt.jobs = ranges.into_iter().collect();
         Ok(receipt)
+    }
+
+    /// Fixes the times of its `jobs`, and writes nothing. Gives for each the job that has its key already.
+    fn check_addition(&mut self, addition: &Addition, jobs: &mut [Definition]) -> Result<Vec<Option<JobId>>> {
+        let Addition { lines, surroundings, bytes, .. } = addition;
+        let mut existing = Vec::new();
+        for job in jobs {
+            let id = self.key_owner(job)?;
+            if id.is_none() {
+                self.check_references(job)?;
+                if let Some(why) = self.misfit(job)? {
+                    return Err(FaultKind::Refused.with(format_args!("nothing was added: the job {why}")).into());
+                }
+                let fixed = self.fix_time(job, || Inheritance::from_object(surroundings).map(Arc::new));
+                fixed.map_err(|why| FaultKind::Invalid.with(format_args!("nothing was added: {why}")))?;
+            }
+            if lines.as_ref().map_or(1, Lines::count) * job.after.len() as u64 > MAX_NEEDS {
+                let advice = "add one job that waits for the others, and have the list wait for that";
+                let message = format!("the list has over {MAX_NEEDS} dependencies; {advice}");
+                return Err(FaultKind::Invalid.with(message).into());
+            }
+            existing.push(id);
+        }
+        if existing.contains(&None) {
+            self.check_room(*bytes)?;
+        }
+        Ok(existing)
+    }
+
+    pub(super) fn check_room(&self, bytes: u64) -> Result<()> {
+        self.home.has_room(bytes).map_err(|full| FaultKind::Full.with(format_args!("nothing was added: {full}")).into())
     }
 
     /// Its jobs as the hooks have left them. Lines that they have amended are no longer alike, and become jobs.
@@ -102,7 +113,7 @@ impl Batch<'_> {
         if is_covered {
             lines.iter().try_for_each(|lines| vetting.make_room(lines.count(), &jobs[0]))?;
             for (which, job) in (0..).zip(each()) {
-                if job.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten().is_none() {
+                if self.key_owner(&job)?.is_none() {
                     vetting.show(Ticket::new(which), &job, None)?;
                 }
             }
@@ -124,6 +135,11 @@ impl Batch<'_> {
         let Some(at) = &mut job.at else { return Ok(()) };
         let zone = surroundings().as_deref().and_then(almanac::captured_zone).unwrap_or_else(|| self.machine_zone());
         at.resolve(self.now.wall, &zone).map(|instant| *at = instant.into())
+    }
+
+    /// The job on record that has the same key.
+    pub(super) fn key_owner(&self, definition: &Definition) -> ledger::Result<Option<JobId>> {
+        definition.key.as_ref().map_or(Ok(None), |key| self.ledger.with_key(key))
     }
 
     pub(super) fn check_queues(&self, definition: &Definition) -> Result<()> {

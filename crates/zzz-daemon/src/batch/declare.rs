@@ -7,6 +7,7 @@ use zzz_api::FaultKind;
 use zzz_calendar::When;
 use zzz_core::declaration::Source;
 use zzz_core::definition::Definition;
+use zzz_core::hook::{self, Hook};
 use zzz_core::name::Name;
 use zzz_core::queue::Queue;
 use zzz_core::schedule::{CatchUp, Event, Facts, MAX_SCHEDULES, Progress, Record};
@@ -14,7 +15,7 @@ use zzz_core::trace::Note;
 use zzz_service::{Difference, File, Kind, Verb};
 use zzz_store::ledger::{self, Receipt};
 
-use super::{Batch, hooks};
+use super::{Batch, hooks, queues};
 use crate::application::{Application, Folder, Wanted};
 use crate::error::Result;
 use crate::view;
@@ -36,38 +37,8 @@ impl Batch<'_> {
         let refuse = |why| FaultKind::Refused.with(format_args!("nothing was changed: {why}"));
 
         let of_queues = self.plan_queues(&queues, |source| sources.contains(source))?.map_err(refuse)?;
-        let known = self.ledger.queues()?;
-        let of_schedules =
-            schedules.iter().map(|it| (it.source.as_ref(), &it.schedule.name, it.schedule.jobs(), Queue::timed_name()));
-        let of_hooks =
-            hooks.iter().map(|(it, hook)| (Some(&it.source), &it.name, hook.job.with_handlers(), Queue::system_name()));
-        let jobs = of_schedules.chain(of_hooks).flat_map(|(source, owner, jobs, usual)| {
-            let jobs = jobs.into_iter().filter(|job| job.queue.is_some() || !job.demands.is_empty());
-            jobs.map(move |job| (source, owner, job, job.queue.clone().unwrap_or_else(|| usual.clone())))
-        });
-        // A slip in a filter would leave the true queue unguarded.
-        let plain = Definition::default();
-        let filters = hooks
-            .iter()
-            .flat_map(|(it, hook)| hook.queues.iter().map(|name| (Some(&it.source), &it.name, &plain, name.clone())));
-        for (source, owner, job, ref name) in jobs.chain(filters) {
-            let stored = || known.iter().find(|queue| queue.name == *name).map(|queue| &queue.settings);
-            let objection = match of_queues.iter().find_map(|step| step.leaves(name)).unwrap_or_else(stored) {
-                Some(settings) => {
-                    let shares = known.iter().find(|queue| queue.name == *name).map(|queue| queue.shares.clone());
-                    let queue = Queue {
-                        settings: settings.clone(),
-                        shares: shares.unwrap_or_default(),
-                        ..Queue::new(name.clone(), 0)
-                    };
-                    queue.misfit(&job.demands).map(|why| format!("its job {why}"))
-                }
-                None => Some(view::no_such_queue(name, &known).to_string()),
-            };
-            if let Some(objection) = objection {
-                let file = source.map(|source| format!("{}: ", source.name)).unwrap_or_default();
-                return Err(refuse(format!("{file}{owner}: {objection}")).into());
-            }
+        if let Some(why) = objection_of_queues(&self.ledger.queues()?, &of_queues, &schedules, &hooks) {
+            return Err(refuse(why).into());
         }
         let of_schedules = plan_schedules(stored, schedules, &sources, &folders).map_err(refuse)?;
         let of_services = self.draft().services.differences(&files).map_err(refuse)?;
@@ -109,20 +80,14 @@ impl Batch<'_> {
 
     fn change_schedule(&mut self, step: Step) -> ledger::Result<()> {
         if let Some(Difference { action, name, .. }) = difference(&step) {
+            let event = if action == Verb::Remove { "is no longer declared" } else { "has been declared" };
             let decision = Note::new(action.word(), format!("{action} it"));
-            self.trace_schedule(
-                &name,
-                Note::new(
-                    "schedule",
-                    if action == Verb::Remove { "is no longer declared" } else { "has been declared" },
-                ),
-                vec![decision],
-            )?;
+            self.trace_schedule(&name, Note::new("schedule", event), vec![decision])?;
         }
         let (mut stored, wanted) = step;
         // A time that has just come belongs to the declaration that it came under.
         if let Some(due) = stored.take_if(|record| record.wake().is_some_and(|wake| wake <= self.now.wall)) {
-            stored = self.tell(due.clone(), Event::Tick).and_then(|_| self.ledger.schedule(&due.name))?;
+            stored = self.tell_schedule(due.clone(), Event::Tick).and_then(|_| self.ledger.schedule(&due.name))?;
         }
         let Some(Wanted { source, schedule, declaration, surroundings }) = wanted else {
             return self.ledger.set_schedule(stored.as_ref(), None);
@@ -153,7 +118,7 @@ impl Batch<'_> {
         let name = schedule.name.clone();
         let record =
             Record { name, source, declaration, surroundings, machine_zone: None, is_dormant: false, progress };
-        self.step(stored.as_ref(), record, &schedule, event).map(drop)
+        self.step_schedule(stored.as_ref(), record, &schedule, event).map(drop)
     }
 
     /// Puts the schedules of any run of `zzz up` but this one to sleep.
@@ -169,6 +134,41 @@ impl Batch<'_> {
         }
         Ok(())
     }
+}
+
+/// Why a schedule or a hook could not work with the `known` queues, once they have been through these `steps`.
+fn objection_of_queues(
+    known: &[Queue],
+    steps: &[queues::Step],
+    schedules: &[Wanted],
+    hooks: &[(hook::Record, Hook)],
+) -> Option<String> {
+    let of_schedules =
+        schedules.iter().map(|it| (it.source.as_ref(), &it.schedule.name, it.schedule.jobs(), Queue::timed_name()));
+    let of_hooks =
+        hooks.iter().map(|(it, hook)| (Some(&it.source), &it.name, hook.job.with_handlers(), Queue::system_name()));
+    let jobs = of_schedules.chain(of_hooks).flat_map(|(source, owner, jobs, usual)| {
+        let jobs = jobs.into_iter().filter(|job| job.queue.is_some() || !job.demands.is_empty());
+        jobs.map(move |job| (source, owner, job, job.queue.clone().unwrap_or_else(|| usual.clone())))
+    });
+    // A slip in a filter would leave the true queue unguarded.
+    let plain = Definition::default();
+    let filters = hooks
+        .iter()
+        .flat_map(|(it, hook)| hook.queues.iter().map(|name| (Some(&it.source), &it.name, &plain, name.clone())));
+    jobs.chain(filters).find_map(|(source, owner, job, name)| {
+        let stored = known.iter().find(|queue| queue.name == name);
+        let why = match steps.iter().find_map(|step| step.leaves(&name)).unwrap_or(stored.map(|it| &it.settings)) {
+            Some(settings) => {
+                let shares = stored.map(|queue| queue.shares.clone()).unwrap_or_default();
+                let queue = Queue { settings: settings.clone(), shares, ..Queue::new(name, 0) };
+                format!("its job {}", queue.misfit(&job.demands)?)
+            }
+            None => view::no_such_queue(&name, known).to_string(),
+        };
+        let file = source.map(|source| format!("{}: ", source.name)).unwrap_or_default();
+        Some(format!("{file}{owner}: {why}"))
+    })
 }
 
 /// What it takes for the `replaced` sources to have just the `wanted` schedules, or why they cannot.

@@ -13,7 +13,7 @@ use zzz_core::state::Stage;
 use zzz_store::ledger::{self, Receipt};
 
 use super::vetting::{Amended, Vetting};
-use super::{Batch, skip};
+use super::{Batch, remark, skip};
 use crate::admission::Ticket;
 use crate::error::Result;
 
@@ -31,7 +31,7 @@ impl Batch<'_> {
         for id in ids.iter() {
             let job = self.ledger.listed_job(id)?;
             let is_live = is_live(amendment, &job);
-            if !is_live && !self.admits(&job, &Event::Edit, singled_out.contains(&id), &mut receipt)? {
+            if !is_live && !self.would_change(&job, &Event::Edit, singled_out.contains(&id), &mut receipt)? {
                 continue;
             }
             let old = job.whole(&*self.definition(&job)?);
@@ -61,7 +61,7 @@ impl Batch<'_> {
                     let carried = self.carried(&job, &old, &new, false)?;
                     self.amend(&job, &old, &new, &carried).map(|()| receipt.jobs.push(id))?;
                     if let kept @ 1.. = carried.kept.len() as u64 {
-                        skip(&mut receipt, id, false, || {
+                        remark(&mut receipt, id, || {
                             format!("keeps all its finished steps ({kept}); `zzz retry --fresh` would not")
                         });
                     }
@@ -93,8 +93,7 @@ impl Batch<'_> {
     }
 
     fn objection(&self, id: JobId, old: &Definition, new: &Definition) -> ledger::Result<Option<String>> {
-        let owner = new.key.as_ref().map(|key| self.ledger.with_key(key)).transpose()?.flatten();
-        if let Some(owner) = owner.filter(|&owner| owner != id) {
+        if let Some(owner) = self.key_owner(new)?.filter(|&owner| owner != id) {
             return Ok(Some(format!("cannot take the key that job {owner} has")));
         }
         let asks_anew = (&new.demands, &new.queue, &new.handlers) != (&old.demands, &old.queue, &old.handlers);

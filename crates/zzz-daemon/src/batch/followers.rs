@@ -118,15 +118,15 @@ impl Batch<'_> {
         definition.queue = Some(named.unwrap_or_else(if is_run { Queue::timed_name } else { Queue::system_name }));
         let id = self.ledger.allot(1)?.first;
         // Nobody is there to be refused, so it waits for its hooks on the record.
-        let is_held = !matches!(arrival.via, Via::Mail | Via::Hook)
+        let is_unvetted = !matches!(arrival.via, Via::Mail | Via::Hook)
             && self.vetting(arrival.clone(), None)?.covers(&definition, None);
-        let wait = if is_held { Wait::Hooks } else { Wait::Slot };
+        let wait = if is_unvetted { Wait::Hooks } else { Wait::Slot };
         let (job, shared) = Job::new(id, definition, surroundings, self.now.wall, Life::new(wait));
         let job = Job { cause, origin, arrival, seat: Seat { node: self.here().node, since: 0 }, ..job };
         self.ledger.keep(&shared)?;
         self.ledger.insert(&job)?;
         let event = Note::new("added", format!("added to queue {}, {purpose}", job.place.queue));
         self.record(&Entry { service, ..self.entry_for(&job, event, vec![Decision::Wait(wait).into()]) })?;
-        if is_held { Ok(id) } else { self.notice(Moment::Added, &job).map(|()| id) }
+        if is_unvetted { Ok(id) } else { self.notice(Moment::Added, &job).map(|()| id) }
     }
 }

@@ -76,9 +76,7 @@ impl Batch<'_> {
         if self.ledger.settlement(*waybill)?.is_some() {
             return Ok(Receipt::default());
         }
-        let key = resumption.definition.key.as_ref();
-        let owner = key.map(|key| self.ledger.with_key(key)).transpose()?.flatten();
-        let owner = owner.map(|id| self.ledger.listed_job(id)).transpose()?;
+        let owner = self.key_owner(&resumption.definition)?.map(|id| self.ledger.listed_job(id)).transpose()?;
         if let Some(owner) = owner.as_ref().filter(|owner| owner.life.stage() != Stage::Moved) {
             return Err(FaultKind::Refused.with(format_args!("job {} has its key already", owner.id)).into());
         }

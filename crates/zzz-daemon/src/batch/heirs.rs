@@ -45,7 +45,7 @@ impl Batch<'_> {
         }
     }
 
-    pub(super) fn announce(&mut self, heir: JobId) -> Result<()> {
+    pub(super) fn notice_heir(&mut self, heir: JobId) -> Result<()> {
         self.notice(Moment::Added, &self.ledger.listed_job(heir)?)
     }
 

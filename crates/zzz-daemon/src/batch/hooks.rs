@@ -11,14 +11,14 @@ use zzz_service::{Difference, Kind, Verb};
 use zzz_store::ledger::Result;
 
 use super::Batch;
-use crate::admission::Standing;
+use crate::admission::DeclaredHook;
 
 /// A hook as it is stored, and as it is to be.
 pub type Step = (Option<Record>, Option<Record>);
 
 impl Batch<'_> {
     /// By name.
-    pub(super) fn hooks(&mut self) -> Result<Arc<[Arc<Standing>]>> {
+    pub(super) fn hooks(&mut self) -> Result<Arc<[Arc<DeclaredHook>]>> {
         let changes = self.ledger.hook_changes()?;
         if let Some((_, hooks)) = self.objects.hooks.as_ref().filter(|(known, _)| *known == changes) {
             return Ok(Arc::clone(hooks));
@@ -28,12 +28,12 @@ impl Batch<'_> {
             // Under a later `zzz up` it stands until that has declared its own, so that no job slips in between.
             let has_lapsed = record.source.session.is_some() && self.almanac.session.is_none();
             let (hook, inheritance) = (self.ledger.hook(&record)?, self.inheritance(record.surroundings)?);
-            hooks.push(Arc::new(Standing { record, hook, inheritance, has_lapsed }));
+            hooks.push(Arc::new(DeclaredHook { record, hook, inheritance, has_lapsed }));
         }
         Ok(Arc::clone(&self.objects.hooks.insert((changes, hooks.into())).1))
     }
 
-    pub(super) fn listeners(&mut self, moment: Moment, arrival: &Arrival) -> Result<Vec<Arc<Standing>>> {
+    pub(super) fn listeners(&mut self, moment: Moment, arrival: &Arrival) -> Result<Vec<Arc<DeclaredHook>>> {
         Ok(self.hooks()?.iter().filter(|it| !it.has_lapsed && it.hook.hears(moment, arrival)).cloned().collect())
     }
 

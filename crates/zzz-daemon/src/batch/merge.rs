@@ -20,7 +20,7 @@ use zzz_store::ledger::{self, Receipt};
 
 use super::heirs::{Estate, bond};
 use super::vetting::Vetting;
-use super::{Batch, skip};
+use super::{Batch, remark};
 use crate::admission::Ticket;
 use crate::error::{Error, Result};
 
@@ -41,7 +41,7 @@ impl Batch<'_> {
             let job = self.ledger.listed_job(id)?;
             match self.obstacle(&job) {
                 Some(why) if singled_out.contains(&id) => return Err(refuse(format_args!("job {id} {why}"))),
-                Some(why) => skip(&mut receipt, id, false, || why),
+                Some(why) => remark(&mut receipt, id, || why),
                 None => {
                     let ((definition, likeness), cause) = (self.likeness(&job)?, job.cause);
                     let Some((first, like, merger)) = &mut merging else {
@@ -154,7 +154,7 @@ impl Batch<'_> {
         let estate = Estate { of: &first, arrival, needs: &self.ledger.needs(first.id)?, paused };
         let heir = self.add_heir(definition, &estate, &format!("merged of {}", counted(ids.len() as u64, "job")))?;
         self.ledger.set_members(heir, &members)?;
-        self.announce(heir)?;
+        self.notice_heir(heir)?;
         self.hand_on(&ids, &[heir].into_iter().collect(), &Event::Merge(heir)).map(|()| heir)
     }
 

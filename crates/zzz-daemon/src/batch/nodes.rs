@@ -21,8 +21,10 @@ use crate::error::Result;
 use crate::view;
 
 pub enum NodeChange {
-    /// With whether it is to take no more jobs, or to take them again.
-    Drain(Name, bool),
+    Drain {
+        name: Name,
+        is_draining: bool,
+    },
     Remove(Name),
     /// This daemon is stopping. If nothing of its runs on, nobody need wait for its lease to end.
     Leave,
@@ -30,33 +32,33 @@ pub enum NodeChange {
 
 impl Batch<'_> {
     /// None if the ledger is this home's own, or the node has been removed.
-    pub(super) fn standing(&mut self) -> ledger::Result<Option<&(Node, Lease)>> {
-        if self.standing.is_none() && self.here().is_shared() {
-            self.standing = self.ledger.node(self.here().node)?;
+    pub(super) fn own_node(&mut self) -> ledger::Result<Option<&(Node, Lease)>> {
+        if self.own_node.is_none() && self.here().is_shared() {
+            self.own_node = self.ledger.node(self.here().node)?;
         }
-        Ok(self.standing.as_ref())
+        Ok(self.own_node.as_ref())
     }
 
     pub(super) fn set_node(&mut self, node: &Node) -> ledger::Result<()> {
-        self.standing = None;
+        self.own_node = None;
         self.ledger.set_node(node)
     }
 
     /// If so, nobody can take it away before this transaction is over.
     pub fn has_lease(&mut self) -> ledger::Result<bool> {
         let Some(holder) = self.here().member.as_ref().map(|member| member.holder) else { return Ok(true) };
-        Ok(self.standing()?.is_some_and(|(_, lease)| lease.is_live() && lease.holder == holder))
+        Ok(self.own_node()?.is_some_and(|(_, lease)| lease.is_live() && lease.holder == holder))
     }
 
     pub fn takes_jobs(&mut self) -> ledger::Result<bool> {
-        Ok(self.has_lease()? && self.standing()?.is_none_or(|(node, _)| node.takes_jobs()))
+        Ok(self.has_lease()? && self.own_node()?.is_none_or(|(node, _)| node.takes_jobs()))
     }
 
     pub(super) fn warrant(&mut self) -> ledger::Result<Option<Warrant>> {
         if !self.here().is_shared() {
             return Ok(None);
         }
-        let term = self.standing()?.map_or(0, |(_, lease)| lease.term);
+        let term = self.own_node()?.map_or(0, |(_, lease)| lease.term);
         Ok(Some(Warrant { term, number: self.ledger.commits()? + 1 }))
     }
 
@@ -104,7 +106,7 @@ impl Batch<'_> {
     pub(super) fn change_node(&mut self, change: NodeChange) -> Result<()> {
         let (own, holder) = (self.here().node, self.here().member.as_ref().map(|member| member.holder));
         match change {
-            NodeChange::Drain(name, is_draining) => {
+            NodeChange::Drain { name, is_draining } => {
                 let (node, _) = view::nodes::find(&*self.ledger, self.here(), &name)?;
                 self.set_node(&Node { is_draining, ..node })?;
                 let (asked, decision) =
@@ -171,7 +173,7 @@ impl Batch<'_> {
                 vec![Note::new("wait", "wait for another node")],
             )?;
         }
-        (self.standing, self.effects.rouses) = (None, true);
+        (self.own_node, self.effects.rouses) = (None, true);
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ use zzz_core::words::counted;
 use zzz_store::ledger::{Error, Result};
 
 use super::{Batch, Follower};
-use crate::admission::Standing;
+use crate::admission::DeclaredHook;
 use crate::view::Viewer;
 
 /// A notice is written again each time that a part of it is spent.
@@ -49,13 +49,13 @@ impl Batch<'_> {
 
     fn audience(&mut self, moment: Moment, job: &Job) -> Result<Vec<Name>> {
         let mut hooks = self.listeners(moment, &job.arrival)?;
-        hooks.retain(|standing| {
-            let (hook, state) = (&standing.hook, job.life.stage().state());
+        hooks.retain(|declared| {
+            let (hook, state) = (&declared.hook, job.life.stage().state());
             let is_in_state = moment != Moment::Ended || hook.states.is_empty() || hook.states.contains(&state);
             let is_its_doing = job.hook().is_some() || self.lineage.contains(&hook.name);
             !is_its_doing && is_in_state && hook.covers(&job.place.queue, &job.place.labels)
         });
-        Ok(hooks.iter().map(|standing| standing.hook.name.clone()).collect())
+        Ok(hooks.iter().map(|declared| declared.hook.name.clone()).collect())
     }
 
     fn notice_run(&mut self, moment: Moment, job: &Job, audience: &[Name], later: VecDeque<Bytes>) -> Result<()> {
@@ -72,13 +72,13 @@ impl Batch<'_> {
     }
 
     /// Adds a run for each hook that has notices and no run, and says whether there was any.
-    pub fn deliver(&mut self) -> Result<bool> {
+    pub fn tell_hooks(&mut self) -> Result<bool> {
         let mut has_added = false;
-        for standing in self.hooks()?.iter() {
-            match self.ledger.next_notice(&standing.hook.name)? {
-                None if standing.has_lapsed => self.change_hook(&(Some(standing.record.clone()), None))?,
-                Some((_, first)) if self.ledger.live_runs(&standing.hook.name, Role::Hook)?.is_empty() => {
-                    self.add_run(standing, first.moment, first.arrival)?;
+        for declared in self.hooks()?.iter() {
+            match self.ledger.next_notice(&declared.hook.name)? {
+                None if declared.has_lapsed => self.change_hook(&(Some(declared.record.clone()), None))?,
+                Some((_, first)) if self.ledger.live_runs(&declared.hook.name, Role::Hook)?.is_empty() => {
+                    self.add_run(declared, first.moment, first.arrival)?;
                     has_added = true;
                 }
                 _ => {}
@@ -88,7 +88,12 @@ impl Batch<'_> {
     }
 
     /// One run is given only events of one kind, for jobs that came in alike, since its variables say which.
-    fn add_run(&mut self, Standing { hook, record, .. }: &Standing, moment: Moment, arrival: Arrival) -> Result<()> {
+    fn add_run(
+        &mut self,
+        DeclaredHook { hook, record, .. }: &DeclaredHook,
+        moment: Moment,
+        arrival: Arrival,
+    ) -> Result<()> {
         let (mut stdin, mut count, mut cause) = (String::new(), 0, None);
         let has_room = |stdin: &str, count| count < hook.batch && stdin.len() < FULL_BATCH_BYTES;
         while has_room(&stdin, count)

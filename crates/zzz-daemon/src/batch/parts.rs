@@ -7,7 +7,7 @@ use zzz_core::definition::Definition;
 use zzz_core::flow::{Begin, Effect, Flow, Number, Part, Parts, Whole};
 use zzz_core::id::JobId;
 use zzz_core::job::Job;
-use zzz_core::life::{Decision, Era, Event, Intent, Phase};
+use zzz_core::life::{Era, Event, Intent, Phase};
 use zzz_core::state::Stage;
 use zzz_core::time::Steady;
 use zzz_core::trace::{Entry, Note};
@@ -46,11 +46,12 @@ impl Parts for Stored<'_> {
 impl Batch<'_> {
     /// Passes on what became of a step's attempt, or with the number 0, of a whole job's.
     pub fn report_part(&mut self, id: JobId, number: Number, event: Event) -> Result<()> {
-        match self.ledger.job(id)? {
-            Some(job) if number == 0 => self.apply(job, &event),
-            Some(job) => self.flow(&job, |flow| flow.tell(number, event)).and_then(|()| self.follow_up()),
-            None => self.trace(Some(id.into()), (&event).into(), vec![Decision::Stale.into()]),
+        if number > 0
+            && let Some(job) = self.ledger.job(id)?
+        {
+            return self.flow(&job, |flow| flow.tell(number, event)).and_then(|()| self.follow_up());
         }
+        self.report(id, &event)
     }
 
     pub fn pause_as_of(&mut self, id: JobId, ago: Duration) -> Result<()> {
@@ -92,10 +93,8 @@ impl Batch<'_> {
 
     /// Starts up to `limit` commands, and says how many. They need no slot, since their job holds one.
     pub fn start_parts(&mut self, limit: u64) -> Result<u64> {
-        let (ready, event) = (
-            self.ledger.active_parts(self.here().node, Activity::Ready, limit)?,
-            Event::Claimed(self.clock.epoch().clone()),
-        );
+        let ready = self.ledger.active_parts(self.here().node, Activity::Ready, limit)?;
+        let event = Event::Claimed(self.clock.epoch().clone());
         ready.iter().try_for_each(|&(id, number)| self.report_part(id, number, event.clone()))?;
         Ok(ready.len() as u64)
     }
@@ -128,7 +127,7 @@ impl Batch<'_> {
 
     pub(super) fn steer(&mut self, job: &Job, shared: &Definition, intent: Intent) -> Result<()> {
         if shared.steps.is_none() {
-            self.effects.attempts.push(Message::Steer(Subject::Job(job.id, 0), keeper_intent(intent, &job.life)));
+            self.steer_keeper(job, 0, intent);
             return Ok(());
         }
         let event = match intent {
@@ -140,20 +139,18 @@ impl Batch<'_> {
             && self.ledger.part(job.id, 0)?.is_some_and(|whole| whole.life.stage() == Stage::Frozen)
         {
             // Its steps are frozen already, but their keepers would thaw them if the daemon went away.
-            for (_, number) in self
-                .ledger
-                .active_parts(job.seat.node, Activity::WithProcesses, u64::MAX)?
-                .into_iter()
-                .filter(|it| it.0 == job.id)
-            {
+            let active = self.ledger.active_parts(job.seat.node, Activity::WithProcesses, u64::MAX)?;
+            for (_, number) in active.into_iter().filter(|it| it.0 == job.id) {
                 if self.ledger.part(job.id, number)?.is_some_and(|part| part.life.stage() == Stage::Frozen) {
-                    self.effects
-                        .attempts
-                        .push(Message::Steer(Subject::Job(job.id, number), keeper_intent(intent, &job.life)));
+                    self.steer_keeper(job, number, intent);
                 }
             }
         }
         self.flow(job, |flow| flow.tell(0, event))
+    }
+
+    fn steer_keeper(&mut self, job: &Job, number: Number, intent: Intent) {
+        self.effects.attempts.push(Message::Steer(Subject::Job(job.id, number), keeper_intent(intent, &job.life)));
     }
 
     pub(super) fn owed(&mut self, job: &Job, shared: &Definition, is_by_hand: bool) -> Result<Owed> {
@@ -224,9 +221,7 @@ impl Batch<'_> {
             }
             Effect::Start(begin) => self.launch(Launch::of_part(job, Arc::clone(underway), begin))?,
             Effect::Steer(number, intent) => {
-                self.effects
-                    .attempts
-                    .push(Message::Steer(Subject::Job(job.id, number), keeper_intent(intent, &job.life)));
+                self.steer_keeper(job, number, intent);
             }
             Effect::Run(number, handler, end) => {
                 self.add_handler(job, &plan.definition(number), handler, Some((&plan.path(number), end)))?;

@@ -17,8 +17,9 @@ use zzz_core::trace::Note;
 use zzz_core::words::{counted, joined};
 use zzz_store::ledger::{self, Receipt};
 
+use super::verbs::Retrying;
 use super::vetting::Vetting;
-use super::{Batch, skip};
+use super::{Batch, remark};
 use crate::error::Result;
 use crate::resumption::Resumption;
 
@@ -44,7 +45,7 @@ impl Batch<'_> {
         let (ids, singled_out) = self.select(&Selection { jobs: vec![job], ..Selection::default() })?;
         let Some(&id) = singled_out.first() else { return Err(FaultKind::Invalid.with("give one job").into()) };
         let (job, mut receipt) = (self.ledger.listed_job(id)?, Receipt::default());
-        if !self.admits(&job, &Event::Retry { needs: None }, true, &mut receipt)? {
+        if !self.would_change(&job, &Event::Retry { needs: None }, true, &mut receipt)? {
             return Ok(receipt);
         }
         let old = job.whole(&*self.definition(&job)?);
@@ -68,13 +69,11 @@ impl Batch<'_> {
         let steps = (std::mem::take(&mut carried.kept), std::mem::take(&mut carried.dropped));
         if !is_dry_run {
             self.amend(&job, &old, &new, &carried)?;
-            receipt = self.retry(&ids, &singled_out, false, false)?;
+            receipt = self.retry(&ids, &singled_out, Retrying::default())?;
         }
         if !carried.unowed.is_empty() {
             let steps = joined(carried.unowed.iter().take(MOST_STEPS_NAMED), ", ");
-            skip(&mut receipt, id, false, || {
-                format!("discards {steps} without undoing; `zzz rollback {id}` first would")
-            });
+            remark(&mut receipt, id, || format!("discards {steps} without undoing; `zzz rollback {id}` first would"));
         }
         (receipt.kept, receipt.dropped) = steps;
         Ok(receipt)
@@ -98,10 +97,9 @@ impl Batch<'_> {
 
     /// `id` has been reserved for it, and its directory is in place.
     pub(super) fn resume(&mut self, id: JobId, resumption: &Resumption, vetting: Vetting<'_>) -> Result<Receipt> {
-        let key = resumption.definition.key.as_ref();
-        if let Some(owner) = key.map(|key| self.ledger.with_key(key)).transpose()?.flatten() {
+        if let Some(owner) = self.key_owner(&resumption.definition)? {
             let mut receipt = Receipt::default();
-            skip(&mut receipt, owner, false, || "has this key already; nothing was added".into());
+            remark(&mut receipt, owner, || "has this key already; nothing was added".into());
             return Ok(Receipt { jobs: [owner].into_iter().collect(), ..receipt });
         }
         let vetted = self.vet_resumption(resumption, vetting)?;
@@ -140,8 +138,8 @@ impl Batch<'_> {
         let plan = Plan::new(&definition);
         let kept = carry_over(&plan, &plan, recovered.parts.clone(), false).kept;
         if !kept.is_empty() {
-            let (count, more) =
-                (counted(kept.len() as u64, "finished step"), kept.get(MOST_STEPS_NAMED).map_or("", |_| ", …"));
+            let count = counted(kept.len() as u64, "finished step");
+            let more = kept.get(MOST_STEPS_NAMED).map_or("", |_| ", …");
             remarks.push(format!("keeps {count}: {}{more}", joined(kept.iter().take(MOST_STEPS_NAMED), ", ")));
         }
 
@@ -169,7 +167,9 @@ impl Batch<'_> {
         if recovered.was_rolling_back {
             self.apply(job, &Event::RollBack { then_retry: true })?;
         }
-        remarks.into_iter().for_each(|remark| skip(&mut receipt, id, false, || remark));
+        for text in remarks {
+            remark(&mut receipt, id, || text);
+        }
         Ok(Receipt { jobs: [id].into_iter().collect(), ..receipt })
     }
 }

@@ -35,7 +35,7 @@ impl Batch<'_> {
             && fired < CHUNK
             && let Some(record) = self.due_schedule()?
         {
-            self.tell(record, Event::Tick)?;
+            self.tell_schedule(record, Event::Tick)?;
             self.hear_endings()?;
             fired += 1;
         }
@@ -60,7 +60,7 @@ impl Batch<'_> {
             let is_moved = !self.here().is_shared()
                 && record.machine_zone.as_ref().is_some_and(|was| *was != almanac::zone_name(&self.machine_zone()));
             if is_moved || record.progress.is_unsettled(self.now.wall, self.almanac.boot_of(&record)) {
-                self.tell(record, Event::Tick)?;
+                self.tell_schedule(record, Event::Tick)?;
             }
         }
         self.effects.has_reviewed = true;
@@ -71,7 +71,7 @@ impl Batch<'_> {
         while let Some((Origin { schedule, role, .. }, stage, ending)) = self.endings.pop_front() {
             self.trim_runs(&schedule, role, stage)?;
             if let Some(record) = self.ledger.schedule(&schedule)?.filter(|it| role == Role::Run && !it.is_dormant) {
-                self.tell(record, Event::Ended(ending))?;
+                self.tell_schedule(record, Event::Ended(ending))?;
             }
         }
         Ok(())
@@ -106,9 +106,7 @@ impl Batch<'_> {
                 (ScheduleVerb::Run, _, Some(job)) if self.ledger.declaration(&record)?.overlap != Overlap::Allow => {
                     format!("does not allow overlap, and its job {job} has not ended; wait for that, or cancel it")
                 }
-                (ScheduleVerb::Run, ..) if let Err(full) = self.home.has_room(0) => {
-                    return Err(FaultKind::Full.with(format_args!("nothing was added: {full}")).into());
-                }
+                (ScheduleVerb::Run, ..) if let Err(full) = self.check_room(0) => return Err(full),
                 _ => {
                     records.push(record);
                     continue;
@@ -119,9 +117,9 @@ impl Batch<'_> {
         let mut receipt = Receipt::default();
         for record in records {
             let started = match verb {
-                ScheduleVerb::Run => self.tell(record, Event::Run)?,
-                ScheduleVerb::Pause => self.tell(record, Event::Pause).map(|_| Ids::default())?,
-                ScheduleVerb::Resume => self.tell(record, Event::Resume).map(|_| Ids::default())?,
+                ScheduleVerb::Run => self.tell_schedule(record, Event::Run)?,
+                ScheduleVerb::Pause => self.tell_schedule(record, Event::Pause).map(|_| Ids::default())?,
+                ScheduleVerb::Resume => self.tell_schedule(record, Event::Resume).map(|_| Ids::default())?,
                 ScheduleVerb::Remove => {
                     self.ledger.set_schedule(Some(&record), None)?;
                     let decision = Note::new("remove", "remove it");
@@ -129,18 +127,20 @@ impl Batch<'_> {
                     Ids::default()
                 }
             };
-            started.iter().next_back().into_iter().for_each(|id| receipt.jobs.push(id));
+            if let Some(id) = started.iter().next_back() {
+                receipt.jobs.push(id);
+            }
         }
         Ok(receipt)
     }
 
-    pub(super) fn tell(&mut self, record: Record, event: Event) -> ledger::Result<Ids> {
+    pub(super) fn tell_schedule(&mut self, record: Record, event: Event) -> ledger::Result<Ids> {
         let schedule = self.ledger.declaration(&record)?;
-        self.step(Some(&record), record.clone(), &schedule, event)
+        self.step_schedule(Some(&record), record.clone(), &schedule, event)
     }
 
     /// One step of one schedule, of which `stored` is in the ledger. Gives the runs that it has added.
-    pub(super) fn step(
+    pub(super) fn step_schedule(
         &mut self,
         stored: Option<&Record>,
         mut record: Record,

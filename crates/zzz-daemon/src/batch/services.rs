@@ -42,7 +42,7 @@ impl Batch<'_> {
         })
     }
 
-    pub fn hear(&mut self, event: ServiceEvent) -> ledger::Result<()> {
+    pub fn tell_services(&mut self, event: ServiceEvent) -> ledger::Result<()> {
         let Draft { services, turn } = self.draft();
         match event {
             ServiceEvent::News(name, generation, news) => services.hear(&name, generation, news, turn),
@@ -58,7 +58,7 @@ impl Batch<'_> {
         Ok(())
     }
 
-    pub(super) fn ask(&mut self, hand: Hand, names: &[String]) -> Result<()> {
+    pub(super) fn ask_services(&mut self, hand: Hand, names: &[String]) -> Result<()> {
         let Draft { services, turn } = self.draft();
         Ok(services.ask(hand, names, turn).map_err(|unknown| FaultKind::NotFound.with(unknown))?)
     }

@@ -100,7 +100,7 @@ impl<'a> Batch<'a> {
     where
         'a: 'q,
     {
-        let node = self.standing()?.map(|(node, _)| node.clone());
+        let node = self.own_node()?.map(|(node, _)| node.clone());
         Ok(Placement { node, queue, home: self.home, directories: HashMap::new() })
     }
 

@@ -18,6 +18,7 @@ use zzz_store::ledger::{self, Receipt};
 
 use super::add::MAX_NEEDS;
 use super::heirs::{Estate, bond};
+use super::verbs::Retrying;
 use super::vetting::Vetting;
 use super::{Batch, skip};
 use crate::admission::Ticket;
@@ -89,7 +90,9 @@ impl Batch<'_> {
         }
         let (arrival, amended) = self.conclude(vetting)?;
         for (which, piece) in (0..).zip(plans.iter_mut().flat_map(|(_, pieces)| pieces)) {
-            amended.get(&which).into_iter().for_each(|amended| piece.definition.clone_from(amended));
+            if let Some(amended) = amended.get(&which) {
+                piece.definition.clone_from(amended);
+            }
             if let Some(why) = self.misfit(&piece.definition)? {
                 return Err(FaultKind::Refused.with(format_args!("nothing was split: a part {why}")).into());
             }
@@ -143,7 +146,11 @@ impl Batch<'_> {
     fn divide(&mut self, id: JobId, pieces: Vec<Piece>, arrival: &Arrival) -> ledger::Result<Ids> {
         if self.ledger.listed_job(id)?.life.ended().is_some() {
             // For the sake of the jobs that it has stranded.
-            self.retry(&[id].into_iter().collect(), &BTreeSet::from([id]), false, true)?;
+            self.retry(
+                &[id].into_iter().collect(),
+                &BTreeSet::from([id]),
+                Retrying { is_fresh: true, ..Retrying::default() },
+            )?;
         }
         let (job, needs, mut heirs) = (self.ledger.listed_job(id)?, self.ledger.needs(id)?, Ids::default());
         let estate = Estate { of: &job, arrival, needs: &needs, paused: job.life.stage() == Stage::Parked };
@@ -153,7 +160,7 @@ impl Batch<'_> {
                 Some(member) => heirs.push(self.revive(&member, definition, &estate).map(|()| member.id)?),
                 None => {
                     let heir = self.add_heir(definition, &estate, &format!("split from job {id}"))?;
-                    heirs.push(self.announce(heir).map(|()| heir)?);
+                    heirs.push(self.notice_heir(heir).map(|()| heir)?);
                 }
             }
         }

@@ -30,14 +30,14 @@ impl Batch<'_> {
     /// Until then it has no boot.
     pub(super) fn put_off_boot(&mut self) -> Result<()> {
         let boot = self.boot();
-        let node = self.standing()?.map(|(node, _)| node.clone()).filter(|node| node.boot != boot);
+        let node = self.own_node()?.map(|(node, _)| node.clone()).filter(|node| node.boot != boot);
         node.map_or(Ok(()), |node| self.set_node(&Node { boot: String::new(), ..node }))
     }
 
     /// Runs the `@reboot` schedules here, unless that has been done in this boot or this run of `zzz up`.
     pub(super) fn greet_boot(&mut self) -> Result<()> {
         let boot = self.boot();
-        let Some(node) = self.standing()?.map(|(node, _)| node.clone()).filter(|node| node.boot != boot) else {
+        let Some(node) = self.own_node()?.map(|(node, _)| node.clone()).filter(|node| node.boot != boot) else {
             return Ok(());
         };
         let node = Node { boot, ..node };

@@ -12,17 +12,26 @@ use zzz_core::selection::Selection;
 use zzz_core::state::{Stage, State};
 use zzz_store::ledger::{self, Order, Receipt};
 
-use super::{Batch, skip};
+use super::{Batch, remark, skip};
 use crate::error::Result;
 use crate::view::{Resolved, resolve};
+
+#[derive(Clone, Copy, Default)]
+pub struct Retrying {
+    /// Jobs that have succeeded run again too, and not only those that are singled out.
+    pub takes_succeeded: bool,
+    /// Their finished steps and checkpoints no longer count.
+    pub is_fresh: bool,
+}
 
 impl Batch<'_> {
     pub(super) fn act(&mut self, verb: Verb, selection: &Selection) -> Result<Receipt> {
         let (ids, singled_out) = self.select(selection)?;
         let event = match verb {
             Verb::Retry | Verb::RetryFresh => {
-                let with_succeeded = selection.states.contains(&State::Succeeded);
-                return Ok(self.retry(&ids, &singled_out, with_succeeded, verb == Verb::RetryFresh)?);
+                let takes_succeeded = selection.states.contains(&State::Succeeded);
+                let how = Retrying { takes_succeeded, is_fresh: verb == Verb::RetryFresh };
+                return Ok(self.retry(&ids, &singled_out, how)?);
             }
             Verb::Rollback => Event::RollBack { then_retry: false },
             Verb::Abandon => Event::Abandon,
@@ -40,10 +49,10 @@ impl Batch<'_> {
                 let is_undone = job.life.rollback == Some(Rollback::Succeeded);
                 let reason = if is_undone { "has been rolled back already" } else { "has no rollback to run" };
                 skip(&mut receipt, id, !is_undone && singled_out.contains(&id), || reason.into());
-            } else if self.admits(&job, &event, singled_out.contains(&id), &mut receipt)? {
+            } else if self.would_change(&job, &event, singled_out.contains(&id), &mut receipt)? {
                 let has_run = job.life.attempts > 0;
                 if singled_out.contains(&id) && !job.heirs.is_empty() {
-                    skip(&mut receipt, id, false, || format!("{}, which this does not stop", briefly(&job, self.now)));
+                    remark(&mut receipt, id, || format!("{}, which this does not stop", briefly(&job, self.now)));
                 }
                 self.apply(job, &event)?;
                 done.push(id);
@@ -74,7 +83,7 @@ impl Batch<'_> {
     }
 
     /// Whether the event would change the job. If not, the receipt says why.
-    pub(super) fn admits(
+    pub(super) fn would_change(
         &mut self,
         job: &Job,
         event: &Event,
@@ -84,7 +93,7 @@ impl Batch<'_> {
         // Its id falls between the user's own, and it may be all that is left of an event.
         if let Some(hook) = job.hook().filter(|_| !singled_out && job.life.ended().is_none() && *event != Event::Resume)
         {
-            skip(receipt, job.id, false, || {
+            remark(receipt, job.id, || {
                 format!("is a run of hook {hook}, and is left alone unless you give its own id")
             });
             return Ok(false);
@@ -107,30 +116,29 @@ impl Batch<'_> {
         &mut self,
         ids: &Ids,
         singled_out: &BTreeSet<JobId>,
-        with_succeeded: bool,
-        is_fresh: bool,
+        Retrying { takes_succeeded, is_fresh }: Retrying,
     ) -> ledger::Result<Receipt> {
         let mut receipt = Receipt::default();
         let mut revived = BTreeSet::new();
         // Selected jobs that need a dead one. That may yet be revived by this same request.
         let mut held_back = BTreeSet::new();
-        let mut followers = VecDeque::new();
+        let mut downstream = VecDeque::new();
         let mut queued = HashSet::new();
         let mut selected = ids.iter();
-        while let Some((id, is_selected)) = selected.next().map(|id| (id, true)).or_else(|| followers.pop_front()) {
+        while let Some((id, is_selected)) = selected.next().map(|id| (id, true)).or_else(|| downstream.pop_front()) {
             let mut job = self.ledger.listed_job(id)?;
             let definition = self.definition(&job)?;
             let needs = self.ledger.awaited(id, &definition)?;
             let mut event = Event::Retry { needs };
             if is_selected {
                 // A range or a label must not run finished work again by surprise.
-                if job.life.stage() == Stage::Succeeded && !with_succeeded && !singled_out.contains(&id) {
-                    skip(&mut receipt, id, false, || "succeeded; give its own id to run it again".into());
+                if job.life.stage() == Stage::Succeeded && !takes_succeeded && !singled_out.contains(&id) {
+                    remark(&mut receipt, id, || "succeeded; give its own id to run it again".into());
                     continue;
                 } else if job.life.stage() == Stage::Running && !is_fresh && self.hurry_steps(&job)? {
                     revived.insert(id);
                     continue;
-                } else if !self.admits(&job, &event, singled_out.contains(&id), &mut receipt)? {
+                } else if !self.would_change(&job, &event, singled_out.contains(&id), &mut receipt)? {
                     continue;
                 }
             } else {
@@ -159,14 +167,12 @@ impl Batch<'_> {
             } else if job.life.rollback == Some(Rollback::Failed) {
                 event = Event::RollBack { then_retry: true };
             } else if self.ledger.part(id, 0)?.is_some_and(|whole| whole.is_finished()) {
-                skip(&mut receipt, id, false, || {
-                    "has finished all its steps; `zzz retry --fresh` runs them again".into()
-                });
+                remark(&mut receipt, id, || "has finished all its steps; `zzz retry --fresh` runs them again".into());
             }
             self.apply(job, &event)?;
             receipt.revived += u64::from(!held_back.remove(&id) && !is_selected);
             revived.insert(id);
-            followers.extend(self.ledger.dependants(id)?.iter().filter(|&id| queued.insert(id)).map(|id| (id, false)));
+            downstream.extend(self.ledger.dependants(id)?.iter().filter(|&id| queued.insert(id)).map(|id| (id, false)));
         }
         for id in held_back {
             let Some(lost) = self.ledger.lost_need(id)? else { continue };

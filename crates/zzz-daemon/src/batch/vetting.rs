@@ -16,7 +16,9 @@ use zzz_store::home::Home;
 use zzz_store::ledger::{self, Receipt};
 
 use super::Batch;
-use crate::admission::{Admission, Candidate, Clearance, Entry, Petition, Standing, Ticket, declarations, is_for};
+use crate::admission::{
+    Admission, Candidate, Clearance, DeclaredHook, Petition, Proposal, Ticket, declarations, is_for,
+};
 use crate::errand;
 use crate::error::{Error, Result};
 
@@ -29,7 +31,7 @@ pub type Amended<'a> = HashMap<u64, &'a Definition>;
 
 pub struct Vetting<'a> {
     pub arrival: Arrival,
-    hooks: Vec<Arc<Standing>>,
+    hooks: Vec<Arc<DeclaredHook>>,
     clearance: Option<&'a Clearance>,
     unseen: Vec<(Ticket, Definition, Option<JobId>)>,
     amended: Amended<'a>,
@@ -41,7 +43,7 @@ impl Vetting<'_> {
     }
 
     pub fn covers(&self, definition: &Definition, job: Option<&Job>) -> bool {
-        self.hooks.iter().any(|standing| is_for(&standing.hook, definition, job))
+        self.hooks.iter().any(|declared| is_for(&declared.hook, definition, job))
     }
 
     /// Before `count` more that are like this one are made.
@@ -92,14 +94,14 @@ impl Batch<'_> {
         let arrival = Arrival { via: *via, uid: caller.uid, hooks: self.lineage.clone() };
         let vetting = self.vetting(arrival, clearance)?;
         match of {
-            Entry::Add(addition) => self.add(addition, vetting),
-            Entry::Resume(id, resumption) => self.resume(*id, resumption, vetting),
-            Entry::Land(id, resumption, consignment) => self.land(*id, resumption, consignment, vetting),
-            Entry::Rework(rework) => self.rework(rework, vetting),
-            Entry::Edit(selection, amendment) => self.edit(selection, amendment, vetting),
-            Entry::Merge(selection) => self.merge(selection, vetting),
-            Entry::Split(selection, division) => self.split(selection, *division, vetting),
-            Entry::Release(id) => self.release(*id, clearance).map(|()| Receipt::default()),
+            Proposal::Add(addition) => self.add(addition, vetting),
+            Proposal::Resume(id, resumption) => self.resume(*id, resumption, vetting),
+            Proposal::Land(id, resumption, consignment) => self.land(*id, resumption, consignment, vetting),
+            Proposal::Rework(rework) => self.rework(rework, vetting),
+            Proposal::Edit(selection, amendment) => self.edit(selection, amendment, vetting),
+            Proposal::Merge(selection) => self.merge(selection, vetting),
+            Proposal::Split(selection, division) => self.split(selection, *division, vetting),
+            Proposal::Release(id) => self.release(*id, clearance).map(|()| Receipt::default()),
         }
     }
 

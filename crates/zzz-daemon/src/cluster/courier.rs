@@ -139,12 +139,12 @@ impl Courier {
     async fn go(
         &self,
         job: JobId,
-        errand: impl FnOnce(&mut Trip, &Office) -> ledger::Result<()> + Send + 'static,
+        work: impl FnOnce(&mut Trip, &Office) -> ledger::Result<()> + Send + 'static,
     ) -> ledger::Result<()> {
         let (turn, _room, mut trip) = (self.turn(job).await, self.0.trips.acquire().await, self.trip());
         let done = tokio::task::spawn_blocking(move || {
             let (office, _turn) = (Arc::clone(&trip.office), turn);
-            errand(&mut trip, &office)
+            work(&mut trip, &office)
         });
         done.await.unwrap_or_else(|error| Err(ledger::Error::Unavailable(error.to_string())))
     }
@@ -192,7 +192,7 @@ impl Shelf for Trip {
 
     fn edit(&mut self, owner: Owner, edits: Vec<Edit>) -> ledger::Result<()> {
         let change = Change::Deliver(Delivery { owner, seat: self.seat, edits });
-        let request = |reply| Request::Change { change, token: None, pins: None, reply };
+        let request = |reply| Request::own(change, reply);
         self.wait_for(async {
             match (self.office.writer.call(request, Duration::MAX).await?, owner) {
                 (Err(Error::Refused(fault)), Owner::Job(job)) if fault.kind == FaultKind::Refused => {

@@ -20,7 +20,7 @@ use zzz_store::ledger::{self, Receipt};
 
 use super::http::{Asker, Body, Named, Token, at_leisure};
 use super::{Context, Shared};
-use crate::admission::{Admission, Entry};
+use crate::admission::{Admission, Proposal};
 use crate::attaching::Pins;
 use crate::attempts::{Message, Subject};
 use crate::batch::Change;
@@ -42,7 +42,7 @@ impl Context {
         self.writer.call(|reply| Request::Change { change, token, pins, reply }, Duration::MAX).await?
     }
 
-    pub(super) async fn admit(&self, of: Entry, via: Via, asker: Asker, pins: Option<Pins>) -> Result<Receipt> {
+    pub(super) async fn admit(&self, of: Proposal, via: Via, asker: Asker, pins: Option<Pins>) -> Result<Receipt> {
         let Asker(caller, Token(token)) = asker;
         self.gatehouse.admit(Admission { of, via, caller }, token, pins).await
     }
@@ -62,7 +62,7 @@ impl Context {
 
     /// Takes out of those that were done as asked the jobs whose rollbacks have failed, and those that beat a cancel.
     async fn check_ends(&self, receipt: &mut Receipt, candidates: Vec<JobId>, verb: Verb) -> Result<()> {
-        let viewer = self.viewer(true);
+        let viewer = self.viewer().explaining();
         let failed = self.reader.ask(move |ledger| {
             let mut failed = Vec::new();
             for id in candidates {
@@ -115,7 +115,7 @@ pub async fn submit(State(context): Shared, asker: Asker, body: Body) -> Result<
     if is_dry_run {
         return Ok(changed(Receipt::default()));
     }
-    context.admit(Entry::Add(addition), via, asker, pins).await.map(changed)
+    context.admit(Proposal::Add(addition), via, asker, pins).await.map(changed)
 }
 
 pub async fn post(State(context): Shared, Asker(caller, Token(token)): Asker, body: Body) -> Result<Json<Changed>> {
@@ -164,7 +164,7 @@ pub async fn edit(State(context): Shared, asker: Asker, body: Body) -> Result<Js
     if let Some(amendment) = &renice {
         super::renice::refuse_if_forbidden(amendment.alone()).await?;
     }
-    let mut receipt = context.admit(Entry::Edit(select, Box::new(amendment)), Via::Edit, asker, pins).await?;
+    let mut receipt = context.admit(Proposal::Edit(select, Box::new(amendment)), Via::Edit, asker, pins).await?;
     if let Some(amendment) = renice {
         context.renice_jobs(&mut receipt, |option| amendment.names(option)).await?;
     }
@@ -173,7 +173,7 @@ pub async fn edit(State(context): Shared, asker: Asker, body: Body) -> Result<Js
 }
 
 pub async fn merge(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Changed>> {
-    context.admit(Entry::Merge(body.parse()?), Via::Merge, asker, None).await.map(changed)
+    context.admit(Proposal::Merge(body.parse()?), Via::Merge, asker, None).await.map(changed)
 }
 
 pub async fn split(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Changed>> {
@@ -182,7 +182,7 @@ pub async fn split(State(context): Shared, asker: Asker, body: Body) -> Result<J
         return Err(submission::invalid("give `lines` or `into`, not both").into());
     }
     let division = lines.map(Division::Lines).or(into.map(Division::Into));
-    context.admit(Entry::Split(select, division), Via::Split, asker, None).await.map(changed)
+    context.admit(Proposal::Split(select, division), Via::Split, asker, None).await.map(changed)
 }
 
 pub async fn set_queue(

@@ -27,7 +27,7 @@ impl<S: Send + Sync> FromRequestParts<S> for LastSeen {
     }
 }
 
-pub struct Batch {
+pub struct Page {
     pub events: Vec<Event>,
     /// Where to go on from. None at the end.
     pub next: Option<u64>,
@@ -37,16 +37,16 @@ pub fn event(id: u64, data: &impl Serialize) -> Event {
     Event::default().id(id.to_string()).json_data(data).unwrap_or_default()
 }
 
-/// The next batch is asked for only once the client has taken the last, so one that is slow costs no memory.
-pub fn follow<F>(first: Batch, timeout_ms: Option<u64>, more: impl Fn(u64) -> F + Send + 'static) -> Response
+/// The next page is asked for only once the client has taken the last, so one that is slow costs no memory.
+pub fn follow<F>(first: Page, timeout_ms: Option<u64>, more: impl Fn(u64) -> F + Send + 'static) -> Response
 where
-    F: Future<Output = Result<Batch>> + Send + 'static,
+    F: Future<Output = Result<Page>> + Send + 'static,
 {
     let later = stream::unfold(first.next, move |after| {
-        let batch = after.map(&more);
+        let page = after.map(&more);
         async move {
-            Some(match batch?.await {
-                Ok(Batch { events, next }) => (events, next),
+            Some(match page?.await {
+                Ok(Page { events, next }) => (events, next),
                 Err(error) => {
                     (Vec::from_iter(Event::default().event("fault").json_data(Fault::from(error)).ok()), None)
                 }

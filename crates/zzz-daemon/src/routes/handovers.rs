@@ -17,11 +17,11 @@ use zzz_store::durable;
 use super::changes::changed;
 use super::http::{Asker, Body, Named, Token};
 use super::{Context, Shared};
-use crate::admission::Entry;
+use crate::admission::Proposal;
 use crate::attaching::Pins;
 use crate::batch::Change;
 use crate::error::Result;
-use crate::resumption::{Consignment, Found, unreadable};
+use crate::resumption::{Consignment, Fallback, Found, unreadable};
 use crate::submission::{self, absolute, invalid};
 
 pub async fn identity(State(context): Shared) -> Result<Json<Identity>> {
@@ -32,9 +32,9 @@ pub async fn identity(State(context): Shared) -> Result<Json<Identity>> {
 pub async fn hold(State(context): Shared, token: Token, body: Body) -> Result<Json<Changed>> {
     let Hold { job, waybill, to, stop } = body.parse()?;
     let handover = Box::new(Handover { waybill, to, there: None });
-    let receipt = context.change(Change::Hold(job, handover, stop), token).await?;
+    let receipt = context.change(Change::Hold { job, handover, stops: stop }, token).await?;
     context.until_none(Selection::of(&receipt.jobs).ids_only().narrowed_to(&Stage::WITH_PROCESSES)).await?;
-    context.gather(job).await?;
+    context.bring_whole(job).await?;
     // What an edit or a fresh retry has disowned must not travel.
     context.rewrite(&receipt.jobs).await;
     Ok(changed(receipt))
@@ -59,7 +59,7 @@ pub async fn land(State(context): Shared, asker: Asker, body: Body) -> Result<Js
     let (home, fallback) = (context.home.clone(), submission::environment(&surroundings)?);
     let take_in = move |pins: &mut Pins| {
         pins.adopt_all(&attachments).map_err(|error| unreadable(&folder, &error))?;
-        let (resumption, copy) = Found::at(&folder)?.take_in(&home, fallback, true, pins)?;
+        let (resumption, copy) = Found::at(&folder)?.take_in(&home, Fallback::Agreed(fallback), pins)?;
         if resumption.definition.is_cwd_implied {
             resumption.definition.may_run_in_a_home().map_err(invalid)?;
             let made = fs::create_dir_all(copy.folder.join(WORK)).and_then(|()| durable::sync_folder(&copy.folder));
@@ -78,7 +78,7 @@ pub async fn land(State(context): Shared, asker: Asker, body: Body) -> Result<Js
             _ => {}
         }
         let from = format!("{:.300}", Bytes::from(from.as_str()).to_string());
-        Entry::Land(id, Box::new(resumption), Consignment { waybill, from })
+        Proposal::Land(id, Box::new(resumption), Consignment { waybill, from })
     };
     let receipt =
         context.install(copy, entry, if is_bundled { Via::Bundle } else { Via::Receive }, asker, pins).await?;

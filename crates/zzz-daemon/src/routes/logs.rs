@@ -20,7 +20,7 @@ use zzz_core::selection::Target;
 use zzz_core::time::Time;
 use zzz_process::output::{self, Piece, Reader, Stream};
 
-use super::events::{self, Batch, LastSeen};
+use super::events::{self, LastSeen, Page};
 use super::http::{Named, Query, at_leisure};
 use super::waits::patience;
 use super::{Context, Shared};
@@ -96,19 +96,19 @@ impl Context {
         }
     }
 
-    async fn batch_of_output(self: Arc<Self>, source: Source, query: LogQuery) -> Result<Batch> {
+    async fn page_of_output(self: Arc<Self>, source: Source, query: LogQuery) -> Result<Page> {
         let Log { pieces, next, ended } = self.log(&source, query).await?;
         let events = pieces.iter().map(|piece| events::event(piece.offset + piece.text.len() as u64, piece));
         let end = ended.then(|| Event::default().event("end").data("null"));
-        Ok(Batch { events: events.chain(end).collect(), next: (!ended).then_some(next) })
+        Ok(Page { events: events.chain(end).collect(), next: (!ended).then_some(next) })
     }
 
     async fn follow_log(self: Arc<Self>, source: Source, seen: LastSeen, query: LogQuery) -> Result<Response> {
         let (timeout_ms, first) = (query.timeout_ms, LogQuery { after: seen.0.or(query.after), wait: false, ..query });
-        let first = Arc::clone(&self).batch_of_output(source.clone(), first).await?;
+        let first = Arc::clone(&self).page_of_output(source.clone(), first).await?;
         let more = |after| LogQuery { after: Some(after), wait: true, ..LogQuery::default() };
         Ok(events::follow(first, timeout_ms, move |after| {
-            Arc::clone(&self).batch_of_output(source.clone(), more(after))
+            Arc::clone(&self).page_of_output(source.clone(), more(after))
         }))
     }
 }

@@ -26,7 +26,7 @@ impl Context {
     }
 
     /// With its attachments, for a job that is to be sent on from here.
-    pub(super) async fn gather(&self, id: JobId) -> Result<()> {
+    pub(super) async fn bring_whole(&self, id: JobId) -> Result<()> {
         let Some(courier) = &self.courier else { return Ok(()) };
         let files = self.reader.ask(move |ledger| {
             Ok(ledger.job(id)?.map(|job| ledger.definition(job.definition)).transpose()?.map(|job| files_of(&job)))
@@ -52,7 +52,7 @@ pub async fn drain(
     body: Body,
 ) -> Result<Json<reply::Node>> {
     let (Drain { undo, wait }, here) = (body.parse()?, context.here.clone());
-    context.change(Change::Node(NodeChange::Drain(name.clone(), !undo)), token).await?;
+    context.change(Change::Node(NodeChange::Drain { name: name.clone(), is_draining: !undo }), token).await?;
     let look = move |ledger: &dyn Snapshot| {
         let node = nodes::show(nodes::find(ledger, &here, &name)?, &ledger.queues()?, &here);
         let is_awaited = wait && node.draining && (node.jobs > 0 || !node.singletons.is_empty());

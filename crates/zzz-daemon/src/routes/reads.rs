@@ -28,14 +28,14 @@ const MAX_PAGE: u64 = 1000;
 const GLIMPSE: u64 = 20;
 
 impl Context {
-    pub(super) fn viewer(&self, explain: bool) -> Viewer {
+    pub(super) fn viewer(&self) -> Viewer {
         Viewer {
             home: self.home.clone(),
             live: self.live.clone(),
             now: self.clock.now(),
             hold: self.condition.borrow().hold.clone(),
             strains: self.condition.borrow().strains.clone(),
-            explain,
+            explain: false,
             lists_steps: false,
             here: self.here.clone(),
             nodes: Default::default(),
@@ -43,7 +43,7 @@ impl Context {
     }
 
     async fn page(&self, list: List) -> Result<Page> {
-        let viewer = Viewer { lists_steps: list.steps, ..self.viewer(list.explain) };
+        let viewer = Viewer { explain: list.explain, lists_steps: list.steps, ..self.viewer() };
         // Whoever asks for steps reads the directory. It is fetched afterwards too, so that it is no older than the answer.
         let shows_papers = list.steps && self.courier.is_some();
         let find = move |ledger: &dyn Snapshot| search::page(ledger, &list, page_size(list.limit));
@@ -86,13 +86,14 @@ pub async fn job(State(context): Shared, Named(target): Named<Target>) -> Result
 
 pub async fn source(State(context): Shared, Named(target): Named<Target>) -> Result<Json<JobSource>> {
     let id = context.reader.ask(move |ledger| view::one(ledger, target)).await?;
-    context.gather(id).await?;
+    context.bring_whole(id).await?;
     let source = context.reader.ask(move |ledger| {
         let job = ledger.job(id)?.ok_or_else(view::no_such_job)?;
-        let (definition, inherited) =
-            (job.whole(&ledger.definition(job.definition)?), ledger.inheritance(job.surroundings)?);
-        let (env, umask, open_files) =
-            (inherited.variables().map(Into::into).collect(), inherited.umask, inherited.open_files);
+        let definition = job.whole(&ledger.definition(job.definition)?);
+        let inherited = ledger.inheritance(job.surroundings)?;
+        let env = inherited.variables().map(Into::into).collect();
+        let umask = inherited.umask;
+        let open_files = inherited.open_files;
         Ok(JobSource {
             source: definition.to_sexp().to_string(),
             is_cwd_implied: job.is_cwd_implied,
@@ -110,7 +111,7 @@ pub async fn script_steps(State(context): Shared, Named(job): Named<Target>) -> 
 }
 
 pub async fn overview(State(context): Shared) -> Result<Json<Overview>> {
-    let viewer = context.viewer(false);
+    let viewer = context.viewer();
     let overview = context.reader.ask(move |ledger| {
         let queues = ledger.queues()?;
         let mut ids: BTreeSet<JobId> =
@@ -137,14 +138,14 @@ pub async fn overview(State(context): Shared) -> Result<Json<Overview>> {
 }
 
 pub async fn queues(State(context): Shared) -> Result<Json<Vec<reply::Queue>>> {
-    let viewer = context.viewer(false);
+    let viewer = context.viewer();
     let show =
         move |ledger: &dyn Snapshot| ledger.queues()?.into_iter().map(|it| Ok(viewer.queue(ledger, it)?)).collect();
     context.reader.ask(show).await.map(Json)
 }
 
 pub async fn queue(State(context): Shared, Named(name): Named<Name>) -> Result<Json<reply::Queue>> {
-    let viewer = context.viewer(false);
+    let viewer = context.viewer();
     context.reader.ask(move |ledger| Ok(viewer.queue(ledger, view::queue(ledger, &name)?)?)).await.map(Json)
 }
 
@@ -154,7 +155,7 @@ pub async fn mail(State(context): Shared, Query(query): Query<MailQuery>) -> Res
     if context.courier.is_some() {
         context.show_papers(context.reader.ask(find).await?.ids.into_iter().collect()).await?;
     }
-    let viewer = context.viewer(true);
+    let viewer = context.viewer().explaining();
     let page = context.reader.ask(move |ledger| {
         let Found { ids, next, .. } = find(ledger)?;
         let show =
@@ -165,7 +166,7 @@ pub async fn mail(State(context): Shared, Query(query): Query<MailQuery>) -> Res
 }
 
 pub async fn latest(State(context): Shared) -> Result<Json<Vec<reply::Latest>>> {
-    let viewer = context.viewer(false);
+    let viewer = context.viewer();
     context.reader.ask(move |ledger| viewer.latest(ledger)).await.map(Json)
 }
 
@@ -183,7 +184,7 @@ pub async fn metrics(State(context): Shared) -> Result<impl IntoResponse> {
 }
 
 pub async fn glance(State(context): Shared) -> Result<Json<reply::Glance>> {
-    let viewer = context.viewer(false);
+    let viewer = context.viewer();
     context.reader.ask(move |ledger| viewer.glance(ledger)).await.map(Json)
 }
 

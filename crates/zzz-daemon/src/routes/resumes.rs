@@ -19,12 +19,12 @@ use zzz_store::ledger::Receipt;
 use super::changes::changed;
 use super::http::{Asker, Body, Token, at_leisure};
 use super::{Context, Shared};
-use crate::admission::Entry;
+use crate::admission::Proposal;
 use crate::attaching::Pins;
 use crate::batch::{Change, Rework};
 use crate::caretaker::Chore;
 use crate::error::{Error, Result, unanswered};
-use crate::resumption::Found;
+use crate::resumption::{Fallback, Found};
 use crate::submission::{self, invalid};
 
 pub async fn retry_with(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Reworked>> {
@@ -33,7 +33,7 @@ pub async fn retry_with(State(context): Shared, asker: Asker, body: Body) -> Res
     let (jobs, pins) = context.digest(move |pins| Ok(submission::read(&source, "source", &folder, pins)?)).await?;
     let [definition] = jobs.try_into().map_err(|_| invalid("the file must hold just one job"))?;
     let rework = Box::new(Rework { job, definition, is_dry_run: dry_run });
-    let mut receipt = context.admit(Entry::Rework(rework), Via::Edit, asker, pins).await?;
+    let mut receipt = context.admit(Proposal::Rework(rework), Via::Edit, asker, pins).await?;
     context.rewrite(&receipt.jobs).await;
     let (kept, dropped) = (std::mem::take(&mut receipt.kept), std::mem::take(&mut receipt.dropped));
     Ok(Json(Reworked { changed: changed(receipt).0, kept, dropped }))
@@ -41,14 +41,14 @@ pub async fn retry_with(State(context): Shared, asker: Asker, body: Body) -> Res
 
 pub async fn from_directory(State(context): Shared, asker: Asker, body: Body) -> Result<Json<Changed>> {
     let FromDirectory { directory, surroundings } = body.parse()?;
-    let (folder, fallback) =
-        (submission::absolute(Some(directory))?, submission::environment_or_login(surroundings.as_ref())?);
+    let folder = submission::absolute(Some(directory))?;
+    let fallback = submission::environment_or_login(surroundings.as_ref())?;
     let found = at_leisure(move || Ok(Found::at(&folder)?)).await?;
     context.refuse_if_unfinished(found.identity).await?;
     let home = context.home.clone();
     let ((resumption, copy), pins) =
-        context.digest(move |pins| Ok(found.take_in(&home, fallback, false, pins)?)).await?;
-    let entry = |id| Entry::Resume(id, Box::new(resumption));
+        context.digest(move |pins| Ok(found.take_in(&home, Fallback::Makeshift(fallback), pins)?)).await?;
+    let entry = |id| Proposal::Resume(id, Box::new(resumption));
     context.install(copy, entry, Via::Submit, asker, pins).await.map(changed)
 }
 
@@ -57,7 +57,7 @@ impl Context {
     pub(super) async fn install(
         &self,
         copy: Copy,
-        entry: impl FnOnce(JobId) -> Entry,
+        entry: impl FnOnce(JobId) -> Proposal,
         via: Via,
         asker: Asker,
         pins: Option<Pins>,

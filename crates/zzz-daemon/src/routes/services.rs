@@ -172,7 +172,7 @@ pub async fn list(State(context): Shared, body: Body) -> Result<Json<Vec<reply::
 
 pub async fn ask(hand: Hand, State(context): Shared, token: Token, body: Body) -> Result<Json<Vec<reply::Service>>> {
     let names = required(body.parse::<ServiceNames>()?.names)?;
-    context.change(Change::Ask(hand, names.clone()), token).await?;
+    context.change(Change::AskServices(hand, names.clone()), token).await?;
     let is_stopping = |it: &Selected<'_>| {
         it.unit.life(it.member).and_then(|life| life.run.as_ref()).is_some_and(|run| run.is_unwanted)
     };
@@ -189,8 +189,8 @@ pub async fn signal(State(context): Shared, body: Body) -> Result<Json<Vec<Name>
     let mut sent = Vec::new();
     for (name, status) in context.running_services(names, "signal").await? {
         status.signal(signal.0);
-        let (about, event) =
-            (Some(Subject::Service(name.clone())), Note::new("signal", format!("asked to send it {signal}")));
+        let about = Some(Subject::Service(name.clone()));
+        let event = Note::new("signal", format!("asked to send it {signal}"));
         let decisions = vec![Note::new("signal", format!("send it to process {}", status.pid))];
         let _ = context.writer.send(Request::Trace { about, event, decisions }).await;
         sent.push(name);

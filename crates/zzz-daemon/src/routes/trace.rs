@@ -12,7 +12,7 @@ use zzz_api::request::Trace;
 use zzz_core::name::Name;
 use zzz_store::ledger::{About, Order, Snapshot};
 
-use super::events::{self, Batch, LastSeen};
+use super::events::{self, LastSeen, Page};
 use super::http::Query;
 use super::reads::page_size;
 use super::waits::{Look, patience};
@@ -52,10 +52,10 @@ impl Context {
         Ok(self.watch(|| self.reader.ask(look.clone())).await?.into_iter().map(view::show_entry).collect())
     }
 
-    async fn batch_of_entries(self: Arc<Self>, after: u64, query: Trace) -> Result<Batch> {
+    async fn page_of_entries(self: Arc<Self>, after: u64, query: Trace) -> Result<Page> {
         let entries = self.entries(Trace { after: Some(after), before: None, ..query }).await?;
         let events = entries.iter().map(|entry| events::event(entry.number, entry)).collect();
-        Ok(Batch { events, next: Some(entries.last().map_or(after, |last| last.number)) })
+        Ok(Page { events, next: Some(entries.last().map_or(after, |last| last.number)) })
     }
 }
 
@@ -72,7 +72,7 @@ pub async fn follow(State(context): Shared, LastSeen(seen): LastSeen, Query(quer
         Some(after) => after,
         None => context.entries(Trace { limit: Some(1), ..Trace::default() }).await?.pop().map_or(0, |it| it.number),
     };
-    let first = Arc::clone(&context).batch_of_entries(after, Trace { wait: false, ..query.clone() }).await?;
+    let first = Arc::clone(&context).page_of_entries(after, Trace { wait: false, ..query.clone() }).await?;
     let (timeout_ms, query) = (query.timeout_ms, Trace { wait: true, ..query });
-    Ok(events::follow(first, timeout_ms, move |after| Arc::clone(&context).batch_of_entries(after, query.clone())))
+    Ok(events::follow(first, timeout_ms, move |after| Arc::clone(&context).page_of_entries(after, query.clone())))
 }

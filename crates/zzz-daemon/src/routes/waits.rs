@@ -140,7 +140,7 @@ pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Waited>> {
     let jobs = resume.jobs.clone();
     let unended = move |ledger: &dyn Snapshot| Ok(with_heirs(ledger, &jobs)?.narrowed_to(&Stage::UNENDED));
     timeout(patience, context.until_none_of(unended)).await.ok().transpose()?;
-    let viewer = Arc::new(context.viewer(true));
+    let viewer = Arc::new(context.viewer().explaining());
     context.ask_patiently(move |ledger| progress(ledger, &viewer, resume)).await.map(Json)
 }
 

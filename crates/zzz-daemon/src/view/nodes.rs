@@ -6,9 +6,9 @@ use zzz_core::name::Name;
 use zzz_core::node::{Lease, Node};
 use zzz_core::queue::Queue;
 use zzz_core::state::Stage;
-use zzz_core::words::probably_meant;
 use zzz_store::ledger::Snapshot;
 
+use super::lookup::suggestion;
 use crate::cluster::Here;
 use crate::error::Result;
 
@@ -21,8 +21,7 @@ pub fn all(ledger: &dyn Snapshot, here: &Here) -> Result<Vec<(Node, Lease)>> {
 pub fn find(ledger: &dyn Snapshot, here: &Here, name: &Name) -> Result<(Node, Lease)> {
     let mut nodes = all(ledger, here)?;
     let found = nodes.iter().position(|(node, _)| node.name == *name).ok_or_else(|| {
-        let meant = probably_meant(name, nodes.iter().map(|(node, _)| &*node.name));
-        let meant = meant.map(|meant| format!(" (did you mean {meant}?)")).unwrap_or_default();
+        let meant = suggestion(name, nodes.iter().map(|(node, _)| &*node.name));
         FaultKind::NotFound.with(format_args!("there is no node named {name}{meant}; `zzz node ls` lists them"))
     })?;
     Ok(nodes.swap_remove(found))

@@ -9,9 +9,9 @@ use zzz_core::queue::Queue;
 use zzz_core::schedule::{self, Facts, Lapse, Record};
 use zzz_core::state::Stage;
 use zzz_core::time::Time;
-use zzz_core::words::probably_meant;
 use zzz_store::ledger::{self, Snapshot};
 
+use super::lookup::suggestion;
 use crate::almanac;
 use crate::cluster::Here;
 use crate::error::Result;
@@ -25,10 +25,8 @@ pub fn find(ledger: &dyn Snapshot, name: &Name) -> Result<Record> {
         return Ok(record);
     }
     let all = all(ledger)?;
-    let meant =
-        probably_meant(name, all.iter().map(|record| &*record.name)).map(|meant| format!(" (did you mean {meant}?)"));
-    let message =
-        format!("there is no schedule named {name}{}; `zzz schedule ls` lists them", meant.unwrap_or_default());
+    let meant = suggestion(name, all.iter().map(|record| &*record.name));
+    let message = format!("there is no schedule named {name}{meant}; `zzz schedule ls` lists them");
     Err(FaultKind::NotFound.with(message).into())
 }
 

@@ -9,6 +9,7 @@ use zzz_core::definition::Definition;
 use zzz_core::id::{IdRange, JobId};
 use zzz_core::job::Job;
 use zzz_core::selection::Filter;
+use zzz_core::state::Stage;
 use zzz_store::ledger::{self, Order, Snapshot};
 
 use crate::error::Result;
@@ -89,7 +90,7 @@ fn widened(ledger: &dyn Snapshot, filter: &Filter, scan: u64) -> ledger::Result<
     let queues = ledger.queues()?.into_iter().filter(|it| filter.queue.as_ref().is_none_or(|name| *name == it.name));
     Ok(match queues.map(|queue| queue.tally.of(&filter.stages)).sum::<u64>() <= scan {
         true => Filter { label: None, ..filter.clone() },
-        false => Filter { queue: None, stages: zzz_core::state::Stage::ALL.into(), ..filter.clone() },
+        false => Filter { queue: None, stages: Stage::ALL.into(), ..filter.clone() },
     })
 }
 

@@ -51,7 +51,9 @@ pub fn show(
         let line = lines.entry(heading.filter(|_| has_room)).or_default();
         line.summary.add(summary);
         let age = usize::try_from((today - key.day).get_days()).ok();
-        age.and_then(|age| line.recent.iter_mut().rev().nth(age)).into_iter().for_each(|jobs| *jobs += summary.jobs());
+        if let Some(jobs) = age.and_then(|age| line.recent.iter_mut().rev().nth(age)) {
+            *jobs += summary.jobs();
+        }
     })?;
     let mut shown: Vec<_> = lines.into_iter().map(|(heading, line)| describe(by, heading, &line)).collect();
     if by != Grouping::Day {

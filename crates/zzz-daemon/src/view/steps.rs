@@ -15,7 +15,8 @@ use zzz_store::ledger::{Result, Snapshot};
 use zzz_store::step::{self, Visited};
 use zzz_store::workspace::Workspace;
 
-use super::{Viewer, exit_fields};
+use super::Viewer;
+use super::jobs::exit_fields;
 use crate::keeper_words::usage;
 
 /// The command that a job is at: one that is under way, or the rollback that has failed.

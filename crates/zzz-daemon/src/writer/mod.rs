@@ -5,6 +5,7 @@
 
 mod peers;
 mod round;
+mod starts;
 mod take_over;
 
 use std::collections::BTreeMap;
@@ -221,7 +222,9 @@ impl Writer {
         for start in effects.for_services.into_iter().chain(starts) {
             let _ = self.attempts.send(start).await;
         }
-        effects.removed.into_iter().for_each(|range| self.clear_away(range));
+        if let Some(range) = effects.removed {
+            self.clear_away(range);
+        }
         if let Some(until) = effects.compress {
             // If its mailbox is full, these logs wait for the next that are old.
             let _ = self.caretaker.try_send(Chore::Compress(until));
@@ -251,7 +254,9 @@ impl Writer {
         self.wake_at(self.peers.own_wake);
         if is_damage {
             // It can record nothing more, so its work is to be fenced and taken over.
-            self.almanac.here.member.iter().for_each(|member| member.contact().has_left = true);
+            if let Some(member) = &self.almanac.here.member {
+                member.contact().has_left = true;
+            }
             let _ = self.attempts.send(attempts::Message::EndYielding).await;
         }
     }
@@ -288,6 +293,16 @@ impl Gate {
 }
 
 impl Request {
+    /// A change that the daemon asks of itself, with no client's token and no files.
+    pub fn own(change: Change, reply: Answer) -> Self {
+        Self::Change { change, token: None, pins: None, reply }
+    }
+
+    /// News of a job as a whole.
+    pub fn of_job(job: JobId, event: Event, reply: Answer) -> Self {
+        Self::Report { job, part: 0, event, obstacle: None, reply }
+    }
+
     fn is_report(&self) -> bool {
         matches!(self, Self::Report { .. } | Self::Service { event: ServiceEvent::News(..), .. })
     }

@@ -38,7 +38,9 @@ impl Writer {
             return false;
         };
         let _ = self.commits.send(Arc::new(changed));
-        removed.into_iter().for_each(|range| self.clear_away(range));
+        if let Some(range) = removed {
+            self.clear_away(range);
+        }
         self.peers.is_roused |= rouses;
         self.peers.must_call_roll |= calls_roll;
         let Some(Outlook { commit, busy, with_work, wake }) = outlook.filter(|it| it.commit >= self.peers.seen) else {

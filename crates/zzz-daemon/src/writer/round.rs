@@ -5,21 +5,18 @@ use std::time::Duration;
 use std::vec;
 
 use zzz_core::name::Name;
-use zzz_core::node::NodeId;
 use zzz_core::queue::Queue;
 use zzz_core::state::Stage;
-use zzz_core::time::Steady;
 use zzz_process::trap;
-use zzz_store::home::Home;
-use zzz_store::ledger::{self, Activity, Receipt};
+use zzz_store::ledger::{self, Receipt};
 
+use super::starts::{Starter, Starts};
 use super::{Answer, Gate, RETRY, Request, Writer};
 use crate::alarm::Deadlines;
 use crate::attaching::Pins;
-use crate::batch::{Batch, CHUNK, Effects, ServiceEvent};
+use crate::batch::{Batch, Effects, ServiceEvent};
 use crate::cluster::{Bulletin, Outlook};
 use crate::error::{Error, Result, unanswered};
-use crate::governors::Governors;
 
 /// A longer backoff in the queue `system` does not hold up a wait for everything.
 const NEAR: Duration = Duration::from_secs(60);
@@ -36,14 +33,6 @@ pub struct Outcome {
     pub own_wake: Deadlines,
     /// The queues from which it would take a job.
     pub appetite: Vec<Name>,
-}
-
-#[derive(Default)]
-struct Starts {
-    /// Why there are no more.
-    hold: Option<String>,
-    again: Option<Steady>,
-    takes_none: bool,
 }
 
 impl Writer {
@@ -67,25 +56,27 @@ impl Writer {
             batch.call_roll()?;
         }
         if let Some(lost) = self.lost.clone() {
-            batch.hear(ServiceEvent::TakeOver { lost, session })?;
+            batch.tell_services(ServiceEvent::TakeOver { lost, session })?;
         }
         if here.is_shared() {
             let reported = |it: &Request| if let Request::Report { job, .. } = it { Some(*job) } else { None };
             batch.ledger.read_ahead(&requests.as_slice().iter().filter_map(reported).collect::<Vec<_>>())?;
         }
+
         let _pinned = serve(&mut batch, &mut self.gate, requests, answers)?;
         batch.settle_services(self.peers.is_roused)?;
         batch.wake_parts()?;
         batch.settle_schedules()?;
-        batch.deliver()?;
+        batch.tell_hooks()?;
+
         let mut queues = batch.ledger.queues()?;
         let mut backoff_over = None;
-        if queues.iter().any(|queue| queue.tally.of(&[Stage::Delayed]) > 0) {
+        if has_any(&queues, Stage::Delayed) {
             backoff_over = batch.release_due()?;
             queues = batch.ledger.queues()?;
         }
         let mut next_time = None;
-        if queues.iter().any(|queue| queue.tally.of(&[Stage::Timed]) > 0) {
+        if has_any(&queues, Stage::Timed) {
             next_time = batch.release_timed()?;
             queues = batch.ledger.queues()?;
         }
@@ -93,10 +84,11 @@ impl Writer {
         if self.governors.are_looking() {
             queues = batch.ledger.queues()?;
         }
+
         let mut starter =
             Starter { gate: &mut self.gate, governors: &self.governors, home: &self.home, most: self.most_running };
         let Starts { hold, mut again, takes_none } = starter.start(&mut batch, &mut queues)?;
-        if batch.deliver()? {
+        if batch.tell_hooks()? {
             (queues, again) = (batch.ledger.queues()?, Some(now.steady));
         }
         // A client's settings are not to say how much of a cluster's history is kept.
@@ -122,30 +114,35 @@ impl Writer {
                     .min(),
             },
         };
-        if here.is_shared() && (batch.effects.traced > 0 || batch.effects.rouses || batch.effects.removed.is_some()) {
-            let Effects { changed, removed, rouses, .. } = &batch.effects;
-            let (changed, removed, rouses) = (changed.clone(), *removed, *rouses);
-            let bulletin = Bulletin {
-                from: Some(here.node),
-                outlook: Some(outlook.clone()),
-                changed,
-                removed,
-                rouses,
-                calls_roll: false,
-            };
-            batch.ledger.announce(&bulletin.into_text())?;
+        if here.is_shared() {
+            announce(&mut batch, &outlook)?;
         }
         // Another node is to fire what this one cannot.
         let wall = if batch.may_fire { outlook.wake.wall } else { next_time };
         Ok(Outcome {
             appetite: names(&|queue| !takes_none && !here.is_client() && queue.free_slots(here.node) > 0),
-            has_unvetted: queues.iter().any(|queue| queue.tally.of(&[Stage::Unvetted]) > 0),
+            has_unvetted: has_any(&queues, Stage::Unvetted),
             own_wake: Deadlines { steady: own_steady, wall: sweep_more },
             outlook: Outlook { wake: Deadlines { wall, ..outlook.wake }, ..outlook },
             effects: batch.commit()?,
             hold,
         })
     }
+}
+
+fn has_any(queues: &[Queue], stage: Stage) -> bool {
+    queues.iter().any(|queue| queue.tally.of(&[stage]) > 0)
+}
+
+/// Tells the other nodes, unless the batch has done nothing that concerns them.
+fn announce(batch: &mut Batch<'_>, outlook: &Outlook) -> ledger::Result<()> {
+    let Effects { ref changed, traced, removed, rouses, .. } = batch.effects;
+    if traced == 0 && !rouses && removed.is_none() {
+        return Ok(());
+    }
+    let (from, outlook) = (Some(batch.here().node), Some(outlook.clone()));
+    let bulletin = Bulletin { from, outlook, changed: changed.clone(), removed, rouses, calls_roll: false };
+    batch.ledger.announce(&bulletin.into_text())
 }
 
 /// Gives the pins, which must outlast the commit.
@@ -169,11 +166,13 @@ fn serve(
                 (Some(reply), result)
             }
             Request::Report { job, part, event, obstacle, reply } => {
-                obstacle.into_iter().for_each(|reason| gate.hold(reason, batch.now.steady));
+                if let Some(reason) = obstacle {
+                    gate.hold(reason, batch.now.steady);
+                }
                 (Some(reply), done(batch.report_part(job, part, event)))
             }
             Request::Held(job, ago) => (None, done(batch.pause_as_of(job, ago))),
-            Request::Service { event, reply } => (Some(reply), done(batch.hear(event))),
+            Request::Service { event, reply } => (Some(reply), done(batch.tell_services(event))),
             Request::Trace { about, event, decisions } => (None, done(batch.trace_about(about, event, decisions))),
             Request::Purged(ids) => (None, done(batch.ledger.purged(&ids))),
             Request::Wake | Request::Bulletin | Request::Drain(_) => continue,
@@ -183,61 +182,4 @@ fn serve(
         failure?;
     }
     Ok(pinned)
-}
-
-struct Starter<'a> {
-    gate: &'a mut Gate,
-    governors: &'a Governors,
-    home: &'a Home,
-    /// What the limit on open files allows.
-    most: u64,
-}
-
-impl Starter<'_> {
-    /// Keeps `queues` as the ledger has them.
-    fn start(&mut self, batch: &mut Batch<'_>, queues: &mut Vec<Queue>) -> ledger::Result<Starts> {
-        let (node, now) = (batch.here().node, batch.now.steady);
-        let has_strays = |queue: &Queue| queue.held.contains_key(&NodeId::NOBODY);
-        let has_jobs =
-            queues.iter().any(|queue| queue.startable(node) > 0 || has_strays(queue)) && !batch.here().is_client();
-        if !has_jobs && batch.ledger.active_parts(node, Activity::Ready, 1)?.is_empty() {
-            return Ok(Starts::default());
-        }
-        if let Err(full) = self.home.has_room(0) {
-            self.gate.hold(full.to_string(), now);
-        }
-        let held = |reason: &str, again| Ok(Starts { hold: Some(reason.into()), again, takes_none: true });
-        match &*self.gate {
-            Gate::Closed => return held("the daemon is stopping", None),
-            Gate::Held { reason, until } if *until > now => return held(reason, Some(*until)),
-            _ if !batch.has_lease()? => return held("this node's lease has ended", Some(now.plus(RETRY))),
-            Gate::Open | Gate::Held { .. } => {}
-        }
-        let takes_jobs = batch.takes_jobs()?;
-        if takes_jobs && queues.iter().any(has_strays) {
-            queues.iter().filter(|queue| has_strays(queue)).try_for_each(|queue| batch.take_in_strays(queue))?;
-            *queues = batch.ledger.queues()?;
-        }
-        let running: u64 = queues.iter().map(|queue| queue.held_on(node, &Stage::WITH_PROCESSES)).sum();
-        let steps = batch.ledger.count_parts(node, Activity::WithProcesses)?;
-        let allowed = self.most.saturating_sub(running + steps + batch.services.running());
-        let (admits, mut jobs) = (|queue: &Queue| takes_jobs && self.governors.admit(queue, node), 0);
-        for queue in queues.iter().filter(|queue| admits(queue)) {
-            jobs += batch.fill_slots(queue, allowed.min(CHUNK) - jobs)?;
-        }
-        // A group counts as a job but holds no descriptor, so one step can always start.
-        let for_steps = (allowed - jobs).max((steps == 0).into());
-        let steps = batch.start_parts(for_steps.min(CHUNK))?;
-        // An empty group has ended as it began, which may have let other jobs go.
-        batch.hear_endings()?;
-        *queues = batch.ledger.queues()?;
-        let hold = (jobs + steps >= allowed).then(|| {
-            format!(
-                "the daemon's limit on open files allows {} jobs at once; raise `ulimit -Hn` and restart it",
-                self.most
-            )
-        });
-        let has_more = hold.is_none() && (steps == CHUNK || jobs > 0 && queues.iter().any(admits));
-        Ok(Starts { hold, again: has_more.then_some(now), takes_none: !takes_jobs })
-    }
 }

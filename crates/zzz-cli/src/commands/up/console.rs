@@ -17,7 +17,7 @@ use zzz_core::name::Name;
 use zzz_process::output::{Reader, Stream};
 use zzz_store::home::Home;
 
-use super::Bell;
+use super::bell::Bell;
 use crate::weave::{LINE_PATIENCE, Line, Run, Weave};
 
 /// At the end, a reader that takes nothing for this long is left behind.
@@ -26,6 +26,8 @@ const READER_PATIENCE: Duration = Duration::from_secs(5);
 const BLIND_PAUSE: Duration = Duration::from_millis(100);
 /// As much as a pipe takes whole.
 const CHUNK_BYTES: usize = 4096;
+/// More news than this waits for the printer, or if it is a remark, is lost.
+const MOST_NEWS: usize = 256;
 
 struct Shared {
     bell: Bell,
@@ -64,7 +66,8 @@ impl Voice {
 impl Console {
     /// What is in the logs already is not printed.
     pub fn start(home: &Home, is_raw: bool, width: usize) -> io::Result<Self> {
-        let ((sender, remarks), (bell, rung), (alive, done)) = (mpsc::sync_channel(256), Bell::new()?, mpsc::channel());
+        let ((sender, remarks), (bell, rung), (alive, done)) =
+            (mpsc::sync_channel(MOST_NEWS), Bell::new()?, mpsc::channel());
         let shared = Arc::new(Shared { bell, is_ending: false.into(), writes: 0.into() });
         let watches = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
         let watches = watches.filter(|it| inotify::add_watch(it, home.services(), WatchFlags::CREATE).is_ok());
@@ -116,9 +119,9 @@ impl Printer {
         loop {
             let _ = self.rung.read(&mut [0; 1024]);
             // Remarks first: whatever a service wrote before one of them is then in its log.
-            let (is_last, remarks) =
-                (self.shared.is_ending.load(Relaxed), self.remarks.try_iter().take(256).collect::<Vec<_>>());
-            let has_more = remarks.len() == 256;
+            let is_last = self.shared.is_ending.load(Relaxed);
+            let remarks = self.remarks.try_iter().take(MOST_NEWS).collect::<Vec<_>>();
+            let has_more = remarks.len() == MOST_NEWS;
             let remarks = remarks.into_iter().filter_map(|news| self.hear(news)).collect();
             self.look(is_last);
             self.weave.look_at_runs();

@@ -16,7 +16,7 @@ use zzz_core::name::Tag;
 use zzz_process::sys::Signals;
 use zzz_store::home::Home;
 
-use super::Bell;
+use super::bell::Bell;
 use super::console::Voice;
 
 pub const STOPS: [Signal; 3] = [Signal::TERM, Signal::INT, Signal::QUIT];
@@ -115,11 +115,8 @@ impl Parent<'_> {
                 self.outlast_children(&mut ending, Some(LAST_CHILDREN))?;
                 return Ok(ending.status.unwrap_or(0));
             }
-            let has_failed = exit.exit_status() != Some(0)
-                && !matches!(
-                    exit.terminating_signal().and_then(Signal::from_named_raw),
-                    Some(Signal::KILL | Signal::TERM)
-                );
+            let signal = exit.terminating_signal().and_then(Signal::from_named_raw);
+            let has_failed = exit.exit_status() != Some(0) && !matches!(signal, Some(Signal::KILL | Signal::TERM));
             failures = if daemon.began.elapsed() < GOOD_STRETCH { failures } else { 0 } + u32::from(has_failed);
             if failures < MOST_FAILURES {
                 self.voice.say("the daemon has gone; starting another, which adopts what is running".into());
@@ -161,10 +158,9 @@ impl Parent<'_> {
                     ending.status = self.ends.decided.get().copied();
                 }
                 if ending.asked.is_none_or(|asked| asked.elapsed() > SAME_REQUEST) {
-                    self.voice.say(
-                        if ending.pulls == 0 { "stopping; a second signal hurries" } else { "killing what is left" }
-                            .into(),
-                    );
+                    let remark =
+                        if ending.pulls == 0 { "stopping; a second signal hurries" } else { "killing what is left" };
+                    self.voice.say(remark.into());
                     (ending.pulls, ending.asked) = ((ending.pulls + 1).min(2), Some(Instant::now()));
                 }
             } else if signal == Signal::HUP && ending.pulls == 0 {
