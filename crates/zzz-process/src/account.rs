@@ -205,10 +205,13 @@ fn find_user(spelt: &str) -> io::Result<Option<User>> {
 }
 
 fn find_group(spelt: &str) -> io::Result<Option<u32>> {
+    if let Some(gid) = number(spelt) {
+        return Ok(Some(gid));
+    }
     let name = CString::new(spelt)?;
-    // SAFETY: `look_up` gives live buffers of the stated size.
+    // SAFETY: the name is ended, and `look_up` gives live buffers of the stated size.
     let find = |entry, strings, size, found| unsafe { libc::getgrnam_r(name.as_ptr(), entry, strings, size, found) };
-    number(spelt).map_or_else(|| look_up(find, |entry: &libc::group| entry.gr_gid), |gid| Ok(Some(gid)))
+    look_up(find, |entry: &libc::group| entry.gr_gid)
 }
 
 fn groups_of(user: &CStr, gid: u32) -> Vec<u32> {

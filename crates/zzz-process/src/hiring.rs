@@ -1,15 +1,14 @@
 //! The side that keepers work for, be it a daemon or the process medium: getting one, and talking to it.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use rustix::net::{AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType};
+use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{UnixDatagram, UnixStream};
 use tokio::sync::{Mutex, watch};
@@ -62,14 +61,7 @@ impl Nursery {
             Some(running) => running,
             None => running.insert(self.spawn()?),
         };
-        let send = || {
-            let fds = [socket];
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-            let mut control = SendAncillaryBuffer::new(&mut space);
-            control.push(SendAncillaryMessage::ScmRights(&fds));
-            rustix::net::sendmsg(requests, &[IoSlice::new(name.as_bytes())], &mut control, SendFlags::NOSIGNAL)?;
-            Ok(())
-        };
+        let send = || sys::send_passing(requests.as_fd(), name.as_bytes(), socket);
         // Registered afresh, since the next caller may be on another runtime.
         UnixDatagram::from_std(requests.try_clone()?.into())?.async_io(Interest::WRITABLE, send).await
     }

@@ -69,14 +69,16 @@ impl Stat {
         Self::parse(pid, &line[..length]).ok_or_else(|| io::ErrorKind::InvalidData.into())
     }
 
-    pub fn of_self() -> io::Result<Self> {
-        Self::of(rustix::process::getpid().as_raw_pid())
+    /// This process and then its ancestors, as far as they can be seen.
+    pub fn lineage(pid: i32) -> impl Iterator<Item = Self> {
+        std::iter::successors(Self::of(pid).ok(), |stat| Self::of(stat.parent).ok())
     }
 
     fn parse(pid: i32, line: &[u8]) -> Option<Self> {
+        const FORKED_WITHOUT_EXEC: u64 = 0x40;
         // The name before these fields may hold anything, parentheses too.
         let fields = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?;
-        const FORKED_WITHOUT_EXEC: u64 = 0x40;
+        // Numbered as in proc(5).
         let field = |number: usize| fields.split_ascii_whitespace().nth(number - 3);
         Some(Self {
             process: Process { pid, started: field(22)?.parse().ok()? },
@@ -94,6 +96,10 @@ impl Stat {
     pub fn is_alive(&self) -> bool {
         !matches!(self.state, b'Z' | b'X') || self.threads > 1
     }
+}
+
+pub(crate) fn own_pid() -> i32 {
+    rustix::process::getpid().as_raw_pid()
 }
 
 fn boot_id() -> io::Result<String> {

@@ -14,7 +14,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use tokio::sync::watch;
 
 use crate::hiring::{Employer, Link, Nursery, Reins};
-use crate::identity::{self, Process};
+use crate::identity::{self, Process, Stat};
 use crate::protocol::{Ending, Interruption, Order, Outcome, ToKeeper};
 use crate::record::{self, Claim, Record, Standing};
 use crate::watch::Intent;
@@ -244,14 +244,13 @@ impl Keepers {
 
 /// The keepers whose sockets are in `sockets` and that have a record open, by that record's folder.
 fn at_work(sockets: &Path) -> Option<HashMap<PathBuf, Process>> {
-    let keeper = |stat: identity::Stat| Some((workplace(stat.process.pid, sockets)?, stat.process));
+    let keeper = |stat: Stat| Some((workplace(stat.process.pid, sockets)?, stat.process));
     Some(tree::census()?.into_iter().filter_map(keeper).collect())
 }
 
 /// The folder of the attempt that this process is a part of, going by its ancestors. Both paths are canonical.
 pub fn attempt_around(pid: i32, sockets: &Path) -> Option<PathBuf> {
-    let ancestors = std::iter::successors(Some(pid), |&pid| Some(identity::Stat::of(pid).ok()?.parent));
-    ancestors.skip(1).find_map(|pid| workplace(pid, sockets))
+    Stat::lineage(pid).find_map(|stat| workplace(stat.parent, sockets))
 }
 
 /// None unless it is a keeper at work, with its socket in `sockets`.

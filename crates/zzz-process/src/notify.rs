@@ -4,15 +4,14 @@
 //! send to it, so only those who could have killed the program anyway are heard.
 
 use std::ffi::OsStr;
-use std::io::{self, IoSlice, Read};
-use std::mem::MaybeUninit;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixStream};
 use std::time::Duration;
 
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::net::SendFlags;
 
 use crate::{sys, tree};
 
@@ -51,10 +50,7 @@ pub fn deposit(prefixes: &[String]) -> io::Result<()> {
     socket.connect_addr(&socket_address(&address)?)?;
     loop {
         let (mut answer, theirs) = UnixStream::pair()?;
-        let (fds, mut space) = ([theirs.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&fds));
-        rustix::net::sendmsg(&socket, &[IoSlice::new(message.as_bytes())], &mut control, SendFlags::empty())?;
+        sys::send_passing(socket.as_fd(), message.as_bytes(), theirs.as_fd())?;
         drop(theirs);
         if answer.read(&mut [0])? > 0 {
             return Ok(());
@@ -84,6 +80,7 @@ pub enum Word {
 pub(crate) struct Listener {
     socket: UnixDatagram,
     name: String,
+    /// Root, the keeper's own user, and the present attempt's.
     users: [u32; 3],
 }
 
@@ -111,15 +108,11 @@ impl Listener {
     /// that a `BARRIER=1` asks.
     pub fn receive(&self) -> Option<Vec<Word>> {
         let mut text = [0; MAX_MESSAGE_BYTES];
-        let sys::Datagram { length, sender, mut passed } = sys::receive(self.socket.as_fd(), &mut text)?;
-        let is_heard = sender.is_some_and(|it| self.users.contains(&it.uid()) || tree::is_own_descendant(it.pid()));
-        Some(
-            String::from_utf8_lossy(&text[..length])
-                .lines()
-                .filter(|_| is_heard)
-                .filter_map(|line| word(line, &mut passed))
-                .collect(),
-        )
+        let sys::Datagram { length, sender, mut passed } = sys::receive(self.socket.as_fd(), &mut text).ok()?;
+        if !sender.is_some_and(|it| self.users.contains(&it.uid()) || tree::is_own_descendant(it.pid())) {
+            return Some(Vec::new());
+        }
+        Some(String::from_utf8_lossy(&text[..length]).lines().filter_map(|line| word(line, &mut passed)).collect())
     }
 }
 

@@ -6,18 +6,15 @@
 use std::collections::HashMap;
 use std::ffi::{CStr, OsString};
 use std::fs;
-use std::io::{self, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
 
-use crate::identity::{self, Stat};
+use crate::identity::{self, Stat, own_pid};
 use crate::sys::{self, Fork, Signals};
 use crate::{keeper, trap, tree};
 
@@ -42,12 +39,12 @@ pub(crate) fn revive_variable(word: usize) -> String {
 }
 
 /// A keeper's socket and, unless it is tied, that socket's file in the current directory.
-struct Door {
-    socket: OwnedFd,
+struct Socket {
+    fd: OwnedFd,
     name: Option<String>,
 }
 
-impl Door {
+impl Socket {
     fn close(self) {
         let _ = self.name.map(fs::remove_file);
     }
@@ -63,8 +60,9 @@ fn serve(revive: &[OsString]) -> io::Result<()> {
     let world = identity::world()?;
     let stdin = io::stdin();
 
-    let mut keepers: HashMap<Pid, Door> = HashMap::new();
-    let mut bereft: Vec<Door> = Vec::new();
+    let mut keepers: HashMap<Pid, Socket> = HashMap::new();
+    // Those of keepers that were killed, until all that they left has gone.
+    let mut bereft: Vec<Socket> = Vec::new();
     let mut has_daemon = true;
     while has_daemon || !keepers.is_empty() || !bereft.is_empty() {
         let mut polled = [signals.as_fd(), stdin.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
@@ -75,17 +73,17 @@ fn serve(revive: &[OsString]) -> io::Result<()> {
             match next_request()? {
                 Request::HungUp => has_daemon = false,
                 Request::Garbled => {}
-                Request::Keeper(door) => match sys::fork() {
-                    Ok(Fork::Parent(pid)) => _ = keepers.insert(pid, door),
+                Request::Keeper(socket) => match sys::fork() {
+                    Ok(Fork::Parent(pid)) => _ = keepers.insert(pid, socket),
                     Ok(Fork::Child) => {
                         drop((keepers, bereft));
                         rustix::stdio::dup2_stdin(fs::File::open("/dev/null")?)?;
-                        return match door.name {
-                            Some(name) => keeper::serve(door.socket.into(), name, world, signals),
-                            None => keeper::serve_tied(door.socket.into(), signals),
+                        return match socket.name {
+                            Some(name) => keeper::serve(socket.fd.into(), name, world, signals),
+                            None => keeper::serve_tied(socket.fd.into(), signals),
                         };
                     }
-                    Err(_) => door.close(),
+                    Err(_) => socket.close(),
                 },
             }
         }
@@ -95,8 +93,8 @@ fn serve(revive: &[OsString]) -> io::Result<()> {
         }
         while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
             match keepers.remove(&pid) {
-                Some(door) if status.exit_status() == Some(0) => door.close(),
-                door => bereft.extend(door),
+                Some(socket) if status.exit_status() == Some(0) => socket.close(),
+                socket => bereft.extend(socket),
             }
         }
         if !bereft.is_empty() {
@@ -105,12 +103,8 @@ fn serve(revive: &[OsString]) -> io::Result<()> {
                 let is_keeper = Pid::from_raw(child.process.pid).is_some_and(|pid| keepers.contains_key(&pid));
                 !is_keeper && (revive.is_empty() || !is_revived(child))
             };
-            let strays = || tree::own_children().into_iter().filter(is_stray).collect::<Vec<_>>();
-            tree::freeze(strays).signal(Signal::KILL);
-            let own = rustix::process::getpid().as_raw_pid();
-            let is_clear = |all: Vec<Stat>| !all.iter().any(|stat| stat.parent == own && is_stray(stat));
-            if !tree::kill_hidden_children() && strays().is_empty() && tree::census().is_some_and(is_clear) {
-                bereft.drain(..).for_each(Door::close);
+            if sweep(is_stray) {
+                bereft.drain(..).for_each(Socket::close);
             }
         }
     }
@@ -118,7 +112,7 @@ fn serve(revive: &[OsString]) -> io::Result<()> {
 }
 
 enum Request {
-    Keeper(Door),
+    Keeper(Socket),
     /// The socket did not come with it, for want of a free descriptor.
     Garbled,
     HungUp,
@@ -126,24 +120,23 @@ enum Request {
 
 fn next_request() -> io::Result<Request> {
     let mut name = [0; 64];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let length = match rustix::net::recvmsg(
-        io::stdin(),
-        &mut [IoSliceMut::new(&mut name)],
-        &mut control,
-        RecvFlags::CMSG_CLOEXEC,
-    ) {
-        Ok(message) if message.bytes > 0 => message.bytes,
-        Ok(_) | Err(Errno::CONNRESET) => return Ok(Request::HungUp),
-        Err(error) => return Err(error.into()),
+    let (length, passed) = match sys::receive(io::stdin().as_fd(), &mut name) {
+        Ok(sys::Datagram { length: length @ 1.., passed, .. }) => (length, passed),
+        Err(error) if error.kind() != io::ErrorKind::ConnectionReset => return Err(error),
+        _ => return Ok(Request::HungUp),
     };
-    let socket = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut fds) => fds.next(),
-        _ => None,
-    });
     let name = Some(String::from_utf8_lossy(&name[..length]).into_owned()).filter(|name| name != TIED);
-    Ok(socket.map_or(Request::Garbled, |socket| Request::Keeper(Door { socket, name })))
+    Ok(passed.map_or(Request::Garbled, |fd| Request::Keeper(Socket { fd, name })))
+}
+
+/// Kills the children that are strays, with all below them, and says whether none is left.
+fn sweep(is_stray: impl Fn(&Stat) -> bool) -> bool {
+    let strays = || tree::own_children().into_iter().filter(&is_stray).collect::<Vec<_>>();
+    tree::freeze(strays).signal(Signal::KILL);
+    // A list of children is empty also for want of a descriptor, so a census has the last word.
+    let own = own_pid();
+    let is_clear = |all: Vec<Stat>| !all.iter().any(|stat| stat.parent == own && is_stray(stat));
+    !tree::kill_hidden_children() && strays().is_empty() && tree::census().is_some_and(is_clear)
 }
 
 /// A daemon that was revived from here is our child too, and so in time may be its own nursery and keepers.
@@ -176,8 +169,7 @@ pub fn ask_to_revive(folder: &Path) -> Revival {
         fs::read(format!("/proc/{pid}/comm")).is_ok_and(|comm| comm.trim_ascii_end() == name.to_bytes())
             && fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd == folder)
     };
-    let ancestors = std::iter::successors(Stat::of_self().ok(), |stat| Stat::of(stat.parent).ok());
-    let mut from_keeper = ancestors.skip_while(|stat| !is(keeper::NAME, stat));
+    let mut from_keeper = Stat::lineage(own_pid()).skip_while(|stat| !is(keeper::NAME, stat));
     match (from_keeper.next(), from_keeper.next()) {
         (None, _) => Revival::NotKept,
         (_, Some(nursery)) if is(NAME, &nursery) => {

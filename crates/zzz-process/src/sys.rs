@@ -1,18 +1,21 @@
-//! The few calls that have no safe wrapper: running before `main`, forking, signal masks, inherited descriptors,
-//! what processes have used, and the allocator.
+//! The calls that have no safe wrapper, or whose usual one will not do: running before `main`, forking, signal masks,
+//! inherited and passed descriptors, what processes have used, and the allocator.
 
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
 use std::fs::File;
-use std::io::{self, IoSliceMut, Seek, SeekFrom};
+use std::io::{self, IoSlice, IoSliceMut, Seek, SeekFrom};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, UnixCredentials, recvmsg};
-use rustix::process::{DumpableBehavior, Pid, set_dumpable_behavior};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::process::{DumpableBehavior, Pid, Signal, set_dumpable_behavior};
 
+use crate::identity::{Stat, own_pid};
 use crate::nursery;
 use crate::priority::IoClass;
 use crate::protocol::{Exit, Usage};
@@ -52,7 +55,7 @@ pub(crate) enum Fork {
 
 /// Refuses if this process has other threads, whose locks the child would inherit held.
 pub(crate) fn fork() -> io::Result<Fork> {
-    if crate::identity::Stat::of_self()?.threads != 1 {
+    if Stat::of(own_pid())?.threads != 1 {
         return Err(io::Error::other("cannot fork a process that has threads"));
     }
     // SAFETY: this is the only thread, so the child gets a consistent copy of all memory.
@@ -98,8 +101,8 @@ pub(crate) fn signal_set(signals: &[i32]) -> libc::sigset_t {
 
 /// Forgets which signals the starter ignored or blocked, so that no job inherits a `nohup` from long ago.
 ///
-/// A broken pipe and a file past its size limit are left as errors to handle, by blocking their signals. A `nohup` holds
-/// for this process in the same way.
+/// A broken pipe and a file past its size limit are left as errors to handle, by blocking their signals. A hangup that
+/// was ignored is blocked too, so that a `nohup` still holds for this process itself.
 pub fn reset_signals() {
     // SAFETY: no handler is installed, and the set is initialised.
     unsafe {
@@ -164,31 +167,43 @@ impl AsFd for Signals {
     }
 }
 
+/// Sends one message, with a descriptor for [`receive`] to find.
+pub(crate) fn send_passing(socket: BorrowedFd<'_>, text: &[u8], passed: BorrowedFd<'_>) -> io::Result<()> {
+    let (passed, mut space) = ([passed], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&passed));
+    rustix::net::sendmsg(socket, &[IoSlice::new(text)], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
 pub(crate) struct Datagram {
     pub length: usize,
     pub sender: Option<UnixCredentials>,
+    /// The last, if there were several. The others are closed.
     pub passed: Option<OwnedFd>,
 }
 
-/// None if none is waiting. Not by rustix, which cannot hold the process id 0 of a sender outside this container.
-pub(crate) fn receive(socket: BorrowedFd<'_>, text: &mut [u8]) -> Option<Datagram> {
+/// It does not wait. Not by rustix, which cannot hold the process id 0 of a sender outside this container.
+pub(crate) fn receive(socket: BorrowedFd<'_>, text: &mut [u8]) -> io::Result<Datagram> {
     /// The most that Linux passes in one message. nix would not tell of any, if some did not fit.
     const MOST_PASSED: usize = 253;
     let (mut text, mut space) = ([IoSliceMut::new(text)], nix::cmsg_space!(UnixCredentials, [RawFd; MOST_PASSED]));
     let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_CMSG_CLOEXEC;
-    let message = recvmsg::<()>(socket.as_raw_fd(), &mut text, Some(&mut space), flags).ok()?;
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut text, Some(&mut space), flags)?;
     let mut datagram = Datagram { length: message.bytes, sender: None, passed: None };
     for control in message.cmsgs().into_iter().flatten() {
         match control {
             ControlMessageOwned::ScmCredentials(sender) => datagram.sender = Some(sender),
-            // SAFETY: the kernel has just made these for this process, and nothing else knows of them.
-            ControlMessageOwned::ScmRights(fds) => unsafe {
-                fds.into_iter().for_each(|fd| datagram.passed = Some(OwnedFd::from_raw_fd(fd)));
-            },
+            ControlMessageOwned::ScmRights(fds) => {
+                for fd in fds {
+                    // SAFETY: the kernel has just made it for this process, and nothing else knows of it.
+                    datagram.passed = Some(unsafe { OwnedFd::from_raw_fd(fd) });
+                }
+            }
             _ => {}
         }
     }
-    Some(datagram)
+    Ok(datagram)
 }
 
 /// Reaps a child that has exited, if one has. Its usage includes that of the descendants that it has waited for.
@@ -244,8 +259,7 @@ pub fn on_interrupt(then: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let signals = Signals::divert(&[libc::SIGINT])?;
     let wait = move || {
         while !signals.take(libc::SIGINT) {
-            let _ =
-                rustix::event::poll(&mut [rustix::event::PollFd::new(&signals, rustix::event::PollFlags::IN)], None);
+            let _ = poll(&mut [PollFd::new(&signals, PollFlags::IN)], None);
         }
         then();
     };
@@ -271,12 +285,12 @@ pub fn keep_heap_small() {
 }
 
 /// Any signal by its number, the real-time ones too; TERM if there is no such signal.
-pub(crate) fn signal(number: i32) -> rustix::process::Signal {
+pub(crate) fn signal(number: i32) -> Signal {
     if (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(&number) {
         // SAFETY: the C library reserves no signal in this range.
-        return unsafe { rustix::process::Signal::from_raw_unchecked(number) };
+        return unsafe { Signal::from_raw_unchecked(number) };
     }
-    rustix::process::Signal::from_named_raw(number).unwrap_or(rustix::process::Signal::TERM)
+    Signal::from_named_raw(number).unwrap_or(Signal::TERM)
 }
 
 pub(crate) fn random_name() -> io::Result<String> {

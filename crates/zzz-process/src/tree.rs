@@ -9,16 +9,17 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::identity::{Process, Stat};
+use crate::identity::{Process, Stat, own_pid};
 use crate::sys;
 
 /// Bounds the wait for a process that cannot stop yet, such as one in a slow disk call.
 const FREEZE_PASSES: u32 = 50;
 
 pub fn own_children() -> Vec<Stat> {
-    Family::new().children(rustix::process::getpid().as_raw_pid(), false)
+    Family::new().children(own_pid(), false)
 }
 
+/// Cheaper than for another process, since a keeper has one thread.
 pub fn children_of_keeper(keeper: i32) -> Vec<Stat> {
     Family::new().children(keeper, true)
 }
@@ -35,8 +36,8 @@ pub fn signal_descendants(signal: Signal) {
 }
 
 pub fn is_own_descendant(pid: i32) -> bool {
-    let own = rustix::process::getpid().as_raw_pid();
-    std::iter::successors(Stat::of(pid).ok(), |stat| Stat::of(stat.parent).ok()).any(|stat| stat.parent == own)
+    let own = own_pid();
+    Stat::lineage(pid).any(|stat| stat.parent == own)
 }
 
 /// Stops the processes that `roots` finds and all their descendants, until a pass finds nothing moving.
@@ -96,14 +97,14 @@ pub fn end_session(leader: Process) {
         Some(census()?.into_iter().filter(|stat| is_member(stat) && stat.is_alive()).collect())
     };
     let mut pause = Duration::from_millis(1);
-    let mut dying: Vec<Process> = Vec::new();
+    let mut dying = HashSet::new();
     while !dying.is_empty() || members().is_none_or(|left| !left.is_empty()) {
         let frozen = freeze(|| members().unwrap_or_default());
         frozen.signal(Signal::KILL);
         dying.extend(frozen.0);
         sleep(pause);
         pause = (pause * 2).min(Duration::from_secs(1));
-        dying = dying.into_iter().filter(|process| process.is_alive()).collect::<HashSet<_>>().into_iter().collect();
+        dying.retain(|process| process.is_alive());
     }
 }
 
@@ -126,7 +127,9 @@ pub fn kill_hidden_children() -> bool {
     let listed = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
     let is_hidden = |&pid: &i32| Stat::of(pid).is_err_and(|error| !sys::is_shortage(&error));
     let hidden = listed.split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).filter(is_hidden);
-    hidden.filter_map(Pid::from_raw).map(|pid| kill_process(pid, Signal::KILL)).count() > 0
+    let hidden: Vec<_> = hidden.filter_map(Pid::from_raw).collect();
+    hidden.iter().for_each(|&pid| _ = kill_process(pid, Signal::KILL));
+    !hidden.is_empty()
 }
 
 /// Who is whose child.

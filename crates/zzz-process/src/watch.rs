@@ -37,7 +37,7 @@ pub enum Intent {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
+pub(crate) enum Event {
     Want(Intent),
     /// The main process has exited, and others remain.
     Orphaned,
@@ -54,7 +54,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub(crate) enum Action {
     Freeze,
     Thaw,
     /// And thaw, so that it is heard.
@@ -65,7 +65,7 @@ pub enum Action {
 
 /// Why the tree is being stopped. The first reason stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub(crate) enum Cause {
     Leftovers,
     Timeout(Duration),
     NotReady(Duration),
@@ -83,7 +83,7 @@ enum State {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Watch {
+pub(crate) struct Watch {
     rules: Rules,
     state: State,
     is_ready: bool,

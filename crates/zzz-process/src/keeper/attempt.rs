@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::copy::Copy;
+use super::copy::Copier;
 use super::link::Link;
 use super::meter::Meter;
 use super::spawn::{Child, not_run, spawn};
@@ -25,8 +25,9 @@ use crate::protocol::{
 use crate::record::{Fact, Record};
 use crate::service::Readiness;
 use crate::sys::{self, Signals};
+use crate::trap;
+use crate::tree::{self, Frozen};
 use crate::watch::{Action, Cause, Event, Intent, Rules, Watch};
-use crate::{trap, tree};
 
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 /// A job's attempt that is over sooner than this is not worth telling anyone the process id of.
@@ -71,7 +72,7 @@ struct Attempt<'a> {
     child: Child,
     account: Option<Account>,
     files: Option<Files<'a>>,
-    copies: Vec<Copy>,
+    copies: Vec<Copier>,
     /// For a service, or a job with a probe.
     vigil: Option<Box<Vigil>>,
     began: Instant,
@@ -104,7 +105,7 @@ impl Attempt<'_> {
         let vigil = match service {
             Some(service) => {
                 notifies |= matches!(service.ready, Readiness::Notified);
-                let open = |order| Copy::open(order, program.umask, account.as_ref());
+                let open = |order| Copier::open(order, program.umask, account.as_ref());
                 copies = service.copies.into_iter().map(open).collect::<Result<_, _>>().map_err(not_run)?;
                 Some(Vigil::new(service.ready, health, service.pid_file))
             }
@@ -160,7 +161,7 @@ impl Attempt<'_> {
     }
 
     fn see_through(&mut self, link: &mut Link, signals: &Signals) -> io::Result<Exit> {
-        let is_tied = self.files.is_none();
+        let is_tied = self.is_tied();
         let mut introduce_at = Some(if self.vigil.is_some() { Duration::ZERO } else { BRIEF }).filter(|_| !is_tied);
         let mut told = self.status.clone();
         if is_tied {
@@ -189,22 +190,7 @@ impl Attempt<'_> {
             {
                 self.step(Event::Fence { is_final: verdict == Verdict::Kill });
             }
-            let mut must_tell = false;
-            while let Some(message) = link.next_message() {
-                match message {
-                    ToKeeper::Want(intent) => {
-                        self.obey(intent);
-                        must_tell = true;
-                    }
-                    ToKeeper::Stored(last) => self.acknowledge(last),
-                    ToKeeper::Order(_) | ToKeeper::Release | ToKeeper::Tied(_) => {}
-                }
-            }
-            if is_tied && !link.is_connected() {
-                self.step(Event::Want(Intent::Stop));
-            } else if self.status.obeyed == Intent::Yield && !link.is_connected() {
-                self.obey(Intent::Run);
-            }
+            let mut must_tell = self.heed(link);
             self.listen();
             self.look();
             self.measure();
@@ -221,13 +207,35 @@ impl Attempt<'_> {
                     || self.status.breaches != told.breaches
                     || self.status.deposits != told.deposits;
                 told = self.status.clone();
-                (if is_vital { Link::announce } else { Link::mention })(link, FromKeeper::Running(told.clone()));
+                let news = FromKeeper::Running(told.clone());
+                if is_vital { link.announce(news) } else { link.mention(news) }
             }
             if link.take_new_daemon() {
                 let _ = self.files.as_mut().map(|files| files.record.restore());
             }
             self.wait(link, signals, introduce_at)?;
         }
+    }
+
+    /// Acts on what the daemon has said, or on its having gone. Says whether it has stated an intent, and awaits a status.
+    fn heed(&mut self, link: &mut Link) -> bool {
+        let mut has_intent = false;
+        while let Some(message) = link.next_message() {
+            match message {
+                ToKeeper::Want(intent) => {
+                    self.obey(intent);
+                    has_intent = true;
+                }
+                ToKeeper::Stored(last) => self.acknowledge(last),
+                ToKeeper::Order(_) | ToKeeper::Release | ToKeeper::Tied(_) => {}
+            }
+        }
+        if self.is_tied() && !link.is_connected() {
+            self.step(Event::Want(Intent::Stop));
+        } else if self.status.obeyed == Intent::Yield && !link.is_connected() {
+            self.obey(Intent::Run);
+        }
+        has_intent
     }
 
     /// Sleeps until there is something to do, and moves the output that has come.
@@ -237,8 +245,8 @@ impl Attempt<'_> {
         let waits = [self.watch.deadline(), wake_at].into_iter().flatten().map(|at| at.saturating_sub(now));
         let looks = [vigil.and_then(|vigil| vigil.deadline()), self.monitor.deadline(), self.meter.due];
         let looks = looks.into_iter().filter_map(|at| Some(at?.saturating_sub(running?)));
-        let timeout = waits.chain(looks).chain(self.copies.iter().filter_map(Copy::pause)).min();
-        let [stdout, stderr] = self.child.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd));
+        let timeout = waits.chain(looks).chain(self.copies.iter().filter_map(Copier::pause)).min();
+        let [stdout, stderr] = self.child.borrow_pipes();
         let [probe_out, probe_err] = vigil.map_or([None, None], |vigil| vigil.pipes());
         let notifications = self.files.as_ref().map(|files| files.notifications.as_fd());
         let sentry = self.sentry.as_ref().map(AsFd::as_fd);
@@ -268,7 +276,7 @@ impl Attempt<'_> {
             Some(Cause::Fence) => Outcome::Interrupted(Interruption::LeaseEnded),
             Some(Cause::Shutdown) => Outcome::Interrupted(Interruption::Shutdown),
         };
-        let was_ready = self.watch.is_ready() || self.vigil.is_some_and(|vigil| vigil.has_had_sign());
+        let was_ready = self.watch.is_ready() || self.vigil.is_some_and(|vigil| vigil.has_had_cue());
         self.copies.into_iter().for_each(|copy| copy.close(self.account.as_ref()));
         let (output_lost, usage) = (self.files.map_or(0, |files| files.log.lost()), self.meter.usage);
         Ending {
@@ -280,6 +288,10 @@ impl Attempt<'_> {
             breaches,
             ..outcome.into()
         }
+    }
+
+    fn is_tied(&self) -> bool {
+        self.files.is_none()
     }
 
     fn seeks_main(&self) -> bool {
@@ -407,22 +419,10 @@ impl Attempt<'_> {
                 tree.signal(Signal::KILL);
                 tree::kill_hidden_children();
             }
-            Action::Signal(number) | Action::SignalMain(number) => {
-                // Thawing discards these while they are pending.
-                let is_sent_late = matches!(number, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU);
-                if is_sent_late {
-                    tree.thaw();
-                }
-                match Pid::from_raw(self.status.pid).filter(|_| self.exit.is_none()) {
-                    // It has not been reaped, so the id is still its own.
-                    Some(main) if matches!(action, Action::SignalMain(_)) => {
-                        _ = kill_process(main, sys::signal(number));
-                    }
-                    _ => tree.signal(sys::signal(number)),
-                }
-                if !is_sent_late {
-                    tree.thaw();
-                }
+            Action::Signal(number) => signal_and_thaw(&tree, number, None),
+            Action::SignalMain(number) => {
+                let main = Pid::from_raw(self.status.pid).filter(|_| self.exit.is_none());
+                signal_and_thaw(&tree, number, main);
             }
         }
     }
@@ -475,6 +475,22 @@ impl Attempt<'_> {
                 left = left.saturating_sub(moved);
             }
         }
+    }
+}
+
+/// Signals all of the tree, or `only` a child that has not been reaped, whose id is therefore still its own.
+fn signal_and_thaw(tree: &Frozen, number: i32, only: Option<Pid>) {
+    let send = || match only {
+        Some(pid) => _ = kill_process(pid, sys::signal(number)),
+        None => tree.signal(sys::signal(number)),
+    };
+    // Thawing discards these while they are pending.
+    if matches!(number, libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU) {
+        tree.thaw();
+        send();
+    } else {
+        send();
+        tree.thaw();
     }
 }
 

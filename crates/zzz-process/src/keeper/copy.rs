@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::spawn::path;
+use super::path;
 use crate::account::{self, Account};
 use crate::output::Stream;
 use crate::{service, sys};
@@ -25,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How many pauses a reader gets, once the service has ended, to take what is left.
 const LAST_TRIES: u32 = 200;
 
-pub struct Copy {
+pub struct Copier {
     order: service::Copy,
     umask: u32,
     file: File,
@@ -39,7 +39,7 @@ pub struct Copy {
     pause: Duration,
 }
 
-impl Copy {
+impl Copier {
     pub fn open(order: service::Copy, umask: u32, account: Option<&Account>) -> Result<Self, String> {
         let opened = open(path(&order.path), umask, account).and_then(|file| Ok((file.metadata()?.is_file(), file)));
         let (is_plain_file, file) =

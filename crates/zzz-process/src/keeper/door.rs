@@ -2,19 +2,18 @@
 //!
 //! The path is `/proc/PID/fd/N` and not `/proc/self/…`, so that it also works for descendants that close their own.
 
-#![allow(unsafe_code)]
-
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use rustix::fs::{Mode, OFlags};
 
-use super::spawn::path;
+use super::path;
+use crate::identity::own_pid;
 
 /// Clear of those that shells and their scripts pick.
-const DESCRIPTOR: c_int = 97;
+pub const DESCRIPTOR: RawFd = 97;
 const PREFIX: &[u8] = b"/proc/";
 /// Room for any process id. What that does not need stays as it is.
 const BLANK: &[u8] = b"///////";
@@ -47,13 +46,14 @@ impl Door {
         self.strings.last().map_or(string.as_ptr(), |(new, _)| new.as_ptr().cast())
     }
 
+    /// What the child is to have as its [`DESCRIPTOR`].
+    pub fn folder(&self) -> RawFd {
+        self.folder.as_raw_fd()
+    }
+
     /// In the child, which only now knows its id. It neither allocates nor locks.
-    pub fn pass(&self) {
-        // SAFETY: both take plain numbers, and the descriptor that is replaced is the child's own copy.
-        let pid = unsafe {
-            libc::dup2(self.folder.as_raw_fd(), DESCRIPTOR);
-            libc::getpid()
-        };
+    pub fn fill_in_blanks(&self) {
+        let pid = own_pid();
         for (string, start) in &self.strings {
             let digits = std::iter::successors(Some(pid), |rest| Some(rest / 10).filter(|&rest| rest > 0));
             let places = string[*start..][..BLANK.len()].iter().rev();

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
-use crate::identity::{Process, Stat};
+use crate::identity::{Process, Stat, own_pid};
 use crate::monitor::{Gauge, Monitor, micros};
 use crate::protocol::Usage;
 use crate::{sys, tree};
@@ -101,7 +101,7 @@ impl Meter {
 
     /// Gives the tree's memory, or zero if that is not over the limit and hardly a peak.
     fn sample(&mut self, probe: Option<Pid>, limit: Option<u64>) -> u64 {
-        let mut roots = tree::children_of_keeper(rustix::process::getpid().as_raw_pid());
+        let mut roots = tree::children_of_keeper(own_pid());
         roots.retain(|root| Pid::from_raw(root.process.pid) != probe);
         // Parents are read first, so a child that is reaped meanwhile is missed this once, and never counted twice.
         let tree = tree::with_zombies(roots);

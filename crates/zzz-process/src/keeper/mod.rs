@@ -13,11 +13,13 @@ mod sharing;
 mod spawn;
 mod vigil;
 
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
 use std::fs;
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::fs::Mode;
@@ -189,4 +191,9 @@ fn cannot_write(order: &Order, error: &io::Error) -> Ending {
         }
         _ => Outcome::Void(reason).into(),
     }
+}
+
+/// An order has its paths as bytes.
+fn path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
 }

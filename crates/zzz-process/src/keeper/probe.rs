@@ -1,7 +1,7 @@
 //! One try of a probe. A program is the keeper's own child, beside the service and started in the same way.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -80,7 +80,7 @@ impl Running {
     }
 
     pub fn pipes(&self) -> [Option<BorrowedFd<'_>>; 2] {
-        self.child.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd))
+        self.child.borrow_pipes()
     }
 
     pub fn exited(&mut self, exit: Exit) {

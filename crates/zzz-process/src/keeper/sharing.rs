@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
-use super::spawn::path;
+use super::path;
 use crate::account::Account;
 use crate::output::Writer;
 use crate::protocol::Order;

@@ -6,19 +6,18 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashSet;
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::MemfdFlags;
 use rustix::io::ioctl_fionbio;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Resource, WaitOptions};
 
-use super::door::Door;
+use super::door::{self, Door};
+use super::path;
 use crate::account::{self, Account};
 use crate::priority::Priority;
 use crate::protocol::{Outcome, Program};
@@ -39,6 +38,13 @@ pub struct Child {
     _writing_ends: [Option<OwnedFd>; 2],
 }
 
+impl Child {
+    pub fn borrow_pipes(&self) -> [Option<BorrowedFd<'_>>; 2] {
+        self.pipes.each_ref().map(|pipe| pipe.as_ref().map(AsFd::as_fd))
+    }
+}
+
+/// What the child was doing when it failed.
 #[derive(Clone, Copy)]
 enum Step {
     Nice,
@@ -66,7 +72,7 @@ pub fn not_run(reason: String) -> Outcome {
     Outcome::NotRun { code: CANNOT_RUN, reason }
 }
 
-pub fn no_resources(error: io::Error) -> Outcome {
+fn no_resources(error: io::Error) -> Outcome {
     Outcome::Void(format!("cannot start a process: {error}"))
 }
 
@@ -81,12 +87,7 @@ pub fn spawn(program: &Program, account: Option<&Account>, captures_output: bool
     if argv.is_empty() {
         return Err(not_run("it names no program".into()));
     }
-    let pipe = || {
-        // A job that reads its own `/dev/stdout` can empty the pipe between the keeper's poll and its read.
-        let open = || pipe_with(PipeFlags::CLOEXEC).and_then(|ends| ioctl_fionbio(&ends.0, true).map(|()| ends));
-        let ends = captures_output.then(open).transpose();
-        ends.map(Option::unzip).map_err(|error| no_resources(error.into()))
-    };
+    let pipe = || captures_output.then(output_pipe).transpose().map(Option::unzip).map_err(no_resources);
     let or_own = |pipe: &Option<OwnedFd>, own| pipe.as_ref().map_or(own, AsRawFd::as_raw_fd);
     let (stdin, stdout, stderr) = (stdin(&program.stdin).map_err(no_resources)?, pipe()?, pipe()?);
     for (pipe, account) in [&stdout.1, &stderr.1].into_iter().filter_map(|pipe| pipe.as_ref().zip(account)) {
@@ -123,7 +124,7 @@ pub fn spawn(program: &Program, account: Option<&Account>, captures_output: bool
         return Ok(Child { pid, pipes: [stdout.0, stderr.0], _writing_ends: [stdout.1, stderr.1] });
     };
     let _ = rustix::process::waitpid(Some(pid), WaitOptions::empty());
-    Err(explain(program, step, &error))
+    Err(explain(program, step, error))
 }
 
 impl Launch<'_> {
@@ -147,6 +148,7 @@ impl Launch<'_> {
 
 extern "C" fn become_program(launch: *mut c_void) -> c_int {
     // SAFETY: see `Launch::go`. These calls neither allocate nor lock, and every pointer is to a live, ended string.
+    // Only memory is shared with the keeper, so the descriptors that are replaced are the child's own copies.
     unsafe {
         let launch = &mut *launch.cast::<Launch<'_>>();
         // Its own group, so that a `kill 0` in a script does not reach the keeper.
@@ -154,7 +156,10 @@ extern "C" fn become_program(launch: *mut c_void) -> c_int {
         for (target, source) in (0..).zip(launch.stdio) {
             libc::dup2(source, target);
         }
-        launch.door.into_iter().for_each(|door| door.pass());
+        if let Some(door) = launch.door {
+            libc::dup2(door.folder(), door::DESCRIPTOR);
+            door.fill_in_blanks();
+        }
         libc::umask(launch.umask);
         libc::setrlimit(libc::RLIMIT_NOFILE, &launch.open_files);
         libc::sigprocmask(libc::SIG_SETMASK, &launch.signal_mask, std::ptr::null_mut());
@@ -175,8 +180,12 @@ extern "C" fn become_program(launch: *mut c_void) -> c_int {
     }
 }
 
-pub fn path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
+/// Its reading end, and its writing end.
+fn output_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (reading, writing) = pipe_with(PipeFlags::CLOEXEC)?;
+    // A job that reads its own `/dev/stdout` can empty the pipe between the keeper's poll and its read.
+    ioctl_fionbio(&reading, true)?;
+    Ok((reading, writing))
 }
 
 /// A file rather than a pipe, so that a job may read it late, twice or never.
@@ -221,15 +230,13 @@ fn environment(layers: [&[u8]; 4]) -> Vec<&CStr> {
     env
 }
 
-fn explain(program: &Program, step: Step, error: &io::Error) -> Outcome {
+fn explain(program: &Program, step: Step, error: io::Error) -> Outcome {
     let (name, cwd) = (path(&program.argv[0]), path(&program.cwd));
     let is_path = program.argv[0].contains(&b'/');
     let (code, reason) = match (step, error.kind()) {
         // Linux says so only after a change of user. It must not hold back the jobs of others.
         (Step::Exec, io::ErrorKind::WouldBlock) => (CANNOT_RUN, "its user is over the limit on processes".into()),
-        _ if matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::ENFILE)) => {
-            return Outcome::Void(format!("cannot start a process: {error}"));
-        }
+        _ if matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::ENFILE)) => return no_resources(error),
         (Step::Nice, _) => (CANNOT_RUN, format!("cannot set its nice value ({error}); only root can lower one")),
         (Step::IoClass, _) => (CANNOT_RUN, format!("cannot set its I/O class ({error}); only root has realtime")),
         (Step::User, _) => (CANNOT_RUN, format!("cannot change to its user: {error}")),

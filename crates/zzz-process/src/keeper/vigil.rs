@@ -9,10 +9,10 @@ use regex_lite::Regex;
 use rustix::process::Pid;
 use serde_bytes::ByteBuf;
 
+use super::path;
 use super::probe::{self, Begun, Running, Verdict};
-use super::spawn::path;
 use crate::account::{self, Account};
-use crate::identity::{Process, Stat};
+use crate::identity::{Process, Stat, own_pid};
 use crate::output::Stream;
 use crate::protocol::Exit;
 use crate::service::{Probe, Readiness};
@@ -35,7 +35,7 @@ pub struct Vigil {
     /// Until it has been read.
     pid_file: Option<ByteBuf>,
     /// None once it is ready.
-    awaited: Option<Sign>,
+    awaited: Option<Cue>,
     /// With the pause between its tries.
     health: Option<(Probe, Duration)>,
     misses: u64,
@@ -44,7 +44,8 @@ pub struct Vigil {
     look_at: Option<Duration>,
 }
 
-enum Sign {
+/// What will show that it is ready.
+enum Cue {
     Notification,
     Probe(Probe),
     /// With the unfinished line of each stream.
@@ -56,13 +57,13 @@ enum Sign {
 impl Vigil {
     pub fn new(ready: Readiness, health: Option<(Probe, Duration)>, pid_file: Option<ByteBuf>) -> Result<Self, String> {
         let awaited = Some(match ready {
-            Readiness::Notified => Sign::Notification,
-            Readiness::Probe(probe) => Sign::Probe(probe),
+            Readiness::Notified => Cue::Notification,
+            Readiness::Probe(probe) => Cue::Probe(probe),
             Readiness::Line(pattern) => {
-                Sign::Line(Box::new(Regex::new(&pattern).map_err(|error| error.to_string())?), Default::default())
+                Cue::Line(Box::new(Regex::new(&pattern).map_err(|error| error.to_string())?), Default::default())
             }
-            Readiness::UpFor(time) => Sign::Time(time),
-            Readiness::Never => Sign::Never,
+            Readiness::UpFor(time) => Cue::Time(time),
+            Readiness::Never => Cue::Never,
         });
         Ok(Self { pid_file, awaited, health, misses: 0, probe: None, busy_since: None, look_at: Some(Duration::ZERO) })
     }
@@ -95,37 +96,37 @@ impl Vigil {
     /// It is being stopped, so there is nothing more to find out.
     pub fn end(&mut self) {
         (self.pid_file, self.health, self.probe) = (None, None, None);
-        self.awaited.take_if(|sign| !matches!(sign, Sign::Time(Duration::ZERO)));
+        self.awaited.take_if(|cue| !matches!(cue, Cue::Time(Duration::ZERO)));
         self.look_at = None;
     }
 
     pub fn notified(&mut self) {
-        if matches!(self.awaited, Some(Sign::Notification)) {
-            self.has_sign();
+        if matches!(self.awaited, Some(Cue::Notification)) {
+            self.take_cue();
         }
     }
 
     pub fn read(&mut self, stream: Stream, output: &[u8]) {
-        let Some(Sign::Line(pattern, lines)) = &mut self.awaited else { return };
+        let Some(Cue::Line(pattern, lines)) = &mut self.awaited else { return };
         let line = &mut lines[usize::from(stream == Stream::Stderr)];
         for piece in output.split_inclusive(|&byte| byte == b'\n') {
             line.extend(&piece[..piece.len().min(MAX_LINE_BYTES - line.len())]);
             if piece.ends_with(b"\n") {
                 if pattern.is_match(String::from_utf8_lossy(line).trim_end_matches(['\r', '\n'])) {
-                    return self.has_sign();
+                    return self.take_cue();
                 }
                 line.clear();
             }
         }
     }
 
-    fn has_sign(&mut self) {
-        (self.awaited, self.look_at) = (Some(Sign::Time(Duration::ZERO)), Some(Duration::ZERO));
+    fn take_cue(&mut self) {
+        (self.awaited, self.look_at) = (Some(Cue::Time(Duration::ZERO)), Some(Duration::ZERO));
     }
 
     /// Whether it has said that it is ready, which a look has yet to report.
-    pub fn has_had_sign(&self) -> bool {
-        !self.seeks_main() && matches!(self.awaited, Some(Sign::Time(Duration::ZERO)))
+    pub fn has_had_cue(&self) -> bool {
+        !self.seeks_main() && matches!(self.awaited, Some(Cue::Time(Duration::ZERO)))
     }
 
     /// Call it until it finds nothing.
@@ -141,13 +142,13 @@ impl Vigil {
         }
         let probe = match &self.awaited {
             None => &self.health.as_ref()?.0,
-            Some(Sign::Probe(probe)) => probe,
-            Some(Sign::Time(time)) if *time <= now => return Some(self.conclude(Ok(()), now)),
-            Some(Sign::Time(time)) => {
+            Some(Cue::Probe(probe)) => probe,
+            Some(Cue::Time(time)) if *time <= now => return Some(self.conclude(Ok(()), now)),
+            Some(Cue::Time(time)) => {
                 self.look_at = Some(*time);
                 return None;
             }
-            Some(Sign::Notification | Sign::Line(..) | Sign::Never) => return None,
+            Some(Cue::Notification | Cue::Line(..) | Cue::Never) => return None,
         };
         match probe::begin(probe, now) {
             Begun::Over(verdict) => return Some(self.conclude(verdict, now)),
@@ -180,5 +181,5 @@ fn soon(now: Duration) -> Duration {
 fn named_child(file: &[u8], account: Option<&Account>) -> Option<Process> {
     let text = account::read(account, path(file), 64).ok()?;
     let stat = Stat::of(String::from_utf8_lossy(&text).split_whitespace().next()?.parse().ok()?).ok()?;
-    (stat.parent == rustix::process::getpid().as_raw_pid()).then_some(stat.process)
+    (stat.parent == own_pid()).then_some(stat.process)
 }

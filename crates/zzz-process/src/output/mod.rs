@@ -2,14 +2,18 @@
 //!
 //! `output.log` holds the start. Past half the limit, the rest goes to `output.OFFSET.log` segments, of which the
 //! last few are kept. Each is named for its offset in the whole output, so what was cut is the gap between two
-//! segments. A service's start is of no special interest, so its first segment goes like any other. Beside each, an index says which stream and attempt wrote each stretch, and when.
+//! segments. A service's start is of no special interest, so its first segment goes like any other.
+//!
+//! Beside each segment, an index says which stream and attempt wrote each stretch, and when.
 
 mod pack;
 mod read;
 mod write;
 
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 pub use pack::pack;
 pub use read::{Piece, Reader};
@@ -41,7 +45,7 @@ struct Entry {
 }
 
 impl Entry {
-    const BYTES: usize = 24;
+    const BYTES: u64 = 24;
 
     /// Three little-endian words: the offset, the time, and the attempt above the stream.
     fn encode(self) -> [[u8; 8]; 3] {
@@ -54,6 +58,13 @@ impl Entry {
         let [offset, at, source] = words.map(u64::from_le_bytes);
         let stream = [Stream::Stdout, Stream::Stderr].into_iter().find(|&stream| stream as u8 == source as u8)?;
         Some(Self { offset, origin: Origin { stream, attempt: (source >> 8) as u32, at: at as i64 } })
+    }
+
+    /// Whether the entry at this place in `index` reads, and starts no later than `offset`.
+    fn starts_by(index: &File, place: u64, offset: u64) -> io::Result<bool> {
+        let mut words = [[0; 8]; 3];
+        index.read_exact_at(words.as_flattened_mut(), place)?;
+        Ok(Self::decode(words).is_some_and(|entry| entry.offset <= offset))
     }
 }
 

@@ -108,7 +108,7 @@ impl Reader {
                     // It tells of bytes that a power cut took.
                     _ => {}
                 }
-                self.indexed += Entry::BYTES as u64;
+                self.indexed += Entry::BYTES;
             }
         }
         self.copy(&data, length, &mut buffer, sink)
@@ -127,11 +127,13 @@ impl Reader {
 
 /// Where in its index to start reading for this offset in a segment. An entry that does not read only makes that earlier.
 fn place_in(index: &File, offset: u64) -> io::Result<u64> {
-    let (mut low, mut high, mut words) = (0, index.metadata()?.len() / Entry::BYTES as u64, [[0; 8]; 3]);
+    let (mut low, mut high) = (0, index.metadata()?.len() / Entry::BYTES);
     while high - low > 1 {
         let middle = low.midpoint(high);
-        index.read_exact_at(words.as_flattened_mut(), middle * Entry::BYTES as u64)?;
-        *if Entry::decode(words).is_some_and(|entry| entry.offset <= offset) { &mut low } else { &mut high } = middle;
+        match Entry::starts_by(index, middle * Entry::BYTES, offset)? {
+            true => low = middle,
+            false => high = middle,
+        }
     }
-    Ok(low * Entry::BYTES as u64)
+    Ok(low * Entry::BYTES)
 }

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::{Entry, Origin, Stream, pack, segment_paths, segments};
@@ -99,13 +98,11 @@ impl Writer {
         let is_start = offset == 0 && self.keeps_start;
         let capacity = if is_start { self.limit - self.tail_bytes() } else { self.tail_bytes() / TAIL_SEGMENTS };
         let (length, found) = (sys::length(&data)?, sys::length(&index)?);
-        let (mut index_length, mut words) = (found - found % Entry::BYTES as u64, [[0; 8]; 3]);
+        let mut index_length = found - found % Entry::BYTES;
         // A power cut can spare entries and take their bytes. They would claim the bytes that now come in their place.
-        while let Some(last) = index_length.checked_sub(Entry::BYTES as u64) {
-            index.read_exact_at(words.as_flattened_mut(), last)?;
-            if Entry::decode(words).is_some_and(|entry| entry.offset <= length) {
-                break;
-            }
+        while let Some(last) = index_length.checked_sub(Entry::BYTES)
+            && !Entry::starts_by(&index, last, length)?
+        {
             index_length = last;
         }
         if index_length < found {
@@ -152,7 +149,7 @@ impl Segment {
         let continues = |last: Origin| last.stream == origin.stream && origin.at.abs_diff(last.at) < TIME_GRAIN_MICROS;
         if !self.last.is_some_and(continues) {
             self.index.write_all(Entry { offset: self.length, origin }.encode().as_flattened())?;
-            self.index_length += Entry::BYTES as u64;
+            self.index_length += Entry::BYTES;
             self.last = Some(origin);
         }
         let room = self.capacity.saturating_sub(self.length).max(1);
