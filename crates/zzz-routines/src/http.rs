@@ -32,7 +32,9 @@ pub fn run(attempt: &Attempt, http: &Http) -> Result<String> {
             attempt.save(&state).map(|()| state)?
         }
     };
-    state.not_before.into_iter().for_each(wait_until);
+    if let Some(time) = state.not_before {
+        wait_until(time);
+    }
     let mut body = Vec::new();
     io::stdin().read_to_end(&mut body)?;
     let headers = headers(http, &state.key, &body)?;

@@ -35,6 +35,11 @@ fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
 
+/// Where this user's home is when no variable names another.
+fn usual_home() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".local/state/zzz"))
+}
+
 /// Numbered from 1, however the file was saved.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')))

@@ -38,22 +38,22 @@ pub fn agent(for_tls: bool, connections: usize) -> ureq::Agent {
     config.build().into()
 }
 
-pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     str::from_utf8(headers.get(name)?.as_bytes()).ok()
 }
 
-pub fn is_worth_retrying(status: StatusCode) -> bool {
+pub(crate) fn is_worth_retrying(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 425 | 429) || status.is_server_error() && !matches!(status.as_u16(), 501 | 505)
 }
 
-pub fn redirection(from: &Url, status: StatusCode, headers: &HeaderMap) -> Option<Url> {
+pub(crate) fn redirection(from: &Url, status: StatusCode, headers: &HeaderMap) -> Option<Url> {
     let mut to = from.join(header(headers, "location").filter(|_| status.is_redirection())?).ok()?;
     to.set_fragment(None);
     Some(to)
 }
 
 /// An hour from now at the latest.
-pub fn retry_after(headers: &HeaderMap) -> Option<Timestamp> {
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Timestamp> {
     let text = header(headers, "retry-after")?.trim();
     let until = |date| Some(between(now(), Timestamp::try_from(date).ok()?));
     let pause = text.parse().ok().map(Duration::from_secs).or_else(|| until(httpdate::parse_http_date(text).ok()?))?;

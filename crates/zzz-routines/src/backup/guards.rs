@@ -20,10 +20,7 @@ const MANY_FILES: u64 = 50;
 /// Enters the destination, making it if it is new.
 pub fn destination(shelf: &mut Shelf, backup: &Backup) -> Result<()> {
     // This cannot be kept at the destination, since it is needed when that is gone.
-    let homes = Home::locate()
-        .ok()
-        .into_iter()
-        .chain(std::env::home_dir().and_then(|it| Home::at(&it.join(".local/state/zzz")).ok()));
+    let homes = Home::locate().ok().into_iter().chain(crate::usual_home().and_then(|root| Home::at(&root).ok()));
     let real = match backup.to.remote {
         None => Location { remote: None, path: real_path(backup.to.path.as_path()).into() },
         Some(_) => backup.to.clone(),
@@ -33,19 +30,12 @@ pub fn destination(shelf: &mut Shelf, backup: &Backup) -> Result<()> {
     let notes: Vec<_> = homes.map(notes_in).collect();
     let is_known = notes.iter().flatten().any(|note| note.exists());
     if !shelf.enter()? {
-        match (is_known, shelf.missing_mount(&real.path)?) {
-            _ if backup.force => {}
-            (true, _) => {
-                return Err(lasting(format_args!(
-                    "refused: the backups in {} are gone; is it mounted? Or {}",
-                    backup.to,
-                    advice(backup)
-                )));
-            }
-            (_, Some(place)) => {
-                return Err(lasting(format_args!("refused: nothing is mounted on {place}; {}", advice(backup))));
-            }
-            (false, None) => {}
+        let refusal = match (is_known, shelf.missing_mount(&real.path)?) {
+            (true, _) => Some(format!("the backups in {} are gone; is it mounted? Or", backup.to)),
+            (false, place) => place.map(|place| format!("nothing is mounted on {place};")),
+        };
+        if let Some(refusal) = refusal.filter(|_| !backup.force) {
+            return Err(lasting(format_args!("refused: {refusal} {}", advice(backup))));
         }
         shelf.found()?;
     }

@@ -14,6 +14,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use zzz_core::bytes::Bytes;
@@ -25,7 +26,7 @@ pub use reading::{Archive, Findings};
 pub use shelf::Snapshot;
 
 use crate::attempt::{Attempt, Pacer, lasting, now, progress, say};
-use rsync::{FAITHFUL, Heard, Incomplete, Rsync, Totals};
+use rsync::{FAITHFUL, Heard, Incomplete, Rsync, Taking, Totals};
 use shelf::{Leftover, Shelf, partial};
 
 const REPORTS: Duration = Duration::from_millis(100);
@@ -113,16 +114,10 @@ impl Run<'_> {
             say("warning: some files were deleted while it ran");
         }
         // Another backup of these sources may leave out more, or less.
-        let alike = series.iter().rfind(|it| it.policy == self.policy).or(last);
-        alike.map(|last| guards::source(&mut self.shelf, self.backup, last, files)).transpose()?;
-        let date = time.strftime("%Y-%m-%dT%H%M%SZ").to_string();
-        let (mut name, mut namesakes) = (date.clone(), 1);
-        // Names sort as they were made, even within one second.
-        while self.shelf.is_taken(&name)? || last.is_some_and(|last| last.name.starts_with(&date) && last.name >= name)
-        {
-            namesakes += 1;
-            name = format!("{date}.{namesakes:03}");
+        if let Some(alike) = series.iter().rfind(|it| it.policy == self.policy).or(last) {
+            guards::source(&mut self.shelf, self.backup, alike, files)?;
         }
+        let name = self.free_name(time, last)?;
         // Only the first time, or a destination that cannot be synced would be tried for ever.
         if self.state.number.replace(number) != Some(number) {
             self.attempt.save(&self.state)?;
@@ -130,6 +125,18 @@ impl Run<'_> {
         let (series, policy) = (self.series.clone(), self.policy.clone());
         let snapshot = Snapshot { name, time, series, number, policy, files, bytes, new_bytes };
         self.shelf.publish(&snapshot).map(|()| snapshot)
+    }
+
+    /// Names sort as they were made, even within one second.
+    fn free_name(&mut self, time: Timestamp, last: Option<&Snapshot>) -> Result<String> {
+        let date = time.strftime("%Y-%m-%dT%H%M%SZ").to_string();
+        let (mut name, mut namesakes) = (date.clone(), 1);
+        let last = last.filter(|last| last.name.starts_with(&date));
+        while self.shelf.is_taken(&name)? || last.is_some_and(|last| last.name >= name) {
+            namesakes += 1;
+            name = format!("{date}.{namesakes:03}");
+        }
+        Ok(name)
     }
 
     /// And syncs. With how many files the partial snapshot then has.
@@ -140,7 +147,7 @@ impl Run<'_> {
         let totals = rsync.run(|heard| {
             let bytes = match heard {
                 Heard::File(sum, of) => {
-                    sums.extend(sum.map(|sum| format!("{number} {sum} {of}\n")));
+                    sums.extend(sum.map(|sum| sums::line(number, sum, of)));
                     return Ok(());
                 }
                 Heard::Progress { done, known, bytes } => {
@@ -161,7 +168,9 @@ impl Run<'_> {
         });
         let added = self.shelf.add_sums(&self.series, &sums);
         let totals = totals.and_then(|totals| added.map(|()| totals))?;
-        (leftover != Leftover::None).then(|| self.sum_leftovers(number)).transpose()?;
+        if leftover != Leftover::None {
+            self.sum_leftovers(number)?;
+        }
         progress("syncing");
         Ok((totals, self.shelf.take_stock(&self.series)?))
     }
@@ -170,27 +179,19 @@ impl Run<'_> {
     fn sum_leftovers(&mut self, number: u64) -> Result<()> {
         let known = self.shelf.sums(&self.series)?;
         let (known, partial) = (sums::Sums::read(&known), self.shelf.within(&partial(&self.series)));
-        let (mut unknown, mut sums) = (Vec::new(), String::new());
+        let (ssh, mut unknown, mut sums) = (self.backup.ssh.as_deref(), Vec::new(), String::new());
         // This only lists them, and reads none.
-        Rsync::new().listing(&partial, self.backup.ssh.as_deref())?.run(|heard| {
-            unknown.extend(
-                if let Heard::File(_, of) = heard { Some(of) } else { None }
-                    .filter(|of| !known.has(of))
-                    // An entry that starts with `#` or `;` would be a comment.
-                    .map(|of| [&b"./"[..], &rsync::real_path(of)].concat()),
-            );
-            Ok(())
+        Rsync::new().list(&partial, ssh, |_, of| {
+            if !known.has(of) {
+                // An entry that starts with `#` or `;` would be a comment.
+                unknown.push([&b"./"[..], &rsync::real_path(of)].concat());
+            }
         })?;
         let list = self.attempt.folder().join("unsummed");
         std::fs::write(&list, unknown.join(&0))?;
         let mut rsync = Rsync::new();
         rsync.flags(&["--checksum", "--from0"]).option("--files-from=", Bytes::from(list));
-        rsync.listing(&partial, self.backup.ssh.as_deref())?.run(|heard| {
-            if let Heard::File(Some(sum), of) = heard {
-                sums += &format!("{number} {sum} {of}\n");
-            }
-            Ok(())
-        })?;
+        rsync.list(&partial, ssh, |sum, of| sums.extend(sum.map(|sum| sums::line(number, sum, of))))?;
         self.shelf.add_sums(&self.series, &sums)
     }
 
@@ -222,24 +223,18 @@ impl Run<'_> {
             let lock = shell::quoted(&self.shelf.within(".zzz/writing").path);
             rsync.option("--rsync-path=flock ", [&lock, &b" rsync"[..]].concat());
         }
-        last.iter().for_each(|last| _ = rsync.option("--link-dest=../", &last.name));
-        self.destination_in_source().iter().chain(exclude).for_each(|pattern| _ = rsync.option("--exclude=", pattern));
-        rsync_options.iter().for_each(|option| _ = rsync.option("", option));
+        if let Some(last) = last {
+            rsync.option("--link-dest=../", &last.name);
+        }
+        for pattern in destination_in_source(self.backup).iter().chain(exclude) {
+            rsync.option("--exclude=", pattern);
+        }
+        for option in rsync_options {
+            rsync.option("", option);
+        }
         let partial = self.shelf.within(&partial(&self.series));
-        rsync.between(&from.iter().chain([&partial]).collect::<Vec<_>>(), false, ssh.as_deref());
+        rsync.between(from, Taking::Contents, &partial, ssh.as_deref());
         Ok(rsync)
-    }
-
-    /// As a pattern. Each snapshot would otherwise hold all those before it.
-    fn destination_in_source(&self) -> Option<Bytes> {
-        let Backup { from, to, .. } = self.backup;
-        let real = to.path.as_path().canonicalize().ok().filter(|_| to.remote.is_none() && from[0].remote.is_none())?;
-        let place = from.iter().find_map(|source| {
-            let within = real.strip_prefix(source.path.as_path().canonicalize().ok()?).ok()?;
-            Some(Bytes::from(if from.len() > 1 { source.path.as_path() } else { "/".as_ref() }.join(within)))
-        })?;
-        let literal = |&byte: &u8| if b"*?[".contains(&byte) { vec![b'[', byte, b']'] } else { vec![byte] };
-        Some(Bytes(place.iter().flat_map(literal).collect()))
     }
 
     fn prune(&mut self, own: &[Snapshot]) -> Result<()> {
@@ -260,15 +255,56 @@ impl Run<'_> {
         progress(format_args!("pruning {}", counted(surplus.len() as u64, "snapshot")));
         self.shelf.remove(&surplus)?;
         let oldest = own.iter().find(|it| surplus.iter().all(|gone| gone.name != it.name));
-        if let Some(oldest) = oldest.filter(|_| own.last().is_some_and(|last| last.number.is_multiple_of(THINNING))) {
-            let mut held = HashSet::new();
-            Rsync::new().listing(&self.shelf.within(&oldest.name), self.backup.ssh.as_deref())?.run(|heard| {
-                held.extend(if let Heard::File(_, of) = heard { Some(sums::stamp(of).to_owned()) } else { None });
-                Ok(())
-            })?;
-            let thinned = sums::thinned(&self.shelf.sums(&self.series)?, oldest.number, &held);
-            self.shelf.replace_sums(&self.series, &thinned)?;
+        let is_due = own.last().is_some_and(|last| last.number.is_multiple_of(THINNING));
+        oldest.filter(|_| is_due).map_or(Ok(()), |oldest| self.thin_sums(oldest))
+    }
+
+    /// Drops the checksums that no snapshot needs, now that there is none before this one.
+    fn thin_sums(&mut self, oldest: &Snapshot) -> Result<()> {
+        let (folder, mut held) = (self.shelf.within(&oldest.name), HashSet::new());
+        Rsync::new().list(&folder, self.backup.ssh.as_deref(), |_, of| _ = held.insert(sums::stamp(of).to_owned()))?;
+        let thinned = sums::thinned(&self.shelf.sums(&self.series)?, oldest.number, &held);
+        self.shelf.replace_sums(&self.series, &thinned)
+    }
+}
+
+/// As a pattern. Each snapshot would otherwise hold all those before it.
+fn destination_in_source(Backup { from, to, .. }: &Backup) -> Option<Bytes> {
+    let real = to.path.as_path().canonicalize().ok().filter(|_| to.remote.is_none() && from[0].remote.is_none())?;
+    let place = from.iter().find_map(|source| {
+        let within = real.strip_prefix(source.path.as_path().canonicalize().ok()?).ok()?;
+        Some(Bytes::from(if from.len() > 1 { source.path.as_path() } else { "/".as_ref() }.join(within)))
+    })?;
+    Some(Bytes(rsync::literal(&place)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::PathBuf;
+
+    use zzz_core::routine::Location;
+
+    use super::*;
+
+    #[test]
+    fn a_destination_in_the_source_is_left_out_whatever_its_name() -> Result<()> {
+        let source = std::env::temp_dir().join(zzz_store::durable::unique_name()?);
+        let names = ["ab", "a*", r"a\b", r"a\b*", r"a[1]/b\c", "a[1]/bc"];
+        for folder in names.map(|name| source.join(name)) {
+            fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join("file"), ""))?;
         }
+        let here = |path: PathBuf| Location { remote: None, path: path.into() };
+        let mut left_out = Vec::new();
+        for name in names {
+            let backup = Backup { from: vec![here(source.clone())], to: here(source.join(name)), ..Backup::default() };
+            let (mut rsync, mut listed) = (Rsync::new(), Vec::new());
+            rsync.option("--exclude=", destination_in_source(&backup).unwrap_or_default());
+            rsync.list(&backup.from[0], None, |_, of| listed.push(sums::path(of).to_owned()))?;
+            left_out.extend(names.into_iter().filter(|it| !listed.contains(&format!("{it}/file"))));
+        }
+        fs::remove_dir_all(source)?;
+        assert_eq!(left_out, names);
         Ok(())
     }
 }

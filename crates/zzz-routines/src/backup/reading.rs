@@ -9,7 +9,7 @@ use zzz_core::bytes::Bytes;
 use zzz_core::routine::Location;
 
 use super::guards::real_path;
-use super::rsync::{FAITHFUL, Heard, Rsync};
+use super::rsync::{FAITHFUL, Rsync, Taking};
 use super::shelf::{Shelf, Snapshot};
 use super::sums::{self, Sums};
 
@@ -64,16 +64,12 @@ impl Archive {
         let text = self.shelf.sums(&snapshot.series)?;
         let (sums, mut findings) =
             (Sums::read(&text), Findings { snapshot: snapshot.name.clone(), ..Findings::default() });
-        Rsync::new().flags(&["--checksum"]).listing(&self.shelf.within(&snapshot.name), self.ssh.as_deref())?.run(
-            |heard| {
-                let Heard::File(Some(sum), of) = heard else { return Ok(()) };
-                match sums.vouch_for(sum, of) {
-                    true => findings.sound += 1,
-                    false => findings.damaged.push(sums::path(of).into()),
-                }
-                Ok(())
-            },
-        )?;
+        let folder = self.shelf.within(&snapshot.name);
+        Rsync::new().flags(&["--checksum"]).list(&folder, self.ssh.as_deref(), |sum, of| match sum {
+            Some(sum) if sums.vouch_for(sum, of) => findings.sound += 1,
+            Some(_) => findings.damaged.push(sums::path(of).into()),
+            None => {}
+        })?;
         let names = self.shelf.names(&snapshot.name)?;
         let [then, now] = names.each_ref().map(|names| {
             names.split(|&byte| byte == 0).filter_map(|name| name.strip_prefix(b"./")).collect::<BTreeSet<_>>()
@@ -113,6 +109,7 @@ impl Archive {
         ensure!(!is_within, "{} is among the snapshots; restore to another place", into.display());
         std::fs::create_dir_all(&into).with_context(|| format!("cannot make {}", into.display()))?;
         let into = Location { remote: None, path: whole.into() };
-        Ok(rsync.between(&[&from, &into], !rest.is_empty(), self.ssh.as_deref()).run(|_| Ok(()))?.files)
+        let taking = if rest.is_empty() { Taking::Contents } else { Taking::Itself };
+        Ok(rsync.between(&[from], taking, &into, self.ssh.as_deref()).run(|_| Ok(()))?.files)
     }
 }

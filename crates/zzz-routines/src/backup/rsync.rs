@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStringExt;
 use std::process::{Command, ExitStatus, Stdio};
+use std::slice;
 
 use anyhow::{Context, Result, anyhow};
 use zzz_core::routine::Location;
@@ -16,6 +17,7 @@ use crate::attempt::lasting;
 pub const FAITHFUL: [&str; 2] = ["-aHAXS", "--numeric-ids"];
 /// Some files went while it ran, as on any machine that is in use.
 const VANISHED: i32 = 24;
+const PARTIAL: i32 = 23;
 const SUM_DIGITS: usize = 32;
 
 pub struct Rsync(Command);
@@ -33,6 +35,13 @@ pub enum Heard<'a> {
         known: u64,
         bytes: u64,
     },
+}
+
+/// What a source stands for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Taking {
+    Contents,
+    Itself,
 }
 
 #[derive(Default)]
@@ -63,25 +72,41 @@ impl Rsync {
         self
     }
 
-    /// From all of these to the last. Each but a `file` stands for what is in that folder.
-    pub fn between(&mut self, places: &[&Location], is_file: bool, ssh: Option<&str>) -> &mut Self {
+    pub fn between(&mut self, from: &[Location], taking: Taking, to: &Location, ssh: Option<&str>) -> &mut Self {
         // After the user's options, which may have `-h`.
         self.flags(&["--no-human-readable"]);
-        if let Some(remote) = places.iter().find_map(|place| place.remote.as_ref()) {
+        if let Some(remote) = from.iter().chain([to]).find_map(|place| place.remote.as_ref()) {
             self.flags(&["--protect-args", "--timeout=3600"]).option("--rsh=", shell::ssh(ssh, remote));
         }
-        for (at, Location { remote, path }) in places.iter().enumerate() {
-            let host = remote.as_ref().map(|remote| format!("{}:", remote.host)).unwrap_or_default();
-            let path = if remote.is_some() && at + 1 < places.len() { literal(path) } else { path.to_vec() };
-            self.option(&host, [&path[..], if is_file && at == 0 { &b""[..] } else { b"/" }].concat());
+        let host = |place: &Location| place.remote.as_ref().map(|it| format!("{}:", it.host)).unwrap_or_default();
+        for source in from {
+            let mut path = match source.remote {
+                // A remote rsync takes each name in the path of a source for a pattern.
+                Some(_) => source.path.split_inclusive(|&byte| byte == b'/').flat_map(literal).collect(),
+                None => source.path.to_vec(),
+            };
+            path.extend((taking == Taking::Contents).then_some(b'/'));
+            self.option(&host(source), path);
         }
-        self
+        self.option(&host(to), [&to.path[..], b"/"].concat())
     }
 
-    /// Copies nothing, and tells of each file in this folder.
-    pub fn listing(&mut self, folder: &Location, ssh: Option<&str>) -> Result<&mut Self> {
+    /// Copies nothing, and tells of each file in this folder as [`Heard::File`] does.
+    pub fn list(
+        &mut self,
+        folder: &Location,
+        ssh: Option<&str>,
+        mut visit: impl FnMut(Option<&str>, &str),
+    ) -> Result<()> {
         let nowhere = Location { remote: None, path: std::env::temp_dir().join(unique_name()?).into() };
-        Ok(self.flags(&["--dry-run", "--recursive"]).between(&[folder, &nowhere], false, ssh))
+        self.flags(&["--dry-run", "--recursive"]).between(slice::from_ref(folder), Taking::Contents, &nowhere, ssh);
+        self.run(|heard| {
+            if let Heard::File(sum, of) = heard {
+                visit(sum, of);
+            }
+            Ok(())
+        })?;
+        Ok(())
     }
 
     pub fn run(&mut self, mut hear: impl FnMut(Heard<'_>) -> Result<()>) -> Result<Totals> {
@@ -104,7 +129,7 @@ impl Rsync {
         let failure = |what| format!("rsync ended with {status}: {what}");
         match status.code() {
             Some(code @ (0 | VANISHED)) => Ok(Totals { has_vanished: code == VANISHED, ..totals }),
-            Some(23) => Err(lasting("some files could not be copied").context(Incomplete(status))),
+            Some(PARTIAL) => Err(lasting("some files could not be copied").context(Incomplete(status))),
             Some(1..=4) => Err(lasting(failure("it cannot do as asked, or one end is older than version 3.2"))),
             Some(11) => Err(anyhow!(failure("it could not write"))),
             _ => Err(anyhow!(failure("it was cut off"))),
@@ -112,18 +137,15 @@ impl Rsync {
     }
 }
 
-/// A remote rsync takes the path of a source for a pattern. A backslash is special only in a name that has a wildcard.
-fn literal(path: &[u8]) -> Vec<u8> {
+/// The pattern that matches only `text`. A backslash is special only in a pattern that has a wildcard.
+pub fn literal(text: &[u8]) -> Vec<u8> {
     let is_wild = |byte: &u8| b"*?[".contains(byte);
-    let escaped = |name: &[u8]| {
-        let one = |&byte: &u8| match byte {
-            b'\\' if name.iter().any(is_wild) => br"[\\]".to_vec(),
-            _ if is_wild(&byte) => vec![b'[', byte, b']'],
-            _ => vec![byte],
-        };
-        name.iter().flat_map(one).collect::<Vec<_>>()
+    let escaped = |&byte: &u8| match byte {
+        b'\\' if text.iter().any(is_wild) => br"[\\]".to_vec(),
+        _ if is_wild(&byte) => vec![b'[', byte, b']'],
+        _ => vec![byte],
     };
-    path.split_inclusive(|&byte| byte == b'/').flat_map(escaped).collect()
+    text.iter().flat_map(escaped).collect()
 }
 
 /// rsync prints an odd byte as `\#ooo`, in octal.
@@ -151,12 +173,11 @@ pub(super) fn read<'a>(line: &'a str, totals: &mut Totals) -> Option<Heard<'a>> 
         _ if line.starts_with("Total file size:") => totals.bytes = number_after(":")?,
         _ if line.starts_with("Total transferred file size:") => totals.new_bytes = number_after(":")?,
         _ if line.contains("% ") => {
-            let (left, known) = (
-                number_after("-chk=").unwrap_or(0),
-                line.rsplit_once("-chk=").and_then(|(_, it)| it.split(['/', ')']).nth(1)?.parse().ok()),
-            );
-            let (bytes, known) =
-                (line.split_whitespace().next()?.replace(',', "").parse().ok()?, known.unwrap_or(0_u64));
+            // As in `32,768  50%  1.00MB/s  0:00:01 (xfr#1, to-chk=3/5)`, whose end may be missing.
+            let bytes = line.split_whitespace().next()?.replace(',', "").parse().ok()?;
+            let left = number_after("-chk=").unwrap_or(0);
+            let known = line.rsplit_once("-chk=").and_then(|(_, it)| it.split(['/', ')']).nth(1)?.parse().ok());
+            let known: u64 = known.unwrap_or(0);
             return Some(Heard::Progress { done: known.saturating_sub(left), known, bytes });
         }
         _ => {}

@@ -16,6 +16,10 @@ struct Line<'a> {
     of: &'a str,
 }
 
+pub fn line(number: u64, sum: &str, of: &str) -> String {
+    format!("{number} {sum} {of}\n")
+}
+
 fn read(line: &str) -> Option<Line<'_>> {
     let mut words = line.splitn(3, ' ');
     Some(Line { number: words.next()?.parse().ok()?, sum: words.next()?, of: words.next()? })

@@ -9,13 +9,13 @@ use mail_builder::MessageBuilder;
 use mail_builder::headers::content_type::ContentType;
 use mail_builder::headers::raw::Raw;
 use mail_builder::mime::MimePart;
+use zzz_api::reply::Unreached;
 use zzz_core::routine::{Addresses, SendMail};
 use zzz_core::words::{grouped, joined};
 
 use super::Message;
 use super::message::{is_utf16, pieces};
 use crate::attempt::lasting;
-use zzz_api::reply::Unreached;
 
 pub fn mail(mail: &SendMail, body: Vec<u8>, attached: &[PathBuf], max_size: usize) -> Result<Message> {
     let too_large = || lasting(format_args!("the message is over the limit of {} bytes", grouped(max_size as u64)));
@@ -30,7 +30,8 @@ pub fn mail(mail: &SendMail, body: Vec<u8>, attached: &[PathBuf], max_size: usiz
     if mail.raw {
         let whole = files.first().map_or(&body, |(_, content)| content);
         return Message::check(whole).map(|()| Message::parse(whole)).map_err(lasting);
-    } else if is_utf16(&body) {
+    }
+    if is_utf16(&body) {
         return Err(lasting("its body is in UTF-16; save it as UTF-8"));
     }
     let mut builder = MessageBuilder::new().text_body(String::from_utf8_lossy(&body));
@@ -44,7 +45,9 @@ pub fn mail(mail: &SendMail, body: Vec<u8>, attached: &[PathBuf], max_size: usiz
     let mut message = finish(builder, mail.subject.as_deref())?;
     let list = |lists: &[Addresses]| joined(lists.iter().map(|it| header_form(&it.written)), ", ");
     message.add_if_missing("To", || list(&mail.to));
-    mail.cc.first().into_iter().for_each(|_| message.add_if_missing("Cc", || list(&mail.cc)));
+    if !mail.cc.is_empty() {
+        message.add_if_missing("Cc", || list(&mail.cc));
+    }
     if message.to_bytes().len() > max_size { Err(too_large()) } else { Ok(message) }
 }
 

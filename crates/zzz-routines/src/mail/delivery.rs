@@ -20,6 +20,7 @@ use zzz_core::units::About;
 use zzz_core::words::joined;
 use zzz_process::trap;
 use zzz_store::durable;
+use zzz_store::workspace::MAIL_STANDING;
 
 use super::names::Names;
 use super::relay::Verdict;
@@ -78,7 +79,7 @@ impl Office {
         };
         let (id, began) = (durable::unique_name()?, now());
         let date = jiff::fmt::rfc2822::to_string(&began.to_zoned_datetime(TimeZone::system()))?;
-        let domain = self.settings.domain.clone().unwrap_or_else(crate::host_name);
+        let domain = super::domain(&self.settings);
         ["Bcc", "Resent-Bcc"].into_iter().for_each(|name| message.remove(name));
         message.add_if_missing("From", || compose::header_form(&envelope.from).replace("<>", "MAILER-DAEMON"));
         message.add_if_missing("Date", || date);
@@ -135,27 +136,8 @@ impl Delivery<'_> {
             };
             self.hear(pending.into_iter().map(|address| (address, verdict.clone())))?;
         }
-        if between(self.record.began, now()) >= settings.give_up_after && !self.deferred.is_empty() {
-            let expired = |it: Unreached| {
-                (it.address, Verdict::Refused(format!("given up after {}: {}", About(settings.give_up_after), it.why)))
-            };
-            let expired: Vec<_> = self.deferred.drain(..).map(expired).collect();
-            self.hear(expired)?;
-        }
-        // For `mailq`. It is no checkpoint, since an attempt that only has a new excuse has got nowhere.
-        let standing = reply::Delivery {
-            from: from.unwrap_or("<>".into()),
-            subject: message.text("Subject").unwrap_or_default(),
-            size: message.to_bytes().len() as u64,
-            recipients: [&self.deferred[..], &self.record.refused].concat(),
-        };
-        if !standing.recipients.is_empty() {
-            durable::replace(
-                &self.attempt.folder().join(zzz_store::workspace::MAIL_STANDING),
-                &serde_json::to_vec(&standing)?,
-                self.attempt.folder(),
-            )?;
-        }
+        self.give_up_if_due()?;
+        self.post_standing(from, &message)?;
         // A bounce has no sender, so it gets none. Another user's job cannot reach the queue.
         if let Some(sender) = sender.filter(|_| matches!(route, Ok(Route::Relay(_) | Route::Sendmail(_)))) {
             self.bounce(&sender, &message)?;
@@ -173,7 +155,7 @@ impl Delivery<'_> {
                 // A relay hangs up after so many refusals, and would at the same place each time.
                 let is_before_data = verdicts.len() < pending.len();
                 let heard = pending.iter().cloned().zip(verdicts);
-                let unwanted: Vec<_> = heard.filter(|(_, verdict)| !matches!(verdict, Verdict::Accepted)).collect();
+                let unwanted: Vec<_> = heard.filter(|(_, verdict)| *verdict != Verdict::Accepted).collect();
                 pending.retain(|address| unwanted.iter().all(|(other, _)| other != address));
                 let is_further = is_before_data && !unwanted.is_empty();
                 self.hear(unwanted)?;
@@ -184,10 +166,9 @@ impl Delivery<'_> {
                 continue;
             }
             trap::reach("mail-accepted");
-            let has_gone = verdicts.iter().any(|verdict| matches!(verdict, Verdict::Accepted));
-            let is_excess = |verdict: &Verdict| matches!(verdict, Verdict::Deferred(why) if why.starts_with("452") || why.starts_with("552"));
+            let has_gone = verdicts.contains(&Verdict::Accepted);
             let (excess, answered): (Vec<_>, _) =
-                pending.drain(..).zip(verdicts).partition(|(_, it)| has_gone && is_excess(it));
+                pending.drain(..).zip(verdicts).partition(|(_, it)| has_gone && it.is_excess());
             pending.extend(excess.into_iter().map(|(address, _)| address));
             self.hear(answered)?;
             session.close();
@@ -208,9 +189,38 @@ impl Delivery<'_> {
                 }
             }
         }
-        is_news.then(|| self.attempt.save(&self.record)).transpose()?;
+        if is_news {
+            self.attempt.save(&self.record)?;
+        }
         lines.iter().for_each(say);
         Ok(())
+    }
+
+    fn give_up_if_due(&mut self) -> Result<()> {
+        let limit = self.office.settings.give_up_after;
+        if between(self.record.began, now()) < limit {
+            return Ok(());
+        }
+        let expired =
+            |Unreached { address, why }| (address, Verdict::Refused(format!("given up after {}: {why}", About(limit))));
+        let deferred = std::mem::take(&mut self.deferred);
+        self.hear(deferred.into_iter().map(expired))
+    }
+
+    /// For `mailq`. It is no checkpoint, since an attempt that only has a new excuse has got nowhere.
+    fn post_standing(&self, from: Option<String>, message: &Message) -> Result<()> {
+        let recipients = [&self.deferred[..], &self.record.refused].concat();
+        if recipients.is_empty() {
+            return Ok(());
+        }
+        let standing = reply::Delivery {
+            from: from.unwrap_or("<>".into()),
+            subject: message.text("Subject").unwrap_or_default(),
+            size: message.to_bytes().len() as u64,
+            recipients,
+        };
+        let folder = self.attempt.folder();
+        Ok(durable::replace(&folder.join(MAIL_STANDING), &serde_json::to_vec(&standing)?, folder)?)
     }
 
     fn bounce(&mut self, sender: &str, message: &Message) -> Result<()> {

@@ -43,11 +43,14 @@ impl Office {
             let mut body = Vec::new();
             io::stdin().read_to_end(&mut body)?;
             let to = [&mail.to, &mail.cc, &mail.bcc].into_iter().flatten().flat_map(|it| it.bare.clone()).collect();
-            let from =
-                mail.from.as_ref().or(self.settings.from.as_ref()).map_or_else(user_name, |it| it.written.clone());
+            let from = mail.from.as_ref().map_or_else(|| self.usual_sender(), |it| it.written.clone());
             let message = compose::mail(mail, body, attached, self.settings.max_size)?;
             Ok(Draft::Ready(Envelope { from, to }, message))
         })
+    }
+
+    fn usual_sender(&self) -> String {
+        self.settings.from.as_ref().map_or_else(user_name, |from| from.written.clone())
     }
 
     /// Waits for it. It is held until the file is dropped.
@@ -59,6 +62,11 @@ impl Office {
         fs::create_dir_all(self.home.routines())?;
         File::options().append(true).create(true).open(self.home.routines().join(name))
     }
+}
+
+/// What this machine calls itself in mail.
+fn domain(settings: &Mail) -> String {
+    settings.domain.clone().unwrap_or_else(crate::host_name)
 }
 
 /// For `doctor`.

@@ -37,7 +37,7 @@ impl<'a> Names<'a> {
         Self { settings, aliases: HashMap::new(), host: crate::host_name(), must_qualify: settings.relay.is_some() }
     }
 
-    pub fn domain(&self) -> &str {
+    fn domain(&self) -> &str {
         self.settings.domain.as_deref().unwrap_or(&self.host)
     }
 

@@ -87,8 +87,7 @@ impl Office {
         };
         let headline = format!("{who} {verb} on {}", crate::host_name());
         let message = compose::notice(&to, &format!("[zzz] {headline}"), &format!("{headline}.\n\n{details}\n{lead}"))?;
-        let from = self.settings.from.as_ref().map_or_else(user_name, |from| from.written.clone());
-        Ok(Draft::Ready(Envelope { from, to }, message))
+        Ok(Draft::Ready(Envelope { from: self.usual_sender(), to }, message))
     }
 
     fn occasion(&self, notice: &MailMe) -> Result<Occasion> {
@@ -145,7 +144,9 @@ impl Office {
 
     fn details(&self, job: &Job, is_good: bool) -> Result<String> {
         let mut text = format!("Command:    {:.2000}\nDirectory:  {}\n", summary(job), job.cwd);
-        job.schedule.iter().try_for_each(|name| writeln!(text, "Schedule:   {name}"))?;
+        if let Some(name) = &job.schedule {
+            writeln!(text, "Schedule:   {name}")?;
+        }
         if let Some((started, ended)) = job.times.started.zip(job.times.ended) {
             writeln!(text, "Ended:      {}, after {}", shown(ended), About(between(started, ended)))?;
         }
@@ -157,14 +158,16 @@ impl Office {
         text += &ending(&output::of_attempt(folder.as_path(), attempt, 0, LOG_BYTES).unwrap_or_default());
         let id = job.id.to_string();
         writeln!(text, "\nIts whole log:  {}", self.command(&["log", &id]))?;
-        (!is_good).then(|| writeln!(text, "To retry it:    {}", self.command(&["retry", &id]))).transpose()?;
+        if !is_good {
+            writeln!(text, "To retry it:    {}", self.command(&["retry", &id]))?;
+        }
         Ok(text)
     }
 
     /// As it would be typed into any shell of this user's.
     fn command(&self, words: &[&str]) -> String {
         let quoted = |words: &[&str]| Command::Run(words.iter().map(|&word| word.into()).collect()).to_string();
-        let is_usual = env::home_dir().is_some_and(|home| home.join(".local/state/zzz") == self.home.root());
+        let is_usual = crate::usual_home().is_some_and(|usual| usual == self.home.root());
         let home = if is_usual {
             String::new()
         } else {

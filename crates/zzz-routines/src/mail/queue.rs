@@ -40,8 +40,12 @@ fn jobs(client: &Client, states: &[State]) -> impl Iterator<Item = Result<Vec<Jo
 }
 
 pub(super) fn has_any(client: &Client) -> Result<bool> {
-    let found = jobs(client, &LIVE).map(|page| Ok(page?.iter().any(is_mail)));
-    found.into_iter().find(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))
+    for page in jobs(client, &LIVE) {
+        if page?.iter().any(is_mail) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl Office {
@@ -51,7 +55,7 @@ impl Office {
         let (began, mut count, mut stragglers) = (Instant::now(), 0, None::<BTreeSet<JobId>>);
         while stragglers.as_ref().is_none_or(|ids| !ids.is_empty() && began.elapsed() < STRAGGLERS) {
             let (mut due, mut running) = (Ids::default(), BTreeSet::new());
-            for page in jobs(&self.client, &LIVE[..2]) {
+            for page in jobs(&self.client, &[State::Waiting, State::Running]) {
                 for job in page?.iter().filter(|job| stragglers.as_ref().is_none_or(|ids| ids.contains(&job.id))) {
                     match job.waiting_for {
                         Some(WaitingFor::Backoff) if is_mail(job) || job.name.as_deref() == Some(WATCHER) => {

@@ -31,11 +31,27 @@ const ADDRESS_FIELDS: [&str; 5] = ["From", "Sender", "To", "Cc", "Reply-To"];
 #[error("it refused the login: {0}")]
 pub struct BadLogin(String);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Accepted,
     Deferred(String),
     Refused(String),
+}
+
+impl Verdict {
+    /// The relay takes no more recipients for one message, and may take this one for the next.
+    pub fn is_excess(&self) -> bool {
+        matches!(self, Self::Deferred(why) if why.starts_with("452") || why.starts_with("552"))
+    }
+}
+
+/// What the relay's certificate must be, besides bearing its name.
+#[derive(Clone, Copy, PartialEq)]
+enum Trust {
+    /// Signed by one that is trusted.
+    Chained,
+    /// Itself one that is trusted.
+    Pinned,
 }
 
 pub struct Session(SmtpConnection);
@@ -47,9 +63,11 @@ impl Session {
             let login = settings.user.as_ref().zip(settings.password_file.as_ref());
             let login =
                 login.map(|(user, file)| password(file).map(|it| Credentials::new(user.clone(), it))).transpose()?;
-            let mut connection = match connect(relay, settings, false) {
+            let mut connection = match connect(relay, settings, Trust::Chained) {
                 // As `openssl req -x509` makes them. The verifier has checked its dates, and will look no further.
-                Err(error) if format!("{error:#}").contains("CaUsedAsEndEntity") => connect(relay, settings, true)?,
+                Err(error) if format!("{error:#}").contains("CaUsedAsEndEntity") => {
+                    connect(relay, settings, Trust::Pinned)?
+                }
                 connection => connection?,
             };
             if let Some(login) = login {
@@ -90,7 +108,7 @@ impl Session {
             Ok(from) => verdict(self.0.command(format_args!("MAIL FROM:<{from}>{body}{utf8}\r\n")))?,
             Err(refusal) => refusal,
         };
-        if !matches!(of_sender, Verdict::Accepted) {
+        if of_sender != Verdict::Accepted {
             verdicts.resize(to.len(), of_sender);
             return Ok(());
         }
@@ -105,10 +123,11 @@ impl Session {
                 verdict => verdict,
             });
         }
-        let is_accepted = |verdict: &&mut Verdict| matches!(verdict, Verdict::Accepted);
-        if verdicts.iter_mut().any(|verdict| is_accepted(&verdict)) {
-            let last = self.data(&wire)?;
-            verdicts.iter_mut().filter(is_accepted).for_each(|verdict| *verdict = last.clone());
+        if verdicts.contains(&Verdict::Accepted) {
+            let of_message = self.data(&wire)?;
+            for verdict in verdicts.iter_mut().filter(|verdict| **verdict == Verdict::Accepted) {
+                *verdict = of_message.clone();
+            }
         }
         Ok(())
     }
@@ -175,9 +194,9 @@ fn words(error: &Error) -> String {
     format!("{:.500}", text.replace(char::is_control, " "))
 }
 
-/// If `is_pinned`, the relay's own certificate must be one that is trusted, and bear its name.
-fn connect(relay: &Relay, settings: &Mail, is_pinned: bool) -> Result<SmtpConnection> {
-    let hello = ClientId::Domain(settings.domain.clone().unwrap_or_else(crate::host_name));
+fn connect(relay: &Relay, settings: &Mail, trust: Trust) -> Result<SmtpConnection> {
+    let is_pinned = trust == Trust::Pinned;
+    let hello = ClientId::Domain(super::domain(settings));
     let parameters = || {
         let builder = TlsParameters::builder(relay.host.clone()).certificate_store(CertificateStore::None);
         let roots = trusted(settings)?.into_iter().filter_map(|root| Certificate::from_der(root.to_vec()).ok());

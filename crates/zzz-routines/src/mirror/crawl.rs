@@ -12,7 +12,7 @@ use anyhow::{Result, bail};
 use url::{Origin, Url};
 use zzz_core::routine::{Host, MirrorSite};
 use zzz_core::units::Size;
-use zzz_core::words::counted;
+use zzz_core::words::{counted, joined};
 
 use super::fetch::{Fetched, Fetcher, News, Task};
 use super::folder::Names;
@@ -90,7 +90,7 @@ pub fn run(mirror: &mut Mirror<'_>, site: &MirrorSite) -> Result<String> {
 
 impl Crawl<'_, '_> {
     fn go(&mut self, tasks: Sender<Task>, news: &Receiver<News>, most_under_way: usize) -> Result<()> {
-        while self.frontier.counts().1 > 0 {
+        while self.frontier.visits_left() > 0 {
             let (mirror, barred) = (&*self.mirror, &self.barred);
             if let Some(visit) =
                 self.frontier.take_if(|it| mirror.is_answered(&it.url) || barred.contains(it.url.as_str()))
@@ -103,7 +103,8 @@ impl Crawl<'_, '_> {
             } else if let Ok(news) = news.recv_timeout(REPORTS) {
                 self.hear(news)?;
             }
-            let ((known, left), received) = (self.frontier.counts(), self.fetcher.received.load(Relaxed));
+            let (known, left) = (self.frontier.addresses(), self.frontier.visits_left());
+            let received = self.fetcher.received.load(Relaxed);
             self.mirror
                 .tick(|| format!("{} of {known} files, {} fetched", known.saturating_sub(left), Size(received)))?;
         }
@@ -245,12 +246,13 @@ impl Crawl<'_, '_> {
         }
         // The links of a page that has broken since may still be good.
         if let Some(file) = known.file.as_ref().filter(|_| !matches!(known.answer, Answer::Redirect(_))) {
-            (self.tally.files, self.tally.bytes) =
-                (self.tally.files + u64::from(is_new), self.tally.bytes + file.size * u64::from(is_new));
-            file.page
-                .iter()
-                .flat_map(|page| &page.links)
-                .for_each(|(link, role)| self.frontier.follow(visit, link, *role));
+            if is_new {
+                self.tally.files += 1;
+                self.tally.bytes += file.size;
+            }
+            for (link, role) in file.page.iter().flat_map(|page| &page.links) {
+                self.frontier.follow(visit, link, *role);
+            }
         }
         Ok(())
     }
@@ -276,10 +278,8 @@ impl Crawl<'_, '_> {
             (*too_large > 0).then(|| format!("{too_large} left out for `:max-bytes`")),
             self.frontier.is_cut_short.then(|| "more left out for `:max-pages`".into()),
         ];
-        notes
-            .into_iter()
-            .flatten()
-            .fold(format!("{}, {}", counted(*files, "file"), Size(*bytes)), |text, note| format!("{text}; {note}"))
+        let totals = format!("{}, {}", counted(*files, "file"), Size(*bytes));
+        joined([totals].into_iter().chain(notes.into_iter().flatten()), "; ")
     }
 }
 

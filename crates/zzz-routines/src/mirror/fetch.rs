@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -205,8 +206,10 @@ impl<'a> Fetcher<'a> {
         let mut keep = |draft: &File, length| {
             draft.sync_data()?;
             task.partial = validator.clone().map(|validator| Partial { validator, length, traits: traits.clone() });
-            let change = task.partial.clone().map(|partial| Change::Partial(task.url.to_string(), partial));
-            anyhow::Ok(change.map(|change| self.news.send(News::Meanwhile(change)).is_ok()))
+            if let Some(partial) = task.partial.clone() {
+                let _ = self.news.send(News::Meanwhile(Change::Partial(task.url.to_string(), partial)));
+            }
+            anyhow::Ok(())
         };
         let trouble = loop {
             match fits(length.max(expected.unwrap_or(0))).then(|| reader.read(&mut buffer)) {
@@ -216,15 +219,18 @@ impl<'a> Fetcher<'a> {
                     break Some(Fetched::Answer(Answer::Broken(why)));
                 }
                 Some(Ok(0)) if length >= whole => break None,
-                Some(Ok(0)) => {
-                    break keep(&draft, length).map(|_| Some(Fetched::Failed("it sent only a part".into())))?;
+                Some(end @ (Ok(0) | Err(_))) => {
+                    keep(&draft, length)?;
+                    let why = end.map_or_else(|error| error.to_string(), |_| "it sent only a part".into());
+                    break Some(Fetched::Failed(why));
                 }
-                Some(Err(error)) => break keep(&draft, length).map(|_| Some(Fetched::Failed(error.to_string())))?,
                 Some(Ok(count)) => {
                     draft.write_all(&buffer[..count]).context("cannot write in the mirror")?;
                     length += count as u64;
                     self.received.fetch_add(count as u64, Relaxed);
-                    pacer.is_due().then(|| keep(&draft, length)).transpose()?;
+                    if pacer.is_due() {
+                        keep(&draft, length)?;
+                    }
                 }
             }
         };
@@ -232,18 +238,21 @@ impl<'a> Fetcher<'a> {
             self.room.fetch_add(taken, Relaxed);
             return Ok(trouble);
         }
-        let Traits { etag, modified, syntax } = traits;
-        modified
-            .iter()
-            .filter_map(|date| httpdate::parse_http_date(date).ok())
-            .try_for_each(|time| draft.set_modified(time))?;
-        draft.sync_all()?;
-        let syntax = syntax.filter(|_| length <= MAX_PAGE_BYTES);
-        let links =
-            syntax.map(|syntax| fs::read(&path).map(|source| links::scan(&source, syntax, &task.url))).transpose()?;
-        let (mtime, page) = (draft.metadata()?.mtime(), syntax.zip(links.as_ref()).map(page));
-        Ok(Fetched::New(Stored { name: String::new(), size: length, mtime, etag, modified, page }, links))
+        finish(&draft, &path, length, &task.url, traits)
     }
+}
+
+/// Dates and syncs a draft that is whole, and finds its links.
+fn finish(draft: &File, path: &Path, size: u64, url: &Url, traits: Traits) -> Result<Fetched> {
+    let Traits { etag, modified, syntax } = traits;
+    if let Some(Ok(time)) = modified.as_deref().map(httpdate::parse_http_date) {
+        draft.set_modified(time)?;
+    }
+    draft.sync_all()?;
+    let syntax = syntax.filter(|_| size <= MAX_PAGE_BYTES);
+    let links = syntax.map(|syntax| fs::read(path).map(|source| links::scan(&source, syntax, url))).transpose()?;
+    let (mtime, page) = (draft.metadata()?.mtime(), syntax.zip(links.as_ref()).map(page));
+    Ok(Fetched::New(Stored { name: String::new(), size, mtime, etag, modified, page }, links))
 }
 
 /// Only such a one may be in `If-Range`: a tag that is not weak, or with no tag a date whose second was over (RFC 9110, 13.1.5).

@@ -65,9 +65,12 @@ impl Frontier {
             && self.hosts.contains(&Host::of(url))
     }
 
-    /// How many addresses it knows of, and how many visits it has left.
-    pub fn counts(&self) -> (usize, usize) {
-        (self.seen.len(), self.queue.len())
+    pub fn addresses(&self) -> usize {
+        self.seen.len()
+    }
+
+    pub fn visits_left(&self) -> usize {
+        self.queue.len()
     }
 
     pub fn hand_out(&mut self) -> Option<Visit> {

@@ -115,8 +115,9 @@ impl Journal {
             }
             Change::Partial(url, partial) => self.known.entry(url).or_default().partial = Some(partial),
             Change::Rewritten(url, how) => {
-                let page = self.known.get_mut(&url).and_then(|known| known.file.as_mut()?.page.as_mut());
-                page.into_iter().for_each(|page| page.rewritten = Some(how.clone()));
+                if let Some(page) = self.known.get_mut(&url).and_then(|known| known.file.as_mut()?.page.as_mut()) {
+                    page.rewritten = Some(how);
+                }
             }
             Change::Pause(until) => self.pause = Some(until),
         }

@@ -32,13 +32,29 @@ pub enum Syntax {
     Css,
 }
 
+/// Where an address stands, which decides how it is escaped. In CSS, its place is a whole `url(…)` or string.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spot {
+    Attribute,
+    Css,
+    CssInAttribute,
+}
+
+impl Spot {
+    pub fn is_css(self) -> bool {
+        self != Self::Attribute
+    }
+
+    pub fn is_in_attribute(self) -> bool {
+        self != Self::Css
+    }
+}
+
 pub struct Found {
     pub place: Range<usize>,
     pub url: Url,
     pub role: Role,
-    /// Its place is a whole `url(…)` or string of CSS.
-    pub is_css: bool,
-    pub is_in_attribute: bool,
+    pub spot: Spot,
     /// Where the attributes start that would keep a browser from using a local copy.
     pub obstacles: Vec<usize>,
 }
@@ -76,7 +92,7 @@ pub fn scan(source: &[u8], syntax: Syntax, url: &Url) -> Links {
         style: None,
     });
     if syntax == Syntax::Css {
-        scan.borrow_mut().css(0..source.len(), false);
+        scan.borrow_mut().css(0..source.len(), Spot::Css);
         return scan.into_inner().finish();
     }
     let settings = Settings::new()
@@ -90,7 +106,7 @@ pub fn scan(source: &[u8], syntax: Syntax, url: &Url) -> Links {
             let (mut scan, place) = (scan.borrow_mut(), chunk.source_location().bytes());
             let whole = scan.style.take().map_or(place.clone(), |so_far| so_far.start..place.end.max(so_far.end));
             if chunk.last_in_text_node() {
-                scan.css(whole, false);
+                scan.css(whole, Spot::Css);
             } else {
                 scan.style = Some(whole);
             }
@@ -138,7 +154,7 @@ impl Scan<'_> {
                 (tag, name) => {
                     match (tag, name) {
                         (_, "srcset" | "imagesrcset") => self.srcset(place),
-                        (_, "style") => self.css(place, true),
+                        (_, "style") => self.css(place, Spot::CssInAttribute),
                         (_, "integrity" | "crossorigin") => obstacles.extend(start),
                         ("meta", "content") if lower("http-equiv") == "refresh" => self.refresh(place),
                         ("base", "href") if self.base_attribute.is_none() => {
@@ -153,15 +169,15 @@ impl Scan<'_> {
                     continue;
                 }
             };
-            self.add(place, &attribute.value(), role, false, true);
+            self.add(place, &attribute.value(), role, Spot::Attribute);
         }
         self.found.get_mut(first).into_iter().for_each(|found| found.obstacles = std::mem::take(&mut obstacles));
     }
 
-    fn add(&mut self, place: Range<usize>, text: &str, role: Role, is_css: bool, is_in_attribute: bool) {
-        let text = if is_in_attribute { htmlize::unescape_attribute(text) } else { text.into() };
+    fn add(&mut self, place: Range<usize>, text: &str, role: Role, spot: Spot) {
+        let text = if spot.is_in_attribute() { htmlize::unescape_attribute(text) } else { text.into() };
         // Quotes that were written as entities were no quotes to the reader of CSS.
-        let text = text.trim().trim_matches(|c| is_css && matches!(c, '"' | '\''));
+        let text = text.trim().trim_matches(|c| spot.is_css() && matches!(c, '"' | '\''));
         let is_own = text.is_empty() || text.starts_with('#') && (self.base_attribute.is_none() || role == Role::Need);
         if !is_own
             && self.room > 0
@@ -169,13 +185,13 @@ impl Scan<'_> {
             && matches!(url.scheme(), "http" | "https")
         {
             self.room = self.room.saturating_sub(url.as_str().len());
-            self.found.push(Found { place, url, role, is_css, is_in_attribute, obstacles: Vec::new() });
+            self.found.push(Found { place, url, role, spot, obstacles: Vec::new() });
         }
     }
 
     fn add_as_written(&mut self, place: Range<usize>, role: Role) {
         let source = self.source;
-        self.add(place.clone(), &String::from_utf8_lossy(&source[place]), role, false, true);
+        self.add(place.clone(), &String::from_utf8_lossy(&source[place]), role, Spot::Attribute);
     }
 
     /// An address may hold a comma, but not end in one.
@@ -203,7 +219,7 @@ impl Scan<'_> {
         }
     }
 
-    fn css(&mut self, place: Range<usize>, is_in_attribute: bool) {
+    fn css(&mut self, place: Range<usize>, spot: Spot) {
         // One byte for each that is not UTF-8, so that places stay true.
         let chunks = self.source[place.clone()].utf8_chunks();
         let text: String = chunks.map(|chunk| chunk.valid().to_owned() + &"_".repeat(chunk.invalid().len())).collect();
@@ -215,7 +231,7 @@ impl Scan<'_> {
         let mut urls = Vec::new();
         css_block(&mut Parser::new(&mut ParserInput::new(&text)), false, 0, &mut urls);
         for (within, url) in urls {
-            self.add(place.start + within.start..place.start + within.end, &url, Role::Need, true, is_in_attribute);
+            self.add(place.start + within.start..place.start + within.end, &url, Role::Need, spot);
         }
     }
 }

@@ -15,9 +15,11 @@ mod robots;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
+use std::sync::Mutex;
+use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use zzz_core::routine::{Host, MirrorSite};
 use zzz_store::durable::unique_name;
@@ -128,39 +130,10 @@ impl Mirror<'_> {
         if self.headway > self.state.furthest && (is_first || self.pacer.is_due()) { self.checkpoint() } else { Ok(()) }
     }
 
-    /// Each of these pages that is new, or whose links have come to lead elsewhere.
     fn rewrite(&mut self, is_wanted: fn(&Page) -> bool) -> Result<()> {
-        let pages = self
-            .journal
-            .known
-            .iter()
-            .filter(|(_, known)| known.run == self.state.run)
-            .filter_map(|(url, known)| known.file.as_ref().and_then(|file| Some((url, file, file.page.as_ref()?))));
-        // Of the addresses that share a file, only one writes it. Each would otherwise undo the other, for ever.
-        let mut pages: Vec<_> = pages.collect();
-        pages.sort_unstable_by_key(|&(url, stored, _)| (&stored.name, url));
-        pages.dedup_by_key(|(_, stored, _)| stored.name.clone());
-        let stale = pages.into_iter().filter(|(.., page)| is_wanted(page)).filter_map(|(url, stored, page)| {
-            let size = fs::metadata(self.folder.root.join(&stored.name)).map(|file| file.len()).ok();
-            let is_current =
-                page.rewritten.as_ref().is_some_and(|(leads, was)| *leads == self.leads(page) && size == Some(*was));
-            (!is_current && self.folder.holds(url, stored)).then(|| url.clone())
-        });
-        let stale: Vec<_> = stale.collect();
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4) * 2;
+        let stale = self.stale_pages(is_wanted);
         for (number, batch) in stale.chunks(BATCH).enumerate() {
-            let (mirror, next) = (&*self, std::sync::Mutex::new(batch.iter()));
-            let work = || {
-                std::iter::from_fn(|| next.lock().ok()?.next()).map(|url| mirror.rewrite_one(url)).collect::<Vec<_>>()
-            };
-            let done = std::thread::scope(|scope| {
-                let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-                workers
-                    .into_iter()
-                    .map(|worker| worker.join().map_err(|_| anyhow!("a page could not be rewritten")))
-                    .collect::<Result<Vec<_>>>()
-            });
-            for change in done?.into_iter().flatten() {
+            for change in self.rewrite_side_by_side(batch)? {
                 self.journal.record(change?)?;
                 self.headway.rewritten += 1;
             }
@@ -169,6 +142,40 @@ impl Mirror<'_> {
         Ok(())
     }
 
+    /// The address of each of these pages that is new, or whose links have come to lead elsewhere.
+    fn stale_pages(&self, is_wanted: fn(&Page) -> bool) -> Vec<String> {
+        let answered = self.journal.known.iter().filter(|(_, known)| known.run == self.state.run);
+        let files = answered.filter_map(|(url, known)| Some((url, known.file.as_ref()?)));
+        let mut pages: Vec<_> = files.filter_map(|(url, stored)| Some((url, stored, stored.page.as_ref()?))).collect();
+        // Of the addresses that share a file, only one writes it. Each would otherwise undo the other, for ever.
+        pages.sort_unstable_by_key(|&(url, stored, _)| (&stored.name, url));
+        pages.dedup_by_key(|(_, stored, _)| stored.name.clone());
+        pages.retain(|&(url, stored, page)| {
+            is_wanted(page) && !self.is_current(stored, page) && self.folder.holds(url, stored)
+        });
+        pages.into_iter().map(|(url, ..)| url.clone()).collect()
+    }
+
+    fn is_current(&self, stored: &Stored, page: &Page) -> bool {
+        let Some((leads, size)) = &page.rewritten else { return false };
+        *leads == self.leads(page)
+            && fs::metadata(self.folder.root.join(&stored.name)).is_ok_and(|it| it.len() == *size)
+    }
+
+    fn rewrite_side_by_side(&self, urls: &[String]) -> Result<Vec<Result<Change>>> {
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(4) * 2;
+        let left = Mutex::new(urls.iter());
+        let work =
+            || std::iter::from_fn(|| left.lock().ok()?.next()).map(|url| self.rewrite_one(url)).collect::<Vec<_>>();
+        let done: Vec<_> = thread::scope(|scope| {
+            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+            workers.into_iter().map(|worker| worker.join().ok()).collect::<Option<_>>()
+        })
+        .context("a page could not be rewritten")?;
+        Ok(done.into_iter().flatten().collect())
+    }
+
+    /// A mark of where its links lead in the mirror.
     fn leads(&self, page: &Page) -> String {
         mark(
             page.links

@@ -17,10 +17,10 @@ pub fn rewrite<'a>(source: &[u8], links: &Links, name: &str, local: impl Fn(&str
     for found in &links.found {
         let target = local(&found.url[..Position::AfterQuery]);
         let rest = &found.url[if target.is_some() { Position::AfterQuery } else { Position::BeforeScheme }..];
-        let rest = utf8_percent_encode(rest, if found.is_css { IN_CSS } else { IN_URL }).to_string();
-        let rest = if found.is_in_attribute { rest.replace('&', "&amp;") } else { rest };
+        let rest = utf8_percent_encode(rest, if found.spot.is_css() { IN_CSS } else { IN_URL }).to_string();
+        let rest = if found.spot.is_in_attribute() { rest.replace('&', "&amp;") } else { rest };
         let text = target.map(|target| relative(name, target)).unwrap_or_default() + &rest;
-        edits.push((found.place.clone(), if found.is_css { format!("url({text})") } else { text }));
+        edits.push((found.place.clone(), if found.spot.is_css() { format!("url({text})") } else { text }));
         edits.extend(found.obstacles.iter().copied().filter(|_| target.is_some()).map(disarm));
     }
     edits.sort_by_key(|(place, _)| place.start);
