@@ -1,6 +1,6 @@
 //! What a link and a bundle are made of: a line that says what it is, and then MessagePack values, each after its length.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
@@ -36,7 +36,7 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     rmp_serde::encode::write(&mut frame, value)?;
     let length = u32::try_from(frame.len() - 4)?;
     check(length)?;
-    (&mut frame[..4]).write_all(&length.to_be_bytes())?;
+    frame[..4].copy_from_slice(&length.to_be_bytes());
     Ok(frame)
 }
 

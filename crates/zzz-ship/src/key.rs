@@ -86,7 +86,7 @@ impl Key {
     }
 
     /// Signs one page of the key's names in the DHT. The first is the key itself.
-    pub fn for_page(&self, page: usize) -> pkarr::Keypair {
+    pub(crate) fn for_page(&self, page: usize) -> pkarr::Keypair {
         let derived = || {
             blake3::derive_key("zzz 1 page of names", &[&self.0.to_bytes()[..], &(page as u64).to_be_bytes()].concat())
         };

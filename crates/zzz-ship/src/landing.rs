@@ -46,7 +46,9 @@ impl Landing<'_> {
         if let Some(environment) = parcel.environment {
             fs::write(directory.join(ENVIRONMENT), depot.need(environment, &[Kind::Text])?.body())?;
         }
-        parcel.progress.map(|progress| folder::unpack(depot, progress, &home, &directory)).transpose()?;
+        if let Some(progress) = parcel.progress {
+            folder::unpack(depot, progress, &home, &directory)?;
+        }
         for (content, root) in parcel.files(depot)? {
             let place = attachments.join(content.to_string());
             if !home.has_attachment(content) || fs::hard_link(home.attachment(content), &place).is_err() {
@@ -73,7 +75,9 @@ impl Landing<'_> {
 pub fn recognise_attachments(depot: &mut Depot, parcel: Hash) -> Result<()> {
     for (content, _) in Parcel::read(depot, parcel)?.files(depot)? {
         let path = depot.home().attachment(content);
-        path.exists().then(|| depot.pack_unchanging(&path)).transpose()?;
+        if path.exists() {
+            depot.pack_unchanging(&path)?;
+        }
     }
     Ok(())
 }

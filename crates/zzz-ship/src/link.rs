@@ -37,6 +37,11 @@ impl Link {
         link.write(frame::greeting(WHAT).as_bytes()).map(|()| link)
     }
 
+    /// Says it, and sends off all that has been said.
+    pub(crate) fn say_now(&mut self, message: &impl Serialize) -> Result<()> {
+        self.say(message).and_then(|()| self.flush())
+    }
+
     /// It may not leave until the next [`flush`](Self::flush).
     pub fn say(&mut self, message: &impl Serialize) -> Result<()> {
         self.write(&frame::encode(message)?)

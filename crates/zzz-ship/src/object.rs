@@ -134,8 +134,13 @@ pub trait Source {
     }
 
     /// Fails with [`Lacking`] if it is not there.
+    fn need_any(&mut self, hash: Hash) -> Result<Object> {
+        Ok(self.get(hash)?.ok_or(Lacking(hash))?)
+    }
+
+    /// Likewise, and it must be of one of these `kinds`.
     fn need(&mut self, hash: Hash, kinds: &[Kind]) -> Result<Object> {
-        let object = self.get(hash)?.ok_or(Lacking(hash))?;
+        let object = self.need_any(hash)?;
         ensure!(kinds.contains(&object.kind), "the {} {hash} stands where a {} should", object.kind, kinds[0]);
         Ok(object)
     }

@@ -36,15 +36,14 @@ impl Reception<'_> {
     pub fn serve(&self, mut link: Link) -> bool {
         let Err(error) = self.converse(&mut link) else { return true };
         if !error.is::<Cut>() {
-            let _ = link.say(&Reply::Failed(format!("{:#}", explained(error, self.home)))).and_then(|()| link.flush());
+            let _ = link.say_now(&Reply::Failed(format!("{:#}", explained(error, self.home))));
         }
         false
     }
 
     fn converse(&self, link: &mut Link) -> Result<()> {
         let (mut depot, key) = (Depot::open(self.home)?, Key::of(self.home)?.public());
-        link.say(&Reply::Welcome { ledger: self.client.identity()?.ledger, key, host: crate::host_name() })?;
-        link.flush()?;
+        link.say_now(&Reply::Welcome { ledger: self.client.identity()?.ledger, key, host: crate::host_name() })?;
         let mut recipient = Recipient::default();
         while let Some(request) = link.hear()? {
             if let Some(parcel) = recipient.parcel().filter(|_| request == Request::Over) {
@@ -76,8 +75,10 @@ impl Reception<'_> {
                 Some(stands(self.client.void(waybill)?))
             }
             Action::Say(reply) => {
-                link.say(&reply).and_then(|()| link.flush())?;
-                matches!(reply, Reply::Settled(_, Verdict::Landed { .. })).then(|| depot.tidy_packs());
+                link.say_now(&reply)?;
+                if matches!(reply, Reply::Settled(_, Verdict::Landed { .. })) {
+                    let _ = depot.tidy_packs();
+                }
                 None
             }
             Action::Follow(waybill) => self.follow(waybill, link).map(|()| None)?,
@@ -93,10 +94,10 @@ impl Reception<'_> {
         let (tell, news) = sync_channel(16);
         relay(stand_in.stdout.take().context("it has no stdout")?, false, tell.clone());
         relay(stand_in.stderr.take().context("it has no stderr")?, true, tell);
-        let relayed = news.into_iter().try_for_each(|output| link.say(&output).and_then(|()| link.flush()));
+        let relayed = news.into_iter().try_for_each(|output| link.say_now(&output));
         relayed.inspect_err(|_| _ = stand_in.kill().and_then(|()| stand_in.wait()))?;
         let status = stand_in.wait()?.code().context("the process that followed it was killed")?;
-        link.say(&Reply::Exit(status as u8)).and_then(|()| link.flush())
+        link.say_now(&Reply::Exit(status as u8))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use zzz_api::Client;
 use zzz_api::handover::Held;
 use zzz_api::reply::Job;
@@ -13,7 +13,7 @@ use zzz_core::state::State;
 use crate::consign::{Consignment, Terms, settle};
 use crate::depot::{Depot, ModelId};
 use crate::link::{Cut, Link};
-use crate::object::{Lacking, Source};
+use crate::object::Source;
 use crate::protocol::sender::{Action, Sender};
 use crate::protocol::{Offer, Reply, Request, Verdict};
 use crate::{tamed, walk};
@@ -48,11 +48,9 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn open(mut link: Link, route: Route, client: &'a Client, mut depot: Depot) -> Result<Self> {
-        let (ledger, key, host) = match link.hear()? {
-            Some(Reply::Welcome { ledger, key, host }) => (tamed(&ledger), key, host),
-            Some(Reply::Failed(why)) => bail!("the recipient has failed: {}", tamed(&why)),
-            Some(_) => bail!("the recipient has spoken out of turn"),
-            None => return Err(Cut.into()),
+        let (ledger, key, host) = match link.hear()?.ok_or(Cut)? {
+            Reply::Welcome { ledger, key, host } => (tamed(&ledger), key, host),
+            other => return Err(other.into_error()),
         };
         let host = if let Route::Ssh(host) = &route { host.to_string() } else { host };
         let (model, is_own_home) = (depot.model_for(Some(key), &host)?, client.identity()?.ledger == ledger);
@@ -125,13 +123,12 @@ impl<'a> Session<'a> {
 
     /// Passes on the job's output, with whether it is from stderr, and gives its exit status.
     pub fn follow(&mut self, waybill: Waybill, print: &mut dyn FnMut(bool, &[u8]) -> Result<()>) -> Result<u8> {
-        self.link.say(&Request::Follow(waybill)).and_then(|()| self.link.flush())?;
+        self.link.say_now(&Request::Follow(waybill))?;
         loop {
             match self.link.hear()?.ok_or(Cut)? {
                 Reply::Output { is_stderr, bytes } => print(is_stderr, &bytes)?,
                 Reply::Exit(status) => return Ok(status),
-                Reply::Failed(why) => bail!("the recipient has failed: {}", tamed(&why)),
-                _ => bail!("the recipient has spoken out of turn"),
+                other => return Err(other.into_error()),
             }
         }
     }
@@ -174,15 +171,14 @@ impl<'a> Session<'a> {
     fn speak(&mut self, action: Action, watch: &mut dyn FnMut(Progress)) -> Result<()> {
         match action {
             Action::Say(offer @ Request::Offer(_)) => self.link.say(&offer),
-            Action::Say(request) => self.link.say(&request).and_then(|()| self.link.flush()),
+            Action::Say(request) => self.link.say_now(&request),
             Action::Write(items) => {
                 watch(Progress::Due(items.iter().map(|item| u64::from(item.bytes)).sum()));
-                items.into_iter().try_for_each(|item| {
-                    let object = self.depot.get(item.hash)?.ok_or(Lacking(item.hash))?;
-                    self.link
-                        .say(&Request::Object(item.hash, object.into_bytes()))
-                        .map(|()| watch(Progress::Sent(item.bytes.into())))
-                })
+                for item in items {
+                    self.link.say(&Request::Object(item.hash, self.depot.need_any(item.hash)?.into_bytes()))?;
+                    watch(Progress::Sent(item.bytes.into()));
+                }
+                Ok(())
             }
             Action::Assume(_) | Action::Conclude(_) => Ok(()),
         }

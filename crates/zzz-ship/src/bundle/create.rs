@@ -20,7 +20,7 @@ use zzz_store::durable;
 use super::file::{Drafts, FRAME_BYTES, TRIMMINGS_BYTES};
 use super::{JobEntry, MAX_VOLUMES, Manifest, NameEntry, Volumes, write};
 use crate::consign::{Consignment, Terms, settle};
-use crate::depot::{Depot, ModelId};
+use crate::depot::{Belief, Depot, ModelId};
 use crate::key::Key;
 use crate::protocol::Offer;
 use crate::walk::{self, Item, Walk};
@@ -111,9 +111,9 @@ fn draft(client: &Client, depot: &mut Depot, order: &Order<'_>, consignments: &m
     let mut cargo = Cargo::default();
     for root in roots {
         let mut items = walk::closure(depot, root)?;
-        items.retain(|item| {
-            !order.model.is_some_and(|model| depot.belief(model, item.hash).is_ok_and(|it| it == Some(true)))
-        });
+        if let Some(model) = order.model {
+            items.retain(|item| !matches!(depot.belief(model, item.hash), Ok(Some(Belief::Stated))));
+        }
         cargo.add(items);
     }
     write(depot, &key, &cargo.divide(manifest, order.division)?, order.file)
@@ -142,19 +142,16 @@ impl Cargo {
     fn divide(&self, mut manifest: Manifest, division: Division) -> Result<Vec<(Manifest, &[Item])>> {
         // The manifest says how the objects are divided, and that depends on the room which it leaves them.
         let (mut reserved, mut ends) = (0, Vec::new());
-        while let Some(needed) =
-            Some(frame::encode(&manifest)?.len() as u64 + TRIMMINGS_BYTES).filter(|&it| it > reserved)
+        while let needed = frame::encode(&manifest)?.len() as u64 + TRIMMINGS_BYTES
+            && needed > reserved
         {
             (reserved, ends) = (needed, self.ends(division, needed)?);
             let volume_of = |&place: &usize| ends.partition_point(|&end| end <= place) as u16 + 1;
-            let lists = manifest
-                .jobs
-                .iter_mut()
-                .map(|it| &mut it.volumes)
-                .chain(manifest.names.iter_mut().map(|it| &mut it.volumes));
-            lists.zip(&self.needs).for_each(|(list, needs)| {
-                *list = needs.iter().map(volume_of).collect::<BTreeSet<_>>().into_iter().collect();
-            });
+            let of_jobs = manifest.jobs.iter_mut().map(|it| &mut it.volumes);
+            let of_names = manifest.names.iter_mut().map(|it| &mut it.volumes);
+            for (volumes, needs) in of_jobs.chain(of_names).zip(&self.needs) {
+                *volumes = needs.iter().map(volume_of).collect::<BTreeSet<_>>().into_iter().collect();
+            }
             manifest.volumes = ends.len() as u16;
         }
         let stretches = [0].iter().chain(&ends).zip(&ends).map(|(&start, &end)| &self.items[start..end]);

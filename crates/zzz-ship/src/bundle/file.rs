@@ -16,7 +16,7 @@ use zzz_store::foreign::open_plain;
 use super::{MAX_VOLUMES, Manifest};
 use crate::frame;
 use crate::key::{Key, Purpose};
-use crate::object::{Lacking, Object, Source};
+use crate::object::{Object, Source};
 use crate::walk::Item;
 
 const WHAT: &str = "bundle";
@@ -84,8 +84,7 @@ fn write_one(source: &mut dyn Source, key: &Key, manifest: &Manifest, items: &[I
     let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
     let (mut file, mut digest) = (BufWriter::with_capacity(256 << 10, file), blake3::Hasher::new());
     file.write_all(frame::greeting(WHAT).as_bytes())?;
-    let objects =
-        items.iter().map(|it| Ok(Piece::Object(it.hash, source.get(it.hash)?.ok_or(Lacking(it.hash))?.into_bytes())));
+    let objects = items.iter().map(|it| Ok(Piece::Object(it.hash, source.need_any(it.hash)?.into_bytes())));
     for piece in [Ok::<_, anyhow::Error>(Piece::Manifest(manifest.clone().into()))].into_iter().chain(objects) {
         let frame = frame::encode(&piece?)?;
         digest.update(&frame);
@@ -155,13 +154,6 @@ impl Volumes {
         let is_first =
             |at: usize| !self.all[..at].iter().any(|other| other.manifest.name() == self.all[at].manifest.name());
         (0..self.all.len()).filter(|&at| is_first(at)).map(|at| self.all[at].manifest.clone()).collect()
-    }
-}
-
-impl Manifest {
-    /// Of its domain. Nobody else can make a volume of that.
-    pub(super) fn name(&self) -> String {
-        format!("{}/{}", self.signer, self.domain)
     }
 }
 

@@ -79,6 +79,11 @@ impl Manifest {
             model: None,
         })
     }
+
+    /// Of its domain. Nobody else can make a volume of that.
+    fn name(&self) -> String {
+        format!("{}/{}", self.signer, self.domain)
+    }
 }
 
 impl JobEntry {

@@ -91,13 +91,12 @@ impl Opener<'_> {
             });
         }
         for job in &domain.jobs {
-            let task = match (self.is_trusted)(job.signer)
-                .then(|| self.client.standing(job.offer.waybill))
-                .transpose()?
-            {
-                None => Task::None(Fate::Untrusted(job.signer)),
-                Some(Standing { settlement: Some(Settlement::Landed(id)), .. }) => Task::None(Fate::QueuedBefore(id)),
-                Some(_) => Task::Land(job),
+            let task = if !(self.is_trusted)(job.signer) {
+                Task::None(Fate::Untrusted(job.signer))
+            } else if let Some(Settlement::Landed(id)) = self.client.standing(job.offer.waybill)?.settlement {
+                Task::None(Fate::QueuedBefore(id))
+            } else {
+                Task::Land(job)
             };
             tasks.push((Thing::Job(job.id, tamed(&job.offer.from)), task));
         }
@@ -124,10 +123,12 @@ impl Opener<'_> {
 }
 
 fn store(depot: &mut Depot, volumes: &mut Volumes, domain: &Manifest) -> Result<()> {
-    for at in (0..volumes.all.len()).filter(|&at| volumes.all[at].manifest.name() == domain.name()).collect::<Vec<_>>()
-    {
+    for at in 0..volumes.all.len() {
+        if volumes.all[at].manifest.name() != domain.name() {
+            continue;
+        }
         for hash in std::mem::take(&mut volumes.all[at].objects) {
-            depot.keep(&volumes.get(hash)?.ok_or(Lacking(hash))?)?;
+            depot.keep(&volumes.need_any(hash)?)?;
         }
         depot.note_volume(&domain.name(), volumes.all[at].manifest.volume)?;
     }

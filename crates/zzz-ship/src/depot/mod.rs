@@ -25,6 +25,7 @@ use zzz_store::home::Home;
 
 use crate::object::{HEAD_BYTES, Kind, Object, Outline, Sink, Source};
 use crate::{blob, walk};
+pub(crate) use models::Belief;
 pub use models::{Model, ModelId};
 
 const FORMAT: u32 = 1;
@@ -125,7 +126,7 @@ impl Depot {
     }
 
     /// For a file in the home that is named for its content. It is read only the first time.
-    pub fn pack_unchanging(&mut self, path: &Path) -> Result<Hash> {
+    pub(crate) fn pack_unchanging(&mut self, path: &Path) -> Result<Hash> {
         let known =
             self.index.query_row("SELECT root FROM files WHERE path = ?", [self.key_of(path)], |row| row.get(0));
         let known = known.optional()?.flatten().map(Hash).filter(|_| path.exists());
@@ -141,7 +142,7 @@ impl Depot {
     }
 
     /// The file at `path` is said to hold this content, whose chunks can be read from there from now on.
-    pub fn note_file(&mut self, path: &Path, root: Hash) -> Result<()> {
+    pub(crate) fn note_file(&mut self, path: &Path, root: Hash) -> Result<()> {
         // A few objects can claim any length, and so any number of chunks.
         if blob::length(self, root)? > fs::metadata(path).map_or(0, |file| file.len()) {
             return Ok(());

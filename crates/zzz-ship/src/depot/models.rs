@@ -12,6 +12,11 @@ use super::{Depot, today};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ModelId(i64);
 
+pub(crate) enum Belief {
+    Stated,
+    Assumed,
+}
+
 #[derive(Serialize)]
 pub struct Model {
     #[serde(skip)]
@@ -53,34 +58,32 @@ impl Depot {
     }
 
     /// A new one is named after `host`, or as near as is free.
-    pub fn model_for(&mut self, key: Option<PublicKey>, host: &str) -> Result<ModelId> {
+    pub(crate) fn model_for(&mut self, key: Option<PublicKey>, host: &str) -> Result<ModelId> {
         let (key, batch) =
             (key.map(String::from), self.index.transaction_with_behavior(TransactionBehavior::Immediate)?);
         let known = batch.query_row("SELECT id FROM models WHERE key = ?", [&key], |row| row.get(0)).optional()?;
-        let name = host
-            .rsplit(['@', '/'])
-            .next()
-            .and_then(|host| host.parse::<Label>().ok())
-            .map_or("home".into(), |it| it.to_string());
+        if let Some(id) = known {
+            return Ok(ModelId(id));
+        }
+        let label = host.rsplit(['@', '/']).next().and_then(|host| host.parse::<Label>().ok());
+        let name = label.map_or("home".into(), |it| it.to_string());
         let mut names = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
-        while known.is_none()
-            && batch.execute("INSERT OR IGNORE INTO models VALUES (NULL, ?, ?)", (names.next(), &key))? == 0
-        {}
-        let id = known.unwrap_or(batch.last_insert_rowid());
+        while batch.execute("INSERT OR IGNORE INTO models VALUES (NULL, ?, ?)", (names.next(), &key))? == 0 {}
+        let id = batch.last_insert_rowid();
         Ok(batch.commit().map(|()| ModelId(id))?)
     }
 
-    pub fn rename_model(&mut self, ModelId(id): ModelId, name: &Label) -> Result<()> {
+    pub(crate) fn rename_model(&mut self, ModelId(id): ModelId, name: &Label) -> Result<()> {
         let renamed = self.index.execute("UPDATE OR IGNORE models SET name = ? WHERE id = ?", (name.as_str(), id))?;
         ensure!(renamed == 1, "another model is named {name}; `zzz model rm {name}` frees the name");
         Ok(())
     }
 
-    /// None if it is not believed; otherwise, whether it is stated.
-    pub fn belief(&self, ModelId(id): ModelId, hash: Hash) -> Result<Option<bool>> {
+    pub(crate) fn belief(&self, ModelId(id): ModelId, hash: Hash) -> Result<Option<Belief>> {
         let mut query =
             self.index.prepare_cached("SELECT assumed_on IS NULL FROM known WHERE model = ? AND hash = ?")?;
-        Ok(query.query_row((id, hash.0), |row| row.get(0)).optional()?)
+        let is_stated = query.query_row((id, hash.0), |row| row.get(0)).optional()?;
+        Ok(is_stated.map(|is_stated| if is_stated { Belief::Stated } else { Belief::Assumed }))
     }
 
     /// In order.

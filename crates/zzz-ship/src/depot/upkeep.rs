@@ -31,7 +31,7 @@ impl Depot {
 
     /// Every object that is here with all that it leads to, in order. Each is kept for a while longer. A chunk counts only
     /// in a file that never changes.
-    pub fn inventory(&mut self) -> Result<Vec<Hash>> {
+    pub(crate) fn inventory(&mut self) -> Result<Vec<Hash>> {
         for content in self.home.attachments()? {
             // One that has just been collected is simply not listed.
             let _ = self.pack_unchanging(&self.home.attachment(content));
@@ -63,21 +63,19 @@ impl Depot {
         Ok(self.index.prepare(query)?.query_map(parameters, |row| row.get(0).map(Hash))?.collect::<Result<_, _>>()?)
     }
 
-    pub fn note_volume(&mut self, domain: &str, number: u16) -> Result<()> {
+    pub(crate) fn note_volume(&mut self, domain: &str, number: u16) -> Result<()> {
         self.note()?;
-        Ok(self
-            .index
-            .execute("INSERT OR REPLACE INTO volumes VALUES (?, ?, ?)", (domain, number, today()))
-            .map(drop)?)
+        self.index.execute("INSERT OR REPLACE INTO volumes VALUES (?, ?, ?)", (domain, number, today()))?;
+        Ok(())
     }
 
-    pub fn opened_volumes(&self, domain: &str) -> Result<Vec<u16>> {
+    pub(crate) fn opened_volumes(&self, domain: &str) -> Result<Vec<u16>> {
         let mut query = self.index.prepare("SELECT number FROM volumes WHERE domain = ?")?;
         Ok(query.query_map([domain], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
     /// The chunks that have arrived since the last tidying are not wanted after all.
-    pub fn discard_pack(&mut self) -> Result<()> {
+    pub(crate) fn discard_pack(&mut self) -> Result<()> {
         let Some(pack) = self.pack.take() else { return Ok(()) };
         self.unnoted.places.retain(|(path, _)| *path != pack.path);
         self.last_read = None;
@@ -85,7 +83,7 @@ impl Depot {
     }
 
     /// Ends this process's pack, and deletes each whose chunks, but for a few that move to the index, have another place.
-    pub fn tidy_packs(&mut self) -> Result<()> {
+    pub(crate) fn tidy_packs(&mut self) -> Result<()> {
         self.note()?;
         (self.pack, self.last_read) = (None, None);
         let needed = "SELECT own.hash FROM files JOIN places own ON own.file = id WHERE path = ? AND NOT EXISTS (
@@ -93,13 +91,9 @@ impl Depot {
             LIMIT ?";
         let _turn = take_turn(&self.home)?;
         for (path, pack) in self.unlocked(PACKS)? {
-            let is_old = pack
-                .metadata()?
-                .modified()?
-                .elapsed()
-                .is_ok_and(|age| age > Duration::from_hours(24) * KEPT_DAYS as u32);
+            let age = pack.metadata()?.modified()?.elapsed().unwrap_or_default();
             self.forget_files_beside(&path)?;
-            let stragglers = match is_old {
+            let stragglers = match age > Duration::from_hours(24) * KEPT_DAYS as u32 {
                 true => Vec::new(),
                 false => self.hashes(needed, (self.key_of(&path), MAX_STRAGGLERS as i64 + 1))?,
             };

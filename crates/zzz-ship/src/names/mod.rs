@@ -1,6 +1,6 @@
 //! Published definitions and their names.
 //!
-//! Wherever a record has come from, it goes through [`accept`], and wherever a definition has, through [`check_out`].
+//! Wherever a record has come from, it goes through [`accept`], and wherever a definition has, through `check_out`.
 //! No directory is trusted, so any will do.
 
 mod dht;
@@ -56,7 +56,7 @@ pub fn accept(home: &Home, record: &Record) -> Result<()> {
 }
 
 /// Takes a definition that is whole in the depot, and puts it where a `use` finds it for good.
-pub fn check_out(depot: &mut Depot, hash: Hash) -> Result<()> {
+pub(crate) fn check_out(depot: &mut Depot, hash: Hash) -> Result<()> {
     let (parcel, home) = (Parcel::read(depot, hash)?, depot.home().clone());
     let (form, names) = (code::unpack(depot, parcel.definition)?, home.names());
     let is_published = matches!(form.as_list(), Some([head, _, _]) if head.as_symbol() == Some("define"));
@@ -96,7 +96,7 @@ fn check_size(depot: &mut Depot, files: &[(Content, Hash)]) -> Result<()> {
 }
 
 /// Makes sure that the depot has the objects of a name that is known here, and gives its record.
-pub fn repack(depot: &mut Depot, guid: &Guid) -> Result<Record> {
+pub(crate) fn repack(depot: &mut Depot, guid: &Guid) -> Result<Record> {
     let names = depot.home().names();
     let unknown = || anyhow!("{guid} has not been fetched; `zzz name resolve` does that");
     let record = names.record(guid)?.ok_or_else(unknown)?;

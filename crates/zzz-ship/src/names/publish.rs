@@ -22,7 +22,7 @@ use super::directory::{Shelves, object_path};
 use super::{accept, check_size, dht, repack};
 use crate::depot::Depot;
 use crate::key::{Key, Purpose};
-use crate::object::{Lacking, Sink, Source};
+use crate::object::{Sink, Source};
 use crate::parcel::Parcel;
 use crate::walk;
 
@@ -69,8 +69,9 @@ pub fn bind(home: &Home, key: &Key, publication: Publication<'_>) -> Result<Reco
     let guid = Guid { owner: key.public(), project: project.clone() };
     for folder in folders {
         // One that is refused is about to be replaced.
-        let found = Shelves::new(Directory::Folder(folder.into()), None).record(&guid);
-        found.ok().flatten().map(|record| accept(home, &record));
+        if let Ok(Some(record)) = Shelves::new(Directory::Folder(folder.into()), None).record(&guid) {
+            let _ = accept(home, &record);
+        }
     }
     let seen = home.names().record(&guid)?.map(|record| record.binding);
     let version = version.unwrap_or(match seen {
@@ -94,7 +95,7 @@ pub fn write_to(depot: &mut Depot, guid: &Guid, folder: &Path) -> Result<()> {
         fs::create_dir_all(within(object_path(record.binding.definition)).with_file_name(""))?;
         fs::create_dir_all(place.with_file_name(""))?;
         for item in walk::closure(depot, record.binding.definition)? {
-            let (object, path) = (depot.get(item.hash)?.ok_or(Lacking(item.hash))?, within(object_path(item.hash)));
+            let (object, path) = (depot.need_any(item.hash)?, within(object_path(item.hash)));
             if !fs::read(&path).is_ok_and(|found| found == object.bytes()) {
                 fs::write(path, object.bytes())?;
             }

@@ -154,10 +154,7 @@ fn pull(depot: &mut Depot, root: Hash, mut shelves: Vec<Shelves>) -> Result<()> 
                 let asked = found.is_none().then(|| it.object(hash).map(|object| found = object));
                 asked.transpose().map_err(|why| complaints.push(why.context(it.directory.to_string()))).is_ok()
             });
-            let object = match found {
-                Some(object) => object,
-                None => return Err(complain(hash, &complaints)),
-            };
+            let object = found.ok_or_else(|| complain(hash, &complaints))?;
             fetched += object.bytes().len() as u64;
             ensure!(fetched <= MAX_FETCHED_BYTES, "it is over the limit of {}", Size(MAX_FETCHED_BYTES));
             depot.keep(&object)?;

@@ -15,6 +15,7 @@
 pub mod recipient;
 pub mod sender;
 
+use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 use zzz_core::guid::PublicKey;
 use zzz_core::handover::{Settlement, Waybill};
@@ -62,6 +63,16 @@ pub enum Reply {
     Exit(u8),
     /// The recipient's last words. They settle nothing.
     Failed(String),
+}
+
+impl Reply {
+    /// For one that is not what the sender was waiting for.
+    pub(crate) fn into_error(self) -> anyhow::Error {
+        match self {
+            Self::Failed(why) => anyhow!("the recipient has failed: {}", crate::tamed(&why)),
+            _ => anyhow!("the recipient has spoken out of turn"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -57,8 +57,7 @@ impl Sender {
                 vec![Action::Conclude(verdict), Action::Assume(self.cargo.keys().copied().collect())]
             }
             Reply::Settled(waybill, verdict) if waybill == self.waybill => vec![Action::Conclude(verdict)],
-            Reply::Failed(why) => bail!("the recipient has failed: {}", crate::tamed(&why)),
-            _ => bail!("the recipient has spoken out of turn"),
+            other => return Err(other.into_error()),
         })
     }
 
