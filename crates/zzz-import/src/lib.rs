@@ -51,3 +51,10 @@ pub enum Purpose<'a> {
     /// To be kept in place of the file, presumably in this folder.
     Import(&'a Path),
 }
+
+impl Purpose<'_> {
+    /// What comes of it is then for people to read and to keep.
+    fn is_import(self) -> bool {
+        matches!(self, Self::Import(_))
+    }
+}

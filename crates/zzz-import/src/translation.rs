@@ -10,6 +10,26 @@ use zzz_sexp::{MAX_BYTES, Sexp, Value};
 
 const MOST_FINDINGS: usize = 1000;
 
+/// Why a file is not read at all.
+#[derive(Clone, Copy)]
+pub(crate) enum Flaw {
+    TooLarge,
+    NotUtf8,
+    Nul,
+    BareReturn,
+}
+
+impl From<Flaw> for String {
+    fn from(flaw: Flaw) -> Self {
+        match flaw {
+            Flaw::TooLarge => format!("the file is over the limit of {} MiB", MAX_BYTES >> 20),
+            Flaw::NotUtf8 => "this is not UTF-8; save the file as that".into(),
+            Flaw::Nul => "this holds a NUL byte; if it is UTF-16, save it as UTF-8".into(),
+            Flaw::BareReturn => "this holds a bare carriage return; end lines with LF or CRLF".into(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub file: Arc<str>,
@@ -93,21 +113,19 @@ impl Translation {
     pub(crate) fn lines<'t>(&mut self, file: &str, bytes: &'t [u8]) -> Vec<(Place, &'t str)> {
         let file: Arc<str> = file.into();
         let place = |line| Place { file: Arc::clone(&file), line };
-        let (at, mistake) = match str::from_utf8(bytes) {
-            _ if bytes.len() > MAX_BYTES => (0, format!("the file is over the limit of {} MiB", MAX_BYTES >> 20)),
-            Err(error) => (error.valid_up_to(), "this is not UTF-8; save the file as that".into()),
-            Ok(text) if let Some(at) = text.find('\0') => {
-                (at, "this holds a NUL byte; if it is UTF-16, save it as UTF-8".into())
-            }
+        let (at, flaw) = match str::from_utf8(bytes) {
+            _ if bytes.len() > MAX_BYTES => (0, Flaw::TooLarge),
+            Err(error) => (error.valid_up_to(), Flaw::NotUtf8),
+            Ok(text) if let Some(at) = text.find('\0') => (at, Flaw::Nul),
             Ok(text) => {
                 let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim_end);
                 let lines: Vec<_> = (1..).map(place).zip(lines).collect();
                 let Some((place, _)) = lines.iter().find(|(_, line)| line.contains('\r')) else { return lines };
-                self.error(place, "this holds a bare carriage return; end lines with LF or CRLF");
+                self.error(place, Flaw::BareReturn);
                 return Vec::new();
             }
         };
-        self.error(&place(bytes[..at].iter().filter(|&&byte| byte == b'\n').count() + 1), mistake);
+        self.error(&place(bytes[..at].iter().filter(|&&byte| byte == b'\n').count() + 1), flaw);
         Vec::new()
     }
 
@@ -138,7 +156,9 @@ impl Draft {
     }
 
     pub fn set(&mut self, option: &str, value: impl Into<Option<Sexp>>) {
-        value.into().into_iter().for_each(|value| self.0.extend([Sexp::word(format_args!(":{option}")), value]));
+        if let Some(value) = value.into() {
+            self.0.extend([Sexp::word(format_args!(":{option}")), value]);
+        }
     }
 
     /// A lone value needs no parentheses, and none needs no option.

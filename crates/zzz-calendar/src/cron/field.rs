@@ -66,8 +66,9 @@ impl Field {
     pub fn parse(text: &str, unit: Unit) -> Result<Self, Mistake> {
         let mut bits = 0_u64;
         for item in text.split(',') {
-            item_values(item, unit)?
-                .for_each(|value| bits |= 1 << if unit == Unit::Weekday { value % 7 } else { value });
+            for value in item_values(item, unit)? {
+                bits |= 1 << if unit == Unit::Weekday { value % 7 } else { value };
+            }
         }
         Ok(Self { bits, is_starred: text.starts_with('*') })
     }

@@ -128,7 +128,9 @@ impl Cron {
         while date.year() - from.year() <= YEARS_SEARCHED {
             if !self.month.has(date.month()) {
                 date = date.last_of_month();
-            } else if let Some(time) = self.is_on(date).then(|| self.time_from(time)).flatten() {
+            } else if self.is_on(date)
+                && let Some(time) = self.time_from(time)
+            {
                 return Some(date.to_datetime(time));
             }
             (date, time) = (date.tomorrow().ok()?, Time::midnight());

@@ -33,11 +33,10 @@ impl Cron {
             return (format!("at {}", with_and(times.collect())), true);
         }
         let mut words = String::new();
-        let (mut is_pace_given, parts) =
-            (false, [(seconds, "second", 60), (minutes, "minute", 60), (hours, "hour", 24)]);
-        for (values, noun, count) in
-            parts.into_iter().skip_while(|(values, noun, _)| *noun == "second" && *values == [0])
-        {
+        let mut is_pace_given = false;
+        let has_seconds = seconds != [0];
+        let dials = [(seconds, "second", 60), (minutes, "minute", 60), (hours, "hour", 24)];
+        for (values, noun, count) in dials.into_iter().skip(usize::from(!has_seconds)) {
             let lead = |first, later| if words.is_empty() { first } else { later };
             words += &match step(&values, count) {
                 Some(1) if is_pace_given => String::new(),

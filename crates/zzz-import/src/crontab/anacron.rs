@@ -3,7 +3,7 @@
 //! Anacron has no time of day of its own. Its jobs run their delay after it has been started, and here that is taken to
 //! be at the start of `START_HOURS_RANGE`, or else at 07:30 as on Debian.
 
-use super::table::{Entry, Table, take_word};
+use super::table::{Dialect, Entry, Table, take_word};
 use crate::translation::Translation;
 use crate::{Host, Input};
 
@@ -11,14 +11,14 @@ const USUAL_START_MINUTES: u32 = 7 * 60 + 30;
 const MINUTES_IN_DAY: u32 = 24 * 60;
 
 pub fn anacrontab(input: &Input<'_>, host: &dyn Host) -> Translation {
-    let mut table = Table::new(input, host);
+    let mut table = Table::new(input, host, Dialect::Anacron);
     let mut lines = table.lines();
     while let Some((place, first)) = lines.next().filter(|_| !table.is_full()) {
         let mut line = first.to_vec();
         while line.pop_if(|last| *last == b'\\').is_some() {
             line.extend(lines.next().map_or(&[][..], |(_, more)| more));
         }
-        if table.takes(&place, &line, false) {
+        if table.takes(&place, &line) {
             if line.trim_ascii_start().starts_with(b"START_HOURS_RANGE") {
                 let warning =
                     "jobs are due at the start of these hours, but one that was missed is caught up at any hour";

@@ -11,7 +11,7 @@ pub use anacron::anacrontab;
 
 use crate::translation::Translation;
 use crate::{Host, Input};
-use table::{Entry, Table, take_word};
+use table::{Dialect, Entry, Table, take_word};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner<'a> {
@@ -24,11 +24,11 @@ pub enum Owner<'a> {
 
 /// An error's message starts as Debian's would, with `bad minute:` or the like, where that knows the cause.
 pub fn crontab(input: &Input<'_>, host: &dyn Host, owner: Owner<'_>) -> Translation {
-    let mut table = Table::new(input, host);
+    let mut table = Table::new(input, host, Dialect::Cron);
     for (place, line) in table.lines() {
         if table.is_full() {
             break;
-        } else if table.takes(&place, line, true) {
+        } else if table.takes(&place, line) {
             continue;
         }
         match entry(line, owner) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use zzz_core::bytes::Bytes;
 use zzz_core::object::Object;
@@ -10,7 +11,7 @@ use zzz_core::words::joined;
 use zzz_sexp::{MAX_BYTES, MAX_VALUES, Sexp};
 
 use super::command::{plain, word_for};
-use crate::translation::{Draft, Item, Place, Translation};
+use crate::translation::{Draft, Flaw, Item, Place, Translation};
 use crate::{Host, Input, Purpose};
 
 const SHELL: &str = "/bin/sh";
@@ -31,9 +32,17 @@ pub struct Entry {
     pub is_quiet: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Cron,
+    /// Quotes are a part of a variable's value.
+    Anacron,
+}
+
 pub struct Table<'a> {
     input: &'a Input<'a>,
     host: &'a dyn Host,
+    dialect: Dialect,
     pub translation: Translation,
     /// With no value, it is unset.
     variables: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
@@ -45,7 +54,7 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn new(input: &'a Input<'a>, host: &'a dyn Host) -> Self {
+    pub fn new(input: &'a Input<'a>, host: &'a dyn Host, dialect: Dialect) -> Self {
         let mut variables = BTreeMap::from([("SHELL".into(), Some(SHELL.into()))]);
         // In a container, jobs are to see its variables.
         if input.purpose != Purpose::Up {
@@ -55,30 +64,23 @@ impl<'a> Table<'a> {
             }
         }
         let (translation, comments, names) = Default::default();
-        Self { input, host, translation, variables, comments, names, bytes: 0, values: 0 }
+        Self { input, host, dialect, translation, variables, comments, names, bytes: 0, values: 0 }
     }
 
     /// Cron takes any bytes, so a comment in Latin-1 is no mistake.
     pub fn lines(&mut self) -> impl Iterator<Item = (Place, &'a [u8])> + use<'a> {
-        let (file, text): (std::sync::Arc<str>, _) = (self.input.name.into(), self.input.text);
-        let lines = move |text| {
-            (1..).zip(split(text)).map({
-                let file = file.clone();
-                move |(line, text)| (Place { file: file.clone(), line }, text)
-            })
-        };
-        let flaw = lines(text).find_map(|(place, line)| match line {
-            _ if text.len() > MAX_BYTES => {
-                Some((place, format!("the file is over the limit of {} MiB", MAX_BYTES >> 20)))
-            }
-            _ if line.contains(&0) => Some((place, "this holds a NUL byte; if it is UTF-16, save it as UTF-8".into())),
-            _ if line.contains(&b'\r') => {
-                Some((place, "this holds a bare carriage return; end lines with LF or CRLF".into()))
-            }
+        let (file, text) = (Arc::<str>::from(self.input.name), self.input.text);
+        let place = move |line| Place { file: Arc::clone(&file), line };
+        let flaw = (1..).zip(split(text)).find_map(|(number, line)| match line {
+            _ if text.len() > MAX_BYTES => Some((number, Flaw::TooLarge)),
+            _ if line.contains(&0) => Some((number, Flaw::Nul)),
+            _ if line.contains(&b'\r') => Some((number, Flaw::BareReturn)),
             _ => None,
         });
-        flaw.iter().for_each(|(place, why)| self.translation.error(place, why));
-        lines(if flaw.is_none() { text } else { &[] })
+        if let Some((number, flaw)) = flaw {
+            self.translation.error(&place(number), flaw);
+        }
+        (1..).map(place).zip(split(if flaw.is_none() { text } else { &[] }))
     }
 
     pub fn is_full(&self) -> bool {
@@ -90,9 +92,9 @@ impl<'a> Table<'a> {
     }
 
     /// Takes a line that is blank, a comment or a variable, and says whether it was one.
-    pub fn takes(&mut self, place: &Place, line: &[u8], has_quotes: bool) -> bool {
+    pub fn takes(&mut self, place: &Place, line: &[u8]) -> bool {
         if is_remark(line) {
-            match line.trim_ascii().strip_prefix(b"#").filter(|_| matches!(self.input.purpose, Purpose::Import(_))) {
+            match line.trim_ascii().strip_prefix(b"#").filter(|_| self.input.purpose.is_import()) {
                 Some(comment) => self.comments.push(String::from_utf8_lossy(comment).trim().into()),
                 None => self.comments.clear(),
             }
@@ -100,7 +102,7 @@ impl<'a> Table<'a> {
         }
         let Some((name, value)) = assignment(line) else { return false };
         let value = match quoted(value) {
-            _ if !has_quotes || !matches!(value, [b'"' | b'\'', ..]) => value,
+            _ if self.dialect == Dialect::Anacron || !matches!(value, [b'"' | b'\'', ..]) => value,
             Some((inside, [])) => inside,
             _ => {
                 self.translation
@@ -135,8 +137,7 @@ impl<'a> Table<'a> {
         let Entry { when, user, command, stdin, is_quiet, .. } = entry;
         let has_times = !when.eq_ignore_ascii_case("@reboot");
         let jitter = self.variable("RANDOM_DELAY").and_then(minutes).filter(|&most| most > 0 && has_times);
-        let command =
-            if matches!(self.input.purpose, Purpose::Import(_)) { command.trim_ascii_start() } else { &command };
+        let command = if self.input.purpose.is_import() { command.trim_ascii_start() } else { &command };
         let job = match self.variable("SHELL").unwrap_or_default() {
             shell if shell == SHELL.as_bytes() => Sexp::list([Sexp::word("sh"), Sexp::string(command)]),
             shell => Sexp::list([Sexp::word("run"), Sexp::string(shell), Sexp::string("-c"), Sexp::string(command)]),
@@ -147,25 +148,14 @@ impl<'a> Table<'a> {
         every.set("jitter", jitter.map(|most| Sexp::string(format!("{most}m"))));
         every.set("stdin", stdin.filter(|stdin| !stdin.is_empty()).map(Sexp::string));
         every.set("user", user.as_ref().map(Sexp::string));
-        every.set(
-            "cwd",
-            Sexp::string(Bytes::from(self.folder(user.is_none(), account.as_ref().map(|(_, home)| &**home)))),
-        );
-        let value = |value: &Option<Vec<u8>>| value.as_ref().map_or_else(|| Sexp::word("#f"), Sexp::string);
-        every.set(
-            "env",
-            Sexp::list(self.variables.iter().map(|(name, it)| Sexp::list([Sexp::string(name), value(it)]))),
-        );
+        let cwd = self.folder(user.is_none(), account.as_ref().map(|(_, home)| &**home));
+        every.set("cwd", Sexp::string(Bytes::from(cwd)));
+        every.set("env", self.environment());
         every.set("leftovers", Sexp::word("wait"));
-        // `zzz up` prints the output, so there it is mailed only on request.
-        let owner = user.or(account.map(|(name, _)| name)).filter(|_| self.input.purpose != Purpose::Up);
-        let text = |name| self.variable(name).map(String::from_utf8_lossy);
-        let to = text("MAILTO")
-            .map(|list| joined(list.split(',').map(str::trim).filter(|it| !it.is_empty()), ","))
-            .or(owner);
-        if let Some(to) = to.filter(|to| !to.is_empty()) {
+        if let Some(to) = self.recipients(user.or(account.map(|(name, _)| name))) {
+            let from = self.variable("MAILFROM").filter(|from| !from.is_empty()).map(String::from_utf8_lossy);
             every.set("mail-to", Sexp::string(to));
-            every.set("mail-from", text("MAILFROM").filter(|from| !from.is_empty()).map(|from| Sexp::string(&*from)));
+            every.set("mail-from", from.map(|from| Sexp::string(&*from)));
             every.set("mail-when", is_quiet.then(|| Sexp::word("failure")));
         }
 
@@ -180,6 +170,20 @@ impl<'a> Table<'a> {
             );
             self.translation.error(&place, format!("this is over the limit of {limits}"));
         }
+    }
+
+    fn environment(&self) -> Sexp {
+        let value = |value: &Option<Vec<u8>>| value.as_ref().map_or_else(|| Sexp::word("#f"), Sexp::string);
+        Sexp::list(self.variables.iter().map(|(name, it)| Sexp::list([Sexp::string(name), value(it)])))
+    }
+
+    /// Of the output of a job of this `owner`'s. `zzz up` prints that, so there it is mailed only on request.
+    fn recipients(&self, owner: Option<String>) -> Option<String> {
+        let to = match self.variable("MAILTO").map(String::from_utf8_lossy) {
+            Some(list) => joined(list.split(',').map(str::trim).filter(|it| !it.is_empty()), ","),
+            None => owner.filter(|_| self.input.purpose != Purpose::Up)?,
+        };
+        (!to.is_empty()).then_some(to)
     }
 
     /// Cron runs a job in its home if it can, and some users' homes are not meant to exist.

@@ -21,14 +21,14 @@ const USUAL_PRIORITY: i64 = 999;
 
 /// What `[supervisord]` passes on to every program.
 #[derive(Default)]
-struct Common {
+struct Inherited {
     environment: BTreeMap<String, String>,
     user: Option<String>,
     umask: Option<Sexp>,
     directory: Option<String>,
 }
 
-impl Common {
+impl Inherited {
     /// A relative path starts from supervisord's own directory.
     fn locate(&self, path: String) -> String {
         match &self.directory {
@@ -58,17 +58,16 @@ struct Reader<'a> {
     ini: &'a Ini,
     host: &'a dyn Host,
     translation: Translation,
-    common: Common,
-    as_is: bool,
+    inherited: Inherited,
+    purpose: Purpose<'a>,
 }
 
 pub fn supervisord(input: &Input<'_>, host: &dyn Host) -> Translation {
     let (mut ini, mut translation) = (Ini::default(), Translation::default());
     ini.read(input.name, input.text, input.folder, &mut translation);
     include(&mut ini, input, host, &mut translation);
-    let as_is = !matches!(input.purpose, Purpose::Import(_));
-    let mut reader = Reader { ini: &ini, host, translation, common: Common::default(), as_is };
-    reader.read_common();
+    let mut reader = Reader { ini: &ini, host, translation, inherited: Inherited::default(), purpose: input.purpose };
+    reader.read_inherited();
     let processes = reader.processes();
     reader.declare(processes);
     // After an error, a setting may be unused only because its program was not read to the end.
@@ -106,9 +105,19 @@ fn include(ini: &mut Ini, input: &Input<'_>, host: &dyn Host, translation: &mut 
     }
 }
 
+/// Processes that differ only in their names become one service, with that many instances.
+fn merge_if_alike(processes: &mut Vec<(String, Draft)>, program: &str, copies: u32) {
+    let are_alike = processes.windows(2).all(|pair| pair[0].1 == pair[1].1);
+    if are_alike && let [(name, service), _, ..] = &mut processes[..] {
+        *name = program.into();
+        service.set("instances", Sexp::word(copies));
+        processes.truncate(1);
+    }
+}
+
 impl<'a> Reader<'a> {
     fn scope(&mut self, section: &'a Section) -> Scope<'_> {
-        let variables = self.common.environment.clone();
+        let variables = self.inherited.environment.clone();
         Scope { variables, ..Scope::new(self.ini, section, self.host, &mut self.translation) }
     }
 
@@ -119,7 +128,7 @@ impl<'a> Reader<'a> {
             .filter_map(move |section| Some((section.name.strip_prefix(kind)?.strip_prefix(':')?, section)))
     }
 
-    fn read_common(&mut self) {
+    fn read_inherited(&mut self) {
         let Some(section) = self.ini.section("supervisord") else { return };
         let mut scope = self.scope(section);
         // It changes its directory and its umask only when it goes into the background.
@@ -129,7 +138,7 @@ impl<'a> Reader<'a> {
                 scope.warn(name, "as under supervisord, it is not used with nodaemon");
             }
         }
-        self.common = Common {
+        self.inherited = Inherited {
             environment: scope.environment().into_iter().collect(),
             user: scope.text("user"),
             umask: is_in_background.then(|| scope.get("umask", program::umask)).flatten(),
@@ -143,18 +152,16 @@ impl<'a> Reader<'a> {
         for (name, section) in self.sections("group") {
             let mut scope = self.scope(section);
             let (priority, programs) = (scope.integer("priority").unwrap_or(USUAL_PRIORITY), scope.text("programs"));
-            let place = scope.place("programs");
             let listed = programs.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|it| !it.is_empty());
             for (position, program) in (0..).zip(listed) {
-                if ["program", "fcgi-program"]
-                    .iter()
-                    .all(|kind| scope.ini.section(&format!("{kind}:{program}")).is_none())
-                {
-                    scope.translation.error(place, format!("programs: there is no [program:{program}]"));
+                let is_of = |kind| scope.ini.section(&format!("{kind}:{program}")).is_some();
+                if !is_of("program") && !is_of("fcgi-program") {
+                    scope.error("programs", format!("programs: there is no [program:{program}]"));
                 } else if groups.insert(program.to_owned(), Group { name: name.into(), priority, position }).is_some() {
-                    scope
-                        .translation
-                        .error(place, format!("programs: {program} is in a group already, and can be in only one"));
+                    scope.error(
+                        "programs",
+                        format!("programs: {program} is in a group already, and can be in only one"),
+                    );
                 }
             }
         }
@@ -164,46 +171,37 @@ impl<'a> Reader<'a> {
     fn processes(&mut self) -> Vec<Process<'a>> {
         let (groups, mut all, mut count) = (self.groups(), Vec::new(), 0);
         for (program, section) in self.sections("program") {
-            let Self { ini, host, translation, common, as_is } = self;
+            let Self { ini, host, translation, inherited, purpose } = self;
             let group = groups.get(program).map_or(program, |group| &group.name);
             let mut scope = Scope::new(ini, section, *host, translation);
             (scope.variables, scope.texts) =
-                (common.environment.clone(), vec![("program_name", program), ("group_name", group)]);
+                (inherited.environment.clone(), vec![("program_name", program), ("group_name", group)]);
             let rank = match (groups.get(program), scope.integer("priority")) {
                 (None, priority) => (priority.unwrap_or(USUAL_PRIORITY), 0),
                 (Some(group), own) => {
-                    own.iter().for_each(|_| {
+                    if own.is_some() {
                         scope.warn("priority", "as under supervisord, a group starts in the order of its list");
-                    });
+                    }
                     (group.priority, group.position)
                 }
             };
             let (copies, first) = (scope.count("numprocs").unwrap_or(1), scope.integer("numprocs_start").unwrap_or(0));
             count += copies as usize;
             if count > MAX_SERVICES {
-                scope
-                    .translation
-                    .error(scope.place("numprocs"), format!("this is over the limit of {MAX_SERVICES} services"));
+                scope.error("numprocs", format!("this is over the limit of {MAX_SERVICES} services"));
                 break;
             }
             if copies > 1 && scope.setting("process_name").is_none_or(|name| !name.value.contains("%(process_num)")) {
-                scope
-                    .translation
-                    .error(scope.place("numprocs"), "numprocs: with several, process_name must hold %(process_num)");
+                scope.error("numprocs", "numprocs: with several, process_name must hold %(process_num)");
                 continue;
             }
             let mut own = Vec::new();
             for number in (first..).take(copies as usize) {
                 scope.numbers = vec![("process_num", number), ("numprocs", copies.into())];
-                own.extend(program::process(&mut scope, common, (program, group), *as_is));
+                own.extend(program::process(&mut scope, inherited, (program, group), *purpose));
             }
-            let are_alike = own.windows(2).all(|pair| pair[0].1 == pair[1].1);
-            if let ([(name, service), _, ..], true) =
-                (&mut own[..], are_alike && !*as_is && copies as usize <= MAX_SERVICES_IN_UNIT)
-            {
-                *name = program.into();
-                service.set("instances", Sexp::word(copies));
-                own.truncate(1);
+            if purpose.is_import() && copies as usize <= MAX_SERVICES_IN_UNIT {
+                merge_if_alike(&mut own, program, copies);
             }
             for (name, mut service) in own {
                 let labels = BTreeSet::from([program, group]).into_iter().filter(|&label| label != name);

@@ -10,9 +10,10 @@ use zzz_core::units::Exactly;
 use zzz_core::words::joined;
 use zzz_sexp::Sexp;
 
-use super::Common;
+use super::Inherited;
 use super::scope::{Scope, boolean};
 use super::words::{self, UNSET, Word};
+use crate::Purpose;
 use crate::translation::Draft;
 
 /// Whatever is written to these is what `zzz up` prints anyway.
@@ -37,16 +38,17 @@ const MOST_START_RETRIES: u32 = 1_000_000;
 /// Its name is that of the process. The draft has the program's, so that like processes have equal drafts.
 pub fn process(
     scope: &mut Scope<'_>,
-    common: &Common,
+    inherited: &Inherited,
     (program, group): (&str, &str),
-    as_is: bool,
+    purpose: Purpose<'_>,
 ) -> Option<(String, Draft)> {
-    scope.variables = common.environment.clone();
+    scope.variables = inherited.environment.clone();
     let own = scope.environment();
     scope.variables.extend(own);
     let name = scope.text("process_name").unwrap_or_else(|| program.into());
     let mut env = scope.variables.clone();
-    let is_asked_for = |variable: &str| as_is || scope.setting("command").is_some_and(|it| it.value.contains(variable));
+    let is_asked_for =
+        |variable: &str| !purpose.is_import() || scope.setting("command").is_some_and(|it| it.value.contains(variable));
     for (variable, value) in
         [("SUPERVISOR_ENABLED", "1"), ("SUPERVISOR_PROCESS_NAME", &name), ("SUPERVISOR_GROUP_NAME", group)]
     {
@@ -56,21 +58,21 @@ pub fn process(
     }
     let job = job(scope, &mut env);
     let mut service = Draft::new("service", [Sexp::string(program), job.clone().unwrap_or_else(|| Sexp::list([]))]);
-    let directory = scope.text("directory").map(|it| common.locate(it));
-    service.set("cwd", directory.or_else(|| common.directory.clone()).map(Sexp::string));
-    service.set("user", scope.text("user").or_else(|| common.user.clone()).map(Sexp::string));
-    service.set("umask", scope.get("umask", umask).or_else(|| common.umask.clone()));
+    let directory = scope.text("directory").map(|it| inherited.locate(it));
+    service.set("cwd", directory.or_else(|| inherited.directory.clone()).map(Sexp::string));
+    service.set("user", scope.text("user").or_else(|| inherited.user.clone()).map(Sexp::string));
+    service.set("umask", scope.get("umask", umask).or_else(|| inherited.umask.clone()));
     service.set_env(env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     starting(scope, &mut service);
     stopping(scope, &mut service);
-    logging(scope, common, &mut service);
+    logging(scope, inherited, &mut service);
     job.map(|_| (name, service))
 }
 
 /// A variable that is not set here is left for a shell to fill in at each start.
 fn job(scope: &mut Scope<'_>, env: &mut BTreeMap<String, String>) -> Option<Sexp> {
     if scope.setting("command").is_none_or(|command| command.value.is_empty()) {
-        scope.translation.error(scope.place("command"), format!("[{}] has no command", scope.section.name));
+        scope.error("command", format!("[{}] has no command", scope.section.name));
         return None;
     }
     let words = scope.marked("command", words::split)?;
@@ -131,7 +133,7 @@ fn stopping(scope: &mut Scope<'_>, service: &mut Draft) {
     service.set("grace", (u64::from(grace) != DEFAULT_GRACE.as_secs()).then(|| seconds(grace)));
 }
 
-fn logging(scope: &mut Scope<'_>, common: &Common, service: &mut Draft) {
+fn logging(scope: &mut Scope<'_>, inherited: &Inherited, service: &mut Draft) {
     let is_merged = scope.boolean("redirect_stderr") == Some(true);
     let (mut logs, mut own_bound) = (Vec::new(), None);
     for stream in ["stdout", "stderr"] {
@@ -158,7 +160,7 @@ fn logging(scope: &mut Scope<'_>, common: &Common, service: &mut Draft) {
             }
             _ => {
                 let mut log =
-                    Draft::new(if is_merged { "output" } else { stream }, [Sexp::string(common.locate(file))]);
+                    Draft::new(if is_merged { "output" } else { stream }, [Sexp::string(inherited.locate(file))]);
                 log.set("max-size", if most == 0 { Sexp::word("infinity") } else { write_size(most) });
                 log.set("keep", (most > 0).then(|| Sexp::word(kept)));
                 logs.push(log.finish());

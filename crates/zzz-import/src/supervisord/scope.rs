@@ -39,17 +39,14 @@ impl<'a> Scope<'a> {
         self.translation.warn(self.place(name), format!("{name}: {message}"));
     }
 
+    pub fn error(&mut self, name: &str, message: impl Into<String>) {
+        self.translation.error(self.place(name), message);
+    }
+
     /// `read` may be given [`UNSET`] marks.
     pub fn marked<T>(&mut self, name: &str, read: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         let setting = self.setting(name)?;
-        let mut expanded = words::expand(setting.value.trim(), |name| self.look_up(name, setting));
-        if name.ends_with("_logfile") || name == "environment" && self.section.name == "supervisord" {
-            expanded = expanded.and_then(|once| {
-                let twice = words::expand(&once, |name| self.look_up(name, setting));
-                twice.map_err(|_| "as under supervisord, it is expanded twice, so a percent sign is `%%%%`".into())
-            });
-        }
-        let value = expanded.and_then(|text| read(&text));
+        let value = self.expand(name, setting).and_then(|text| read(&text));
         value.map_err(|why| self.translation.error(&setting.place, format!("{name}: {why}"))).ok()
     }
 
@@ -84,36 +81,42 @@ impl<'a> Scope<'a> {
         self.marked("environment", words::variables).unwrap_or_default()
     }
 
+    fn expand(&mut self, name: &str, setting: &Setting) -> Result<String, String> {
+        let once = words::expand(setting.value.trim(), |name| self.look_up(name, setting))?;
+        let is_expanded_twice =
+            name.ends_with("_logfile") || name == "environment" && self.section.name == "supervisord";
+        if !is_expanded_twice {
+            return Ok(once);
+        }
+        let twice = words::expand(&once, |name| self.look_up(name, setting));
+        twice.map_err(|_| "as under supervisord, it is expanded twice, so a percent sign is `%%%%`".into())
+    }
+
     fn look_up(&mut self, name: &str, setting: &Setting) -> Result<Value, String> {
         if let Some(&(_, number)) = self.numbers.iter().find(|(known, _)| *known == name) {
             return Ok(Value::Number(number));
         }
-        Ok(Value::Text(match (name, name.strip_prefix("ENV_")) {
-            ("here", _) => setting.folder.display().to_string(),
-            ("host_node_name", _) => self.host.name(),
-            (_, Some(variable)) => match self.variables.get(variable).cloned().or_else(|| self.host.variable(variable))
-            {
-                Some(value) => value,
-                None if variable.is_empty() || !variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
-                    return Err(format!("{variable:?} is not a variable that is set"));
-                }
-                None => {
-                    self.translation.find(
-                        Severity::Lacking,
-                        &setting.place,
-                        format!("the variable {variable} is not set"),
-                    );
-                    format!("{UNSET}{variable}{UNSET}")
-                }
-            },
-            _ => {
-                let known = self.texts.iter().find(|(known, _)| *known == name);
-                known
-                    .ok_or_else(|| format!("%({name}) is not known here; a variable is written %(ENV_NAME)s"))?
-                    .1
-                    .into()
-            }
+        Ok(Value::Text(match name {
+            "here" => setting.folder.display().to_string(),
+            "host_node_name" => self.host.name(),
+            _ if let Some(variable) = name.strip_prefix("ENV_") => self.variable(variable, &setting.place)?,
+            _ if let Some(&(_, text)) = self.texts.iter().find(|(known, _)| *known == name) => text.into(),
+            _ => return Err(format!("%({name}) is not known here; a variable is written %(ENV_NAME)s")),
         }))
+    }
+
+    /// Its value or, if it may yet be set where the service runs, its name between [`UNSET`] marks.
+    fn variable(&mut self, name: &str, place: &Place) -> Result<String, String> {
+        match self.variables.get(name).cloned().or_else(|| self.host.variable(name)) {
+            Some(value) => Ok(value),
+            None if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
+                Err(format!("{name:?} is not a variable that is set"))
+            }
+            None => {
+                self.translation.find(Severity::Lacking, place, format!("the variable {name} is not set"));
+                Ok(format!("{UNSET}{name}{UNSET}"))
+            }
+        }
     }
 }
 
