@@ -70,13 +70,15 @@ pub fn read_message(
     ends_at_dot: bool,
     is_smtp: bool,
 ) -> io::Result<Option<Vec<u8>>> {
-    let (mut message, mut is_over) = (Vec::new(), false);
+    let (mut message, mut is_over, mut is_mid_line) = (Vec::new(), false, false);
     loop {
         let start = message.len();
         input.take(limit as u64 + 4).read_until(b'\n', &mut message)?;
         match &message[start..] {
             b"" if is_smtp => return Err(io::ErrorKind::UnexpectedEof.into()),
             b"" => break,
+            // A line that is over the limit comes in parts, and a dot in one of those ends nothing.
+            _ if is_mid_line => {}
             b".\n" | b".\r\n" if ends_at_dot => {
                 message.truncate(start);
                 break;
@@ -84,6 +86,7 @@ pub fn read_message(
             [b'.', ..] if is_smtp => _ = message.remove(start),
             _ => {}
         }
+        is_mid_line = !message.ends_with(b"\n");
         if message.len() > limit {
             if !is_smtp {
                 return Ok(None);

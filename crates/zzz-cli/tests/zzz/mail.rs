@@ -81,6 +81,17 @@ fn every_callers_arguments_work() {
 }
 
 #[test]
+fn a_dot_within_a_line_that_is_over_the_limit_does_not_end_the_message() {
+    let s = Sandbox::new();
+    let start = "MAIL FROM:<s@x.test>\r\nRCPT TO:<a@x.test>\r\nDATA\r\n";
+    for length in 10_240_000..10_240_006 {
+        let replies = send(&s, "-bs", format!("{start}{}.\r\nNOOP\r\n.\r\nQUIT\r\n", "x".repeat(length))).ok();
+        let codes: Vec<_> = replies.lines().map(|line| &line[..3]).collect();
+        assert_eq!(codes.join(" "), "220 250 250 354 552 221", "{length}");
+    }
+}
+
+#[test]
 fn git_and_mutt_send_through_tls_and_a_login_that_is_kept_nowhere() {
     let s = Sandbox::new();
     let relay = Relay::secure(&s, "starttls");
