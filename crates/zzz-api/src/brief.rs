@@ -11,7 +11,7 @@ use zzz_core::state::State;
 use zzz_core::units::About;
 use zzz_core::words::counted;
 
-use crate::reply::{Group, Job, Outcome, Rollback, WaitingFor};
+use crate::reply::{Group, Job, Outcome, Rollback, Step, WaitingFor};
 
 /// Zero if `end` comes first.
 pub fn between(start: Timestamp, end: Timestamp) -> Duration {
@@ -20,11 +20,10 @@ pub fn between(start: Timestamp, end: Timestamp) -> Duration {
 
 /// Its attempt that is under way, or else its last.
 pub fn ran(job: &Job, now: Timestamp) -> Option<Duration> {
-    match job.history.last() {
-        _ if job.waiting_for.is_none() && matches!(job.state, State::Running | State::Paused) => {
-            job.times.started.map(|started| between(started, now))
-        }
-        last => last.map(|attempt| between(attempt.started, attempt.ended)),
+    if job.is_under_way() {
+        job.times.started.map(|started| between(started, now))
+    } else {
+        job.history.last().map(|attempt| between(attempt.started, attempt.ended))
     }
 }
 
@@ -64,6 +63,14 @@ pub fn detail(job: &Job, now: Timestamp) -> String {
         _ if !job.members.is_empty() => format!("merge of {}", job.members.len()),
         _ => String::new(),
     }
+}
+
+/// What needs saying beside a step's state: which attempt it is at, what went wrong, and how far it has got.
+pub fn notes(step: &Step) -> Vec<String> {
+    let attempt = (step.attempts > 1).then(|| format!("attempt {}", step.attempts));
+    let trouble = step.detail.clone().filter(|_| step.group.is_none() && step.state != Some(State::Succeeded));
+    let progress = step.progress.clone().filter(|_| step.pid.is_some());
+    [attempt, trouble, progress].into_iter().flatten().collect()
 }
 
 /// Of a shell job.

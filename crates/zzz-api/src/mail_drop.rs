@@ -29,7 +29,7 @@ pub type Answer = Result<Vec<JobId>, Fault>;
 
 pub fn post(socket: &Path, letter: Letter) -> Result<Vec<JobId>, Error> {
     let posting = Posting { token: crate::client::token(), letter };
-    let request = rmp_serde::to_vec_named(&posting).map_err(|error| Error::Garbled(error.to_string()))?;
+    let request = rmp_serde::to_vec_named(&posting).map_err(Error::garbled)?;
     let began = Instant::now();
     loop {
         let cause = match exchange(socket, &request) {

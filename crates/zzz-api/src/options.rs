@@ -177,8 +177,13 @@ fn plain(sexp: &Sexp) -> Value {
     }
 }
 
+/// For people: each one's name as in the job language, and its value.
+pub fn listed(options: &Options) -> impl Iterator<Item = (String, String)> {
+    options.iter().map(|(name, value)| (name.replace('_', "-"), in_words(value)))
+}
+
 /// An option's value for people. Of a job it gives only what that does.
-pub fn in_words(value: &Value) -> String {
+fn in_words(value: &Value) -> String {
     let fields = match value {
         Value::Null => return String::new(),
         Value::Bool(flag) => return if *flag { "yes" } else { "no" }.into(),

@@ -1,4 +1,5 @@
-//! Every route, once. The daemon's router, the OpenAPI document and what `zzz web` passes on all follow this table.
+//! Every route, once. The daemon's router, the client, the OpenAPI document and what `zzz web` passes on all follow
+//! this table.
 
 use zzz_core::name::Name;
 use zzz_core::selection::{Selection, Target};
@@ -83,10 +84,11 @@ impl Route {
 
     /// With this as its variable part, if it has one.
     pub fn path_to(self, name: &str) -> String {
-        let mut parts = self.path().split(['{', '}']);
-        let (before, after) = (parts.next().unwrap_or_default(), parts.nth(1).unwrap_or_default());
-        let name = name.bytes().filter(|_| before != self.path());
-        name.fold(before.to_owned(), |path, byte| format!("{path}%{byte:02X}")) + after
+        let [before, _, after] = self.path().split(['{', '}']).collect::<Vec<_>>()[..] else {
+            return self.path().into();
+        };
+        let escaped: String = name.bytes().map(|byte| format!("%{byte:02X}")).collect();
+        format!("{before}{escaped}{after}")
     }
 
     pub fn effect(self) -> Effect {

@@ -26,7 +26,7 @@ impl JobSpec {
             |field: &str| OPTIONS.iter().any(|it| it.shape == Shape::Job && it.name == field.replace('_', "-"));
         !self.0.keys().any(|field| {
             ["seq", "par"].contains(&field.as_str())
-                || field.replace('_', "-").parse::<Kind>().is_ok()
+                || routine(field).is_some()
                 || field.eq_ignore_ascii_case("attach")
                 || is_job(field)
         })
@@ -64,8 +64,11 @@ impl ScheduleSpec {
     }
 }
 
+fn routine(field: &str) -> Option<Kind> {
+    field.replace('_', "-").parse().ok()
+}
+
 fn form(fields: &Map<String, Value>) -> Result<Sexp, String> {
-    let routine = |field: &str| field.replace('_', "-").parse::<Kind>().ok();
     let is_kind = |field: &str| KINDS.contains(&field) || routine(field).is_some();
     let options = fields.iter().filter(|(field, _)| !is_kind(field));
     let kinds = fields.iter().filter(|(field, value)| is_kind(field) && !value.is_null());

@@ -37,12 +37,9 @@ pub fn client_of(home: &Home) -> Client {
 pub fn daemon_arguments(home: &Home, config: Option<&ConfigFile>) -> Vec<OsString> {
     let mut arguments = ["daemon", "run", "--detached"].map(OsString::from).to_vec();
     arguments.push(home.root().into());
-    arguments.extend(
-        config
-            .filter(|config| config.is_required)
-            .into_iter()
-            .flat_map(|config| ["--config".into(), config.path.clone().into()]),
-    );
+    if let Some(ConfigFile { path, is_required: true }) = config {
+        arguments.extend(["--config".into(), path.into()]);
+    }
     arguments
 }
 

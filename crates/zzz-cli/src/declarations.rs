@@ -9,13 +9,12 @@ use zzz_core::declaration::{Declaration, Declared};
 use zzz_core::language::{self, Contents, Problem, Problems, Wanted};
 use zzz_import::{Finding, Input, Owner, Place, Purpose, Severity, Translation};
 
-use crate::commands::add::current_directory;
-use crate::commands::check::JobFile;
-use crate::folder;
+use crate::caller::current_directory;
 use crate::format::{Format, Hint};
-use crate::hints;
+use crate::job_file::{JobFile, look_at};
 use crate::machine::{Machine, lacks};
 use crate::terminal::remark;
+use crate::{folder, hints, library};
 
 /// A file as zzz understands it.
 pub struct Reading {
@@ -47,13 +46,7 @@ impl Reading {
         if format != Format::Sexp {
             file.source = translation.text().as_str().into();
         }
-        let contents = language::read_with(
-            &file.source,
-            &file.folder,
-            wanted,
-            Some(&mut crate::commands::check::look_at),
-            &mut crate::library::fetch,
-        );
+        let contents = language::read_with(&file.source, &file.folder, wanted, Some(&mut look_at), &mut library::fetch);
         let origins: Vec<_> = translation.items.iter().map(|item| item.place.clone()).collect();
         let (mut line, mut counted) = (1, 0);
         for (number, declaration) in contents.iter().flat_map(|contents| &contents.declarations).enumerate() {
@@ -64,23 +57,19 @@ impl Reading {
                 None => (Problem::at(&declaration.form, "").position(&file.source).line, start),
             };
             let place = origins.get(number).cloned().unwrap_or_else(|| Place { file: file.name.as_str().into(), line });
-            lacks(declaration, purpose)
-                .into_iter()
-                .for_each(|(severity, message)| translation.find(severity, &place, message));
+            for (severity, message) in lacks(declaration, purpose) {
+                translation.find(severity, &place, message);
+            }
         }
         Ok(Self { file, contents, findings: translation.findings })
     }
 
-    /// Says all that there is to say, and how many errors that was. What is lacking is one if it is to run `now`.
-    pub fn report(&self, now: bool) -> u64 {
-        let is_error = |finding: &Finding| finding.severity >= if now { Severity::Lacking } else { Severity::Error };
+    /// Says all that there is to say, and how many errors that was. A finding is one from `least` up.
+    pub fn report(&self, least: Severity) -> u64 {
+        let is_error = |finding: &Finding| finding.severity >= least;
         for finding in &self.findings {
-            remark(format_args!(
-                "{}: {}: {}",
-                finding.place,
-                if is_error(finding) { "error" } else { "warning" },
-                finding.message
-            ));
+            let level = if is_error(finding) { "error" } else { "warning" };
+            remark(format_args!("{}: {level}: {}", finding.place, finding.message));
         }
         let declared = self.contents.iter().flat_map(|contents| &contents.declarations);
         let jobs = declared.flat_map(|declaration| match &declaration.of {
@@ -94,10 +83,14 @@ impl Reading {
             }
             Declared::Queue { .. } => Vec::new(),
         });
-        hints::lack_of_mail(jobs).into_iter().for_each(|hint| remark(format_args!("{}: {hint}", self.file.name)));
+        if let Some(hint) = hints::lack_of_mail(jobs) {
+            remark(format_args!("{}: {hint}", self.file.name));
+        }
         let own = self.findings.iter().filter(|finding| is_error(finding)).count();
         let problems = self.contents.as_ref().err().filter(|_| own == 0);
-        problems.into_iter().for_each(|problems| self.file.report(problems));
+        if let Some(problems) = problems {
+            self.file.report(problems);
+        }
         (own + problems.map_or(0, |problems| problems.iter().count())) as u64
     }
 }
@@ -118,9 +111,9 @@ pub fn gather(paths: &[(PathBuf, Bytes)], format: Option<Format>, purpose: Purpo
     let (mut gathered, mut is_bad) = (Gathered::default(), false);
     for (path, name) in paths {
         if path.is_dir() {
-            gathered.take_folder(path, name, Hint::of(format, true), purpose)?;
+            gathered.take_folder(path, name, Hint::InFolder.unless(format), purpose)?;
         } else {
-            let reading = Reading::of(path, Hint::of(format, false), purpose, Wanted::Declarations)?;
+            let reading = Reading::of(path, Hint::None.unless(format), purpose, Wanted::Declarations)?;
             is_bad |= !gathered.take(reading, name.clone());
         }
     }
@@ -153,7 +146,8 @@ impl Gathered {
 
     /// Says whether it is good.
     fn take(&mut self, reading: Reading, name: Bytes) -> bool {
-        let is_good = reading.report(true) == 0;
+        // It is to run now, so what this machine lacks is an error.
+        let is_good = reading.report(Severity::Lacking) == 0;
         if let (true, Ok(contents)) = (is_good, reading.contents) {
             self.files.push(DeclarationFile {
                 name,

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use zzz_core::bytes::Bytes;
 
+use crate::caller::read_input;
 use crate::format::first_mark;
-use crate::job_flags::read_input;
 use crate::terminal::remark;
 
 /// By name: those that count, and those that are skipped, with a remark.

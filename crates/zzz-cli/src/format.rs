@@ -28,8 +28,9 @@ pub enum Hint {
 }
 
 impl Hint {
-    pub fn of(format: Option<Format>, is_in_folder: bool) -> Self {
-        format.map_or(if is_in_folder { Self::InFolder } else { Self::None }, Self::Given)
+    /// A format that has been given overrides it.
+    pub fn unless(self, given: Option<Format>) -> Self {
+        given.map_or(self, Self::Given)
     }
 
     /// By its name, unless it starts as only one of them can.

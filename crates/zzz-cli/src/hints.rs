@@ -1,6 +1,6 @@
 //! Mistakes that people make with a new job. What is surely one is refused; what may be meant gets a remark.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -10,9 +10,8 @@ use zzz_core::bytes::Bytes;
 use zzz_core::definition::{Command, Definition, Limit};
 use zzz_core::language::options::OPTIONS;
 use zzz_process::account::Account;
-use zzz_store::home::ConfigFile;
 
-use crate::Usage;
+use crate::{Usage, caller};
 
 const SHELL_OPERATORS: [&str; 7] = ["|", "||", "&&", ">", ">>", "<", "2>&1"];
 
@@ -105,7 +104,7 @@ pub fn idle_option(job: &Definition) -> Option<String> {
 pub fn lack_of_mail<'a>(jobs: impl IntoIterator<Item = &'a Definition>) -> Option<String> {
     let mails = |job: &Definition| job.mail_to.is_some() || job.routine().is_some_and(|it| it.kind().is_mail());
     jobs.into_iter().flat_map(Definition::with_handlers).find(|job| mails(job))?;
-    let settings = zzz_daemon::read_config(ConfigFile::locate().as_ref()).ok()?.mail;
+    let settings = caller::settings().ok()?.mail;
     zzz_routines::mail::Route::lack(&settings)
         .map(|lack| format!("warning: its mail would only wait in `mailq`, since {lack}"))
 }
@@ -140,7 +139,7 @@ pub fn shell_operator(job: &Definition) -> Option<String> {
 /// Only a remark, since an earlier job may yet make what is missing.
 pub fn missing_file(job: &Definition) -> Option<String> {
     let missing = missing(job, None).filter(|_| job.after.is_empty() && job.at.is_none())?;
-    let is_shared = zzz_daemon::read_config(ConfigFile::locate().as_ref()).is_ok_and(|it| it.ledger.is_some());
+    let is_shared = caller::settings().is_ok_and(|it| it.ledger.is_some());
     Some(match is_shared {
         false => format!("{missing}; the job is queued, but will fail unless that is there when it starts"),
         true if cwd(job).is_dir() => {
@@ -171,27 +170,11 @@ pub fn missing(job: &Definition, path: Option<&OsStr>) -> Option<String> {
     })
 }
 
-/// What other programs call one of zzz's commands.
-pub fn command_meant(typed: &str) -> Option<&'static str> {
-    Some(match typed {
-        "status" | "ps" | "jobs" => {
-            "`zzz ls` lists the jobs, `zzz tree` the services, and `zzz daemon status` asks after the daemon"
-        }
-        "kill" | "stop" => "`zzz cancel` stops a job, `zzz service stop` a service, and `zzz daemon stop` the daemon",
-        "start" | "restart" => {
-            "`zzz service start` and `zzz service restart` are for services, and `zzz retry` for jobs"
-        }
-        "down" | "reload" => "`zzz apply FILE` makes the services match a file, and with --remove takes them down",
-        "cron" | "timer" | "schedules" => "`zzz every` makes a schedule, and `zzz schedule ls` lists them",
-        "remove" | "delete" | "clean" => "`zzz rm` removes jobs, as in: zzz rm --state succeeded",
-        "tail" | "follow" | "cat" => "`zzz log` prints a job's output, and follows it with -f",
-        _ => return None,
-    })
-}
-
 pub fn namesakes(job: &Definition) -> Option<String> {
-    let (all, mut first) = (job.with_handlers(), std::collections::BTreeMap::new());
-    all.iter().flat_map(|it| it.attachments()).for_each(|file| _ = first.entry(&file.name).or_insert(file.content));
+    let (all, mut first) = (job.with_handlers(), BTreeMap::new());
+    for file in all.iter().flat_map(|it| it.attachments()) {
+        first.entry(&file.name).or_insert(file.content);
+    }
     let hidden = all.iter().flat_map(|it| &it.attached).find(|file| first[&file.name] != file.content)?;
     Some(format!("two attached files are named {}, and $ZZZ_FILES holds only the first", hidden.name))
 }

@@ -1,11 +1,9 @@
 //! A flag for each option of the job language, and the command that goes with them.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches, value_parser};
 use serde_json::{Value, json};
 use zzz_api::JobSpec;
@@ -18,9 +16,10 @@ use zzz_core::name::Tag;
 use zzz_core::routine::Kind;
 use zzz_core::selection::{Selection, Target};
 
-use crate::commands::elsewhere::is_not_found;
+use crate::caller::read_input;
+use crate::select::{self, is_not_found};
 use crate::terminal::remark;
-use crate::{Usage, connect, select};
+use crate::{Usage, connect};
 
 const HEADING: &str = "Job options";
 pub const AFTER_LABEL: &str = "after-label";
@@ -115,7 +114,7 @@ impl JobFlags {
                 (Shape::Job, [command]) => handler(command),
                 // An empty `--after "$id"` comes from an add that failed, and must not let this job go ahead.
                 (Shape::Words, _) if values.iter().any(|value| words(value).next().is_none()) => {
-                    return Err(Usage(format!("--{} is given nothing", option.name)).into());
+                    bail!(Usage(format!("--{} is given nothing", option.name)));
                 }
                 (Shape::Words, _) if option.name == "after" => {
                     json!(values.iter().flat_map(words).map(dependency).collect::<Result<Vec<_>>>()?)
@@ -208,23 +207,16 @@ pub fn handler(command: &Bytes) -> Value {
 pub fn set_command(spec: &mut JobSpec, sh: Option<Option<OsString>>, words: Vec<OsString>) -> Result<bool> {
     let words: Vec<_> = words.into_iter().map(Bytes::from).collect();
     let Some(script) = sh else {
-        return Ok((!words.is_empty()).then(|| spec.set("argv", words)).is_some());
+        let is_given = !words.is_empty();
+        if is_given {
+            spec.set("argv", words);
+        }
+        return Ok(is_given);
     };
     match &script.map(Bytes::from).into_iter().chain(words).collect::<Vec<_>>()[..] {
-        [script] if script.trim_ascii().is_empty() => return Err(Usage("--sh is given an empty command".into()).into()),
+        [script] if script.trim_ascii().is_empty() => bail!(Usage("--sh is given an empty command".into())),
         [script] => spec.set("sh", script),
-        _ => return Err(Usage("--sh takes the whole command as one argument; put it in quotes".into()).into()),
+        _ => bail!(Usage("--sh takes the whole command as one argument; put it in quotes".into())),
     }
     Ok(true)
-}
-
-/// A file, or for `-` stdin. It reads one byte past `limit`, which is enough for the refusal that follows.
-pub fn read_input(path: &Path, limit: usize) -> Result<Bytes> {
-    let mut bytes = Vec::new();
-    let read = match path == Path::new("-") {
-        true => io::stdin().take(limit as u64 + 1).read_to_end(&mut bytes),
-        false => File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes)),
-    };
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(Bytes(bytes))
 }

@@ -6,13 +6,13 @@ use zzz_core::guid::Reference;
 use zzz_sexp::Sexp;
 use zzz_ship::depot::explained;
 use zzz_ship::names::{Resolution, Resolver};
-use zzz_store::home::{ConfigFile, Home};
+use zzz_store::home::Home;
 
-use crate::connect;
 use crate::terminal::remark;
+use crate::{caller, connect};
 
 pub fn places_in_settings() -> Result<Names> {
-    Ok(zzz_daemon::read_config(ConfigFile::locate().as_ref())?.names)
+    Ok(caller::settings()?.names)
 }
 
 pub fn resolver(home: &Home, places: Names) -> Resolver<'_> {

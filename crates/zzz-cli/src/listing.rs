@@ -58,16 +58,12 @@ impl Listing {
                 self.run = Some(Run { first: job.id, last: job.id, count: 1, rows: vec![row.clone()], common: row });
             }
         }
-        if self.rows.len() < ROWS_IN_TABLE {
-            Ok(())
-        } else {
-            table::print(out, &COLUMNS, &std::mem::take(&mut self.rows))
-        }
+        if self.rows.len() < ROWS_IN_TABLE { Ok(()) } else { table::print(out, &COLUMNS, self.rows.drain(..)) }
     }
 
     pub fn end(mut self, out: &mut Out) -> io::Result<()> {
         self.close_run();
-        table::print(out, &COLUMNS, &self.rows).and_then(|()| out.flush())
+        table::print(out, &COLUMNS, self.rows).and_then(|()| out.flush())
     }
 
     fn close_run(&mut self) {

@@ -11,8 +11,8 @@ use zzz_import::{Host, Purpose, Severity};
 use zzz_process::account::Account;
 use zzz_process::env_file;
 
+use crate::caller::read_input;
 use crate::hints;
-use crate::job_flags::read_input;
 
 pub fn never_fires(expression: &str) -> Option<String> {
     expression

@@ -1,18 +1,23 @@
 //! The `zzz` program: arguments in, text out. What a command does is the daemon's business.
 
+mod caller;
+mod changes;
 mod cli;
 mod commands;
 mod connect;
 mod declarations;
 mod diagnostics;
 mod drop_ins;
+mod elsewhere;
 mod folder;
 mod format;
 mod hints;
+mod job_file;
 mod job_flags;
 mod library;
 mod listing;
 mod machine;
+mod new_job;
 mod select;
 mod systemd;
 mod table;
@@ -22,7 +27,8 @@ mod weave;
 use std::io;
 use std::process::ExitCode;
 
-use cli::{Cli, Command};
+use cli::Cli;
+use commands::Command;
 use drop_ins::DropIn;
 
 /// What `zzz run` and `zzz step` exit with when the trouble is zzz's and not the command's.
@@ -40,10 +46,8 @@ fn main() -> ExitCode {
         return drop_in.run(arguments);
     }
     let command = Cli::read().command;
-    let stands_for_job = matches!(command, Some(Command::Run(_) | Command::Step(_) | Command::StandIn(_)))
-        || matches!(&command, Some(Command::Send(send)) if send.follow);
-    // For these, 0 would say that jobs had succeeded.
-    let is_verdict = stands_for_job || matches!(command, Some(Command::Submit(_) | Command::Wait(_)));
+    let stands_for_job = command.as_ref().is_some_and(Command::stands_for_job);
+    let is_verdict = command.as_ref().is_some_and(Command::is_verdict);
     command.map_or_else(commands::glance::run, Command::run).unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::from(if is_verdict { BROKEN_PIPE } else { 0 });

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use zzz_api::reply::{Job, Schedule, Service};
 use zzz_api::request::{List, ServiceQuery};
 use zzz_api::{Client, Error, FaultKind};
@@ -85,9 +85,7 @@ impl FromStr for Targets {
 pub fn required(selection: impl Into<Selection>) -> Result<Selection> {
     let selection = selection.into();
     if selection.is_empty() {
-        return Err(
-            Usage("say which jobs: an id, a range such as 40-60, a name, --label, --queue or --state".into()).into()
-        );
+        bail!(Usage("say which jobs: an id, a range such as 40-60, a name, --label, --queue or --state".into()));
     }
     Ok(selection)
 }
@@ -108,11 +106,13 @@ fn take_named<T>(select: &mut Selection, ask: impl Fn(&Name) -> Result<Vec<T>, E
         return Ok(taken);
     }
     for target in std::mem::take(&mut select.jobs) {
-        match if let Target::Name(name) = &target { Some(ask(name)) } else { None } {
-            Some(Ok(found)) => taken.extend(found),
-            Some(Err(Error::Fault(fault))) if fault.kind == FaultKind::NotFound => select.jobs.push(target),
-            Some(Err(error)) => return Err(error.into()),
-            None => select.jobs.push(target),
+        let Target::Name(name) = &target else {
+            select.jobs.push(target);
+            continue;
+        };
+        match ask(name) {
+            Err(Error::Fault(fault)) if fault.kind == FaultKind::NotFound => select.jobs.push(target),
+            found => taken.extend(found?),
         }
     }
     Ok(taken)
@@ -128,19 +128,21 @@ pub fn is_single(selection: &Selection) -> bool {
 }
 
 /// Passes on the selected jobs a page at a time, so that a million take no more memory than a thousand.
-pub fn each_page(
-    client: &Client,
-    select: Selection,
-    explain: bool,
-    visit: impl FnMut(Vec<Job>) -> Result<()>,
-) -> Result<()> {
-    each_page_of(client, List { select, explain, ..List::default() }, visit)
+pub fn each_page(client: &Client, mut list: List, mut visit: impl FnMut(Vec<Job>) -> Result<()>) -> Result<()> {
+    loop {
+        let page = client.list(&list)?;
+        visit(page.jobs)?;
+        list.after = page.next;
+        if list.after.is_none() {
+            return Ok(());
+        }
+    }
 }
 
 /// The same for a command that a person has typed, who is told if a label has found nothing.
 pub fn each_match(client: &Client, list: List, mut visit: impl FnMut(Vec<Job>) -> Result<()>) -> Result<()> {
     let (labels, mut is_found) = (list.select.labels.clone(), false);
-    each_page_of(client, list, |jobs| {
+    each_page(client, list, |jobs| {
         is_found |= !jobs.is_empty();
         visit(jobs)
     })?;
@@ -165,20 +167,13 @@ pub fn is_label(client: &Client, label: &Tag) -> Result<bool> {
 /// Ascending.
 pub fn ids(client: &Client, select: Selection) -> Result<Ids> {
     let mut ids = Ids::default();
-    each_page(client, select, false, |jobs| {
+    each_page(client, List::of(select), |jobs| {
         jobs.iter().for_each(|job| ids.push(job.id));
         Ok(())
     })?;
     Ok(ids)
 }
 
-pub fn each_page_of(client: &Client, mut list: List, mut visit: impl FnMut(Vec<Job>) -> Result<()>) -> Result<()> {
-    loop {
-        let page = client.list(&list)?;
-        visit(page.jobs)?;
-        list.after = page.next;
-        if list.after.is_none() {
-            return Ok(());
-        }
-    }
+pub fn is_not_found(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Fault(fault)) if fault.kind == FaultKind::NotFound)
 }

@@ -38,7 +38,12 @@ impl Column {
 }
 
 /// A column with nothing in it is left out of the table, but never out of the lines.
-pub fn print<const N: usize>(out: &mut Out, columns: &[Column; N], rows: &[[String; N]]) -> io::Result<()> {
+pub fn print<const N: usize>(
+    out: &mut Out,
+    columns: &[Column; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let rows = Vec::from_iter(rows);
     let Some(room) = terminal::width() else { return rows.iter().try_for_each(|row| out.line(joined(row, "\t"))) };
     let wanted = std::array::from_fn(|column| {
         let widest = rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
@@ -47,7 +52,7 @@ pub fn print<const N: usize>(out: &mut Out, columns: &[Column; N], rows: &[[Stri
     let widths = share(room, columns, wanted);
     let heading = columns.each_ref().map(|column| Style::new().bold().apply_to(column.heading).to_string());
     let has_heading = !rows.is_empty() && columns.iter().any(|column| !column.heading.is_empty());
-    for row in has_heading.then_some(&heading).into_iter().chain(rows) {
+    for row in has_heading.then_some(&heading).into_iter().chain(&rows) {
         let cell = |column: usize| {
             let fitted = fit(&row[column], widths[column]);
             pad_str(&fitted, widths[column], columns[column].alignment, None).into_owned()

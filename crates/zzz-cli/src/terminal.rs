@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::process::ExitCode;
 
-use console::Style;
+use anyhow::Result;
+use console::{Style, style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
-pub use zzz_api::brief::between;
 use zzz_core::state::State;
 
 pub struct Out(BufWriter<StdoutLock<'static>>);
@@ -26,6 +27,18 @@ impl Out {
         self.0.write_all(b"\n")
     }
 
+    pub fn json_lines(&mut self, values: impl IntoIterator<Item = impl Serialize>) -> io::Result<()> {
+        values.into_iter().try_for_each(|value| self.json(&value))
+    }
+
+    /// One line of a description. Nothing for an empty value.
+    pub fn field(&mut self, label: &str, value: Option<String>) -> io::Result<()> {
+        match value.filter(|value| !value.is_empty()) {
+            Some(value) => self.line(format_args!("  {} {value}", style(format!("{label:14}")).dim())),
+            None => Ok(()),
+        }
+    }
+
     pub fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.0.write_all(bytes)
     }
@@ -34,15 +47,30 @@ impl Out {
     pub fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }
+
+    /// The end of a command that has succeeded, if its output can be written.
+    pub fn finish(mut self) -> Result<ExitCode> {
+        self.flush()?;
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 pub fn remark(text: impl Display) {
     let _ = io::stderr().write_all(format!("zzz: {text}\n").as_bytes());
 }
 
+pub fn warn(text: impl Display) {
+    remark(format_args!("warning: {text}"));
+}
+
+/// Whether stdout is a terminal, and so a person is reading.
+pub fn is_stdout() -> bool {
+    io::stdout().is_terminal()
+}
+
 /// None unless stdout is a terminal.
 pub fn width() -> Option<usize> {
-    io::stdout().is_terminal().then(|| console::Term::stdout().size().1.into())
+    is_stdout().then(|| console::Term::stdout().size().1.into())
 }
 
 pub fn state_style(state: State) -> Style {

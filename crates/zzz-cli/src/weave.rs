@@ -58,10 +58,17 @@ pub struct Weave {
 struct Strand {
     reader: Reader,
     /// For each stream, a line that has begun.
-    begun: [Option<(Origin, Instant, Vec<u8>)>; 2],
+    begun: [Option<Begun>; 2],
     may_have_grown: bool,
     /// Its job has ended, so it goes once it has been read.
     is_whole: bool,
+}
+
+struct Begun {
+    /// Of its latest piece.
+    origin: Origin,
+    since: Instant,
+    text: Vec<u8>,
 }
 
 impl Weave {
@@ -89,10 +96,9 @@ impl Weave {
     }
 
     pub fn end_run(&mut self, schedule: Name, job: Run) {
-        self.strands
-            .get_mut(&(schedule, Some(job)))
-            .into_iter()
-            .for_each(|run| (run.is_whole, run.may_have_grown) = (true, true));
+        if let Some(run) = self.strands.get_mut(&(schedule, Some(job))) {
+            (run.is_whole, run.may_have_grown) = (true, true);
+        }
     }
 
     /// Nothing watches their logs.
@@ -108,7 +114,9 @@ impl Weave {
     pub fn has_grown(&mut self, name: Option<&Name>) {
         match name {
             Some(name) => {
-                self.strands.get_mut(&(name.clone(), None)).into_iter().for_each(|strand| strand.may_have_grown = true);
+                if let Some(strand) = self.strands.get_mut(&(name.clone(), None)) {
+                    strand.may_have_grown = true;
+                }
             }
             None => self.strands.values_mut().for_each(|strand| strand.may_have_grown = true),
         }
@@ -154,7 +162,7 @@ impl Weave {
 
 impl Strand {
     fn read(&mut self, name: &Name, patience: Duration, lines: &mut Vec<Line>) {
-        let line = |(origin, _, text): (Origin, Instant, Vec<u8>)| Line {
+        let line = |Begun { origin, text, .. }| Line {
             at: Time(origin.at),
             service: Some(name.clone()),
             stream: origin.stream,
@@ -174,14 +182,15 @@ impl Strand {
                 Piece::Output(origin, bytes) => {
                     taken += bytes.len();
                     let begun = &mut begun[usize::from(origin.stream == Stream::Stderr)];
-                    lines.extend(begun.take_if(|(earlier, ..)| earlier.attempt != origin.attempt).map(line));
+                    lines.extend(begun.take_if(|earlier| earlier.origin.attempt != origin.attempt).map(line));
                     for part in bytes.split_inclusive(|&byte| byte == b'\n') {
-                        let (latest, _, text) = begun.get_or_insert_with(|| (origin, Instant::now(), Vec::new()));
-                        *latest = origin;
-                        text.extend(part.strip_suffix(b"\n").unwrap_or(part));
-                        lines.extend(
-                            begun.take_if(|(.., text)| part.ends_with(b"\n") || text.len() >= MAX_LINE_BYTES).map(line),
-                        );
+                        let open =
+                            begun.get_or_insert_with(|| Begun { origin, since: Instant::now(), text: Vec::new() });
+                        open.origin = origin;
+                        open.text.extend(part.strip_suffix(b"\n").unwrap_or(part));
+                        if part.ends_with(b"\n") || open.text.len() >= MAX_LINE_BYTES {
+                            lines.extend(begun.take().map(line));
+                        }
                     }
                 }
             }
@@ -191,8 +200,7 @@ impl Strand {
             self.may_have_grown =
                 self.reader.read(&mut take).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
         }
-        let is_overdue =
-            |(_, since, _): &mut (Origin, Instant, Vec<u8>)| !self.may_have_grown && since.elapsed() >= patience;
+        let is_overdue = |begun: &mut Begun| !self.may_have_grown && begun.since.elapsed() >= patience;
         lines.extend(self.begun.iter_mut().filter_map(|begun| begun.take_if(is_overdue)).map(line));
     }
 }

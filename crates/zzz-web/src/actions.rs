@@ -39,7 +39,7 @@ impl Picked {
     }
 
     fn each<T: FromStr<Err = String>>(&self) -> Result<Vec<T>> {
-        let parsed: std::result::Result<Vec<_>, _> = self.names.iter().map(|name| name.parse()).collect();
+        let parsed: Result<Vec<_>, _> = self.names.iter().map(|name| name.parse()).collect();
         let some = parsed.and_then(|all| if all.is_empty() { Err("nothing was picked".into()) } else { Ok(all) });
         Ok(some.map_err(|why| FaultKind::Invalid.with(why))?)
     }

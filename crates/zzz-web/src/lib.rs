@@ -7,6 +7,7 @@ mod access;
 mod actions;
 mod assets;
 mod charts;
+mod controls;
 mod frame;
 mod live;
 mod log;

@@ -40,11 +40,17 @@ pub struct Source {
 }
 
 impl Source {
-    fn path(&self) -> String {
+    /// With the variable part of its path.
+    fn route(&self) -> (Route, String) {
         match &self.service {
-            Some(name) => Route::GetServiceLog.path_to(name),
-            None => Route::GetJobLog.path_to(&self.job.unwrap_or_default().to_string()),
+            Some(name) => (Route::GetServiceLog, name.to_string()),
+            None => (Route::GetJobLog, self.job.unwrap_or_default().to_string()),
         }
+    }
+
+    async fn fetch(&self, site: &Site, query: &LogQuery) -> Result<Log, Fault> {
+        let (route, whose) = self.route();
+        site.poll(&route.path_to(&whose), query).await
     }
 
     /// With none, its tail.
@@ -54,7 +60,8 @@ impl Source {
 
     pub fn panel(&self, visit: &Visit<'_>, title: Markup) -> Result<Markup> {
         let query = serde_urlencoded::to_string(self).unwrap_or_default();
-        let tail = (visit.occasion == Occasion::Load).then(|| visit.client.log(&self.path(), &self.query(None)));
+        let (route, whose) = self.route();
+        let tail = (visit.occasion == Occasion::Load).then(|| visit.client.log(route, &whose, &self.query(None)));
         let shown = tail.transpose()?.map(|log| Screen::default().show(log)).unwrap_or_default();
         Ok(html! {
             section.card #output {
@@ -122,7 +129,7 @@ impl Follower {
         loop {
             let after = self.screen.next;
             let query = LogQuery { wait: after.is_some(), ..self.source.query(after) };
-            match (self.site.poll::<Log>(&self.source.path(), &query).await, after) {
+            match (self.source.fetch(&self.site, &query).await, after) {
                 (Ok(log), Some(after)) if log.next > after + TAIL_BYTES => self.screen = Screen::default(),
                 (Ok(log), _) if after.is_none() || !log.pieces.is_empty() => {
                     sleep(REST).await;
@@ -134,12 +141,12 @@ impl Follower {
     }
 }
 
-pub async fn download(State(site): Shared, RawQuery(query): RawQuery) -> std::result::Result<Response, Response> {
+pub async fn download(State(site): Shared, RawQuery(query): RawQuery) -> Result<Response, Response> {
     let refuse = |fault: Fault| Page::of_fault(&fault, &site.settings).framed("/output", &site.settings);
     let source: Source = read_query(&query.unwrap_or_default()).map_err(refuse)?;
-    let first: Log = site.poll(&source.path(), &source.query(Some(0))).await.map_err(refuse)?;
+    let first = source.fetch(&site, &source.query(Some(0))).await.map_err(refuse)?;
     let rest = stream::try_unfold((site, source, first.next), async |(site, source, after)| {
-        let log: Log = site.poll(&source.path(), &source.query(Some(after))).await?;
+        let log = source.fetch(&site, &source.query(Some(after))).await?;
         Ok::<_, Fault>((log.next > after).then_some((log.pieces, (site, source, log.next))))
     });
     let with_mark = |Piece { cut, text, .. }| {

@@ -9,7 +9,7 @@ use zzz_api::{Client, Error, Fault, FaultKind};
 
 use crate::site::Site;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
@@ -44,10 +44,12 @@ impl<'a> Visit<'a> {
     /// Without the date, if that is today's.
     pub fn clock(&self, time: Timestamp) -> Markup {
         let is_same = |format| self.local(time, format) == self.local(self.now, format);
-        let format = match () {
-            () if is_same("%F") => "%T",
-            () if is_same("%Y") => "%b %-d %T",
-            () => "%F %T",
+        let format = if is_same("%F") {
+            "%T"
+        } else if is_same("%Y") {
+            "%b %-d %T"
+        } else {
+            "%F %T"
         };
         self.time(time, &self.local(time, format))
     }
@@ -85,7 +87,7 @@ impl<'a> Visit<'a> {
 }
 
 /// A field that a form has left empty is not given.
-pub fn read_query<T: DeserializeOwned>(query: &str) -> std::result::Result<T, Fault> {
+pub fn read_query<T: DeserializeOwned>(query: &str) -> Result<T, Fault> {
     let given: Vec<_> =
         query.split('&').filter(|it| it.split_once('=').is_some_and(|(_, it)| !it.is_empty())).collect();
     serde_urlencoded::from_str(&given.join("&"))

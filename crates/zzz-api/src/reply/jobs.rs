@@ -84,6 +84,13 @@ pub struct Job {
     pub steps: Vec<Step>,
 }
 
+impl Job {
+    /// Whether an attempt has started and not ended. It may be frozen.
+    pub fn is_under_way(&self) -> bool {
+        matches!(self.state, State::Running | State::Paused) && self.waiting_for.is_none()
+    }
+}
+
 /// Of a whole process tree. Both are Null until it has been measured.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
@@ -146,6 +153,28 @@ pub struct Step {
     pub ended: Option<Timestamp>,
     /// How that attempt ended, in words.
     pub detail: Option<String>,
+}
+
+impl Step {
+    /// The last part of its path.
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// How many steps it is within.
+    pub fn depth(&self) -> usize {
+        self.path.matches('/').count()
+    }
+
+    /// Whether it is a command that has started. A group has no log of its own.
+    pub fn has_log(&self) -> bool {
+        self.group.is_none() && self.attempts > 0
+    }
+
+    /// The start and the end of its latest attempt. One that is under way lasts until `now`.
+    pub fn span(&self, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
+        self.started.zip(self.ended.or(self.detail.is_none().then_some(now)))
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -120,6 +120,13 @@ pub struct Node {
     pub version: String,
 }
 
+impl Node {
+    /// It is down, though it is meant to be running jobs.
+    pub fn is_lost(&self) -> bool {
+        self.state == NodeState::Down && !self.client && !self.draining
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum NodeState {

@@ -6,20 +6,16 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 use zzz_api::Client;
-use zzz_api::reply::{Changed, Reworked, Skipped};
+use zzz_api::reply::Reworked;
 use zzz_api::request::{QueueChange, RetryWith, Verb};
-use zzz_core::id::Ids;
 use zzz_core::name::Name;
 use zzz_core::selection::Selection;
 use zzz_core::words::counted;
 
-use super::check::JobFile;
-use super::{elsewhere, exit_code};
+use crate::job_file::JobFile;
 use crate::select::{Select, is_single, required};
 use crate::terminal::{Out, remark};
-use crate::{Usage, connect};
-
-const MOST_REMARKS: usize = 5;
+use crate::{Usage, changes, connect, elsewhere};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -88,7 +84,7 @@ impl RetryArgs {
 fn retry_with(mut select: Selection, path: &Path, dry_run: bool, json: bool) -> Result<ExitCode> {
     let job = is_single(&select).then(|| select.jobs.pop()).flatten().filter(|_| select.is_empty());
     let job = job.ok_or_else(|| Usage("--with is for one job, given by its id or its name".into()))?;
-    let JobFile { source, folder, .. } = super::submit::checked(path)?;
+    let JobFile { source, folder, .. } = JobFile::checked(path)?;
     let request = RetryWith { job, source, directory: Some(folder.into()), dry_run };
     let Reworked { changed, kept, dropped } = connect::client()?.retry_with(&request)?;
     let mut out = Out::new();
@@ -100,7 +96,11 @@ fn retry_with(mut select: Selection, path: &Path, dry_run: bool, json: bool) -> 
         })?;
     }
     out.flush()?;
-    if dry_run && changed.skipped_count == 0 { Ok(ExitCode::SUCCESS) } else { report(&changed, "retrying", json) }
+    if dry_run && changed.skipped_count == 0 {
+        Ok(ExitCode::SUCCESS)
+    } else {
+        changes::report(&changed, "retrying", json)
+    }
 }
 
 impl Args {
@@ -153,54 +153,10 @@ fn act(verb: Verb, select: Selection, json: bool) -> Result<ExitCode> {
         Verb::Remove => ("rm", "removed"),
     };
     let changed = client.act(verb, &select).map_err(|error| elsewhere::explain(&client, &select, command, error))?;
-    let code = report(&changed, done, json)?;
+    let code = changes::report(&changed, done, json)?;
     // Whoever pauses or removes a schedule's run by that name may well believe that the schedule is dealt with.
     if changed.ids.is_empty() || matches!(verb, Verb::Pause | Verb::Resume | Verb::Remove) {
         elsewhere::advice(&client, &select, command).into_iter().for_each(remark);
     }
     Ok(code)
-}
-
-pub fn report(changed: &Changed, done: &str, json: bool) -> Result<ExitCode> {
-    sum_up_skipped(changed);
-    let ids: Ids = changed.ids.iter().copied().collect();
-    match (ids.count(), ids.ranges().len()) {
-        _ if json => super::add::print_ids(&changed.ids, true)?,
-        (0, _) if changed.skipped_count == 0 => remark("no job matches"),
-        (0, _) => {}
-        (1, _) => remark(format_args!("{done} job {ids}")),
-        (count, ..=MOST_REMARKS) => remark(format_args!("{done} {}: {ids}", counted(count, "job"))),
-        (count, _) => remark(format_args!("{done} {}", counted(count, "job"))),
-    }
-    if changed.revived_count > 0 {
-        remark(format_args!("that includes {}", counted(changed.revived_count, "cancelled dependant")));
-    }
-    Ok(exit_code(!changed.skipped.iter().any(|skipped| skipped.refused)))
-}
-
-/// A line for each job that was refused or has been changed, and one for all that a selection has merely swept up.
-fn sum_up_skipped(changed: &Changed) {
-    let (own, swept): (Vec<&Skipped>, Vec<_>) =
-        changed.skipped.iter().partition(|it| it.refused || changed.ids.contains(&it.id));
-    let count = changed.skipped_count - own.len() as u64;
-    match swept.iter().min_by_key(|it| it.id) {
-        Some(Skipped { id, reason, .. }) if count > 1 => {
-            list_skipped(own.iter().copied(), own.len() as u64);
-            remark(format_args!("left {} as they were; for one, job {id} {reason}", counted(count, "job")));
-        }
-        _ => remark_on_skipped(changed),
-    }
-}
-
-pub fn remark_on_skipped(changed: &Changed) {
-    list_skipped(changed.skipped.iter(), changed.skipped_count);
-}
-
-fn list_skipped<'a>(skipped: impl ExactSizeIterator<Item = &'a Skipped>, count: u64) {
-    let listed = skipped.take(MOST_REMARKS);
-    let unlisted = count - listed.len() as u64;
-    listed.for_each(|skipped| remark(format_args!("job {} {}", skipped.id, skipped.reason)));
-    if unlisted > 0 {
-        remark(format_args!("and likewise {}", counted(unlisted, "other job")));
-    }
 }

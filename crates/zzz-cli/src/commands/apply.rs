@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use console::Style;
 use jiff::tz::TimeZone;
 use zzz_api::reply::Applied;
@@ -56,11 +56,9 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let is_pipe = |path: &PathBuf| path.as_os_str() == "-" || path.exists() && !path.is_file() && !path.is_dir();
         match (&self.name, &self.files[..]) {
-            (Some(_), [_, _, ..]) => return Err(Usage("--as names one file".into()).into()),
+            (Some(_), [_, _, ..]) => bail!(Usage("--as names one file".into())),
             (None, files) if files.iter().any(is_pipe) => {
-                return Err(
-                    Usage("what comes from a pipe has no path to belong to; give it a name with --as".into()).into()
-                );
+                bail!(Usage("what comes from a pipe has no path to belong to; give it a name with --as".into()));
             }
             _ => {}
         }

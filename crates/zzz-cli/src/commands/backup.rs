@@ -121,29 +121,24 @@ impl Place {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Make(args) => args.run(),
+            Self::Read(reading) => reading.run(),
+        }
+    }
+}
+
+impl Reading {
+    fn run(self) -> Result<ExitCode> {
         let mut out = Out::new();
         match self {
-            Self::Make(args) => {
-                drop(out);
-                return args.run();
+            Self::List { place, json: true } => {
+                out.json_lines(place.open()?.snapshots)?;
             }
-            Self::Read(Reading::List { place, json: true }) => {
-                place.open()?.snapshots.iter().try_for_each(|it| out.json(it))?;
+            Self::List { place, json: false } => {
+                table::print(&mut out, &COLUMNS, place.open()?.snapshots.into_iter().map(row))?;
             }
-            Self::Read(Reading::List { place, json: false }) => {
-                let row = |it: Snapshot| {
-                    [
-                        it.name,
-                        grouped(it.files),
-                        Size(it.bytes).to_string(),
-                        Size(it.new_bytes).to_string(),
-                        it.policy,
-                        it.series,
-                    ]
-                };
-                table::print(&mut out, &COLUMNS, &place.open()?.snapshots.into_iter().map(row).collect::<Vec<_>>())?;
-            }
-            Self::Read(Reading::Verify { place, snapshot, json }) => {
+            Self::Verify { place, snapshot, json } => {
                 let mut archive = place.open()?;
                 let findings = archive.verify(&archive.find(snapshot.as_deref())?)?;
                 if json {
@@ -153,7 +148,7 @@ impl Args {
                 }
                 return Ok(out.flush().map(|()| exit_code(findings.is_good()))?);
             }
-            Self::Read(Reading::Restore { place, snapshot, into, only, force }) => {
+            Self::Restore { place, snapshot, into, only, force } => {
                 let mut archive = place.open()?;
                 let snapshot = archive.find(snapshot.as_deref())?;
                 let files = archive.restore(&snapshot, only.as_deref(), &into, force)?;
@@ -165,8 +160,12 @@ impl Args {
                 ));
             }
         }
-        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+        out.finish()
     }
+}
+
+fn row(Snapshot { name, files, bytes, new_bytes, policy, series, .. }: Snapshot) -> [String; 6] {
+    [name, grouped(files), Size(bytes).to_string(), Size(new_bytes).to_string(), policy, series]
 }
 
 fn report(Findings { snapshot, sound, damaged, missing, extra }: &Findings, out: &mut Out) -> std::io::Result<()> {

@@ -10,7 +10,7 @@ use zzz_process::notify;
 use zzz_store::checkpoint::{self, Error, MAX_RECORD_BYTES};
 use zzz_store::workspace::{VARIABLE, Workspace};
 
-use crate::job_flags::read_input;
+use crate::caller::read_input;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -51,6 +51,7 @@ impl Command {
                 ("load", checkpoint::load(&workspace, &mut stdout).and_then(|()| Ok(stdout.flush()?)))
             }
         };
+        // Unwrapped, so that a closed pipe is known for one.
         let done = done.map_err(|error| match error {
             Error::Io(error) => anyhow::Error::from(error),
             other => other.into(),

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use serde_json::json;
+use zzz_api::brief::between;
 use zzz_api::request::Stop;
 use zzz_core::name::Tag;
 use zzz_core::units::About;
@@ -19,9 +20,10 @@ use zzz_process::{Process, notify};
 use zzz_store::home::{ConfigFile, Home};
 
 use super::{exit_code, install};
+use crate::caller;
 use crate::connect::{client_of, daemon_arguments, home};
 use crate::systemd::Manager;
-use crate::terminal::{Out, between, remark};
+use crate::terminal::{Out, remark};
 
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
@@ -83,12 +85,12 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Start => drop(client_of(&home()?).daemon()?),
-            Self::Stop { all } => stop(&home()?, all)?,
+            Self::Stop { all } => ask_to_stop(&home()?, Stop { all })?,
             Self::Restart => {
                 // Settings that the new daemon would refuse must not cost the old one.
-                zzz_daemon::read_config(ConfigFile::locate().as_ref()).context("the daemon was left as it is")?;
+                caller::settings().context("the daemon was left as it is")?;
                 let home = home()?;
-                stop(&home, false)?;
+                stop(&home)?;
                 client_of(&home).daemon()?;
             }
             Self::Status { json } => return status(json),
@@ -99,10 +101,12 @@ impl Command {
             Self::Install(args) => args.run(&Home::locate()?)?,
             Self::Run { detached: None, take_over, unit, .. } => {
                 let home = home()?;
-                unit.map(|manager| manager.note_in(&home)).transpose()?;
+                if let Some(manager) = unit {
+                    manager.note_in(&home)?;
+                }
                 if take_over && !home.is_held_by_up() {
-                    zzz_daemon::read_config(ConfigFile::locate().as_ref())?;
-                    stop(&home, false)?;
+                    caller::settings()?;
+                    stop(&home)?;
                 }
                 serve(home, ConfigFile::locate(), Manner::InForeground)?;
             }
@@ -116,15 +120,20 @@ impl Command {
     }
 }
 
+/// Only the daemon: its work goes on.
+pub fn stop(home: &Home) -> Result<()> {
+    ask_to_stop(home, Stop { all: false })
+}
+
 /// Returns once it is gone.
-pub fn stop(home: &Home, all: bool) -> Result<()> {
+fn ask_to_stop(home: &Home, how: Stop) -> Result<()> {
     let client = client_of(home);
     // Only a daemon can stop the jobs that an earlier one left running.
-    if all && std::fs::read_dir(home.keepers()).is_ok_and(|mut sockets| sockets.next().is_some()) {
+    if how.all && std::fs::read_dir(home.keepers()).is_ok_and(|mut sockets| sockets.next().is_some()) {
         client.daemon()?;
     }
     let process = client.daemon_pid()?.and_then(|pid| Process::of(pid).ok());
-    let process = client.stop(Stop { all })?.and(process);
+    let process = client.stop(how)?.and(process);
     while process.is_some_and(Process::is_alive) {
         sleep(Duration::from_millis(2));
     }
@@ -176,7 +185,9 @@ fn serve(home: Home, config: Option<ConfigFile>, manner: Manner) -> Result<()> {
             return leave_stderr(&home);
         } else if !is_under_up {
             remark(format_args!("the daemon is listening on {}", home.socket().display()));
-            std::env::var_os(notify::VARIABLE).into_iter().for_each(|address| _ = notify::send(&address, "READY=1\n"));
+            if let Some(address) = std::env::var_os(notify::VARIABLE) {
+                let _ = notify::send(&address, "READY=1\n");
+            }
         }
         Ok(())
     })

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use console::Style;
 use rustix::process::{Pid, getpriority_process};
 use serde::Serialize;
-use zzz_api::reply::NodeState;
+use zzz_api::reply::Daemon;
 use zzz_core::config::SharedLedger;
 use zzz_core::id::Ids;
 use zzz_core::words::{counted, joined};
@@ -20,6 +20,7 @@ use zzz_store::sqlite::{self, Salvaged};
 use zzz_store::store::{self, Census};
 
 use super::exit_code;
+use crate::caller;
 use crate::connect::{client_of, home};
 use crate::systemd::{self, Manager, Unit};
 use crate::terminal::Out;
@@ -61,10 +62,22 @@ impl Findings {
         self.0.push(Finding { check, status, message: format!("{message:#}") });
     }
 
+    fn ok(&mut self, check: &'static str, message: impl Display) {
+        self.add(check, Status::Ok, message);
+    }
+
+    fn warn(&mut self, check: &'static str, message: impl Display) {
+        self.add(check, Status::Warning, message);
+    }
+
+    fn error(&mut self, check: &'static str, message: impl Display) {
+        self.add(check, Status::Error, message);
+    }
+
     fn judge(&mut self, check: &'static str, result: Result<impl Display, impl Display>) {
         match result {
-            Ok(message) => self.add(check, Status::Ok, message),
-            Err(error) => self.add(check, Status::Error, error),
+            Ok(message) => self.ok(check, message),
+            Err(error) => self.error(check, error),
         }
     }
 }
@@ -80,9 +93,9 @@ impl Args {
             zzz_daemon::read_config(config.as_ref()).map(|_| found.unwrap_or("the defaults".into())),
         );
         match home().and_then(|home| home.check().map(|exists| (home, exists))) {
-            Err(error) => findings.add("home", Status::Error, error),
+            Err(error) => findings.error("home", error),
             Ok((home, false)) => {
-                findings.add("home", Status::Ok, format!("{} is not in use yet", home.root().display()));
+                findings.ok("home", format!("{} is not in use yet", home.root().display()));
             }
             Ok((home, true)) => examine(&home, self.salvage, &mut findings),
         }
@@ -107,20 +120,19 @@ impl Args {
 }
 
 fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
-    findings.add("home", Status::Ok, home.root().display());
+    findings.ok("home", home.root().display());
     findings.judge("disk", home.has_room(0).map(|()| "there is room for more jobs"));
 
-    let shared = zzz_daemon::read_config(ConfigFile::locate().as_ref()).unwrap_or_default().ledger;
+    let shared = caller::settings().unwrap_or_default().ledger;
     let mut census = store::verify(home, shared.as_ref());
     match &census {
         Err(Error::Damaged(damage)) if may_salvage => {
-            findings.add("salvage", Status::Warning, format_args!("the ledger was damaged: {damage}"));
-            salvage(home, shared.as_ref(), findings)
-                .unwrap_or_else(|error| findings.add("salvage", Status::Error, error));
+            findings.warn("salvage", format_args!("the ledger was damaged: {damage}"));
+            salvage(home, shared.as_ref(), findings).unwrap_or_else(|error| findings.error("salvage", error));
             census = store::verify(home, shared.as_ref());
             let _ = client_of(home).daemon();
         }
-        Ok(_) if may_salvage => findings.add("salvage", Status::Ok, "there is nothing to salvage"),
+        Ok(_) if may_salvage => findings.ok("salvage", "there is nothing to salvage"),
         _ => {}
     }
     findings.judge(
@@ -134,7 +146,7 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
         let message = format!(
             "a stored file of job {jobs:.500} is damaged or gone; attaching the same content again restores it"
         );
-        findings.add("files", Status::Error, message);
+        findings.error("files", message);
     }
     let is_timed = census.schedules + census.timed > 0;
     if is_timed && !home.is_held_by_up() {
@@ -144,54 +156,56 @@ fn examine(home: &Home, may_salvage: bool, findings: &mut Findings) {
         examine_nodes(home, findings);
     }
     examine_mail(home, &census, matches!(daemon, Ok(Some(_))), findings);
+    examine_daemon(daemon, is_timed, findings);
+    examine_leftovers(home, findings);
+}
+
+fn examine_daemon(daemon: Result<Option<Daemon>, zzz_api::Error>, is_timed: bool, findings: &mut Findings) {
     match daemon {
-        Err(error) => findings.add("daemon", Status::Error, error),
-        Ok(None) if is_timed => findings.add(
-            "daemon",
-            Status::Warning,
-            "not running, so nothing timed is run; `zzz daemon start` starts it",
-        ),
-        Ok(None) => findings.add("daemon", Status::Ok, "not running; it starts when it is next needed"),
+        Err(error) => findings.error("daemon", error),
+        Ok(None) if is_timed => {
+            findings.warn("daemon", "not running, so nothing timed is run; `zzz daemon start` starts it");
+        }
+        Ok(None) => findings.ok("daemon", "not running; it starts when it is next needed"),
         Ok(Some(daemon)) => match daemon.trouble {
-            Some(trouble) => findings.add("daemon", Status::Error, format_args!("no job can start: {trouble}")),
+            Some(trouble) => findings.error("daemon", format_args!("no job can start: {trouble}")),
             None if daemon.version != env!("CARGO_PKG_VERSION") => {
                 let message =
                     format!("it is version {}; `zzz daemon restart` puts this one in its place", daemon.version);
-                findings.add("daemon", Status::Warning, message);
+                findings.warn("daemon", message);
             }
             None if let Ok(nice @ 1..) = getpriority_process(Pid::from_raw(daemon.pid as i32)) => {
                 let message =
                     format!("it was started at nice {nice}, and so is every job; `zzz daemon restart` mends that");
-                findings.add("daemon", Status::Warning, message);
+                findings.warn("daemon", message);
             }
-            None => findings.add("daemon", Status::Ok, format_args!("running as process {}", daemon.pid)),
+            None => findings.ok("daemon", format_args!("running as process {}", daemon.pid)),
         },
     }
+}
+
+fn examine_leftovers(home: &Home, findings: &mut Findings) {
     for (check, folder, what) in
         [("incoming", home.rejected(), "refused job files"), ("damaged", home.damaged(), "old ledgers")]
     {
         if fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_some()) {
-            findings.add(
-                check,
-                Status::Warning,
-                format_args!("{} holds {what}; delete them once you have looked", folder.display()),
-            );
+            findings.warn(check, format_args!("{} holds {what}; delete them once you have looked", folder.display()));
         }
     }
 }
 
 fn examine_nodes(home: &Home, findings: &mut Findings) {
     let Ok(nodes) = client_of(home).nodes() else { return };
-    let down = nodes.iter().filter(|node| node.state == NodeState::Down && !node.client && !node.draining);
+    let down = nodes.iter().filter(|node| node.is_lost());
     match joined(down.map(|node| &node.name), ", ") {
-        down if down.is_empty() => findings.add("nodes", Status::Ok, counted(nodes.len() as u64, "node")),
-        down => findings.add("nodes", Status::Warning, format_args!("down: {down:.500}; `zzz node rm` forgets one")),
+        down if down.is_empty() => findings.ok("nodes", counted(nodes.len() as u64, "node")),
+        down => findings.warn("nodes", format_args!("down: {down:.500}; `zzz node rm` forgets one")),
     }
 }
 
 fn examine_mail(home: &Home, census: &Census, has_daemon: bool, findings: &mut Findings) {
     // Settings that do not read have been reported, and say nothing of the relay.
-    let Ok(settings) = zzz_daemon::read_config(ConfigFile::locate().as_ref()).map(|config| config.mail) else { return };
+    let Ok(settings) = caller::settings().map(|config| config.mail) else { return };
     let unsent = has_daemon.then(|| client_of(home).all_mail().ok()).flatten().unwrap_or_default();
     let stuck: Vec<_> = unsent.iter().filter(|entry| entry.due.is_some() || entry.state.has_ended()).collect();
     let (message, schedules) = (|count| counted(count, "mail"), counted(census.mailing, "schedule"));
@@ -205,22 +219,20 @@ fn examine_mail(home: &Home, census: &Census, has_daemon: bool, findings: &mut F
         _ => String::new(),
     };
     match (&settings.relay, warning.is_empty()) {
-        (_, false) => findings.add("mail", Status::Warning, warning),
-        (Some(relay), _) => findings.add(
-            "mail",
-            Status::Ok,
-            format_args!("it goes to {}:{}, and none is held up", relay.host, relay.port),
-        ),
+        (_, false) => findings.warn("mail", warning),
+        (Some(relay), _) => {
+            findings.ok("mail", format_args!("it goes to {}:{}, and none is held up", relay.host, relay.port));
+        }
         (None, _) => {}
     }
     if let Err(error) = zzz_routines::mail::check_aliases(&settings) {
-        findings.add("mail", Status::Error, format_args!("{error:#}"));
+        findings.error("mail", format_args!("{error:#}"));
     }
     let mode = settings.password_file.as_ref().map(|file| (file.display(), fs::metadata(file).map(|it| it.mode())));
     match mode {
-        Some((file, Err(error))) => findings.add("mail", Status::Error, format_args!("cannot read {file}: {error}")),
+        Some((file, Err(error))) => findings.error("mail", format_args!("cannot read {file}: {error}")),
         Some((file, Ok(mode))) if mode & 0o004 != 0 => {
-            findings.add("mail", Status::Warning, format_args!("anyone can read {file}"));
+            findings.warn("mail", format_args!("anyone can read {file}"));
         }
         _ => {}
     }
@@ -231,26 +243,20 @@ fn examine_boot(home: &Home, daemon: Option<u32>, findings: &mut Findings) {
     let units = Manager::ALL.iter().map(|&manager| Unit::of(home, manager));
     match units.filter(|_| systemd::is_running()).find(|unit| unit.ask("is-enabled").is_ok()) {
         Some(Unit { manager: Manager::User, .. }) if !systemd::is_lingering() => {
-            findings.add(
-                "boot",
-                Status::Warning,
-                "logging out ends the daemon and its jobs; `loginctl enable-linger` mends that",
-            );
+            findings.warn("boot", "logging out ends the daemon and its jobs; `loginctl enable-linger` mends that");
         }
-        Some(unit) => findings.add(
-            "boot",
-            Status::Ok,
-            format_args!("systemd starts the daemon, as the {} unit {}", unit.manager, unit.name),
-        ),
+        Some(unit) => {
+            findings.ok("boot", format_args!("systemd starts the daemon, as the {} unit {}", unit.manager, unit.name));
+        }
         None => {
             let message = "there is timed work, and zzz knows of nothing that starts the daemon after a reboot; see `zzz daemon install`";
-            findings.add("boot", Status::Warning, message);
+            findings.warn("boot", message);
         }
     }
     let groups = daemon.and_then(|pid| fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()).unwrap_or_default();
     if groups.contains("/user.slice/") && groups.lines().any(|group| group.ends_with(".scope")) {
         let message = "the daemon belongs to a login session or a terminal, and may be ended with that; `zzz daemon install` takes it out";
-        findings.add("logout", Status::Warning, message);
+        findings.warn("logout", message);
     }
 }
 
@@ -258,7 +264,7 @@ fn salvage(home: &Home, shared: Option<&SharedLedger>, findings: &mut Findings) 
     home.prepare()?;
     // Or a client, of which a busy machine always has one, would start the next daemon at once.
     let _turn = home.turn_to_start()?;
-    let seize = |_| super::daemon::stop(home, false).and_then(|()| Ok(home.try_lock()?)).transpose();
+    let seize = |_| super::daemon::stop(home).and_then(|()| Ok(home.try_lock()?)).transpose();
     let lock = (0..SEIZURES).find_map(seize).context("another process holds the home's lock; try again")??;
     match shared {
         None => report_salvage(&sqlite::salvage(home, &lock, zzz_daemon::wall(), zzz_daemon::last_start)?, findings),
@@ -266,7 +272,7 @@ fn salvage(home: &Home, shared: Option<&SharedLedger>, findings: &mut Findings) 
             let aside = store::start_afresh(home, &lock, shared, zzz_daemon::wall())?;
             let message =
                 format!("this node goes on with the ledger as it is; its job directories are in {}", aside.display());
-            findings.add("salvage", Status::Warning, message);
+            findings.warn("salvage", message);
         }
     }
     Ok(())
@@ -278,10 +284,10 @@ fn report_salvage(salvaged: &Salvaged, findings: &mut Findings) {
     {
         kept += &format!(" and {}", counted(count, kind));
     }
-    findings.add("salvage", Status::Ok, format_args!("kept {kept}; the damaged files are in {aside}"));
+    findings.ok("salvage", format_args!("kept {kept}; the damaged files are in {aside}"));
     let mut warn = |ids: &Ids, what: &str| {
         if !ids.is_empty() {
-            findings.add("salvage", Status::Warning, format_args!("{what}: {:.500}", ids.to_string()));
+            findings.warn("salvage", format_args!("{what}: {:.500}", ids.to_string()));
         }
     };
     warn(&salvaged.missing, "lost, or removed earlier (any directory of theirs is still in jobs/)");
@@ -291,9 +297,9 @@ fn report_salvage(salvaged: &Salvaged, findings: &mut Findings) {
         let message = format!(
             "services lost, or removed earlier (one that still runs is replaced when it is applied again): {names:.500}"
         );
-        findings.add("salvage", Status::Warning, message);
+        findings.warn("salvage", message);
     }
     if salvaged.was_behind {
-        findings.add("salvage", Status::Warning, "the latest changes, such as a cancel, may be lost; look at `zzz ls`");
+        findings.warn("salvage", "the latest changes, such as a cancel, may be lost; look at `zzz ls`");
     }
 }

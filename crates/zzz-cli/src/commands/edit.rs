@@ -3,16 +3,16 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use zzz_api::request::Edit;
 use zzz_core::language::Amendment;
 use zzz_core::name::{Name, Tag};
 
-use super::add::{bad_flags, current_directory};
-use super::elsewhere;
+use crate::caller::current_directory;
 use crate::job_flags::{JobFlags, set_command};
+use crate::new_job::bad_flags;
 use crate::select::{Narrowing, Targets, is_single, required};
-use crate::{Usage, connect};
+use crate::{Usage, changes, connect, elsewhere};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,7 +65,7 @@ impl Args {
             && let Some(name) = ["label", "queue"].into_iter().find(|name| !self.flags.take(name).is_empty())
         {
             let advice = format!("--set-{name} changes it, and --{name} with no ids selects by it");
-            return Err(Usage(format!("with several jobs, --{name} is ambiguous; {advice}")).into());
+            bail!(Usage(format!("with several jobs, --{name} is ambiguous; {advice}")));
         }
         let select = required(select)?;
 
@@ -77,12 +77,12 @@ impl Args {
         }
         self.unset.iter().for_each(|option| changes.set(option.trim_start_matches(['-', ':']), ()));
         if changes.0.is_empty() {
-            return Err(Usage("say what to change, as in: zzz edit 42 --priority 10".into()).into());
+            bail!(Usage("say what to change, as in: zzz edit 42 --priority 10".into()));
         }
         let directory = current_directory()?;
         Amendment::new(changes.to_changes().map_err(Usage)?, &directory).map_err(bad_flags)?;
         let (client, edit) = (connect::client()?, Edit { select, changes, directory: Some(directory.into()) });
         let changed = client.edit(&edit).map_err(|error| elsewhere::explain(&client, &edit.select, "edit", error))?;
-        super::act::report(&changed, "changed", self.json)
+        changes::report(&changed, "changed", self.json)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 use zzz_api::ScheduleSpec;
 use zzz_api::request::NewSchedule;
@@ -13,12 +13,13 @@ use zzz_core::name::Name;
 use zzz_core::schedule::NOT_RUN_YET;
 use zzz_service::Verb;
 
-use super::add::{self, NewJob};
 use super::next::in_zone;
-use crate::job_flags::handler;
+use crate::caller::{self, current_directory};
+use crate::job_flags::{AFTER_LABEL, handler};
 use crate::machine::{never_fires, unknown_zone};
-use crate::terminal::{Out, remark};
-use crate::{Usage, connect, hints};
+use crate::new_job::{NewJob, bad_flags};
+use crate::terminal::{Out, remark, warn};
+use crate::{Usage, connect, hints, library};
 
 #[derive(clap::Args)]
 #[command(mut_args = hide_unfit)]
@@ -68,17 +69,14 @@ pub struct Args {
 
 /// For clap: hides the flags of a job that a schedule refuses.
 fn hide_unfit(flag: clap::Arg) -> clap::Arg {
-    let is_unfit =
-        NOT_FOR_SCHEDULES.contains(&flag.get_id().as_str()) || flag.get_id() == crate::job_flags::AFTER_LABEL;
+    let is_unfit = NOT_FOR_SCHEDULES.contains(&flag.get_id().as_str()) || flag.get_id() == AFTER_LABEL;
     if is_unfit { flag.hide(true) } else { flag }
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         if self.name.parse::<When>().is_ok() && self.when.parse::<When>().is_err() {
-            return Err(
-                Usage(format!("a name comes first, as in: zzz every nightly '{}' -- COMMAND", self.name)).into()
-            );
+            bail!(Usage(format!("a name comes first, as in: zzz every nightly '{}' -- COMMAND", self.name)));
         }
         let (mut submission, job) = self.job.into_submission()?;
         let given = [
@@ -99,9 +97,8 @@ impl Args {
             options,
         };
         // The daemon checks this again; doing so here makes a bad flag wrong usage.
-        let form = language::with_uses_expanded(spec.to_sexp().map_err(Usage)?, &mut crate::library::fetch);
-        let declared =
-            language::declare(&form.map_err(add::bad_flags)?, &add::current_directory()?).map_err(add::bad_flags)?;
+        let form = language::with_uses_expanded(spec.to_sexp().map_err(Usage)?, &mut library::fetch);
+        let declared = language::declare(&form.map_err(bad_flags)?, &current_directory()?).map_err(bad_flags)?;
         let Declared::Schedule(declared) = declared else { return Ok(ExitCode::FAILURE) };
         let warnings = [
             never_fires(&spec.when),
@@ -110,9 +107,9 @@ impl Args {
             hints::late_among(&SCHEDULE_OPTIONS, &job),
             unknown_zone().filter(|_| declared.zone.is_none()),
         ];
-        warnings.into_iter().flatten().for_each(|warning| remark(format_args!("warning: {warning}")));
+        warnings.into_iter().flatten().for_each(warn);
 
-        let (client, surroundings) = (connect::client()?, Some(add::surroundings()));
+        let (client, surroundings) = (connect::client()?, Some(caller::surroundings()));
         let changes = client
             .add_schedule(&NewSchedule { schedule: spec, directory: submission.directory, surroundings })?
             .changes;
@@ -133,6 +130,6 @@ impl Args {
                 )),
             }
         }
-        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+        out.finish()
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use console::style;
 use jiff::Timestamp;
-use zzz_api::brief;
+use zzz_api::brief::{self, between};
 use zzz_api::reply::{Glance, Job, Schedule, Service};
 use zzz_api::request::ServiceQuery;
 use zzz_core::state::State;
@@ -16,7 +16,7 @@ use zzz_core::words::{counted, joined};
 use super::ls;
 use crate::connect;
 use crate::table::{self, Column};
-use crate::terminal::{Out, between, state_style};
+use crate::terminal::{Out, state_style};
 
 const COLUMNS: [Column; 6] = [
     Column::number(""),
@@ -41,7 +41,8 @@ pub fn run() -> Result<ExitCode> {
     let (home, mut out) = (connect::home()?, Out::new());
     // A look at a home that has never been used leaves nothing behind.
     if !home.check()? {
-        return Ok(out.line(WELCOME).and_then(|()| out.flush()).map(|()| ExitCode::SUCCESS)?);
+        out.line(WELCOME)?;
+        return out.finish();
     }
     let client = connect::client_of(&home);
     let Glance { counts, frozen, running, failed, next, schedules } = client.glance()?;
@@ -76,7 +77,7 @@ pub fn run() -> Result<ExitCode> {
     let warnings = [trouble, paused, stopped].into_iter().flatten().map(|warning| style(warning).yellow());
     let help = style("`zzz --help` lists the commands".into()).dim();
     warnings.chain([help]).take(LAST_LINES).try_for_each(|line| out.line(line))?;
-    Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+    out.finish()
 }
 
 /// Of one that is not ok. A service is also stopped while a supervisor above it has given up or is starting again.
@@ -87,7 +88,7 @@ fn is_stopped_by_hand(service: &Service, supervisors: &[Service]) -> bool {
 }
 
 /// `more` is the command that shows the jobs that there is no room for.
-fn section(out: &mut Out, title: &str, counts: &[(u64, &str)], more: &str, mut rows: Vec<Row>) -> io::Result<()> {
+fn section(out: &mut Out, title: &str, counts: &[(u64, &str)], more: &str, rows: Vec<Row>) -> io::Result<()> {
     let said = joined(counts.iter().filter(|(count, _)| *count > 0).map(|&(count, kind)| counted(count, kind)), ", ");
     let said = match (said.is_empty(), rows.is_empty()) {
         (true, true) => ": nothing".into(),
@@ -96,8 +97,7 @@ fn section(out: &mut Out, title: &str, counts: &[(u64, &str)], more: &str, mut r
         (false, _) => format!(": {said}"),
     };
     out.line(format_args!("{}{said}", style(title).bold()))?;
-    rows.truncate(LINES);
-    table::print(out, &COLUMNS, &rows).and_then(|()| out.line(""))
+    table::print(out, &COLUMNS, rows.into_iter().take(LINES)).and_then(|()| out.line(""))
 }
 
 fn job_row(job: &Job, now: Timestamp) -> Row {

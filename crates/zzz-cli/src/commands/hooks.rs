@@ -44,13 +44,13 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (hooks, mut out) = (connect::client()?.hooks()?, Out::new());
         match self.json {
-            true => hooks.iter().try_for_each(|hook| out.json(hook))?,
-            false if hooks.is_empty() && terminal::width().is_some() => {
+            true => out.json_lines(&hooks)?,
+            false if hooks.is_empty() && terminal::is_stdout() => {
                 remark("there are no hooks; `zzz apply FILE` declares them");
             }
-            false => table::print(&mut out, &COLUMNS, &hooks.iter().map(row).collect::<Vec<_>>())?,
+            false => table::print(&mut out, &COLUMNS, hooks.iter().map(row))?,
         }
-        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+        out.finish()
     }
 }
 

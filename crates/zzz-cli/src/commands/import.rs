@@ -7,10 +7,10 @@ use anyhow::{Result, bail};
 use zzz_core::bytes::Bytes;
 use zzz_core::language::Wanted;
 use zzz_core::words::counted;
-use zzz_import::Purpose;
+use zzz_import::{Purpose, Severity};
 
-use super::add::current_directory;
 use super::exit_code;
+use crate::caller::current_directory;
 use crate::declarations::Reading;
 use crate::folder;
 use crate::format::{Format, Hint};
@@ -59,7 +59,7 @@ impl Args {
             Foreign::Procfile => Format::Procfile,
         };
         let reading = Reading::of(file, Hint::Given(format), purpose, Wanted::Declarations)?;
-        if let errors @ 1.. = reading.report(false) {
+        if let errors @ 1.. = reading.report(Severity::Error) {
             bail!("{}: {}", reading.file.name, counted(errors, "error"));
         }
         Ok(reading.file.source)

@@ -9,7 +9,7 @@ use zzz_store::durable;
 use zzz_store::home::Home;
 
 use crate::systemd::{self, Manager, Unit};
-use crate::terminal::{Out, remark};
+use crate::terminal::{Out, remark, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,20 +34,21 @@ impl Args {
     pub fn run(self, home: &Home) -> Result<()> {
         let is_root = rustix::process::geteuid().is_root();
         let unit = Unit::of(home, if self.system || is_root && !self.user { Manager::System } else { Manager::User });
-        match () {
-            () if self.print => {
-                let mut out = Out::new();
-                Ok(out.bytes(unit.text(home)?.as_bytes()).and_then(|()| out.flush())?)
-            }
-            () if self.remove => remove(&Unit::installed(home).unwrap_or(unit), home),
-            () if !systemd::is_running() => advise(home),
-            () if unit.manager == Manager::System && !is_root => {
-                bail!(
-                    "only root can install a system unit; have root put what --print gives in {}, and enable it",
-                    unit.path().display()
-                )
-            }
-            () => install(&unit, home),
+        if self.print {
+            let mut out = Out::new();
+            Ok(out.bytes(unit.text(home)?.as_bytes()).and_then(|()| out.flush())?)
+        } else if self.remove {
+            remove(&Unit::installed(home).unwrap_or(unit), home)
+        } else if !systemd::is_running() {
+            advise(home)
+        } else if unit.manager == Manager::System && !is_root {
+            let path = unit.path();
+            bail!(
+                "only root can install a system unit; have root put what --print gives in {}, and enable it",
+                path.display()
+            )
+        } else {
+            install(&unit, home)
         }
     }
 }
@@ -71,8 +72,8 @@ fn install(unit: &Unit, home: &Home) -> Result<()> {
             Ok(()) => {
                 remark(format_args!("turned on lingering for {user}, so that it runs from boot and through a logout"));
             }
-            Err(error) => remark(format_args!(
-                "warning: it runs only while you are logged in, until `sudo loginctl enable-linger {user}`: {error:#}"
+            Err(error) => warn(format_args!(
+                "it runs only while you are logged in, until `sudo loginctl enable-linger {user}`: {error:#}"
             )),
         }
     }

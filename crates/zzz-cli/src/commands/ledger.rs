@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use zzz_core::words::counted;
 use zzz_store::copy;
-use zzz_store::home::{ConfigFile, Home, Lock};
+use zzz_store::home::{Home, Lock};
 use zzz_store::store::Census;
 
-use crate::connect;
 use crate::terminal::remark;
+use crate::{caller, connect};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -29,7 +29,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         let (Self::Copy { to }, home) = (self, connect::home()?);
-        let shared = zzz_daemon::read_config(ConfigFile::locate().as_ref())?.ledger.filter(|_| !home.has_ledger());
+        let shared = caller::settings()?.ledger.filter(|_| !home.has_ledger());
         let (shared, url) = (shared.map(|shared| shared.url), to.to_str().filter(|to| to.contains("://")));
         let is_this_home =
             Path::new(&to).canonicalize().is_ok_and(|to| home.root().canonicalize().is_ok_and(|it| it == to));
@@ -70,7 +70,7 @@ impl Command {
 }
 
 fn stop(home: &Home) -> Result<Lock> {
-    super::daemon::stop(home, false).and_then(|()| lock(home))
+    super::daemon::stop(home).and_then(|()| lock(home))
 }
 
 fn lock(home: &Home) -> Result<Lock> {

@@ -5,18 +5,17 @@ use std::process::ExitCode;
 use anyhow::Result;
 use console::style;
 use jiff::Timestamp;
-use zzz_api::brief::{self, age, command};
+use zzz_api::brief::{self, age, between, command};
 use zzz_api::reply::{Job, Rollback};
 use zzz_api::request::List;
 use zzz_core::selection::Selection;
 use zzz_core::units::About;
 use zzz_core::words::grouped;
 
-use super::elsewhere;
-use crate::connect;
 use crate::listing::{Listing, Row};
 use crate::select::{Select, each_match};
-use crate::terminal::{self, Out, between, remark, state_style};
+use crate::terminal::{self, Out, remark, state_style};
+use crate::{connect, elsewhere};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,18 +39,18 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (client, select) = (connect::client()?, Selection::from(self.select));
         let (mut out, mut shown) = (Out::new(), 0);
-        let mut listing = Listing::new(!self.each && terminal::width().is_some());
+        let mut listing = Listing::new(!self.each && terminal::is_stdout());
         let mut print = |jobs: Vec<Job>| {
             let now = Timestamp::now();
             shown += jobs.len() as u64;
             match self.json {
-                true => jobs.iter().try_for_each(|job| out.json(job))?,
+                true => out.json_lines(&jobs)?,
                 false => jobs.iter().try_for_each(|job| listing.add(&mut out, job, row(job, now)))?,
             }
             Ok(out.flush()?)
         };
         let total = if self.all || !select.is_empty() {
-            let listed = each_match(&client, List { select: select.clone(), ..List::default() }, print);
+            let listed = each_match(&client, List::of(select.clone()), print);
             listed.map(|()| None).map_err(|error| elsewhere::explain(&client, &select, "ls", error))?
         } else {
             let overview = client.overview()?;
@@ -62,7 +61,7 @@ impl Args {
             Some(total) if total > shown => {
                 remark(format_args!("these are {} of {} jobs; --all lists every one", grouped(shown), grouped(total)));
             }
-            _ if shown > 0 || self.json || !select.labels.is_empty() || terminal::width().is_none() => {}
+            _ if shown > 0 || self.json || !select.labels.is_empty() || !terminal::is_stdout() => {}
             Some(_) => remark("there are no jobs yet; `zzz add -- COMMAND` queues one"),
             None => remark("no job matches"),
         }

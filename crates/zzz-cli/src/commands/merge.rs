@@ -7,9 +7,7 @@ use anyhow::Result;
 use zzz_api::reply::Changed;
 use zzz_api::request::Split;
 
-use super::act::remark_on_skipped;
-use super::add::print_ids;
-use super::exit_code;
+use crate::changes::{self, print_ids, remark_on_skipped};
 use crate::connect;
 use crate::select::{Select, required};
 use crate::terminal::remark;
@@ -57,5 +55,5 @@ fn report(changed: &Changed, json: bool) -> Result<ExitCode> {
     if changed.ids.is_empty() && changed.skipped_count == 0 {
         remark("no job matches");
     }
-    print_ids(&changed.ids, json).map(|()| exit_code(!changed.skipped.iter().any(|skipped| skipped.refused)))
+    print_ids(&changed.ids, json).map(|()| changes::status(changed))
 }

@@ -8,13 +8,14 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde_json::json;
+use zzz_api::brief::between;
 use zzz_calendar::{Timetable, When};
 use zzz_core::definition::At;
 use zzz_core::units::About;
 
 use crate::Usage;
 use crate::machine::{never_fires, unknown_zone};
-use crate::terminal::{self, Out, between, remark};
+use crate::terminal::{self, Out, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,7 +47,11 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let zone = self.tz.clone().unwrap_or_else(TimeZone::system);
-        unknown_zone().filter(|_| self.tz.is_none()).into_iter().for_each(|why| remark(format_args!("warning: {why}")));
+        if self.tz.is_none()
+            && let Some(why) = unknown_zone()
+        {
+            warn(why);
+        }
         let from = match &self.from {
             None => zzz_daemon::wall().into(),
             Some(text) => {
@@ -61,17 +66,18 @@ impl Args {
             self.print(&mut out, time, from, &zone)?;
         } else if let Some(text) = &self.when {
             let when: When = text.parse().map_err(anyhow::Error::msg)?;
-            if terminal::width().is_some() && !self.json {
+            if terminal::is_stdout() && !self.json {
                 out.line(style(format_args!("{when}{}", in_zone(&when, zone.iana_name()))).bold())?;
             }
-            never_fires(text)
-                .or((when == When::Boot).then(|| "@reboot has no times to show".into()))
-                .into_iter()
-                .for_each(|why| remark(format_args!("warning: {why}")));
+            if let Some(why) = never_fires(text) {
+                warn(why);
+            } else if when == When::Boot {
+                warn("@reboot has no times to show");
+            }
             let mut times = Timetable { when: &when, zone: &zone, origin: from }.after(from).take(self.count);
             times.try_for_each(|time| self.print(&mut out, time, from, &zone))?;
         }
-        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+        out.finish()
     }
 
     fn print(&self, out: &mut Out, time: Timestamp, from: Timestamp, zone: &TimeZone) -> std::io::Result<()> {

@@ -53,8 +53,8 @@ impl Command {
             Self::Ls { json } => {
                 let (nodes, mut out) = (client.nodes()?, Out::new());
                 match json {
-                    true => nodes.iter().try_for_each(|node| out.json(node))?,
-                    false => table::print(&mut out, &COLUMNS, &nodes.iter().map(row).collect::<Vec<_>>())?,
+                    true => out.json_lines(&nodes)?,
+                    false => table::print(&mut out, &COLUMNS, nodes.iter().map(row))?,
                 }
                 out.flush()?;
             }

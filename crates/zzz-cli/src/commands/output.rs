@@ -27,7 +27,7 @@ impl Args {
             own.with_context(|| format!("{VARIABLE} is not set here; outside a job, use `zzz log JOB/STEP --stdout`"))?;
         let mut stdout = io::stdout().lock();
         match (self.step, Workspace::named_by(ROLLBACK_VARIABLE)) {
-            (None, None) => return Err(Usage("say which step, as in: zzz output build".into()).into()),
+            (None, None) => bail!(Usage("say which step, as in: zzz output build".into())),
             (None, Some(_)) if step::is_one(&own) => _ = io::copy(&mut step::printed(&own)?, &mut stdout)?,
             (None, Some(_)) => {
                 print_log(own.folder().parent().filter(|_| own.is_of_user()).unwrap_or(own.folder()), &mut stdout)?;
@@ -68,7 +68,11 @@ fn print_result(folder: &Path, to: &mut impl Write) -> Result<()> {
 fn print_log(folder: &Path, to: &mut impl Write) -> Result<()> {
     let (attempt, mut is_cut) = (record::last_start(folder).map(|(_, attempt)| attempt), false);
     Reader::new(folder).read(&mut |piece| {
-        is_cut = !matches!(piece, Piece::Output(origin, _) if !is_cut || Some(origin.attempt) != attempt);
+        match piece {
+            Piece::Cut(_) => is_cut = true,
+            // A cut that comes before an earlier attempt's output has taken nothing of the last.
+            Piece::Output(origin, _) => is_cut &= Some(origin.attempt) == attempt,
+        }
         Ok(())
     })?;
     if is_cut {

@@ -1,4 +1,4 @@
-//! `zzz completions`, and the man pages: both from the list of commands.
+//! `zzz completions` and `zzz man-pages`: both from the list of commands.
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -141,10 +141,10 @@ impl Args {
 fn print(queues: &[Queue], json: bool) -> Result<ExitCode> {
     let mut out = Out::new();
     match json {
-        true => queues.iter().try_for_each(|queue| out.json(queue))?,
-        false => table::print(&mut out, &COLUMNS, &queues.iter().map(row).collect::<Vec<_>>())?,
+        true => out.json_lines(queues)?,
+        false => table::print(&mut out, &COLUMNS, queues.iter().map(row))?,
     }
-    Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+    out.finish()
 }
 
 fn resource(text: &str) -> Result<(Tag, Vec<Tag>), String> {
@@ -162,6 +162,7 @@ fn row(queue: &Queue) -> [String; 10] {
         true => format!("{} on {node}", counted(share.slots, "slot")),
         false => format!("{} and {} on {node}", counted(share.slots, "slot"), share.resources),
     });
+    let limits = [queue.resources.to_string()].into_iter().chain(bounds).chain(limit).chain(shares);
     let closed = queue.paused.then_some("paused").or(queue.why.as_ref().map(|_| "yielding"));
     [
         queue.name.to_string(),
@@ -173,14 +174,6 @@ fn row(queue: &Queue) -> [String; 10] {
         counts.succeeded.to_string(),
         (counts.failed + counts.interrupted).to_string(),
         queue.left_seconds.map(|left| About(Duration::from_secs(left.max(1.0) as u64)).to_string()).unwrap_or_default(),
-        joined(
-            [queue.resources.to_string()]
-                .into_iter()
-                .chain(bounds)
-                .chain(limit)
-                .chain(shares)
-                .filter(|it| !it.is_empty()),
-            "; ",
-        ),
+        joined(limits.filter(|it| !it.is_empty()), "; "),
     ]
 }

@@ -15,13 +15,13 @@ use zzz_core::language::options::Shape;
 use zzz_core::routine::{Kind, Role, Setting, VARIABLE};
 use zzz_core::state::State;
 use zzz_routines::mail::Office;
-use zzz_store::home::ConfigFile;
 
-use super::log::{Printer, follow};
-use super::{add, exit_code, run};
+use super::log::follow;
+use super::{exit_code, run};
+use crate::changes::print_ids;
 use crate::job_flags::JobFlags;
-use crate::terminal::remark;
-use crate::{Usage, connect, hints};
+use crate::terminal::{remark, warn};
+use crate::{Usage, caller, connect, hints, new_job};
 
 // `KIND` is a place in `Kind::ALL`.
 #[derive(clap::Args)]
@@ -106,20 +106,20 @@ impl<const KIND: usize> Args<KIND> {
         if std::env::var_os("ZZZ_JOB").is_some() && !spec.0.contains_key("queue") {
             spec.set("queue", "system");
         }
-        let (submission, definition) = add::submission_of(spec)?;
+        let (submission, definition) = new_job::submission_of(spec)?;
         let is_waiting = hints::lack_of_mail([&definition]).inspect(|hint| remark(hint)).is_some() && kind.is_mail();
         let is_piped =
             rustix::fs::fstat(std::io::stdin()).is_ok_and(|it| FileType::from_raw_mode(it.st_mode) == FileType::Fifo);
         if kind == Kind::SendMail && is_piped && definition.stdin.is_none() && definition.attached.is_empty() {
-            remark("warning: its body is empty; to send what is piped in, give `--stdin -`");
+            warn("its body is empty; to send what is piped in, give `--stdin -`");
         }
         let home = connect::home()?;
-        let ids = add::submit(&connect::client_of(&home), submission, Way::Add)?;
+        let ids = new_job::submit(&connect::client_of(&home), submission, Way::Add)?;
         if self.detach || is_waiting {
-            return add::print_ids(&ids, self.json).map(|()| exit_code(self.detach));
+            return print_ids(&ids, self.json).map(|()| exit_code(self.detach));
         }
         run::detach_on_interrupt(&ids)?;
-        let job = follow(&home, *ids.first().context("the daemon added no job")?, &mut Printer::passing_through())?;
+        let job = follow(&home, *ids.first().context("the daemon added no job")?)?;
         match job.history.last().filter(|_| job.state == State::Failed).and_then(|last| last.exit_code) {
             // Its log has said why.
             Some(_) => remark(format_args!("job {0} has failed; `zzz retry {0}` runs it again", job.id)),
@@ -149,7 +149,7 @@ impl Process {
 
 /// The settings are read at each attempt, so a mail that waits needs no restart to get the new ones.
 pub fn office() -> Result<Office> {
-    let (settings, home) = (zzz_daemon::read_config(ConfigFile::locate().as_ref())?.mail, connect::home()?);
+    let (settings, home) = (caller::settings()?.mail, connect::home()?);
     Ok(Office { settings, client: connect::client_of(&home), home })
 }
 

@@ -9,8 +9,8 @@ use zzz_core::id::JobId;
 use zzz_core::state::State;
 use zzz_store::home::Home;
 
-use super::add::{self, NewJob};
-use super::log::{Printer, follow};
+use super::log::follow;
+use crate::new_job::{self, NewJob};
 use crate::terminal::remark;
 use crate::{OWN_ERROR, connect};
 
@@ -26,7 +26,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let home = connect::home()?;
-        let ids = add::submit(&connect::client_of(&home), self.job.into_submission()?.0, Way::Add)?;
+        let ids = new_job::submit(&connect::client_of(&home), self.job.into_submission()?.0, Way::Add)?;
         let id = *ids.first().context("the daemon added no job")?;
         detach_on_interrupt(&ids)?;
         stand_in(&home, id)
@@ -34,7 +34,7 @@ impl Args {
 }
 
 pub fn stand_in(home: &Home, id: JobId) -> Result<ExitCode> {
-    let job = follow(home, id, &mut Printer::passing_through())?;
+    let job = follow(home, id)?;
     if !speaks_for_itself(&job) {
         explain(&job);
     }

@@ -7,9 +7,10 @@ use anyhow::Result;
 use console::style;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use zzz_api::brief::{self, between};
+use zzz_api::options;
 use zzz_api::reply::Schedule;
 use zzz_api::request::ScheduleVerb;
-use zzz_api::{brief, options};
 use zzz_calendar::When;
 use zzz_core::id::Ids;
 use zzz_core::name::Name;
@@ -18,10 +19,10 @@ use zzz_core::time::Time;
 use zzz_core::units::About;
 use zzz_core::words::joined;
 
-use super::{add, show};
+use crate::changes::print_ids;
 use crate::connect;
 use crate::table::{self, Column};
-use crate::terminal::{self, Out, between, local, remark, state_style};
+use crate::terminal::{self, Out, local, remark, state_style};
 
 const COLUMNS: [Column; 8] = [
     Column::elastic("NAME"),
@@ -97,29 +98,31 @@ impl Command {
         };
         match self {
             Self::Ls { names, json: true } | Self::Show { names: Names { names }, json: true } => {
-                client.schedules(names)?.iter().try_for_each(|schedule| out.json(schedule))?;
+                out.json_lines(client.schedules(names)?)?;
             }
             Self::Ls { names, .. } => {
-                let rows: Vec<_> =
-                    client.schedules(names)?.iter().map(|it| row(it, zzz_daemon::wall().into())).collect();
-                table::print(&mut out, &COLUMNS, &rows)?;
-                if rows.is_empty() && terminal::width().is_some() {
+                let (schedules, now) = (client.schedules(names)?, zzz_daemon::wall().into());
+                table::print(&mut out, &COLUMNS, schedules.iter().map(|schedule| row(schedule, now)))?;
+                if schedules.is_empty() && terminal::is_stdout() {
                     remark("there are no schedules yet; `zzz every NAME WHEN -- COMMAND` makes one");
                 }
             }
             Self::Show { names: Names { names }, .. } => {
                 for (number, schedule) in client.schedules(names)?.iter().enumerate() {
-                    out.bytes(if number > 0 { b"\n" } else { b"" }).and_then(|()| describe(&mut out, schedule))?;
+                    if number > 0 {
+                        out.line("")?;
+                    }
+                    describe(&mut out, schedule)?;
                 }
             }
             Self::Run { names: Names { names }, json } => {
-                add::print_ids(&client.ask_schedules(ScheduleVerb::Run, names)?.ids, json)?;
+                print_ids(&client.ask_schedules(ScheduleVerb::Run, names)?.ids, json)?;
             }
             Self::Pause(names) => ask(ScheduleVerb::Pause, "paused", names)?,
             Self::Resume(names) => ask(ScheduleVerb::Resume, "resumed", names)?,
             Self::Rm(names) => ask(ScheduleVerb::Remove, "removed", names)?,
         }
-        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+        out.finish()
     }
 }
 
@@ -161,22 +164,21 @@ fn describe(out: &mut Out, schedule: &Schedule) -> io::Result<()> {
     out.line(format_args!("{}: {}", style(format!("schedule {}", schedule.name)).bold(), styled_standing(schedule)))?;
     let zone = schedule.tz.as_deref().and_then(|name| zzz_calendar::zone(name).ok()).unwrap_or_else(TimeZone::system);
     let time = |time: Timestamp| Time::from(time).shown(&zone);
-    let mut field = |label: &str, value| show::field(out, label, value);
-    field("why", Some(schedule.why.clone()))?;
-    field("when", Some(format!("{} ({})", schedule.when, schedule.meaning)))?;
-    field("tz", schedule.tz.clone())?;
-    field("command", Some(brief::command(&schedule.argv, schedule.group)))?;
-    field("cwd", Some(schedule.cwd.to_string()))?;
-    field("queue", Some(schedule.queue.to_string()))?;
-    field("catch-up", Some(schedule.catch_up.to_string()))?;
-    field("overlap", Some(schedule.overlap.to_string()))?;
-    for (option, value) in &schedule.options {
-        field(&option.replace('_', "-"), Some(options::in_words(value)))?;
+    out.field("why", Some(schedule.why.clone()))?;
+    out.field("when", Some(format!("{} ({})", schedule.when, schedule.meaning)))?;
+    out.field("tz", schedule.tz.clone())?;
+    out.field("command", Some(brief::command(&schedule.argv, schedule.group)))?;
+    out.field("cwd", Some(schedule.cwd.to_string()))?;
+    out.field("queue", Some(schedule.queue.to_string()))?;
+    out.field("catch-up", Some(schedule.catch_up.to_string()))?;
+    out.field("overlap", Some(schedule.overlap.to_string()))?;
+    for (option, value) in options::listed(&schedule.options) {
+        out.field(&option, Some(value))?;
     }
-    field("declared in", schedule.source.as_ref().map(ToString::to_string))?;
-    field("next", schedule.next.map(time))?;
-    field("active", Some(schedule.active.iter().copied().collect::<Ids>().to_string()))?;
-    field("last", schedule.last.map(|last| format!("job {}, {}, {}", last.job, last.state, time(last.ended))))?;
-    field("last success", schedule.last_success.map(time))?;
-    schedule.skipped.iter().try_for_each(|skipped| field("skipped", Some(skipped.detail.clone())))
+    out.field("declared in", schedule.source.as_ref().map(ToString::to_string))?;
+    out.field("next", schedule.next.map(time))?;
+    out.field("active", Some(schedule.active.iter().copied().collect::<Ids>().to_string()))?;
+    out.field("last", schedule.last.map(|last| format!("job {}, {}, {}", last.job, last.state, time(last.ended))))?;
+    out.field("last success", schedule.last_success.map(time))?;
+    schedule.skipped.iter().try_for_each(|skipped| out.field("skipped", Some(skipped.detail.clone())))
 }

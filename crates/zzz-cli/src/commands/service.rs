@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use console::Style;
 use jiff::Timestamp;
+use zzz_api::brief::{self, between};
+use zzz_api::options;
 use zzz_api::reply::{Outcome, Service};
 use zzz_api::request::{ServicePriority, ServiceQuery, ServiceSignal};
-use zzz_api::{brief, options};
 use zzz_core::definition::DEFAULT_GRACE;
 use zzz_core::monitor::IoClass;
 use zzz_core::name::Name;
@@ -18,9 +19,9 @@ use zzz_core::units::{About, Exactly};
 use zzz_core::words::joined;
 use zzz_service::{Hand, State};
 
-use super::{exit_code, show};
+use super::exit_code;
 use crate::table::{self, Column};
-use crate::terminal::{self, Out, between, remark};
+use crate::terminal::{self, Out, remark};
 use crate::{Usage, connect};
 
 const TREE: [Column; 6] = [
@@ -132,9 +133,12 @@ impl Command {
             Self::Show { names: Names { names }, json: false } => {
                 let mut out = Out::new();
                 for (number, service) in connect::client()?.services(&ServiceQuery::of(names))?.iter().enumerate() {
-                    out.bytes(if number > 0 { b"\n" } else { b"" }).and_then(|()| describe(&mut out, service))?;
+                    if number > 0 {
+                        out.line("")?;
+                    }
+                    describe(&mut out, service)?;
                 }
-                Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+                out.finish()
             }
             Self::Rm(Names { names }) => {
                 let services = connect::client()?.services(&ServiceQuery::of(names))?;
@@ -222,14 +226,13 @@ impl Listing {
         let services = connect::client()?.services(&ServiceQuery::of(self.names))?;
         let mut out = Out::new();
         match self.json {
-            true => services.iter().try_for_each(|service| out.json(service))?,
+            true => out.json_lines(&services)?,
             false if services.is_empty() => remark(NO_SERVICES),
             false => {
-                table::print(&mut out, &TREE, &services.iter().zip(outline(&services)).map(row).collect::<Vec<_>>())?;
+                table::print(&mut out, &TREE, services.iter().zip(outline(&services)).map(row))?;
             }
         }
-        out.flush()?;
-        Ok(ExitCode::SUCCESS)
+        out.finish()
     }
 }
 
@@ -237,26 +240,25 @@ fn describe(out: &mut Out, service: &Service) -> io::Result<()> {
     let kind = if service.argv.is_some() { "service" } else { "supervisor" };
     let title = console::style(format!("{kind} {}", service.path)).bold();
     out.line(format_args!("{title}: {}", style(service).apply_to(service.state)))?;
-    let mut field = |label: &str, value| show::field(out, label, value);
-    field("why", Some(service.why.clone()))?;
-    field("command", service.argv.as_ref().map(|argv| brief::command(argv, None)))?;
-    field("cwd", service.cwd.as_ref().map(ToString::to_string))?;
-    field("labels", Some(joined(&service.labels, ", ")))?;
-    for (option, value) in &service.options {
-        field(&option.replace('_', "-"), Some(options::in_words(value)))?;
+    out.field("why", Some(service.why.clone()))?;
+    out.field("command", service.argv.as_ref().map(|argv| brief::command(argv, None)))?;
+    out.field("cwd", service.cwd.as_ref().map(ToString::to_string))?;
+    out.field("labels", Some(joined(&service.labels, ", ")))?;
+    for (option, value) in options::listed(&service.options) {
+        out.field(&option, Some(value))?;
     }
     for (option, usual) in [("user", "the daemon's".into()), ("grace", Exactly(DEFAULT_GRACE).to_string())] {
-        field(option, (service.argv.is_some() && !service.options.contains_key(option)).then_some(usual))?;
+        out.field(option, (service.argv.is_some() && !service.options.contains_key(option)).then_some(usual))?;
     }
-    field("declared in", Some(service.source.to_string()))?;
-    field("pid", service.pid.map(|pid| pid.to_string()))?;
-    field("progress", service.progress.clone())?;
-    field("log", service.dir.as_ref().map(|dir| format!("`zzz log {}`, in {dir}", service.name)))
+    out.field("declared in", Some(service.source.to_string()))?;
+    out.field("pid", service.pid.map(|pid| pid.to_string()))?;
+    out.field("progress", service.progress.clone())?;
+    out.field("log", service.dir.as_ref().map(|dir| format!("`zzz log {}`, in {dir}", service.name)))
 }
 
 /// Each name, behind the lines that lead to it; for a pipe, its path.
 fn outline(services: &[Service]) -> Vec<String> {
-    if terminal::width().is_none() {
+    if !terminal::is_stdout() {
         return services.iter().map(|service| service.path.clone()).collect();
     }
     let last_children: HashMap<_, _> = services.iter().filter_map(|it| Some((it.parent.as_ref()?, &it.name))).collect();

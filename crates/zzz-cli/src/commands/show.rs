@@ -8,20 +8,19 @@ use std::time::Duration;
 use anyhow::Result;
 use console::{style, truncate_str};
 use jiff::Timestamp;
+use zzz_api::brief::{self, between};
+use zzz_api::options;
 use zzz_api::reply::{Job, Rollback, Step};
 use zzz_api::request::List;
-use zzz_api::{brief, options};
 use zzz_core::id::Ids;
-use zzz_core::state::State;
 use zzz_core::units::{About, Size};
 use zzz_core::words::joined;
 use zzz_store::step;
 use zzz_store::workspace::Workspace;
 
-use super::elsewhere;
-use crate::connect;
 use crate::select::{Select, each_match, required};
-use crate::terminal::{Out, between, local, state_style};
+use crate::terminal::{Out, local, state_style};
+use crate::{connect, elsewhere};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,14 +51,6 @@ impl Args {
     }
 }
 
-/// Nothing for an empty value.
-pub fn field(out: &mut Out, label: &str, value: Option<String>) -> io::Result<()> {
-    match value.filter(|value| !value.is_empty()) {
-        Some(value) => out.line(format_args!("  {} {value}", style(format!("{label:14}")).dim())),
-        None => Ok(()),
-    }
-}
-
 fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
     let name = job.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
     let rollback = match job.rollback {
@@ -72,49 +63,48 @@ fn describe(out: &mut Out, job: &Job) -> io::Result<()> {
         style(format!("job {}{name}", job.id)).bold(),
         state_style(job.state).apply_to(job.state)
     ))?;
-    let mut field = |label: &str, value| field(out, label, value);
     let time = |time: Timestamp| local(time, "%F %T %Z");
-    field("why", job.why.clone())?;
-    field("command", Some(brief::command(&job.argv, job.group)))?;
-    field("cwd", Some(job.cwd.to_string()))?;
-    field("queue", Some(job.queue.to_string()))?;
-    field("node", job.node.as_deref().map(String::from))?;
-    field("priority", (job.priority != 0).then(|| job.priority.to_string()))?;
-    field("labels", Some(joined(&job.labels, ", ")))?;
-    field("key", job.key.as_deref().map(String::from))?;
-    field("after", Some(job.after.iter().copied().collect::<Ids>().to_string()))?;
-    field("merge of", Some(job.members.iter().copied().collect::<Ids>().to_string()))?;
-    field("follows", job.cause.map(|cause| format!("job {cause}")))?;
-    field(
+    out.field("why", job.why.clone())?;
+    out.field("command", Some(brief::command(&job.argv, job.group)))?;
+    out.field("cwd", Some(job.cwd.to_string()))?;
+    out.field("queue", Some(job.queue.to_string()))?;
+    out.field("node", job.node.as_deref().map(String::from))?;
+    out.field("priority", (job.priority != 0).then(|| job.priority.to_string()))?;
+    out.field("labels", Some(joined(&job.labels, ", ")))?;
+    out.field("key", job.key.as_deref().map(String::from))?;
+    out.field("after", Some(job.after.iter().copied().collect::<Ids>().to_string()))?;
+    out.field("merge of", Some(job.members.iter().copied().collect::<Ids>().to_string()))?;
+    out.field("follows", job.cause.map(|cause| format!("job {cause}")))?;
+    out.field(
         "run of",
         job.schedule.as_ref().zip(job.times.scheduled).map(|(name, due)| format!("schedule {name}, for {}", time(due))),
     )?;
-    field("run of", job.hook.as_ref().map(|name| format!("hook {name}")))?;
-    for (option, value) in &job.options {
-        field(&option.replace('_', "-"), Some(options::in_words(value)))?;
+    out.field("run of", job.hook.as_ref().map(|name| format!("hook {name}")))?;
+    for (option, value) in options::listed(&job.options) {
+        out.field(&option, Some(value))?;
     }
-    field("added", Some(format!("{}, by {}, for uid {}", time(job.times.added), job.via, job.uid)))?;
+    out.field("added", Some(format!("{}, by {}, for uid {}", time(job.times.added), job.via, job.uid)))?;
     for attempt in &job.history {
         let took = About(between(attempt.started, attempt.ended));
-        field(
+        out.field(
             &format!("attempt {}", attempt.attempt),
             Some(format!("{}, {took}: {}", time(attempt.started), attempt.detail)),
         )?;
     }
-    if matches!(job.state, State::Running | State::Paused) && job.waiting_for.is_none() {
+    if job.is_under_way() {
         let pid = job.pid.map(|pid| format!(", as process {pid}")).unwrap_or_default();
-        field(
+        out.field(
             &format!("attempt {}", job.attempts),
             job.times.started.map(|started| format!("since {}{pid}", time(started))),
         )?;
     }
-    field("given", Some(job.units.to_string()))?;
-    field("progress", job.progress.clone())?;
-    field("peak memory", job.usage.peak_memory.map(|bytes| Size(bytes).to_string()))?;
-    field("cpu time", job.usage.cpu_seconds.map(|seconds| About(Duration::from_secs_f64(seconds)).to_string()))?;
-    field("steps", job.group.is_none().then(|| script_steps(job.dir.as_path())))?;
-    field("ended", job.times.ended.map(time))?;
-    field("dir", (job.attempts > 0).then(|| job.dir.to_string()))?;
+    out.field("given", Some(job.units.to_string()))?;
+    out.field("progress", job.progress.clone())?;
+    out.field("peak memory", job.usage.peak_memory.map(|bytes| Size(bytes).to_string()))?;
+    out.field("cpu time", job.usage.cpu_seconds.map(|seconds| About(Duration::from_secs_f64(seconds)).to_string()))?;
+    out.field("steps", job.group.is_none().then(|| script_steps(job.dir.as_path())))?;
+    out.field("ended", job.times.ended.map(time))?;
+    out.field("dir", (job.attempts > 0).then(|| job.dir.to_string()))?;
     draw(out, &job.steps)
 }
 
@@ -131,14 +121,13 @@ fn script_steps(folder: &Path) -> String {
 
 /// Each step on a line: its place in the tree, its state, when it started, how long it ran, and what it is.
 fn draw(out: &mut Out, steps: &[Step]) -> io::Result<()> {
-    let depth = |step: &Step| step.path.matches('/').count();
     // From the last up, so that it is known at each depth whether another comes after.
     let (mut has_later, mut labels) = (Vec::new(), Vec::new());
     for step in steps.iter().rev() {
-        has_later.resize(depth(step) + 1, false);
-        let lines: String = has_later[..depth(step)].iter().map(|&more| if more { "│  " } else { "   " }).collect();
-        let branch = if std::mem::replace(&mut has_later[depth(step)], true) { "├─" } else { "└─" };
-        labels.push(format!("{lines}{branch} {}", step.path.rsplit('/').next().unwrap_or_default()));
+        has_later.resize(step.depth() + 1, false);
+        let lines: String = has_later[..step.depth()].iter().map(|&more| if more { "│  " } else { "   " }).collect();
+        let branch = if std::mem::replace(&mut has_later[step.depth()], true) { "├─" } else { "└─" };
+        labels.push(format!("{lines}{branch} {}", step.name()));
     }
     let (width, now) = (labels.iter().map(|label| label.chars().count()).max().unwrap_or(0), Timestamp::now());
     for (step, label) in steps.iter().zip(labels.iter().rev()) {
@@ -147,18 +136,10 @@ fn draw(out: &mut Out, steps: &[Step]) -> io::Result<()> {
             Some(_) if step.undone => style("undone".into()).yellow(),
             Some(state) => state_style(state).apply_to(state.to_string()),
         };
-        let until = step.ended.or(step.detail.is_none().then_some(now));
-        let ran =
-            step.started.zip(until).map(|(start, end)| About(between(start, end)).to_string()).unwrap_or_default();
+
+        let ran = step.span(now).map(|(start, end)| About(between(start, end)).to_string()).unwrap_or_default();
         let started = step.started.map(|time| local(time, "%T")).unwrap_or_default();
-        let trouble = step.detail.clone().filter(|_| step.group.is_none() && step.state != Some(State::Succeeded));
-        let progress = step.progress.clone().filter(|_| step.pid.is_some());
-        let notes: Vec<_> = (step.attempts > 1)
-            .then(|| format!("attempt {}", step.attempts))
-            .into_iter()
-            .chain(trouble)
-            .chain(progress)
-            .collect();
+        let notes = brief::notes(step);
         let notes = if notes.is_empty() { String::new() } else { format!("  ({})", joined(notes, " ")) };
         let command = brief::command(&step.argv, step.group);
         out.line(format_args!(

@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use console::style;
 use zzz_api::reply::{Seconds, Stats};
 use zzz_api::request::{self, Grouping};
@@ -49,19 +49,19 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let Self { by, queue, name, label, days, json } = self;
         if by == Grouping::Name && label.is_some() || by == Grouping::Label && name.is_some() {
-            return Err(Usage("jobs are summed up by name and by label, but not by both".into()).into());
+            bail!(Usage("jobs are summed up by name and by label, but not by both".into()));
         }
         let (lines, mut out) =
             (connect::client()?.stats(&request::Stats { by, queue, name, label, days })?, Out::new());
         match json {
-            true => lines.iter().try_for_each(|line| out.json(line))?,
-            false if lines.is_empty() && terminal::width().is_some() => remark("no such job has ended"),
+            true => out.json_lines(&lines)?,
+            false if lines.is_empty() && terminal::is_stdout() => remark("no such job has ended"),
             false => {
                 let most = lines.iter().map(|line| line.jobs).max().unwrap_or(0);
-                table::print(&mut out, &columns(by), &lines.iter().map(|line| row(line, most)).collect::<Vec<_>>())?;
+                table::print(&mut out, &columns(by), lines.iter().map(|line| row(line, most)))?;
             }
         }
-        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+        out.finish()
     }
 }
 
@@ -91,7 +91,7 @@ fn row(line: &Stats, most: u64) -> [String; 10] {
     let time = |seconds: f64| About(Duration::from_secs_f64(seconds)).to_string();
     let of = |spread: Option<Seconds>, pick: fn(Seconds) -> f64| spread.map(pick).map(time).unwrap_or_default();
     let chart = match line.by {
-        _ if terminal::width().is_none() => String::new(),
+        _ if !terminal::is_stdout() => String::new(),
         Grouping::Day => bar(line, most),
         _ => sparkline(&line.daily_jobs),
     };

@@ -7,7 +7,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdout, Command, ExitCode, ExitStatus, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use zzz_core::surroundings;
 use zzz_process::notify;
 use zzz_sexp::Sexp;
@@ -15,8 +15,8 @@ use zzz_store::step::{self, Recording, Step};
 use zzz_store::undo;
 use zzz_store::workspace::{ROLLBACK_VARIABLE, VARIABLE, Workspace};
 
-use super::add::current_directory;
 use crate::Usage;
+use crate::caller::current_directory;
 use crate::terminal::remark;
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         if self.name.is_empty() {
-            return Err(Usage("the step's name is empty".into()).into());
+            bail!(Usage("the step's name is empty".into()));
         }
         let parent = Workspace::named_by(ROLLBACK_VARIABLE).or_else(|| Workspace::named_by(VARIABLE));
         let Some(parent) = parent else { return Ok(self.not_run(&self.program().exec())) };
@@ -62,13 +62,9 @@ impl Args {
         // Another node must know that it has begun, and how to undo it.
         let deposit = || notify::deposit(&step::papers(workspace));
         deposit().context("it cannot be kept in the ledger")?;
-        let mut child = match self
-            .program()
-            .env(VARIABLE, workspace.folder())
-            .env_remove(ROLLBACK_VARIABLE)
-            .stdout(Stdio::piped())
-            .spawn()
-        {
+        let mut program = self.program();
+        program.env(VARIABLE, workspace.folder()).env_remove(ROLLBACK_VARIABLE).stdout(Stdio::piped());
+        let mut child = match program.spawn() {
             Ok(child) => child,
             Err(error) => return Ok(self.not_run(&error)),
         };

@@ -56,7 +56,7 @@ impl Args {
         // Only the whole trace shows a gap, so one who has a cursor is sent all of it.
         let job = if let ([only], false, None) = (&wanted[..], is_named, self.since) { only.single() } else { None };
 
-        let newest = client.trace(Trace { limit: Some(1), ..Trace::default() })?.pop().map_or(0, |entry| entry.number);
+        let newest = client.end_of_trace()?;
         if let Some(since) = self.since.filter(|&since| since > newest) {
             bail!("the trace ends at entry {newest}, so {since} is a cursor from another home, or from a lost ledger");
         }
@@ -114,7 +114,7 @@ fn ranges(client: &Client, select: Selection) -> Result<Vec<IdRange>> {
         return Ok(select.ids_only().ranges);
     }
     let mut ids = Ids::default();
-    each_match(client, List { select, ..List::default() }, |jobs| {
+    each_match(client, List::of(select), |jobs| {
         jobs.iter().for_each(|job| ids.push(job.id));
         Ok(())
     })?;

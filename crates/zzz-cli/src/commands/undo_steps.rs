@@ -9,8 +9,8 @@ use zzz_process::notify;
 use zzz_store::undo;
 use zzz_store::workspace::{ROLLBACK_VARIABLE, VARIABLE, Workspace};
 
-use super::add::current_directory;
 use super::step::exit_code_of;
+use crate::caller::current_directory;
 use crate::terminal::remark;
 
 /// One that fails stops the rest, which may count on it.

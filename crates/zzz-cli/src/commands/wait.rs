@@ -13,11 +13,11 @@ use zzz_core::selection::Selection;
 use zzz_core::units::{About, Exactly, parse_duration};
 use zzz_core::words::{counted, grouped};
 
+use super::exit_code;
 use super::run::TIMED_OUT;
-use super::{elsewhere, exit_code};
-use crate::connect;
 use crate::select::Select;
 use crate::terminal::{Out, remark};
+use crate::{connect, elsewhere};
 
 const REDRAW: Duration = Duration::from_millis(250);
 

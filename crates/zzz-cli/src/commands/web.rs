@@ -8,7 +8,7 @@ use anyhow::Result;
 use zzz_web::{PublicUrl, Server, Settings, Token};
 
 use crate::connect;
-use crate::terminal::{Out, remark};
+use crate::terminal::{self, Out, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,13 +47,10 @@ impl Args {
             starter,
         })?;
         if !self.listen.is_loopback() {
-            remark(format_args!(
-                "warning: on {}, the token and all that is shown cross the network in the clear",
-                self.listen
-            ));
+            warn(format_args!("on {}, the token and all that is shown cross the network in the clear", self.listen));
         }
         // As a service, its output is a log, which the dashboard itself would show.
-        let url = server.url(self.token_file.is_none() || crate::terminal::width().is_some())?;
+        let url = server.url(self.token_file.is_none() || terminal::is_stdout())?;
         let announce = || {
             let mut out = Out::new();
             Ok(out.line(url).and_then(|()| out.flush())?)

@@ -57,7 +57,7 @@ impl Args {
                 Ok(out.flush()?)
             })?;
         }
-        if let Some(whose) = logged.filter(|_| !self.json && terminal::width().is_some()) {
+        if let Some(whose) = logged.filter(|_| !self.json && terminal::is_stdout()) {
             remark(format_args!("`zzz log {whose}` has its output"));
         }
         Ok(ExitCode::SUCCESS)

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use zzz_api::reply::Job;
-use zzz_api::request::{QueueChange, Submission, Verb, Way};
+use zzz_api::request::{List, QueueChange, Submission, Verb, Way};
 use zzz_api::{Client, Error, FaultKind, JobSpec};
 use zzz_calendar::at::{Miss, Spec, stamp};
 use zzz_core::id::JobId;
@@ -22,9 +22,9 @@ use zzz_core::state::State;
 use zzz_process::account::Account;
 
 use super::{at_script, cause, fail, say};
-use crate::commands::{add, exit_code};
+use crate::caller::{self, current_directory, read_input};
+use crate::commands::exit_code;
 use crate::connect;
-use crate::job_flags::read_input;
 use crate::select::each_page;
 use crate::terminal::{Out, local};
 
@@ -193,21 +193,18 @@ impl At {
         job.set("name", format!("{NAME_PREFIX}{letter}"));
         job.set("at", due);
         job.set("leftovers", "wait");
-        job.set(
-            "nice",
-            Some((letter.to_ascii_lowercase() as u8 - b'a') * 2).filter(|&nice| nice > 0).map(|nice| nice.min(19)),
-        );
+        let nice = ((letter.to_ascii_lowercase() as u8 - b'a') * 2).min(19);
+        job.set("nice", (nice > 0).then_some(nice));
         job.set("queue", (letter == 'b' || letter.is_ascii_uppercase()).then(|| batch_queue(&client)).transpose()?);
         job.set("mail-to", (!self.never_mails).then(|| self.user.unwrap_or_else(|| Account::own().name())));
         job.set("mail-when", self.always_mails.then_some("always"));
 
-        let mut surroundings = add::surroundings();
+        let mut surroundings = caller::surroundings();
         surroundings.env.retain(|variable| !NOT_KEPT.iter().any(|name| variable.starts_with(name.as_bytes())));
-        let (directory, surroundings) = (Some(add::current_directory()?.into()), Some(surroundings));
-        for id in client
-            .submit(&Submission { jobs: vec![job], directory, surroundings, via: Way::Add, ..Submission::default() })?
-            .ids
-        {
+        let (directory, surroundings) = (Some(current_directory()?.into()), Some(surroundings));
+        let submission =
+            Submission { jobs: vec![job], directory, surroundings, via: Way::Add, ..Submission::default() };
+        for id in client.submit(&submission)?.ids {
             say(format_args!("job {id} at {}", local(due, TIME_FORMAT)));
         }
         Ok(ExitCode::SUCCESS)
@@ -230,7 +227,7 @@ fn pending(client: &Client) -> Result<Vec<(Job, Timestamp)>> {
     let mut found = Vec::new();
     for queue in client.queues()?.into_iter().filter(|it| it.name == Queue::timed_name() || &*it.name == BATCH_QUEUE) {
         let states = vec![State::Waiting, State::Running, State::Paused];
-        each_page(client, Selection { queue: Some(queue.name), states, ..Selection::default() }, false, |jobs| {
+        each_page(client, List::of(Selection { queue: Some(queue.name), states, ..Selection::default() }), |jobs| {
             found.extend(
                 jobs.into_iter()
                     .filter_map(|job| job.options.get("at")?.as_str()?.parse().ok().map(|time| (job, time))),
@@ -281,7 +278,7 @@ impl Atq {
                 out.line(format_args!("{}\t{time} {queue} {user}", job.id))?;
             }
         }
-        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+        out.finish()
     }
 }
 

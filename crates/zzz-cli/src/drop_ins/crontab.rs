@@ -15,8 +15,8 @@ use zzz_import::{Input, Owner, Place, Purpose, Severity};
 use zzz_process::account::Account;
 
 use super::{cause, fail, say};
+use crate::caller::read_input;
 use crate::connect;
-use crate::job_flags::read_input;
 use crate::machine::{Machine, never_fires};
 use crate::terminal::{Out, remark};
 
@@ -78,7 +78,7 @@ impl Args {
             if client.crontab(&desk.user)?.is_none() {
                 return missing();
             } else if !self.asks || confirms(&format!("crontab: really delete {}'s crontab?", desk.user))? {
-                client.set_crontab(&desk.user, None)?;
+                client.remove_crontab(&desk.user)?;
             }
         } else if self.edit {
             desk.edit(&connect::client()?)?;
@@ -92,7 +92,7 @@ impl Args {
             match (desk.translate(&file, text), self.only_checks) {
                 (None, _) => return Ok(ExitCode::FAILURE),
                 (Some(_), true) => say("The syntax of the crontab file was successfully checked."),
-                (Some(crontab), false) => drop(connect::client()?.set_crontab(&desk.user, Some(&crontab))?),
+                (Some(crontab), false) => drop(connect::client()?.set_crontab(&desk.user, &crontab)?),
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -179,7 +179,7 @@ impl Desk {
                 Some(_) if client.crontab(&self.user)?.as_ref() != installed => {
                     bail!("the crontab was changed by someone else meanwhile")
                 }
-                Some(crontab) => return Ok(client.set_crontab(&self.user, Some(&crontab)).map(|_| true)?),
+                Some(crontab) => return Ok(client.set_crontab(&self.user, &crontab).map(|_| true)?),
                 None if confirms("Do you want to retry the same edit?")? => {}
                 None => return Ok(false),
             }

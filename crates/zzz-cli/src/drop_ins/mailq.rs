@@ -33,7 +33,7 @@ impl Args {
             remark("mail that has been handed to root's daemon is in root's `mailq`");
         }
         match (self.json, entries.is_empty()) {
-            (true, _) => entries.iter().try_for_each(|entry| out.json(entry))?,
+            (true, _) => out.json_lines(&entries)?,
             (false, true) => out.line("Mail queue is empty")?,
             (false, false) => {
                 out.line("-Queue ID-  --Size-- ----Arrival Time---- -Sender/Recipient-------")?;
@@ -46,7 +46,7 @@ impl Args {
                 ))?;
             }
         }
-        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+        out.finish()
     }
 }
 
@@ -67,6 +67,8 @@ fn print(Mail { id, state, added, delivery, why, .. }: &Mail, out: &mut Out) -> 
         }
         out.line(format_args!("{:42}{}", "", shown(&problem.address)))?;
     }
-    last.is_none().then(|| out.line(format_args!("({})", shown(why)))).transpose()?;
+    if last.is_none() {
+        out.line(format_args!("({})", shown(why)))?;
+    }
     out.line("")
 }

@@ -3,21 +3,19 @@
 use maud::{Markup, html};
 use serde::Deserialize;
 use zzz_api::FaultKind;
-use zzz_api::brief::{self, between};
-use zzz_api::reply::{Group, Job, Step, Usage};
+use zzz_api::brief::between;
+use zzz_api::reply::{Job, Step};
 use zzz_api::request::List;
-use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
-use zzz_core::selection::Selection;
-use zzz_core::state::State;
 use zzz_core::units::{About, Size};
-use zzz_core::words::{grouped, joined};
+use zzz_core::words::grouped;
 
 use super::{job_table, timeline};
+use crate::controls::Controls;
 use crate::frame::Page;
 use crate::log::Source;
 use crate::visit::{Result, Visit};
-use crate::widgets::{Controls, badge, empty, fact, job_link, link, named, seconds, sentence};
+use crate::widgets::{badge, command, empty, fact, job_link, link, named, options, seconds, sentence, usage};
 
 const MOST_RELATIVES: usize = 20;
 
@@ -28,8 +26,7 @@ struct Query {
 }
 
 pub fn show(visit: &Visit<'_>, id: u64) -> Result<Page> {
-    let select = Selection::of(&[JobId(id)].into_iter().collect());
-    let job = visit.client.list(&List { select, explain: true, steps: true, ..List::default() })?.jobs.pop();
+    let job = visit.client.list(&List { explain: true, steps: true, ..List::of_job(JobId(id)) })?.jobs.pop();
     let job = &job.ok_or_else(|| FaultKind::NotFound.with(format_args!("there is no job {id}")))?;
     let step = visit.query::<Query>()?.step.or_else(|| Some(telling_step(job)?.path.clone()));
     let title = job.name.as_ref().map_or(format!("Job {id}"), |name| format!("Job {id}: {name}"));
@@ -66,18 +63,8 @@ pub fn show(visit: &Visit<'_>, id: u64) -> Result<Page> {
 
 /// Of a group: the command that it is at, or else the last to start.
 fn telling_step(job: &Job) -> Option<&Step> {
-    let commands = job.steps.iter().filter(|step| job.group.is_some() && step.group.is_none() && step.attempts > 0);
+    let commands = job.steps.iter().filter(|step| job.group.is_some() && step.has_log());
     commands.max_by_key(|step| (job.step.as_ref() == Some(&step.path), step.started))
-}
-
-/// A script keeps its lines.
-pub fn command(argv: &[Bytes], group: Option<Group>) -> Markup {
-    let lines = |script: &Bytes| joined(script.split(|&byte| byte == b'\n').map(Bytes::from), "\n");
-    html! { pre.command { (brief::script(argv).map_or_else(|| brief::command(argv, group), lines)) } }
-}
-
-pub fn usage(Usage { cpu_seconds, peak_memory }: Usage) -> Markup {
-    html! { (fact("CPU time", cpu_seconds.map(seconds))) (fact("Peak memory", peak_memory.map(|it| Size(it).to_string()))) }
 }
 
 fn details(visit: &Visit<'_>, job: &Job) -> Markup {
@@ -111,7 +98,7 @@ fn details(visit: &Visit<'_>, job: &Job) -> Markup {
             @for (label, time) in [("Due", job.times.due), ("Started", job.times.started), ("Ended", job.times.ended)] {
                 (fact(label, time.map(|time| visit.clock(time))))
             }
-            @for (option, value) in &job.options { (fact(&format!(":{}", option.replace('_', "-")), Some(zzz_api::options::in_words(value)))) }
+            (options(&job.options))
             (fact("Runs in", Some(html! { code { (job.cwd) } })))
             (fact("Its files", (job.attempts > 0).then(|| html! { code { (job.dir) } })))
         }
@@ -119,8 +106,7 @@ fn details(visit: &Visit<'_>, job: &Job) -> Markup {
 }
 
 fn attempts(visit: &Visit<'_>, job: &Job) -> Markup {
-    let is_under_way = matches!(job.state, State::Running | State::Paused) && job.waiting_for.is_none();
-    let current = job.times.started.filter(|_| is_under_way);
+    let current = job.times.started.filter(|_| job.is_under_way());
     let current = current.map(|started| (job.attempts, started, visit.now, "under way", job.usage));
     let past = job.history.iter().rev().map(|it| (it.attempt, it.started, it.ended, &*it.detail, it.usage));
     html! {

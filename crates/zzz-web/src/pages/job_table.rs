@@ -6,8 +6,9 @@ use zzz_api::reply::{Job, WaitingFor};
 use zzz_core::state::State;
 use zzz_core::units::About;
 
+use crate::controls::{Action, Controls};
 use crate::visit::Visit;
-use crate::widgets::{Action, Controls, badge, job_link, named};
+use crate::widgets::{badge, job_link, named};
 
 /// Those that would do something, the most likely first.
 pub fn actions(job: &Job) -> Vec<Action> {

@@ -12,9 +12,10 @@ use zzz_core::state::State;
 use zzz_core::words::{counted, grouped};
 
 use super::{ROWS, job_table};
+use crate::controls::{Action, Controls};
 use crate::frame::Page;
 use crate::visit::{Result, Visit};
-use crate::widgets::{Action, Controls, empty, link, pager};
+use crate::widgets::{empty, link, pager};
 
 /// How many jobs are looked at where no index can answer, unless more are asked for.
 const FIRST_REACH: u64 = 1000;

@@ -7,9 +7,10 @@ use zzz_core::units::Size;
 use zzz_core::words::counted;
 
 use super::ROWS;
+use crate::controls::{Action, Controls};
 use crate::frame::Page;
 use crate::visit::{Result, Visit};
-use crate::widgets::{Action, Controls, badge, empty, job_link, link, pager, prose};
+use crate::widgets::{badge, empty, job_link, link, pager, prose};
 
 const MOST_RECIPIENTS: usize = 5;
 

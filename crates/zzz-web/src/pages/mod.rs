@@ -48,7 +48,7 @@ pub async fn serve(State(site): Shared, method: Method, uri: Uri) -> Response {
     page.unwrap_or_else(|fault| Page::of_fault(&fault, &site.settings)).framed(uri.path(), &site.settings)
 }
 
-pub async fn render(site: &Arc<Site>, address: String, occasion: Occasion) -> std::result::Result<Page, Fault> {
+pub async fn render(site: &Arc<Site>, address: String, occasion: Occasion) -> Result<Page, Fault> {
     let page = site.ask(move |site| {
         let (path, query) = address.split_once('?').unwrap_or((&address, ""));
         show(&Visit::new(site, query, occasion), path)

@@ -5,9 +5,10 @@ use zzz_api::reply::Node;
 use zzz_api::{Error, FaultKind};
 use zzz_core::words::joined;
 
+use crate::controls::{Action, Controls};
 use crate::frame::Page;
 use crate::visit::{Result, Visit};
-use crate::widgets::{Action, Controls, badge, empty, seconds};
+use crate::widgets::{badge, empty, seconds};
 
 /// None in a home with a ledger of its own.
 pub fn all(visit: &Visit<'_>) -> Result<Vec<Node>> {

@@ -14,9 +14,10 @@ use zzz_core::words::grouped;
 use super::job_table;
 use super::verdict::Verdict;
 use crate::charts;
+use crate::controls::{Action, Controls};
 use crate::frame::Page;
 use crate::visit::{Result, Visit};
-use crate::widgets::{Action, Controls, badge, empty, job_link, link, strip};
+use crate::widgets::{badge, empty, job_link, link, strip};
 
 /// Of each list.
 const FEW: usize = 5;

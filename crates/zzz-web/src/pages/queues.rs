@@ -5,9 +5,10 @@ use zzz_api::reply::Queue;
 use zzz_core::state::State;
 use zzz_core::words::{counted, grouped, joined};
 
+use crate::controls::{Action, Controls};
 use crate::frame::Page;
 use crate::visit::{Result, Visit};
-use crate::widgets::{Action, Controls, badge, link, seconds};
+use crate::widgets::{badge, link, seconds};
 
 pub fn show(visit: &Visit<'_>) -> Result<Page> {
     let (queues, controls) = (visit.client.queues()?, Controls::new(visit, "queue"));

@@ -8,10 +8,11 @@ use zzz_api::request::{List, ScheduleQuery};
 use zzz_core::name::Name;
 use zzz_core::selection::Selection;
 
-use super::{ROWS, job, job_table};
+use super::{ROWS, job_table};
+use crate::controls::{Action, Controls};
 use crate::frame::Page;
 use crate::visit::{Result, Visit};
-use crate::widgets::{Action, Controls, badge, empty, fact, link, named, pager, sentence, strip};
+use crate::widgets::{badge, command, empty, fact, link, named, options, pager, sentence, strip};
 
 const STRIP: u64 = 20;
 const LONG_STRIP: u64 = 60;
@@ -128,7 +129,7 @@ pub fn one(visit: &Visit<'_>, name: Name) -> Result<Page> {
 
 fn details(visit: &Visit<'_>, schedule: &Schedule) -> Markup {
     html! {
-        (job::command(&schedule.argv, schedule.group))
+        (command(&schedule.argv, schedule.group))
         dl.facts {
             (fact("When", Some(html! { code { (schedule.when) } br; (schedule.meaning) })))
             (fact("Time zone", schedule.tz.as_ref()))
@@ -137,7 +138,7 @@ fn details(visit: &Visit<'_>, schedule: &Schedule) -> Markup {
             (fact("Queue", Some(named("/jobs", "queue", &schedule.queue))))
             (fact(":catch-up", Some(schedule.catch_up.to_string())))
             (fact(":overlap", Some(schedule.overlap.to_string())))
-            @for (option, value) in &schedule.options { (fact(&format!(":{}", option.replace('_', "-")), Some(zzz_api::options::in_words(value)))) }
+            (options(&schedule.options))
             (fact("Runs in", Some(html! { code { (schedule.cwd) } })))
             (fact("Declared in", schedule.source.as_ref().map(|file| html! { code { (file) } })))
         }

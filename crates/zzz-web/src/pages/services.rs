@@ -9,11 +9,12 @@ use zzz_api::request::{ServiceQuery, Trace};
 use zzz_core::name::Name;
 use zzz_service::{Kind, State};
 
-use super::{job, trace};
+use super::trace;
+use crate::controls::{Action, Controls};
 use crate::frame::Page;
 use crate::log::Source;
 use crate::visit::{Result, Visit};
-use crate::widgets::{Action, Controls, badge, empty, fact, link, named, prose, sentence};
+use crate::widgets::{badge, command, empty, fact, link, named, prose, sentence, usage};
 
 const MOST_RESTARTS: usize = 20;
 /// How many entries of a tree's trace are searched for them.
@@ -128,12 +129,12 @@ pub fn one(visit: &Visit<'_>, name: &Name) -> Result<Page> {
             }
             section.card {
                 h2 { "Details" }
-                @if let Some(argv) = &service.argv { (job::command(argv, None)) }
+                @if let Some(argv) = &service.argv { (command(argv, None)) }
                 dl.facts {
                     (fact("Progress", service.progress.as_ref()))
                     (fact("Process", service.pid))
                     (fact("Since", service.since.map(|since| visit.clock(since))))
-                    (job::usage(service.usage))
+                    (usage(service.usage))
                     (fact("Restarts", Some(service.restarts)))
                     (fact("Last run", service.last.as_ref().map(|last| html! { (last.detail) ", " (visit.relative(last.ended)) })))
                     (fact("Supervisor", service.parent.as_ref().map(|parent| named("/service", "name", parent))))

@@ -27,17 +27,15 @@ struct Row {
 
 impl Row {
     fn of_step(step: &Step, now: Timestamp) -> Self {
-        let trouble = step.detail.clone().filter(|_| step.group.is_none() && step.state != Some(State::Succeeded));
-        let attempt = (step.attempts > 1).then(|| format!("attempt {}", step.attempts));
         let command = format!("{:.200}", brief::command(&step.argv, step.group));
-        let progress = step.progress.clone().filter(|_| step.pid.is_some());
+
         Self {
-            name: step.path.rsplit('/').next().unwrap_or_default().into(),
-            depth: step.path.matches('/').count(),
+            name: step.name().into(),
+            depth: step.depth(),
             state: if step.undone { "undone" } else { step.state.map_or("not begun", State::word) },
-            ran: step.started.zip(step.ended.or(step.detail.is_none().then_some(now))),
-            note: joined(attempt.into_iter().chain(trouble).chain(progress).chain([command]), " · "),
-            output: (step.group.is_none() && step.attempts > 0).then(|| step.path.clone()),
+            ran: step.span(now),
+            note: joined(brief::notes(step).into_iter().chain([command]), " · "),
+            output: step.has_log().then(|| step.path.clone()),
         }
     }
 

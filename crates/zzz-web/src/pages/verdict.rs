@@ -1,10 +1,10 @@
-//! Is everything all right?
+//! The banner of the overview: what needs a person, what is worth a look, and what is well.
 
 use std::time::Duration;
 
 use maud::{Markup, html};
 use zzz_api::brief::{age, between};
-use zzz_api::reply::{Glance, Job, NodeState, Outcome, Service, WaitingFor};
+use zzz_api::reply::{Glance, Job, Mail, Outcome, Service, WaitingFor};
 use zzz_api::request::{MailQuery, ServiceQuery};
 use zzz_core::queue::Queue;
 use zzz_core::state::State;
@@ -61,8 +61,8 @@ impl Verdict {
         }
         for queue in visit.client.queues()?.iter().filter(|queue| queue.paused) {
             let text = format!("Queue {} is paused, with {}", queue.name, counted(queue.counts.waiting, "waiting job"));
-            if queue.counts.waiting > 0 { &mut self.warnings } else { &mut self.facts }
-                .push(Finding(text, "/queues".into()));
+            let findings = if queue.counts.waiting > 0 { &mut self.warnings } else { &mut self.facts };
+            findings.push(Finding(text, "/queues".into()));
         }
         self.count(counts.succeeded, "job", " succeeded", "/jobs?state=succeeded");
         Ok(())
@@ -83,12 +83,8 @@ impl Verdict {
                 None => {}
             }
         }
-        self.count(
-            services.iter().filter(|service| service.pid.is_some()).count() as u64,
-            "service",
-            " up",
-            "/services",
-        );
+        let up = services.iter().filter(|service| service.pid.is_some()).count();
+        self.count(up as u64, "service", " up", "/services");
         Ok(())
     }
 
@@ -112,14 +108,13 @@ impl Verdict {
 
     fn of_mail_and_nodes(&mut self, visit: &Visit<'_>) -> Result<()> {
         let mail = visit.client.mail(MailQuery { after: None, limit: Some(ROWS) })?.mail;
-        if mail
-            .iter()
-            .any(|mail| mail.state.has_ended() || mail.delivery.recipients.iter().any(|it| !it.why.is_empty()))
-        {
+        let is_stuck =
+            |mail: &Mail| mail.state.has_ended() || mail.delivery.recipients.iter().any(|it| !it.why.is_empty());
+        if mail.iter().any(is_stuck) {
             self.troubles.push(Finding("Mail is not getting out".into(), "/mail".into()));
         }
         let nodes = nodes::all(visit)?;
-        let lost = nodes.iter().filter(|node| node.state == NodeState::Down && !node.draining && !node.client);
+        let lost = nodes.iter().filter(|node| node.is_lost());
         self.troubles.extend(lost.map(|node| Finding(format!("Node {} is down", node.name), "/nodes".into())));
         self.count(nodes.len() as u64, "node", "", "/nodes");
         Ok(())

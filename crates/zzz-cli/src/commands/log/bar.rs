@@ -7,7 +7,6 @@ use indicatif::{ProgressBar, ProgressStyle};
 use zzz_api::Client;
 use zzz_api::request::List;
 use zzz_core::id::JobId;
-use zzz_core::selection::Selection;
 use zzz_core::state::State;
 
 const REDRAW: Duration = Duration::from_millis(200);
@@ -30,8 +29,8 @@ impl Bar {
             return;
         }
         self.looked = Instant::now();
-        let list = List { select: Selection::of(&[self.id].into_iter().collect()), ..List::default() };
-        let job = self.client.list_if_running(&list).ok().flatten().and_then(|mut page| page.jobs.pop());
+        let page = self.client.list_if_running(&List::of_job(self.id)).ok().flatten();
+        let job = page.and_then(|mut page| page.jobs.pop());
         let Some(words) = job.filter(|job| job.state == State::Running).and_then(|job| job.progress) else {
             return self.clear();
         };
@@ -42,13 +41,22 @@ impl Bar {
         };
         let template = if share.is_some() { "{bar:30} {wide_msg}" } else { "{wide_msg}" };
         let bar = self.drawn.get_or_insert_with(|| ProgressBar::new(0));
-        ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
-        share.into_iter().for_each(|(done, all)| bar.update(|state| _ = (state.set_len(all), state.set_pos(done))));
+        if let Ok(style) = ProgressStyle::with_template(template) {
+            bar.set_style(style);
+        }
+        if let Some((done, all)) = share {
+            bar.update(|state| {
+                state.set_len(all);
+                state.set_pos(done);
+            });
+        }
         bar.set_message(words);
     }
 
     pub fn clear(&mut self) {
-        self.drawn.take().into_iter().for_each(|bar| bar.finish_and_clear());
+        if let Some(bar) = self.drawn.take() {
+            bar.finish_and_clear();
+        }
     }
 }
 

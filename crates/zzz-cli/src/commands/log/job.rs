@@ -1,6 +1,7 @@
 //! The output of a job or of one of its steps: one command's log, or those of all the commands in a group.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -13,14 +14,13 @@ use zzz_api::reply::{Job, Step};
 use zzz_api::request::{List, Trace, Wait};
 use zzz_core::flow::layout;
 use zzz_core::id::JobId;
-use zzz_core::selection::Selection;
 use zzz_core::state::State;
 use zzz_process::output::Reader;
 use zzz_store::home::Home;
 
 use super::bar::Bar;
 use super::printer::Printer;
-use super::{LONGEST_PAUSE, SHORTEST_PAUSE, reader};
+use super::{SHORTEST_PAUSE, next_pause, reader};
 use crate::connect;
 use crate::terminal::remark;
 
@@ -65,8 +65,7 @@ impl Fetcher {
 
     /// What fails now is fetched the next time.
     fn fetch(&mut self) {
-        let select = Selection::of(&[self.id].into_iter().collect());
-        let _ = self.client.list_if_running(&List { select, steps: true, ..List::default() });
+        let _ = self.client.list_if_running(&List { steps: true, ..List::of_job(self.id) });
         self.last = Instant::now();
     }
 }
@@ -77,12 +76,12 @@ impl Logs {
         Self { id, folder: home.job(id), path: path.into(), is_group: false, tail, readers, attempts: None, open }
     }
 
-    /// `job` has its steps.
+    /// Says whether any log had grown. `job` has its steps.
     pub fn print(&mut self, job: &Job, printer: &mut Printer) -> io::Result<bool> {
         self.is_group = find(job, &self.path).map_or(job.group, |step| step.group).is_some();
         let attempts = job.steps.iter().map(|step| (step.path.clone(), step.attempts));
         self.attempts.get_or_insert_with(|| attempts.chain([(String::new(), job.attempts)]).collect());
-        let mut commands: Vec<_> = job.steps.iter().filter(|step| step.group.is_none() && step.attempts > 0).collect();
+        let mut commands: Vec<_> = job.steps.iter().filter(|step| step.has_log()).collect();
         commands.sort_by_key(|step| step.started);
         if self.is_group {
             let inside = commands.into_iter().filter(|step| self.holds(&step.path));
@@ -136,7 +135,7 @@ impl Logs {
                 }
             };
             printer.show_progress();
-            pause = if grew { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            pause = next_pause(pause, grew);
         }
     }
 
@@ -147,16 +146,15 @@ impl Logs {
     fn catch_up(&mut self, printer: &mut Printer) -> io::Result<bool> {
         let mut grew = false;
         for (path, _) in &self.open {
-            if !self.readers.contains_key(path) {
-                self.readers.insert(path.clone(), reader(self.tail, &self.folder.join(layout::folder_of(path)))?);
-            }
+            let log = match self.readers.entry(path.clone()) {
+                Entry::Occupied(open) => open.into_mut(),
+                Entry::Vacant(place) => place.insert(reader(self.tail, &self.folder.join(layout::folder_of(path)))?),
+            };
             let whose =
                 if path.is_empty() { json!({ "job": self.id }) } else { json!({ "job": self.id, "step": path }) };
             let heading = self.is_group.then(|| format!("{}/{path}", self.id));
             printer.last_attempt = self.attempts.as_ref().and_then(|all| all.get(path)).copied().unwrap_or(0);
-            for log in self.readers.get_mut(path).into_iter() {
-                grew |= printer.catch_up(&whose, heading.as_deref(), log)?;
-            }
+            grew |= printer.catch_up(&whose, heading.as_deref(), log)?;
         }
         self.open.retain(|&(_, is_running)| is_running);
         Ok(grew)
@@ -169,15 +167,13 @@ pub fn find<'a>(job: &'a Job, path: &str) -> Option<&'a Step> {
 
 /// Meanwhile, says why whenever the job is held up.
 fn until_ended(client: &Client, id: JobId, path: &str, tell: &dyn Fn(News)) -> Result<Job> {
-    let select = Selection::of(&[id].into_iter().collect());
+    let look = List { explain: true, steps: true, ..List::of_job(id) };
     let mut last_told = None;
     loop {
-        client.wait(&Wait { select: select.clone(), resume: None, timeout_ms: Some(NOTICEABLE_MS) })?;
+        client.wait(&Wait { select: look.select.clone(), resume: None, timeout_ms: Some(NOTICEABLE_MS) })?;
         // The place in the trace comes first, so that no change falls between the look and the wait.
-        let mut after =
-            client.trace(Trace { limit: Some(1), ..Trace::default() })?.pop().map_or(0, |entry| entry.number);
-        let mut page = client.list(&List { select: select.clone(), explain: true, steps: true, ..List::default() })?;
-        let job = page.jobs.pop().context("the job has been removed")?;
+        let mut after = client.end_of_trace()?;
+        let job = client.list(&look)?.jobs.pop().context("the job has been removed")?;
         let situation = Some((job.state, job.waiting_for, job.attempts));
         if job.state.has_ended() || find(&job, path).and_then(|step| step.state).is_some_and(State::has_ended) {
             return Ok(job);

@@ -27,11 +27,9 @@ use crate::terminal::remark;
 use crate::weave::{LINE_PATIENCE, Weave};
 use crate::{Usage, connect};
 use job::Logs;
-pub use printer::Printer;
-use printer::{Attempt, Form};
+use printer::{Attempt, Form, Printer};
 use trail::Trail;
 
-/// A log is looked at again after this long: soon while it grows, and less often while it does not.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
@@ -75,40 +73,16 @@ impl Args {
         let client = connect::client_of(&home);
         let services = services(&client, &home, &mut select)?;
         let is_single = is_single(&select);
-        let stream =
-            [(self.stdout, Stream::Stdout), (self.stderr, Stream::Stderr)].into_iter().find(|&(asked, _)| asked);
-        let form = match (self.json, self.timestamps) {
-            (true, _) => Form::Json,
-            (_, true) => Form::Timestamped,
-            _ => Form::Plain,
-        };
-        let mut printer = Printer::new(form, stream.map(|(_, stream)| stream), self.attempt);
+        let mut printer = self.printer();
         match (&services[..], select.is_empty()) {
             ([], false) => {}
             (_, true) => return self.print_services(&home, &services, &mut printer).map(|()| ExitCode::SUCCESS),
-            (_, false) => return Err(Usage("give jobs or services, and not both".into()).into()),
+            (_, false) => bail!(Usage("give jobs or services, and not both".into())),
         }
         let path = take_step(&client, &mut select)?;
         let mut trail = Trail::new(&client);
         let mut print = |job: Job, is_alone: bool| {
-            let (what, attempts, is_group) = match job::find(&job, &path) {
-                Some(step) => (format!("step {}/{path}", job.id), step.attempts, step.group.is_some()),
-                None if path.is_empty() => (format!("job {}", job.id), job.attempts, job.group.is_some()),
-                None => bail!("job {} has no step {path}; `zzz show {0}` lists those that it has", job.id),
-            };
-            let is_single = is_single && is_alone;
-            if let Some(Attempt::Number(attempt)) = self.attempt
-                && is_single
-                && !is_group
-                && !self.follow
-                && attempt > attempts
-            {
-                bail!("{what} has had no attempt {attempt}; it has had {attempts}");
-            } else if !is_single && printer.has_headings() {
-                printer.interject(&format!("==> {what} <=="))?;
-            } else if attempts == 0 && is_single && !self.follow {
-                remark(format_args!("{what} has not started; `zzz why {}` says why", job.id));
-            }
+            self.introduce(&job, &path, is_single && is_alone, &mut printer)?;
             let mut logs = Logs::new(&home, job.id, &path, self.tail);
             logs.print(&job, &mut printer)?;
             if self.follow && !job.state.has_ended() { logs.follow(&home, &mut printer) } else { Ok(job) }
@@ -117,6 +91,38 @@ impl Args {
             jobs.into_iter().try_for_each(|job| trail.walk(job, &mut print))
         })?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn printer(&self) -> Printer {
+        let form = match (self.json, self.timestamps) {
+            (true, _) => Form::Json,
+            (_, true) => Form::Timestamped,
+            _ => Form::Plain,
+        };
+        let stream = self.stdout.then_some(Stream::Stdout).or(self.stderr.then_some(Stream::Stderr));
+        Printer::new(form, stream, self.attempt)
+    }
+
+    /// Before the output of a job or its step: a heading if it is one of several, or else why there will be none.
+    fn introduce(&self, job: &Job, path: &str, is_single: bool, printer: &mut Printer) -> Result<()> {
+        let (what, attempts, is_group) = match job::find(job, path) {
+            Some(step) => (format!("step {}/{path}", job.id), step.attempts, step.group.is_some()),
+            None if path.is_empty() => (format!("job {}", job.id), job.attempts, job.group.is_some()),
+            None => bail!("job {} has no step {path}; `zzz show {0}` lists those that it has", job.id),
+        };
+        if let Some(Attempt::Number(attempt)) = self.attempt
+            && is_single
+            && !is_group
+            && !self.follow
+            && attempt > attempts
+        {
+            bail!("{what} has had no attempt {attempt}; it has had {attempts}");
+        } else if !is_single && printer.has_headings() {
+            printer.interject(&format!("==> {what} <=="))?;
+        } else if attempts == 0 && is_single && !self.follow {
+            remark(format_args!("{what} has not started; `zzz why {}` says why", job.id));
+        }
+        Ok(())
     }
 
     fn print_services(&self, home: &Home, services: &[(Name, u32)], printer: &mut Printer) -> Result<()> {
@@ -144,7 +150,7 @@ impl Args {
             } else if !self.follow {
                 return Ok(());
             }
-            pause = if grew { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            pause = next_pause(pause, grew);
             std::thread::sleep(pause);
             weave.has_grown(None);
         }
@@ -157,7 +163,7 @@ fn services(client: &Client, home: &Home, select: &mut Selection) -> Result<Vec<
     let declared = take_services(client, select)?;
     if let ([Target::Name(name)], []) = (&select.jobs[..], &declared[..])
         && home.service_folders().any(|folder| folder == *name)
-        && client.list(&List { select: select.clone(), ..List::default() }).is_err()
+        && client.list(&List::of(select.clone())).is_err()
     {
         let name = name.clone();
         *select = Selection::default();
@@ -168,8 +174,9 @@ fn services(client: &Client, home: &Home, select: &mut Selection) -> Result<Vec<
 
 /// Prints the job's output as it comes, and gives the job as it ended. If it is merged or split, that is the first of
 /// its heirs not to succeed, or else the last.
-pub fn follow(home: &Home, id: JobId, printer: &mut Printer) -> Result<Job> {
-    let mut follow = |id| Logs::new(home, id, "", None).follow(home, printer);
+pub fn follow(home: &Home, id: JobId) -> Result<Job> {
+    let mut printer = Printer::new(Form::PassedThrough, None, None);
+    let mut follow = |id| Logs::new(home, id, "", None).follow(home, &mut printer);
     let (job, client, mut verdict) = (follow(id)?, connect::client_of(home), None::<Job>);
     if job.heirs.is_empty() {
         return Ok(job);
@@ -185,6 +192,11 @@ pub fn follow(home: &Home, id: JobId, printer: &mut Printer) -> Result<Job> {
     verdict.filter(|_| !trail.has_gap).context("some of its work is no longer on record")
 }
 
+/// A log is looked at again soon while it grows, and less often while it does not.
+fn next_pause(last: Duration, grew: bool) -> Duration {
+    if grew { SHORTEST_PAUSE } else { (last * 2).min(LONGEST_PAUSE) }
+}
+
 fn reader(tail: Option<u64>, folder: &Path) -> io::Result<Reader> {
     tail.map_or_else(|| Ok(Reader::new(folder)), |lines| Reader::at_last(lines, folder))
 }
@@ -193,7 +205,7 @@ fn reader(tail: Option<u64>, folder: &Path) -> io::Result<Reader> {
 fn take_step(client: &Client, select: &mut Selection) -> Result<String> {
     let [Target::Name(name)] = &select.jobs[..] else { return Ok(String::new()) };
     match name.clone().split_once('/') {
-        Some((job, path)) if client.list(&List { select: select.clone(), ..List::default() }).is_err() => {
+        Some((job, path)) if client.list(&List::of(select.clone())).is_err() => {
             select.jobs = vec![job.parse().map_err(Usage)?];
             Ok(path.trim_end_matches('/').into())
         }

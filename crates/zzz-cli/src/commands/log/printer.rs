@@ -55,12 +55,8 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn passing_through() -> Self {
-        Self::new(Form::PassedThrough, None, None)
-    }
-
     pub fn new(form: Form, stream: Option<Stream>, attempt: Option<Attempt>) -> Self {
-        let heading = terminal::width().filter(|_| form != Form::Json).map(|_| String::new());
+        let heading = (terminal::is_stdout() && form != Form::Json).then(String::new);
         Self { out: Out::new(), form, stream, attempt, last_attempt: 0, heading, is_mid_line: false, bar: None }
     }
 

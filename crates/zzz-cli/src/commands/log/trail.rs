@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use zzz_api::Client;
 use zzz_api::reply::Job;
 use zzz_api::request::List;
-use zzz_api::{Client, FaultKind};
 use zzz_core::id::{Ids, JobId};
 use zzz_core::selection::Selection;
 
-use crate::select::each_page_of;
+use crate::select::{each_page, is_not_found};
 use crate::terminal::remark;
 
 pub struct Trail<'a> {
@@ -55,12 +55,11 @@ impl<'a> Trail<'a> {
             (ids.iter().copied().filter(|id| !self.passed.contains(id)).collect(), Vec::new());
         for &range in wanted.ranges() {
             let list = List { select: Selection::of(&[range].into_iter().collect()), steps: true, ..List::default() };
-            let found = each_page_of(self.client, list, |page| {
+            let found = each_page(self.client, list, |page| {
                 jobs.extend(page);
                 Ok(())
             });
-            let is_gone = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(zzz_api::Error::Fault(it)) if it.kind == FaultKind::NotFound);
-            found.or_else(|error| if is_gone(&error) { Ok(()) } else { Err(error) })?;
+            found.or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(error) })?;
         }
         if (jobs.len() as u64) < wanted.count() {
             self.has_gap = true;

@@ -117,9 +117,9 @@ impl Create {
     fn run(self, home: &Home) -> Result<ExitCode> {
         let (select, terms, client) = (Selection::from(self.select), self.terms.terms()?, connect::client_of(home));
         if select.is_empty() && self.names.is_empty() {
-            return Err(Usage("say which jobs, or which --name".into()).into());
+            bail!(Usage("say which jobs, or which --name".into()));
         } else if self.output.as_os_str() == "-" {
-            return Err(Usage("a bundle goes to a file, which is synced before its jobs have moved".into()).into());
+            bail!(Usage("a bundle goes to a file, which is synced before its jobs have moved".into()));
         }
         let jobs = if select.is_empty() { Vec::new() } else { selected(&client, select, &terms)? };
         let names = self.names.iter().map(|name| bound(home, name)).collect::<Result<Vec<_>>>()?;
@@ -147,7 +147,7 @@ impl Create {
         let (created, mut out) = (bundle::create(&client, &mut depot, &order)?, Out::new());
         created.remarks.iter().for_each(remark);
         created.files.into_iter().try_for_each(|file| out.bytes(&[&Bytes::from(file), &b"\n"[..]].concat()))?;
-        Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+        out.finish()
     }
 }
 
@@ -191,7 +191,9 @@ fn open(home: &Home, files: &[PathBuf], accepts_any: bool, json: bool) -> Result
             Fate::Untrusted(_) | Fate::Refused(_) => (fields["reason"], all_well) = (json!(words.first()), false),
             Fate::Bound => {}
         }
-        json.then(|| out.json(&fields)).transpose()?;
+        if json {
+            out.json(&fields)?;
+        }
         out.flush()?;
     }
     for (result, count) in counts.into_iter().filter(|&(_, count)| count > MOST_REMARKED_ON) {

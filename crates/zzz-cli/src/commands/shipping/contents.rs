@@ -19,7 +19,6 @@ use zzz_ship::{code, names, tamed};
 use zzz_store::home::Home;
 
 use super::trust::Keyring;
-use crate::commands::show::field;
 use crate::terminal::Out;
 
 #[derive(clap::Args)]
@@ -36,7 +35,7 @@ pub struct Args {
     json: bool,
 }
 
-struct Shower<'a> {
+struct Printer<'a> {
     args: &'a Args,
     out: Out,
     keyring: Keyring,
@@ -45,34 +44,34 @@ struct Shower<'a> {
 impl Args {
     pub fn run(self, home: &Home) -> Result<ExitCode> {
         let mut volumes = Volumes::read(&self.files)?;
-        let mut shower = Shower { args: &self, out: Out::new(), keyring: Keyring::of(home)? };
-        volumes.all.iter().try_for_each(|volume| shower.volume(volume))?;
+        let mut printer = Printer { args: &self, out: Out::new(), keyring: Keyring::of(home)? };
+        volumes.all.iter().try_for_each(|volume| printer.volume(volume))?;
         for domain in volumes.domains() {
             for job in &domain.jobs {
-                shower.job(job, &mut volumes).with_context(|| format!("job {} is refused", job.id))?;
+                printer.job(job, &mut volumes).with_context(|| format!("job {} is refused", job.id))?;
             }
-            domain.names.iter().try_for_each(|name| shower.name(name, home))?;
+            domain.names.iter().try_for_each(|name| printer.name(name, home))?;
             if let Some(model) = &domain.model {
                 let (name, is_stated) = (tamed(&model.name), model.is_stated && model.about == Some(domain.signer));
                 let words =
                     format!("a model of {name}, {}", if is_stated { "as that has stated it" } else { "by hearsay" });
-                shower.heading(
+                printer.heading(
                     &words,
                     &json!({ "kind": "model", "name": name, "key": model.about, "stated": is_stated }),
                 )?;
             }
         }
-        Ok(shower.out.flush().map(|()| ExitCode::SUCCESS)?)
+        printer.out.finish()
     }
 }
 
-impl Shower<'_> {
+impl Printer<'_> {
     fn heading(&mut self, words: &str, fields: &serde_json::Value) -> Result<()> {
         Ok(if self.args.json { self.out.json(fields) } else { self.out.line(console::style(words).bold()) }?)
     }
 
     fn field(&mut self, label: &str, value: impl Into<Option<String>>) -> Result<()> {
-        Ok(field(&mut self.out, label, value.into().filter(|_| !self.args.json))?)
+        Ok(self.out.field(label, value.into().filter(|_| !self.args.json))?)
     }
 
     fn volume(&mut self, Volume { path, manifest, objects, bytes, .. }: &Volume) -> Result<()> {

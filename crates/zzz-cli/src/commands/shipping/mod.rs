@@ -13,6 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use zzz_api::Client;
+use zzz_api::request::List;
 use zzz_core::bytes::Bytes;
 use zzz_core::id::JobId;
 use zzz_core::name::Name;
@@ -53,7 +54,7 @@ pub struct TermFlags {
 impl TermFlags {
     fn terms(self) -> Result<Terms> {
         if self.cwd.as_ref().is_some_and(|cwd| cwd.is_relative()) {
-            return Err(Usage("--cwd is on another machine, so it is a path that starts with /".into()).into());
+            bail!(Usage("--cwd is on another machine, so it is a path that starts with /".into()));
         }
         let Self { copy, stop, with_env, cwd, set_queue } = self;
         Ok(Terms {
@@ -74,7 +75,7 @@ fn in_home(work: impl FnOnce(&Home) -> Result<ExitCode>) -> Result<ExitCode> {
 /// A range or a label does not sweep up what has no work left to move, or has been cancelled.
 fn selected(client: &Client, select: Selection, terms: &Terms) -> Result<Vec<JobId>> {
     let (mut ids, mut passed, targets, states) = (Vec::new(), 0_u64, select.jobs.clone(), select.states.clone());
-    each_page(client, select, false, |jobs| {
+    each_page(client, List::of(select), |jobs| {
         for job in jobs {
             let is_it = |target: &Target| match target {
                 Target::Ids(range) => range.single() == Some(job.id),

@@ -79,9 +79,9 @@ impl Command {
                 names.iter().map(|name| depot.model(name)).collect::<Result<Vec<_>>>()
             };
             match self {
-                Self::Ls { json: true } => depot.models()?.iter().try_for_each(|model| out.json(model))?,
+                Self::Ls { json: true } => out.json_lines(depot.models()?)?,
                 Self::Ls { json: false } => {
-                    table::print(&mut out, &COLUMNS, &depot.models()?.iter().map(row).collect::<Vec<_>>())?;
+                    table::print(&mut out, &COLUMNS, depot.models()?.iter().map(row))?;
                 }
                 Self::Show { model } => {
                     depot.beliefs(depot.model(&model)?.id, false)?.iter().try_for_each(|hash| out.line(hash))?;
@@ -97,7 +97,7 @@ impl Command {
                     all(depot, &models)?.iter().try_for_each(|model| depot.forget_model(model.id))?;
                 }
             }
-            Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+            out.finish()
         })
     }
 }

@@ -18,7 +18,7 @@ use zzz_store::names::Shelf;
 
 use super::in_home;
 use super::trust::{Keyring, set_nickname, set_trusted};
-use crate::commands::check::JobFile;
+use crate::job_file::JobFile;
 use crate::table::{self, Column};
 use crate::terminal::{Out, remark};
 use crate::{Usage, library};
@@ -180,7 +180,9 @@ impl Command {
                 Self::Resolve(args) => args.run(home, &mut out)?,
                 Self::Trust { key: None, json, .. } => Keyring::of(home)?.list(&mut out, json)?,
                 Self::Trust { key: Some(key), nickname, remove, .. } => {
-                    nickname.map(|nickname| set_nickname(home, &nickname, Some(&key))).transpose()?;
+                    if let Some(nickname) = nickname {
+                        set_nickname(home, &nickname, Some(&key))?;
+                    }
                     set_trusted(home, &key, !remove)?;
                 }
                 Self::Nick { nickname, key, .. } => set_nickname(home, &nickname, key.as_ref())?,
@@ -194,16 +196,14 @@ impl Command {
                 Self::Url { name, path: true } => out.line(names.guid(&name)?.path())?,
                 Self::Url { name, path: false } => out.line(names.guid(&name)?)?,
                 Self::Announce(flag) => {
-                    let network = flag
-                        .places(Vec::new())?
-                        .dht
-                        .context("no DHT is turned on; give --dht, or see :dht in the settings")?;
-                    names::announce(home, &Key::of(home)?, None, &network)?
-                        .iter()
-                        .try_for_each(|it| out.line(&it.binding.guid))?;
+                    let network = flag.places(Vec::new())?.dht;
+                    let network = network.context("no DHT is turned on; give --dht, or see :dht in the settings")?;
+                    for record in names::announce(home, &Key::of(home)?, None, &network)? {
+                        out.line(&record.binding.guid)?;
+                    }
                 }
             }
-            Ok(out.flush().map(|()| ExitCode::SUCCESS)?)
+            out.finish()
         })
     }
 }
@@ -211,11 +211,11 @@ impl Command {
 impl Publish {
     fn run(self, home: &Home, out: &mut Out) -> Result<()> {
         let url = match self.url {
-            Some(Directory::Folder(_)) => return Err(Usage("--url starts with http:// or https://".into()).into()),
+            Some(Directory::Folder(_)) => bail!(Usage("--url starts with http:// or https://".into())),
             url => url.map(|server| server.to_string()),
         };
         if self.to.iter().any(|to| matches!(to, Directory::Server(_))) {
-            return Err(Usage("--to is a folder, which a web server can then serve; zzz uploads nothing".into()).into());
+            bail!(Usage("--to is a folder, which a web server can then serve; zzz uploads nothing".into()));
         }
         let Names { directories, dht } = self.dht.places(self.to)?;
         let folders: Vec<_> = directories
@@ -223,18 +223,14 @@ impl Publish {
             .filter_map(|it| if let Directory::Folder(path) = it { Some(&**path) } else { None })
             .collect();
         let (key, mut depot) = (Key::of(home)?, Depot::open(home)?);
-        let (definition, version) = (
-            prepare(&mut depot, &self.file)?,
-            self.version.map(Version::Number).or(self.constant.then_some(Version::Constant)),
-        );
-        let binding = names::bind(
-            home,
-            &key,
-            Publication { project: &self.project, definition, version, url, folders: &folders },
-        )?
-        .binding;
+        let definition = prepare(&mut depot, &self.file)?;
+        let version = self.version.map(Version::Number).or(self.constant.then_some(Version::Constant));
+        let publication = Publication { project: &self.project, definition, version, url, folders: &folders };
+        let binding = names::bind(home, &key, publication)?.binding;
         folders.iter().try_for_each(|folder| names::write_to(&mut depot, &binding.guid, folder))?;
-        dht.as_ref().map(|network| names::announce(home, &key, Some(&binding.guid), network)).transpose()?;
+        if let Some(network) = &dht {
+            names::announce(home, &key, Some(&binding.guid), network)?;
+        }
         let lack = match (&dht, &binding.url) {
             (None, _) if folders.is_empty() => {
                 "; it is only in this home, until --to, --dht or a bundle takes it further"
@@ -300,8 +296,8 @@ fn list(home: &Home, out: &mut Out, json: bool) -> Result<()> {
         [guid.to_string(), version.map_or("overridden".into(), |version| version.to_string()), hash.to_string()]
     };
     Ok(match json {
-        true => all.iter().try_for_each(|(guid, version, hash)| out.json(&fields(guid, *version, *hash))),
-        false => table::print(out, &COLUMNS, &all.iter().map(row).collect::<Vec<_>>()),
+        true => out.json_lines(all.iter().map(|(guid, version, hash)| fields(guid, *version, *hash))),
+        false => table::print(out, &COLUMNS, all.iter().map(row)),
     }?)
 }
 

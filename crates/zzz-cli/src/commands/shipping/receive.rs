@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use zzz_core::id::JobId;
 use zzz_ship::link::Link;
 use zzz_ship::receive::Reception;
@@ -15,9 +15,7 @@ use crate::{Usage, connect};
 
 pub fn run() -> Result<ExitCode> {
     if io::stdin().is_terminal() || io::stdout().is_terminal() {
-        return Err(
-            Usage("this is what `zzz send` runs at the other end of a pipe; it takes no terminal".into()).into()
-        );
+        bail!(Usage("this is what `zzz send` runs at the other end of a pipe; it takes no terminal".into()));
     }
     let (home, program) = (connect::home()?, std::env::current_exe()?);
     let stand_in = |id: JobId| {

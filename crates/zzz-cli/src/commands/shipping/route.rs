@@ -4,15 +4,14 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use xxhash_rust::xxh3::xxh3_64;
 use zzz_core::handover::Route;
 use zzz_core::surroundings::Surroundings;
 use zzz_core::words::joined;
 use zzz_ship::link::{Cut, Link};
 
-use crate::Usage;
-use crate::commands::add;
+use crate::{Usage, caller};
 
 /// Tells a recipient that descends from the sender which of its variables are only the sender's, by their hashes.
 const INHERITED: &str = "ZZZ_INHERITED";
@@ -55,7 +54,7 @@ impl Flags {
         let words: Vec<OsString> = match route {
             Route::Via(command) => vec!["/bin/sh".into(), "-c".into(), command.as_path().into()],
             Route::Ssh(host) if host.starts_with(b"-") => {
-                return Err(Usage("a host does not start with a dash".into()).into());
+                bail!(Usage("a host does not start with a dash".into()));
             }
             Route::Ssh(host) => {
                 let ssh = shlex::split(self.ssh.as_deref().unwrap_or(USUAL_SSH)).filter(|words| !words.is_empty());
@@ -65,7 +64,7 @@ impl Flags {
             }
         };
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).env(INHERITED, joined(add::surroundings().env.iter().map(|it| mark(it)), " "));
+        command.args(&words[1..]).env(INHERITED, joined(caller::surroundings().env.iter().map(|it| mark(it)), " "));
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = child.with_context(|| format!("cannot run {}", words[0].display()))?;
         let (input, output) = child.stdout.take().zip(child.stdin.take()).context("it has no pipes")?;
@@ -95,7 +94,7 @@ fn mark(variable: &[u8]) -> String {
 
 /// This process's, without what belongs to the link or has only come down it.
 pub fn own_surroundings() -> Surroundings {
-    let (mut own, inherited) = (add::surroundings(), env::var_os(INHERITED).unwrap_or_default());
+    let (mut own, inherited) = (caller::surroundings(), env::var_os(INHERITED).unwrap_or_default());
     let inherited: Vec<_> = OsStr::to_str(&inherited).unwrap_or_default().split(' ').collect();
     own.env.retain(|variable| {
         let is_one_of = |names: &[&str]| names.iter().any(|name| variable.starts_with(name.as_bytes()));

@@ -60,7 +60,7 @@ impl Args {
         let Self { select, route: flags, terms, follow, take_back, force, json } = self;
         let (select, terms, route) = (required(select)?, terms.terms()?, flags.route());
         if route.is_none() && !force {
-            return Err(Usage("say where to: --to HOST, or --via COMMAND".into()).into());
+            bail!(Usage("say where to: --to HOST, or --via COMMAND".into()));
         }
         in_home(|home| {
             let client = &connect::client_of(home);

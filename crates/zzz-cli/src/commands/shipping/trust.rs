@@ -45,8 +45,8 @@ impl Keyring {
             [key.into(), if self.trusts(key) { "trusted" } else { "" }.into(), joined(self.nicknames_of(key), ", ")]
         };
         Ok(match json {
-            true => keys.iter().try_for_each(|key| out.json(&fields(key))),
-            false => table::print(out, &COLUMNS, &keys.iter().map(row).collect::<Vec<_>>()),
+            true => out.json_lines(keys.iter().map(fields)),
+            false => table::print(out, &COLUMNS, keys.iter().map(row)),
         }?)
     }
 }

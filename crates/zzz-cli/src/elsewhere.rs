@@ -1,9 +1,11 @@
 //! Where to turn when a command that takes only jobs is given the name of a service or a schedule.
 
 use anyhow::anyhow;
+use zzz_api::Client;
 use zzz_api::request::ServiceQuery;
-use zzz_api::{Client, Error, FaultKind};
 use zzz_core::selection::{Selection, Target};
+
+use crate::select::is_not_found;
 
 /// For the first such name in the selection.
 pub fn advice(client: &Client, select: &Selection, command: &str) -> Option<String> {
@@ -40,8 +42,4 @@ pub fn explain(client: &Client, select: &Selection, command: &str, error: impl I
         Some(advice) => anyhow!("{error}\nzzz: {advice}"),
         None => error,
     }
-}
-
-pub fn is_not_found(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Error::Fault(fault)) if fault.kind == FaultKind::NotFound)
 }
