@@ -152,7 +152,7 @@ pub fn missing_file(job: &Definition) -> Option<String> {
 pub fn refuse_users(jobs: &[Definition]) -> anyhow::Result<()> {
     let users: BTreeSet<_> =
         jobs.iter().flat_map(Definition::with_handlers).filter_map(|job| job.user.as_ref()).collect();
-    users.into_iter().try_for_each(|user| Account::usable(user).map(drop).map_err(anyhow::Error::msg))
+    Ok(users.into_iter().try_for_each(|user| Account::usable(user).map(drop))?)
 }
 
 pub fn missing(job: &Definition, path: Option<&OsStr>) -> Option<String> {

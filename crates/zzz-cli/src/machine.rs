@@ -32,7 +32,8 @@ pub fn lacks(declaration: &Declaration, purpose: Purpose<'_>) -> Vec<(Severity, 
     let children = declaration.top().into_iter().flat_map(|top| top.child.with_descendants());
     let mut found = declaration.schedule().map(|schedule| schedule_lacks(schedule, path)).unwrap_or_default();
     for (Child { name, .. }, service) in children.filter_map(|child| Some((child, child.service()?))) {
-        let users = service.jobs().into_iter().filter_map(|job| Account::find(job.user.as_ref()?).err());
+        let users =
+            service.jobs().into_iter().filter_map(|job| Some(Account::find(job.user.as_ref()?).err()?.to_string()));
         found.extend(users.map(|why| (Severity::Lacking, format!("{name}: {why}"))));
         let folders =
             service.run.log_to.iter().filter_map(|log| log.path.as_path().parent()).filter(|folder| !folder.is_dir());
@@ -48,7 +49,8 @@ pub fn lacks(declaration: &Declaration, purpose: Purpose<'_>) -> Vec<(Severity, 
 }
 
 fn schedule_lacks(schedule: &Schedule, path: Option<&OsStr>) -> Vec<(Severity, String)> {
-    let users = schedule.jobs().into_iter().filter_map(|job| Account::usable(job.user.as_ref()?).err());
+    let users =
+        schedule.jobs().into_iter().filter_map(|job| Some(Account::usable(job.user.as_ref()?).err()?.to_string()));
     let warnings = never_fires(&schedule.expression).into_iter().chain(hints::missing(&schedule.job, path));
     let found = users.map(|why| (Severity::Lacking, why)).chain(warnings.map(|why| (Severity::Warning, why)));
     found.map(|(severity, why)| (severity, format!("{}: {why}", schedule.name))).collect()

@@ -95,6 +95,8 @@ impl Unit {
             }
             Manager::User => (String::new(), "default"),
         };
+        // systemd expands variables in arguments, though not in a program's path.
+        let as_argument = program.replace('$', "$$");
         let is_going_down = format!("[ \"$$(systemctl --{} is-system-running)\" = stopping ]", self.manager);
         if self.manager == Manager::System && !rustix::process::geteuid().is_root() {
             writeln!(settings, "User={}", Account::own().name())?;
@@ -103,7 +105,7 @@ impl Unit {
             "[Unit]\nDescription=zzz: jobs, schedules and services\n{order}\n\
              [Service]\nType=notify\nExecStart={program} daemon run --take-over\n{settings}Restart=on-failure\n\
              # When all goes down, the work is stopped in its order and with its graces.\n\
-             ExecStop=/bin/sh -c '! {is_going_down} || exec \"$$0\" daemon stop --all' {program}\n\
+             ExecStop=/bin/sh -c '! {is_going_down} || exec \"$$0\" daemon stop --all' {as_argument}\n\
              # Jobs and services outlive the daemon, and one that runs out of memory takes no other with it.\n\
              KillMode=process\nOOMPolicy=continue\nTasksMax=infinity\n\n\
              [Install]\nWantedBy={target}.target\n"

@@ -37,17 +37,19 @@ struct User {
 
 impl Account {
     /// `USER` or `USER:GROUP`, each a name or a number. A number needs no entry.
-    pub fn find(spelt: &str) -> Result<Self, String> {
+    pub fn find(spelt: &str) -> io::Result<Self> {
         let (user, group) = spelt.split_once(':').map_or((spelt, None), |(user, group)| (user, Some(group)));
-        let failed = |error| format!("cannot look {spelt:?} up: {error}");
+        let failed = |error: io::Error| match crate::sys::is_shortage(&error) {
+            true => error,
+            false => io::Error::other(format!("cannot look {spelt:?} up: {error}")),
+        };
+        let none = |kind, name| io::Error::other(format!("there is no {kind} named {name:?}"));
         let entry = find_user(user).map_err(failed)?;
         let uid = entry.as_ref().map(|entry| entry.uid).or_else(|| number(user));
-        let uid = uid.ok_or_else(|| format!("there is no user named {user:?}"))?;
+        let uid = uid.ok_or_else(|| none("user", user))?;
         let is_own = uid == geteuid().as_raw();
         let gid = match (group, &entry) {
-            (Some(group), _) => {
-                find_group(group).map_err(failed)?.ok_or_else(|| format!("there is no group named {group:?}"))?
-            }
+            (Some(group), _) => find_group(group).map_err(failed)?.ok_or_else(|| none("group", group))?,
             (None, _) if is_own => getegid().as_raw(),
             (None, Some(entry)) => entry.gid,
             (None, None) => uid,
@@ -93,10 +95,10 @@ impl Account {
     }
 
     /// One that this process can become.
-    pub fn usable(spelt: &str) -> Result<Self, String> {
+    pub fn usable(spelt: &str) -> io::Result<Self> {
         match Self::find(spelt)? {
             account if account.is_other && !geteuid().is_root() => {
-                Err(format!("only root's daemon can run something as the user {spelt:?}"))
+                Err(io::Error::other(format!("only root's daemon can run something as the user {spelt:?}")))
             }
             account => Ok(account),
         }

@@ -9,7 +9,6 @@ use zzz_api::Client;
 use zzz_api::request::{List, Way};
 use zzz_core::id::JobId;
 
-pub use crate::caller::surroundings;
 use crate::changes::print_ids;
 use crate::machine::unknown_zone;
 use crate::new_job::{NewJob, submit};

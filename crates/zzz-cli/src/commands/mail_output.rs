@@ -57,7 +57,7 @@ impl Args {
         }
         io::stdin().read_to_end(&mut message)?;
         message.extend(output);
-        let account = self.user.as_deref().map(Account::usable).transpose().map_err(anyhow::Error::msg)?;
+        let account = self.user.as_deref().map(Account::usable).transpose()?;
         if let Route::Sendmail(program) = Route::of(&office.settings) {
             return self.hand_to(program, account, &message);
         }

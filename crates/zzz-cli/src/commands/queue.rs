@@ -163,7 +163,7 @@ fn row(queue: &Queue) -> [String; 10] {
         false => format!("{} and {} on {node}", counted(share.slots, "slot"), share.resources),
     });
     let limits = [queue.resources.to_string()].into_iter().chain(bounds).chain(limit).chain(shares);
-    let closed = queue.paused.then_some("paused").or(queue.why.as_ref().map(|_| "yielding"));
+    let closed = queue.paused.then_some("paused").or(queue.why.as_ref().map(|_| "giving way"));
     [
         queue.name.to_string(),
         closed.map_or("open".into(), |word| state_style(State::Paused).apply_to(word).to_string()),

@@ -39,7 +39,7 @@ fn trees_are_frozen_lowest_priority_first_and_thawed_only_well_below_the_bound()
     until("the new reading", || s.why(1) == "paused by queue default until the load average is below 3.2; it is 3.3");
     assert_eq!(s.why(late), "waiting in queue default until the load average is below 3.2; it is 3.3");
     assert_eq!(s.states(), "paused paused paused waiting");
-    assert_has(s.zzz("queue default").ok(), "yielding");
+    assert_has(s.zzz("queue default").ok(), "giving way");
 
     set(&s, "load", 310);
     s.zzz(&format!("wait {late}")).ok();

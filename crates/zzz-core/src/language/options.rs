@@ -182,7 +182,7 @@ pub const OPTIONS: &[JobOption] = &[
         policy.retry_progress: |value, _| flag(value), |_| Sexp::word("#t")),
     option!("give-up-after" "DURATION" One, "Schedule no retry later than this after the first start",
         policy.give_up_after: |value, _| positive_duration(value), write_duration),
-    option!("on-interrupt" "stop|rerun" One, "After a power cut or a killed keeper [default: rerun if it has retries left]",
+    option!("on-interrupt" "stop|rerun" One, "After a power cut or a killed keeper [default: rerun if it has retries left, steps or checkpoints]",
         policy.on_interrupt: |value, _| parsed(value), |choice| Sexp::word(choice)),
     option!("on-failure" "COMMAND" Job, "A shell command or a job form to run when it fails for good, or is interrupted",
         on_failure: |value, reader| Ok(reader.handler(value)), |&place| Value::Reference(place).into()),

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::copy::Copier;
 use super::link::Link;
 use super::meter::Meter;
-use super::spawn::{Child, not_run, spawn};
+use super::spawn::{Child, no_resources, not_run, spawn};
 use super::vigil::{Finding, Vigil};
 use crate::account::Account;
 use crate::fence::{Sentry, Verdict};
@@ -97,7 +97,9 @@ impl Attempt<'_> {
         Oversight { checks, health, service, fence }: Oversight,
         files: Option<&mut Files<'_>>,
     ) -> Result<Self, Outcome> {
-        let account = program.user.as_deref().map(Account::usable).transpose().map_err(not_run)?;
+        let account = program.user.as_deref().map(Account::usable).transpose();
+        let account =
+            account.map_err(|it| if sys::is_shortage(&it) { no_resources(it) } else { not_run(it.to_string()) })?;
         let mut monitor = Monitor::new(checks);
         let (mut meter, keep_alive) = (Meter::new(&monitor, service.is_some()), monitor.limit(Gauge::KeepAlive));
         let (mut copies, mut notifies) = (Vec::new(), keep_alive.is_some());

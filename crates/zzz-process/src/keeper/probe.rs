@@ -67,7 +67,7 @@ fn knock(port: u16) -> Begun {
 }
 
 fn start(program: &Program) -> Result<Child, String> {
-    let account = program.user.as_deref().map(Account::usable).transpose()?;
+    let account = program.user.as_deref().map(Account::usable).transpose().map_err(|error| error.to_string())?;
     spawn(program, account.as_ref(), true).map_err(|outcome| match outcome {
         Outcome::NotRun { reason, .. } | Outcome::Void(reason) => reason,
         other => format!("{other:?}"),

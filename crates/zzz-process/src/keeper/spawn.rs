@@ -72,7 +72,7 @@ pub fn not_run(reason: String) -> Outcome {
     Outcome::NotRun { code: CANNOT_RUN, reason }
 }
 
-fn no_resources(error: io::Error) -> Outcome {
+pub fn no_resources(error: io::Error) -> Outcome {
     Outcome::Void(format!("cannot start a process: {error}"))
 }
 

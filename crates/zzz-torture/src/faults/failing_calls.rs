@@ -1,8 +1,10 @@
 //! A disk that fails now and then: strace answers some of a process's calls with an error, and does not make them.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStderr, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
@@ -11,12 +13,14 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::Kind;
 use crate::machine::Machine;
 use crate::processes::{Process, Role};
+use crate::stage::within;
 
 const SYNCS: &str = "fsync,fdatasync,syncfs";
 const WRITES: &str = "pwrite64,ftruncate,fallocate,/^mkdir,/^rename,/^unlink";
 
 pub struct Tracer {
     strace: Child,
+    _remarks: BufReader<ChildStderr>,
     log: PathBuf,
 }
 
@@ -41,16 +45,20 @@ impl Tracer {
         let mut strace = Command::new("strace");
         strace.args(["--follow-forks", "--detach-on=execve", "--failed-only", "-e", &format!("trace={calls}")]);
         strace.args(["-e", &failure, "--attach", &victim.pid.to_string(), "--output"]).arg(&log);
-        Ok(Self {
-            strace: strace.stdin(Stdio::null()).stderr(Stdio::null()).spawn().context("cannot run strace")?,
-            log,
-        })
+        let mut strace = strace.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().context("cannot run strace")?;
+        // Its first line says that it has attached, or why not. A signal before that could be lost.
+        let mut remarks = BufReader::new(strace.stderr.take().context("strace has no stderr")?);
+        remarks.read_line(&mut String::new())?;
+        Ok(Self { strace, _remarks: remarks, log })
     }
 
     /// Says whether any call was failed.
     pub fn detach(mut self) -> Result<bool> {
-        kill_process(Pid::from_child(&self.strace), Signal::TERM)?;
-        self.strace.wait()?;
+        // It misses a signal that comes just before it waits, so that is repeated.
+        within(Duration::from_secs(60), || {
+            kill_process(Pid::from_child(&self.strace), Signal::TERM)?;
+            self.strace.try_wait()?.context("strace does not detach")
+        })?;
         Ok(fs::read_to_string(&self.log).is_ok_and(|calls| calls.contains("(INJECTED)")))
     }
 }

@@ -17,7 +17,7 @@ use zzz_store::home::Home;
 use super::console::{News, Voice};
 use super::handlers;
 use super::parent::{End, Ender};
-use crate::commands::{add, apply, trace};
+use crate::commands::{apply, trace};
 use crate::declarations::Gathered;
 use crate::weave::Line;
 
@@ -61,7 +61,7 @@ impl Clients {
     }
 
     fn apply(&self, Gathered { files, folders, .. }: Gathered) -> Result<Vec<String>> {
-        let up = Some(Session { session: self.session.clone(), surroundings: add::surroundings() });
+        let up = Some(Session { session: self.session.clone(), surroundings: crate::caller::surroundings() });
         let changes = self.client().apply(&Apply { files, folders, dry_run: false, up })?.changes;
         Ok(changes.iter().map(|change| console::strip_ansi_codes(&apply::describe(change)).into_owned()).collect())
     }
