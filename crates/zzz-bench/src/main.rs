@@ -4,7 +4,9 @@
 
 mod cluster;
 mod dashboard;
+mod growth;
 mod library;
+mod limits;
 mod load;
 mod monitors;
 mod peers;
@@ -13,9 +15,12 @@ mod report;
 mod routines;
 mod services;
 mod shipping;
+mod soak;
 mod stats;
 mod steps;
+mod table;
 mod time;
+mod trial;
 
 use std::path::PathBuf;
 
@@ -26,7 +31,7 @@ use report::Report;
 
 type Group = fn(&Bench, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 18] = [
+const GROUPS: [(&str, Group); 21] = [
     ("drain", queue::drain),
     ("add", queue::add),
     ("start", queue::add_to_start),
@@ -45,7 +50,12 @@ const GROUPS: [(&str, Group); 18] = [
     ("cluster", cluster::claims),
     ("takeover", cluster::takeover),
     ("library", library::supervision),
+    ("limits", limits::both_sides),
+    ("growth", growth::tenfold),
+    ("soak", soak::flatness),
 ];
+/// These take long, and have no peer.
+const ONLY_BY_NAME: [&str; 3] = ["limits", "growth", "soak"];
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -62,7 +72,11 @@ fn main() -> Result<()> {
         anyhow::bail!("unknown group {unknown}; the groups are {}", GROUPS.map(|(name, _)| name).join(", "));
     }
     let mut report = Report::begin();
-    for (name, group) in GROUPS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|w| w == name)) {
+    let is_wanted = |name: &str| match wanted.is_empty() {
+        true => !ONLY_BY_NAME.contains(&name),
+        false => wanted.iter().any(|wanted| wanted == name),
+    };
+    for (name, group) in GROUPS.into_iter().filter(|(name, _)| is_wanted(name)) {
         group(&bench, &mut report).with_context(|| format!("in the group {name}"))?;
     }
     report.end()

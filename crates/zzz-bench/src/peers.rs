@@ -61,10 +61,16 @@ impl Bench {
     }
 
     pub fn zzz_with(&self, settings: &str) -> Result<Zzz> {
+        let zzz = self.home(settings)?;
+        zzz.run(&["daemon", "start"]).map(|()| zzz)
+    }
+
+    /// With no daemon yet.
+    pub fn home(&self, settings: &str) -> Result<Zzz> {
         let zzz = Zzz { program: self.zzz.clone(), folder: self.folder()? };
         fs::create_dir(zzz.folder.path().join("zzz"))?;
         fs::write(zzz.folder.path().join("zzz/config.sexp"), settings)?;
-        zzz.run(&["daemon", "start"]).map(|()| zzz)
+        Ok(zzz)
     }
 
     /// With its one slot taken, so that what is added only waits.
@@ -120,14 +126,19 @@ impl Zzz {
         queue["counts"][state].as_u64().context("no count")
     }
 
-    /// The `/proc` directories of the daemon, its nursery and its keepers.
-    pub fn processes(&self) -> Result<Vec<PathBuf>> {
+    /// Its directory in `/proc`.
+    pub fn daemon(&self) -> Result<PathBuf> {
         let status: serde_json::Value =
             serde_json::from_str(&output(&mut self.command(&["daemon", "status", "--json"]))?)?;
+        Ok(format!("/proc/{}", status["pid"]).into())
+    }
+
+    /// The `/proc` directories of the daemon, its nursery and its keepers.
+    pub fn processes(&self) -> Result<Vec<PathBuf>> {
         let keepers = self.folder.path().join("home/keepers");
         let all = fs::read_dir("/proc")?.flatten().map(|entry| entry.path());
         let kept = all.filter(|process| fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd == keepers));
-        Ok(kept.chain([format!("/proc/{}", status["pid"]).into()]).collect())
+        Ok(kept.chain([self.daemon()?]).collect())
     }
 }
 

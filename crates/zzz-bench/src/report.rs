@@ -31,6 +31,19 @@ impl Report {
         self.row(measure, Default::default(), amount, target);
     }
 
+    /// For what is right or wrong, whatever its figures.
+    pub fn verdict(&mut self, measure: &str, [ours, theirs]: [String; 2], is_met: bool) {
+        self.missed += u32::from(!is_met);
+        println!(
+            "| {measure} | {ours} | {theirs} | {} |",
+            if is_met { "holds | holds" } else { "fails | holds MISSED" }
+        );
+    }
+
+    pub fn remark(&self, measure: &str, remark: &str) {
+        println!("| {measure} | {remark} |  |  |  |");
+    }
+
     fn row(&mut self, measure: &str, [ours, theirs]: [String; 2], result: f64, target: Target) {
         let (target, is_met) = match target {
             Target::AtLeast(least) => (format!("≥ {least}"), result >= least),
