@@ -38,8 +38,12 @@ pub fn flatness(bench: &Bench, report: &mut Report) -> Result<()> {
     let jobs = std::env::var(SCALE).map_or(Ok(MILLION), |jobs| jobs.parse()).context(SCALE)?;
     let (kept, wave) = (jobs / SAMPLES, jobs / SAMPLES / WAVES_IN_SAMPLE);
     ensure!(wave > 0 && jobs.is_multiple_of(SAMPLES * WAVES_IN_SAMPLE), "{SCALE} must be a multiple of 100");
+    // A copy shares its pages with no other zzz on the machine, whose comings and goings would move the PSS.
+    let folder = bench.folder()?;
+    let copy = Bench { zzz: folder.path().join("zzz"), directory: bench.directory.clone() };
+    fs::copy(&bench.zzz, &copy.zzz)?;
     let scaled = format!("(retention :jobs {kept} :trace {kept})");
-    let zzz = bench.zzz_with(if jobs == MILLION { "" } else { &scaled })?;
+    let zzz = copy.zzz_with(if jobs == MILLION { "" } else { &scaled })?;
     zzz.run(&["queue", "default", "--slots", "4"])?;
     let (daemon, list, began) = (zzz.daemon()?, zzz.folder.path().join("lines"), Instant::now());
 

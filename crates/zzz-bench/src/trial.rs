@@ -16,11 +16,11 @@ const MOST_SECONDS: &str = "180";
 const TIMED_OUT: i32 = 124;
 const SHOWN_CHARS: usize = 400;
 
-/// Of a script's processes and the daemons.
 #[derive(Clone, Copy)]
 pub struct Cost {
+    /// Of a script's processes, the daemons, their keepers, and the jobs that have ended.
     pub cpu_seconds: f64,
-    /// The peak of the largest process.
+    /// The peak of the largest of a script's processes and the daemons.
     pub megabytes: f64,
 }
 
@@ -77,18 +77,19 @@ impl<'a> Trial<'a> {
         let text = |name| fs::read(path(name)).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let figures = text(".cost")?.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
         let [user, system, kibibytes] = figures[..] else { anyhow::bail!("time has given no figures") };
-        let cpu_seconds = user + system + after.cpu_seconds - before.cpu_seconds;
+        let cpu_seconds = user + system + (after.cpu_seconds - before.cpu_seconds).max(0.0);
         let cost = Cost { cpu_seconds, megabytes: after.megabytes.max(kibibytes * 1.024e-3) };
         Ok(Outcome { is_success: status.success(), stdout: text(".stdout")?, stderr: text(".stderr")?, cost })
     }
 
     fn daemons_cost(&self) -> Result<Cost> {
         let mut cost = Cost { cpu_seconds: 0.0, megabytes: 0.0 };
-        for daemon in &self.daemons {
-            // Unlike `schedstat`, this counts the threads that have ended.
-            let stat = fs::read_to_string(daemon.join("stat"))?;
-            for ticks in stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2) {
-                cost.cpu_seconds += ticks.parse::<f64>()? / rustix::param::clock_ticks_per_second() as f64;
+        for (zzz, daemon) in [&self.here, &self.there].into_iter().zip(&self.daemons) {
+            // Unlike `schedstat`, this counts the threads and the children that have ended.
+            for stat in zzz.processes()?.iter().flat_map(|process| fs::read_to_string(process.join("stat"))) {
+                for ticks in stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(4) {
+                    cost.cpu_seconds += ticks.parse::<f64>()? / rustix::param::clock_ticks_per_second() as f64;
+                }
             }
             let peak = total([daemon.join("status")], &["VmHWM"])?;
             ensure!(peak > 0.0, "it is a zombie");
