@@ -46,6 +46,10 @@ fn end_of_token(list: &[u8], start: usize) -> usize {
 /// Each is fit for an envelope and for a command line.
 pub fn parse_list(list: &[u8]) -> Result<Vec<String>, String> {
     let one = |place: Range<usize>| match String::from_utf8_lossy(&list[place]) {
+        address if address.len() > MAX_ADDRESS_BYTES => Err(format!(
+            "{:?} is over the limit of {MAX_ADDRESS_BYTES} bytes for a mail address",
+            format!("{address:.80}")
+        )),
         address if is_fit(&address) => Ok(address.into()),
         address => Err(format!("{:?} is not a mail address", format!("{address:.80}"))),
     };
@@ -55,8 +59,7 @@ pub fn parse_list(list: &[u8]) -> Result<Vec<String>, String> {
 fn is_fit(address: &str) -> bool {
     let is_odd = |c: char| c.is_control() || "<>\u{fffd}".contains(c);
     let unquoted: String = address.split('"').step_by(2).collect();
-    address.len() <= MAX_ADDRESS_BYTES
-        && !address.contains(is_odd)
+    !address.contains(is_odd)
         && !address.starts_with(['-', '@'])
         && !address.ends_with('@')
         && unquoted.matches('@').count() <= 1

@@ -78,9 +78,12 @@ impl Names {
         match owner {
             Owner::Key(key) => Ok(*key),
             Owner::Nickname(nickname) => self.nickname(nickname)?.ok_or_else(|| {
-                io::Error::other(format!(
-                    "no key has the nickname {nickname} here; `zzz name nick {nickname} KEY` gives it one"
-                ))
+                io::Error::other(match nickname.as_str() {
+                    OWN => "this home has no key yet; `zzz name key` makes one".into(),
+                    _ => {
+                        format!("no key has the nickname {nickname} here; `zzz name nick {nickname} KEY` gives it one")
+                    }
+                })
             }),
         }
     }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
 use axum::extract::{Path, RawQuery};
 use axum::http::{HeaderMap, Uri, header};
 use axum::response::Response;
@@ -60,8 +61,12 @@ pub async fn perform(
     Path((kind, verb)): Path<(String, String)>,
     RawQuery(own): RawQuery,
     headers: HeaderMap,
-    form: Bytes,
+    form: std::result::Result<Bytes, BytesRejection>,
 ) -> Response {
+    let Ok(form) = form else {
+        let fault = FaultKind::Invalid.with("the form is cut off, or over the limit of 2 MiB");
+        return Page::of_fault(&fault, &site.settings).framed("/act", &site.settings);
+    };
     let picked = Picked::read(own.as_ref().map_or(&form, |own| own.as_bytes()));
     let page = match site.ask(move |site| act(site, &kind, &verb, &picked)).await {
         Ok(said) => {

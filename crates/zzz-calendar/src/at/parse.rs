@@ -117,6 +117,9 @@ impl Parts {
             (Some('/'), &[month, day, year]) | (Some('.'), &[day, month, year]) => (year, month, day),
             _ => return Err(format!("{number} is not a date, such as 2030-07-31")),
         };
+        if year.len() > 4 {
+            return Err(format!("{number} is beyond the year 9999"));
+        }
         let date = (|| Date::new(self::year(year)?, month.parse().ok()?, day.parse().ok()?).ok())();
         let date = date.ok_or_else(|| format!("there is no day {day} of month {month} in the year {year}"))?;
         self.set_day(Day::On(date)).map(|()| rest)

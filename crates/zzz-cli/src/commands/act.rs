@@ -122,7 +122,8 @@ impl PauseArgs {
 }
 
 fn set_paused(client: &Client, name: &Name, paused: bool, json: bool) -> Result<()> {
-    let was_paused = paused || client.queue(name)?.paused;
+    // It is only for the remark, so an error here must not keep the change from being tried.
+    let was_paused = paused || client.queue(name).map_or(true, |queue| queue.paused);
     let queue = client.set_queue(name, QueueChange { paused: Some(paused), ..QueueChange::default() })?;
     let mut out = Out::new();
     match queue.counts.running {

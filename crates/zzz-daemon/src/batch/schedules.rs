@@ -12,7 +12,7 @@ use zzz_core::id::{Ids, JobId};
 use zzz_core::life;
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
-use zzz_core::schedule::{Decision, Ending, Event, Facts, Origin, Overlap, Record, Role, Schedule};
+use zzz_core::schedule::{Decision, Ending, Event, Facts, MAX_OVERLAP, Origin, Overlap, Record, Role, Schedule};
 use zzz_core::state::Stage;
 use zzz_core::time::Time;
 use zzz_core::trace::{Entry, Note};
@@ -99,12 +99,16 @@ impl Batch<'_> {
         let mut records = Vec::new();
         for name in names.iter().collect::<BTreeSet<_>>() {
             let record = view::schedules::find(&*self.ledger, name)?;
-            let refusal = match (verb, &record.source, self.ledger.live_runs(name, Role::Run)?.last()) {
+            let live = self.ledger.live_runs(name, Role::Run)?;
+            let refusal = match (verb, &record.source, live.last()) {
                 (ScheduleVerb::Remove, Some(source), _) => {
                     format!("is declared in {}; take it out there, or `zzz schedule pause {name}`", source.name)
                 }
                 (ScheduleVerb::Run, _, Some(job)) if self.ledger.declaration(&record)?.overlap != Overlap::Allow => {
                     format!("does not allow overlap, and its job {job} has not ended; wait for that, or cancel it")
+                }
+                (ScheduleVerb::Run, ..) if live.len() >= MAX_OVERLAP => {
+                    format!("is at the limit of {MAX_OVERLAP} runs that overlap; wait for one, or cancel it")
                 }
                 (ScheduleVerb::Run, ..) if let Err(full) = self.check_room(0) => return Err(full),
                 _ => {

@@ -24,6 +24,8 @@ use crate::error::{Error, Result, unanswered};
 
 /// A longer body is read [at leisure](at_leisure).
 const MAX_QUICK_BYTES: usize = 256 << 10;
+/// The longest list of lines, with room for JSON's escapes.
+pub const MAX_BODY_BYTES: usize = 512 << 20;
 
 /// Lets in the daemon's own user and root, going by what the kernel says of the peer.
 pub struct OwnerOnly(pub UnixListener);
@@ -96,7 +98,12 @@ impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = Error;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
-        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| invalid(rejection.body_text()))
+        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| match rejection.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                invalid(format_args!("the request is over the limit of {} MiB", MAX_BODY_BYTES >> 20))
+            }
+            _ => invalid(rejection.body_text()),
+        })
     }
 }
 

@@ -10,11 +10,9 @@ use zzz_api::request::{ScheduleVerb, Verb};
 use zzz_api::{FaultKind, Method, Reach, Route, openapi};
 use zzz_service::Hand;
 
+use super::http::MAX_BODY_BYTES;
 use super::{Context, changes, handovers, logs, nodes, reads, renice, resumes, schedules, services, trace, waits};
 use crate::error::Error;
-
-/// The longest list of lines, with room for JSON's escapes.
-const MAX_BODY_BYTES: usize = 512 << 20;
 
 pub fn new(context: Context) -> Router {
     let add = |router: Router<_>, &route: &Route| match route.takes_query() {

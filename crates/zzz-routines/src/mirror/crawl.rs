@@ -235,6 +235,11 @@ impl Crawl<'_, '_> {
             (Answer::Redirect(_), Some(page)) if is_new && self.mirror.journal.goes_round(url.as_str()) => {
                 self.tally.broken.push(format!("broken link: {url} (its redirects go round), on {page}"));
             }
+            (Answer::Redirect(_), Some(page)) if is_new && visit.hops >= MAX_HOPS => {
+                self.tally
+                    .broken
+                    .push(format!("broken link: {url} (past the limit of {MAX_HOPS} redirects), on {page}"));
+            }
             (Answer::Broken(why) | Answer::Failing(why), Some(page)) if is_new => {
                 let is_failing = matches!(known.answer, Answer::Failing(_));
                 self.tally.failing.extend(is_failing.then(|| (url.to_string(), why.clone())));

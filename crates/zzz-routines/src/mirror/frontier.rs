@@ -23,7 +23,7 @@ pub struct Visit {
     pub referrer: Option<Rc<Url>>,
     role: Role,
     depth: u32,
-    hops: u32,
+    pub hops: u32,
 }
 
 pub struct Frontier {

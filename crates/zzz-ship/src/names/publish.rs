@@ -11,6 +11,7 @@ use zzz_core::binding::{Binding, Record, Version};
 use zzz_core::config::{Dht, Directory};
 use zzz_core::guid::{Guid, Label, ROOT};
 use zzz_core::object::Hash;
+use zzz_core::units::Size;
 use zzz_sexp::Sexp;
 use zzz_store::attachments::{hash_of, holds};
 use zzz_store::durable;
@@ -19,7 +20,7 @@ use zzz_store::home::Home;
 use zzz_store::names::Shelf;
 
 use super::directory::{Shelves, object_path};
-use super::{accept, check_size, dht, repack};
+use super::{MAX_ATTACHED_BYTES, accept, check_size, dht, repack};
 use crate::depot::Depot;
 use crate::key::{Key, Purpose};
 use crate::object::{Sink, Source};
@@ -34,6 +35,11 @@ pub fn store_file(home: &Home, attachment: &Attachment) -> Result<Content> {
         return Ok(content);
     }
     let mut file = open_plain(attachment.name.as_path())?;
+    ensure!(
+        file.metadata()?.len() <= MAX_ATTACHED_BYTES,
+        "it is over the limit of {} for a name",
+        Size(MAX_ATTACHED_BYTES)
+    );
     let content = Content { hash: hash_of(&file)?, is_executable: file.metadata()?.permissions().mode() & 0o111 != 0 };
     if !holds(&names.file(content), content) {
         names.write_with(&names.file(content), |mut draft| {

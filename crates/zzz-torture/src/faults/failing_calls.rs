@@ -46,7 +46,7 @@ impl Tracer {
         strace.args(["--follow-forks", "--detach-on=execve", "--failed-only", "-e", &format!("trace={calls}")]);
         strace.args(["-e", &failure, "--attach", &victim.pid.to_string(), "--output"]).arg(&log);
         let mut strace = strace.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().context("cannot run strace")?;
-        // Its first line says that it has attached, or why not. A signal before that could be lost.
+        // Its first line says that it has attached, or why not.
         let mut remarks = BufReader::new(strace.stderr.take().context("strace has no stderr")?);
         remarks.read_line(&mut String::new())?;
         Ok(Self { strace, _remarks: remarks, log })
@@ -54,11 +54,12 @@ impl Tracer {
 
     /// Says whether any call was failed.
     pub fn detach(mut self) -> Result<bool> {
-        // It misses a signal that comes just before it waits, so that is repeated.
-        within(Duration::from_secs(60), || {
-            kill_process(Pid::from_child(&self.strace), Signal::TERM)?;
-            self.strace.try_wait()?.context("strace does not detach")
-        })?;
+        kill_process(Pid::from_child(&self.strace), Signal::TERM)?;
+        // It can wait for ever for a thread of a process that has been killed.
+        if within(Duration::from_secs(5), || self.strace.try_wait()?.context("it is attached")).is_err() {
+            self.strace.kill()?;
+            self.strace.wait()?;
+        }
         Ok(fs::read_to_string(&self.log).is_ok_and(|calls| calls.contains("(INJECTED)")))
     }
 }

@@ -141,11 +141,17 @@ fn ten_thousand_jobs_and_a_schedule_go_through_kills_freezes_cuts_and_restarts()
 
 #[test]
 fn without_fencing_the_checker_finds_an_overlap() {
-    let mut cluster = Cluster::new(SHORT);
+    let cluster = Cluster::new(SHORT);
     let nodes = ["a", "b"].map(|name| cluster.home(name, ""));
     for node in &nodes {
         node.write("traps/unfenced", "1");
         node.zzz("daemon start").ok();
     }
-    assert_has(weather(&mut cluster, &nodes, 20, &[Fault::CutOff]).unwrap_err(), "overlap");
+    let id = cluster.desk.add(FLAGS, LONG_JOB);
+    let runner = cluster.runner(id, 1);
+    until("its first line", || !cluster.desk.read("lines").is_empty());
+    // It stays cut off, since on its return it would stop the attempt.
+    nodes.iter().filter(|node| node.name == runner).for_each(|node| node.wire.set(State::Cut));
+    let verdict = || check(&cluster.desk.read("lines"), &BTreeSet::new());
+    assert_has(eventually("the checker to object", || verdict().err()), "overlap");
 }
