@@ -27,7 +27,7 @@ pub enum Event {
     /// Just before it strikes.
     Fault {
         kind: Kind,
-        victim: Option<i32>,
+        victim: Option<Victim>,
         how: String,
     },
     /// zzz has changed or thrown away a damaged file, or could not go on after damage.
@@ -85,6 +85,12 @@ pub enum Event {
     MailDelivered {
         work: String,
     },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Victim {
+    pub pid: i32,
+    pub parent: i32,
 }
 
 /// What has been asked for, so far as that says what may happen.

@@ -18,15 +18,19 @@ mod stage;
 mod witness;
 mod workload;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 use crate::faults::Kind;
 use crate::stage::Stage;
+use crate::workload::Feat;
+
+/// In fewer, the faults may by chance have thwarted one.
+const ROUNDS_FOR_FEATS: u64 = 4;
 
 #[derive(Parser)]
 enum Command {
@@ -83,16 +87,22 @@ fn main() -> Result<ExitCode> {
 fn run(options: &Options) -> Result<ExitCode> {
     let stage = Stage::build(&options.zzz)?;
     let (mut struck, mut attempts, mut failed) = (BTreeMap::<Kind, u32>::new(), 0, Vec::new());
-    let mut seed = options.seed;
+    let (mut seed, mut wanting) = (options.seed, BTreeSet::from(Feat::ALL));
     while struck.values().sum::<u32>() < options.faults && (failed.is_empty() || options.keep_going) {
         let evidence = options.evidence.join(seed.to_string());
-        let played = round::play(&stage, seed, &options.only, &evidence)?;
+        let played = round::play(&stage, seed, &options.only, &evidence)
+            .with_context(|| format!("FAILED with --seed {seed}"))?;
         println!("seed {seed}: {} attempts; {}", played.attempts, faults::listed(&played.struck));
         if !played.findings.is_empty() {
             played.findings.iter().for_each(|finding| println!("  {finding}"));
             println!("  FAILED with --seed {seed}; the evidence is in {}", evidence.display());
             failed.push(seed);
         }
+        ensure!(
+            played.struck.values().any(|&count| count > 0) || !failed.is_empty(),
+            "no fault has struck; may strace attach here?"
+        );
+        wanting.retain(|feat| !played.feats.contains(feat));
         played.struck.into_iter().for_each(|(kind, count)| *struck.entry(kind).or_default() += count);
         attempts += played.attempts;
         seed += 1;
@@ -100,6 +110,7 @@ fn run(options: &Options) -> Result<ExitCode> {
     let (rounds, faults) = (seed - options.seed, struck.values().sum::<u32>());
     println!("{rounds} rounds, {attempts} attempts, {faults} faults: {}", faults::listed(&struck));
     if failed.is_empty() {
+        ensure!(wanting.is_empty() || rounds < ROUNDS_FOR_FEATS, "the workload never got these done: {wanting:?}");
         println!("No promise was broken.");
         return Ok(ExitCode::SUCCESS);
     }

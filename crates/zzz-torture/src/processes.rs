@@ -81,7 +81,8 @@ impl Process {
         let presence = match self.words.as_slice() {
             [_, verb, presence] if verb == "stray" => serde_json::from_str(presence).ok()?,
             [_, verb, part] if verb == "act" => {
-                let variables = fs::read_to_string(format!("/proc/{}/environ", self.pid)).ok()?;
+                // Those of the other machine's user cannot be read.
+                let variables = fs::read_to_string(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
                 let job = variables.split('\0').find_map(|it| it.strip_prefix("ZZZ_JOB=")?.parse().ok());
                 serde_json::from_str::<Part>(part).ok()?.presence(self.host, job, self.session)
             }

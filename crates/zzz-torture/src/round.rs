@@ -1,6 +1,6 @@
 //! One round: two fresh machines are worked and tormented, then left in peace until they are done, and then judged.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,7 +21,7 @@ use crate::machine::{Host, Machine};
 use crate::processes;
 use crate::relay::Relay;
 use crate::stage::{Stage, system, within};
-use crate::workload::{self, SLEEPER, User};
+use crate::workload::{self, Feat, SLEEPER, User};
 
 const FAULTS: u32 = 50;
 const USERS: usize = 2;
@@ -33,6 +33,7 @@ const LONGEST: Duration = Duration::from_secs(240);
 pub struct Played {
     pub struck: BTreeMap<Kind, u32>,
     pub attempts: usize,
+    pub feats: BTreeSet<Feat>,
     pub findings: Vec<String>,
 }
 
@@ -85,7 +86,12 @@ pub fn play(stage: &Stage, seed: u64, only: &[Kind], evidence: &Path) -> Result<
     round.machines.iter().try_for_each(|machine| machine.disk.unmount())?;
     fs::remove_dir_all(stage.round())?;
     let attempts = entries.iter().filter(|entry| matches!(entry.event, Event::Began { .. })).count();
-    Ok(Played { struck: tormentor.struck, attempts, findings })
+    Ok(Played {
+        struck: tormentor.struck,
+        attempts,
+        feats: entries.iter().filter_map(|entry| Feat::of(&entry.event)).collect(),
+        findings,
+    })
 }
 
 fn joined<T>(thread: thread::ScopedJoinHandle<'_, Result<T>>) -> Result<T> {
@@ -144,7 +150,8 @@ impl Round<'_> {
         let last = within(PATIENCE, runs)?;
         within(PATIENCE, || {
             ensure!(runs()? > last, "on {}, the schedule has stopped firing", machine.host);
-            let has_come = |name| processes::present().any(|it| it.work == format!("{}-{name}", machine.host));
+            let has_come =
+                |name| processes::present().any(|it| it.has_keeper && it.work == format!("{}-{name}", machine.host));
             ensure!(["steady", "second"].into_iter().all(has_come), "on {}, a service has stayed down", machine.host);
             Ok(())
         })?;

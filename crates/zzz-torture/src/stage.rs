@@ -13,8 +13,8 @@ pub struct Stage(PathBuf);
 
 impl Stage {
     pub fn build(zzz: &Path) -> Result<Self> {
-        // Faults find their victims by uid, which is safe only where no stranger can be seen.
-        ensure!(rustix::process::getppid().is_some_and(|parent| parent.is_init()), "run this with scripts/torture");
+        // Faults find their victims by uid, which is safe only where no stranger can be seen. The script makes this the second there.
+        ensure!(std::process::id() == 2, "run this with scripts/torture");
         let stage = Self(std::env::current_dir()?);
         ensure!(fs::read_dir(&stage.0)?.next().is_none(), "{} is not empty", stage.0.display());
         system("mount", ["-t".as_ref(), "tmpfs".as_ref(), "torture".as_ref(), stage.0.as_os_str()])?;

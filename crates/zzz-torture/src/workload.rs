@@ -22,6 +22,29 @@ const SINGLE: &str = "single";
 const GRACE: &str = ":grace \"20ms\"";
 const RETRIES: &str = ":retry 3 :backoff \"20ms\"";
 
+/// What the workload must get done now and then. A zzz that refused everything would break no promise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Feat {
+    Mail,
+    Checkpoint,
+    Rollback,
+    HandOver,
+}
+
+impl Feat {
+    pub const ALL: [Self; 4] = [Self::Mail, Self::Checkpoint, Self::Rollback, Self::HandOver];
+
+    pub fn of(event: &Event) -> Option<Self> {
+        match event {
+            Event::MailDelivered { .. } => Some(Self::Mail),
+            Event::CheckpointSaved { .. } => Some(Self::Checkpoint),
+            Event::Ended { attempt, .. } if attempt.work.ends_with(".undo") => Some(Self::Rollback),
+            Event::Ended { attempt, status: 0, .. } if attempt.work.ends_with(".there") => Some(Self::HandOver),
+            _ => None,
+        }
+    }
+}
+
 /// In the job language.
 fn run(stage: &Stage, part: &Part, options: &str) -> Result<String> {
     let words = part.argv(stage)?.map(|word| format!("{word:?}")).join(" ");
@@ -188,7 +211,7 @@ impl User<'_> {
         let [here, there] = [here, there].map(|part| run(self.stage, &part, ":backoff \"20ms\""));
         let source = format!("(seq :name {work:?} :queue \"wide\" :attach {work:?} {} {})", here?, there?);
         if let Some(id) = self.submit(work, Order::Sequence { steps: steps.into() }, &source)? {
-            self.machine.ask(&["wait", &id.to_string()], "")?;
+            self.machine.ask(&["wait", &id.to_string(), "--timeout", "20s"], "")?;
             send(self.stage, self.machine, self.neighbour, id)?;
         }
         Ok(())

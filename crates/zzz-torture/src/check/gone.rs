@@ -16,7 +16,8 @@ pub fn check(history: &History<'_>) -> Vec<String> {
             }
             _ => continue,
         };
-        let survivors = survivors.into_iter().filter(|it| !history.has_escaped(it, time) && !history.is_unwatched(it));
+        let survivors =
+            survivors.into_iter().filter(|it| !history.has_escaped(it, time) && !history.is_unwatched(it, time));
         broken.extend(survivors.map(|survivor| format!("on {host}, {survivor:?} was alive when {moment}")));
     }
     broken

@@ -5,7 +5,7 @@ use std::ops::RangeBounds;
 
 use crate::account::{Account, Ending, Job};
 use crate::faults::Kind;
-use crate::journal::{Attempt, Entry, Event, Order};
+use crate::journal::{Attempt, Entry, Event, Order, Victim};
 use crate::machine::Host;
 use crate::processes::Presence;
 
@@ -115,9 +115,12 @@ impl<'a> History<'a> {
         })
     }
 
-    pub fn was_killed(&self, keeper: i32) -> bool {
-        let is_meant = |event: &Event| matches!(event, Event::Fault { kind: Kind::KillKeeper, victim, .. } if *victim == Some(keeper));
-        self.events().any(|(_, _, event)| is_meant(event))
+    /// The victims of one kind of fault, up to some time.
+    pub fn victims(&self, of: Kind, until: Time) -> impl Iterator<Item = Victim> + use<'a> {
+        self.events().take(until).filter_map(move |(.., event)| match *event {
+            Event::Fault { kind, victim, .. } if kind == of => victim,
+            _ => None,
+        })
     }
 
     pub fn has_salvaged(&self, host: Host, when: impl RangeBounds<Time>) -> bool {
@@ -137,13 +140,15 @@ impl<'a> History<'a> {
 
     /// A process that has left its session escapes if both its keeper and the nursery are killed.
     pub fn has_escaped(&self, stray: &Presence, seen: Time) -> bool {
+        let is_gone = |nursery| nursery == 1 || self.victims(Kind::KillNursery, seen).any(|it| it.pid == nursery);
         stray.has_left_session
-            && self.was_killed(stray.keeper)
-            && self.has_struck(stray.host, &[Kind::KillNursery], ..seen)
+            && self.victims(Kind::KillKeeper, seen).any(|it| it.pid == stray.keeper && is_gone(it.parent))
     }
 
     /// A job that a salvage has lost runs on unwatched.
-    pub fn is_unwatched(&self, presence: &Presence) -> bool {
-        presence.has_keeper && self.is_salvaged(&presence.work)
+    pub fn is_unwatched(&self, presence: &Presence, seen: Time) -> bool {
+        presence.has_keeper
+            && self.is_salvaged(&presence.work)
+            && self.has_struck(presence.host, &[Kind::Damage], ..seen)
     }
 }

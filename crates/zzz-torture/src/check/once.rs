@@ -38,7 +38,7 @@ fn overlaps(history: &History<'_>) -> Vec<String> {
         let Event::Began { attempt, rivals, .. } = event else { continue };
         for rival in rivals.iter().filter(|rival| rival.work == attempt.work && !history.has_escaped(rival, time)) {
             let is_another_job = (rival.host, rival.job) != (host, attempt.job);
-            if !(is_another_job && history.is_unwatched(rival)) {
+            if !(is_another_job && history.is_unwatched(rival, time)) {
                 broken.push(format!("on {host}, {attempt:?} began beside {rival:?}"));
             }
         }
@@ -84,6 +84,9 @@ fn sequences(history: &History<'_>) -> Vec<String> {
         for (host, job) in history.jobs_named(work) {
             if job.state == "succeeded" && steps.iter().any(|step| success(step).is_none()) {
                 broken.push(format!("on {host}, job {} is said to have succeeded, but not all its steps did", job.id));
+            }
+            if job.state == "failed" && job.rollback.is_none() && !history.runs_of(&format!("{work}.last")).is_empty() {
+                broken.push(format!("on {host}, job {} has failed, and was not rolled back", job.id));
             }
             if job.rollback.as_deref() == Some("succeeded") && success(&format!("{work}.undo")).is_none() {
                 broken.push(format!("on {host}, job {} is said to have been rolled back, and was not", job.id));

@@ -1,8 +1,8 @@
 //! 3. Work outlives the daemon, with all its output and its true exit status.
 
-use super::history::{History, Run, Told};
+use super::history::{History, Run, Time, Told};
 use crate::faults::Kind;
-use crate::journal::Order;
+use crate::journal::{Event, Order};
 use crate::machine::Host;
 use crate::witness;
 
@@ -34,8 +34,18 @@ fn ending(history: &History<'_>, told: &Told<'_>) -> Option<String> {
     }
 }
 
+/// By a fault that struck before zzz had gone on from it.
 fn was_cut_off(history: &History<'_>, run: &Run<'_>) -> bool {
-    history.was_killed(run.keeper) || history.has_struck(run.host, &[Kind::PowerCut, Kind::Damage], run.began..)
+    let is_past = |event: &Event| match event {
+        Event::Began { attempt, .. } => attempt.work == run.attempt.work,
+        Event::HookTold { id } => Some(*id) == run.attempt.job,
+        _ => false,
+    };
+    let past = history.events().skip(run.began + 1).find(|&(_, host, event)| host == run.host && is_past(event));
+    let until = past.map_or(Time::MAX, |(time, ..)| time);
+    history.victims(Kind::KillKeeper, until).any(|victim| victim.pid == run.keeper)
+        || history.has_struck(run.host, &[Kind::PowerCut, Kind::Damage], run.began..until)
+        || history.has_struck(run.host, &[Kind::Damage], ..until) && history.has_salvaged(run.host, run.began..)
 }
 
 fn output(history: &History<'_>, told: &Told<'_>) -> Option<String> {

@@ -11,10 +11,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use fastrand::Rng;
+use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit};
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{Event, Journal};
+use crate::journal::{Event, Journal, Victim};
 use crate::machine::Machine;
 use crate::processes::{Process, Role};
 use crate::stage::within;
@@ -86,7 +87,10 @@ impl<'a> Tormentor<'a> {
     /// Leaves both machines sound.
     pub fn torment(&mut self, kinds: &[Kind], count: u32) -> Result<()> {
         let lots: Vec<_> = kinds.iter().flat_map(|&kind| std::iter::repeat_n(kind, kind.weight())).collect();
+        let mut plan = self.random.fork();
         for _ in 0..count {
+            // So that what one fault happens to find does not change the choice of the next.
+            self.random = plan.fork();
             // The next strikes a recovery from the last, or a machine that is at work again.
             let longest = if self.random.bool() { 40 } else { 400 };
             sleep(Duration::from_millis(self.random.u64(0..longest)));
@@ -114,7 +118,10 @@ impl<'a> Tormentor<'a> {
         let Ok(victim) = role.map(|role| self.victim(machine, role)).transpose() else { return Ok(()) };
         let journal = self.journal;
         let announce = |how: String| {
-            journal.note(machine.host, Event::Fault { kind, victim: victim.as_ref().map(|it| it.pid), how })
+            journal.note(
+                machine.host,
+                Event::Fault { kind, victim: victim.as_ref().map(|it| Victim { pid: it.pid, parent: it.parent }), how },
+            )
         };
         match (kind, &victim) {
             (Kind::PowerCut, _) => self.cut_power(machine, announce)?,
@@ -131,11 +138,11 @@ impl<'a> Tormentor<'a> {
                 let open = std::fs::read_dir(format!("/proc/{}/fd", victim.pid)).map_or(0, Iterator::count) as u64;
                 let most = (open + self.random.u64(0..6)).saturating_sub(3);
                 announce(format!("{:?} may have {most}, and has {open}", victim.role()))?;
-                self.starve(machine, victim, Resource::Nofile, most);
+                return self.starve(kind, machine, victim, Resource::Nofile, most);
             }
             (Kind::NoProcesses, Some(victim)) => {
                 announce(format!("{:?}", victim.role()))?;
-                self.starve(machine, victim, Resource::Nproc, 1);
+                return self.starve(kind, machine, victim, Resource::Nproc, 1);
             }
             (_, victim) => {
                 announce(String::new())?;
@@ -189,9 +196,21 @@ impl<'a> Tormentor<'a> {
         machine.set_clock(*skew)
     }
 
-    fn starve(&mut self, machine: &'a Machine, victim: &Process, resource: Resource, most: u64) {
-        let _ = prlimit(victim.handle(), resource, Rlimit { current: Some(most), ..getrlimit(resource) });
+    fn starve(
+        &mut self,
+        kind: Kind,
+        machine: &'a Machine,
+        victim: &Process,
+        resource: Resource,
+        most: u64,
+    ) -> Result<()> {
+        match prlimit(victim.handle(), resource, Rlimit { current: Some(most), ..getrlimit(resource) }) {
+            Err(Errno::SRCH) => return Ok(()),
+            lowered => lowered.context("cannot lower a limit")?,
+        };
         self.afflictions.push(Affliction::Starved(machine, resource));
+        *self.struck.entry(kind).or_default() += 1;
+        Ok(())
     }
 
     fn heal(&mut self, afflictions: Vec<Affliction<'_>>) -> Result<()> {

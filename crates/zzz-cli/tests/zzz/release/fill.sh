@@ -26,7 +26,7 @@ END
 "$Z" apply standing.sexp --as standing --wait
 "$Z" service stop stopped
 "$Z" pause --queue parked
-echo '0 0 1 6 * date' | "$Z" crontab -
+printf 'CRON_TZ=UTC\n0 0 1 6 * date\n' | "$Z" crontab -
 
 add --name plain --key once --label audited --sh 'seq 1200; echo err >&2; printf "\377"'
 add --name flaky --retry 1 --backoff 0 --on-failure 'echo handled' --sh 'exit 3'

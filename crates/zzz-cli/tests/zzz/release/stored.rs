@@ -28,9 +28,21 @@ const QUESTIONS: [&str; 12] = [
     "name ls",
     "model ls",
 ];
-/// These are for people, or change as soon as a daemon starts. Only their presence is held to.
-const FLEETING: [&str; 10] =
-    ["oldest_wait_seconds", "why", "detail", "dir", "pid", "since", "starts", "restarts", "last", "left_seconds"];
+/// These are for people, or follow the time, the zone or the daemon. Only their presence is held to.
+const FLEETING: [&str; 12] = [
+    "oldest_wait_seconds",
+    "daily_jobs",
+    "meaning",
+    "why",
+    "detail",
+    "dir",
+    "pid",
+    "since",
+    "starts",
+    "restarts",
+    "last",
+    "left_seconds",
+];
 
 fn releases() -> Vec<PathBuf> {
     let releases: Vec<_> =
