@@ -125,8 +125,9 @@ impl Keepers {
 
     /// Stops whatever still runs there. Only a ledger that has lost its memory leaves anything.
     pub async fn evict(&self, folder: &Path) {
-        // A record that was copied from elsewhere names a keeper that is at other work.
-        if let Some(generation) = record::unfinished(folder).filter(|_| self.is_kept(folder)) {
+        // A record that was copied from elsewhere names a keeper that is at other work. A dead one may have left a tree.
+        let may_be_here = |(_, keeper): &(u64, Process)| !keeper.is_alive() || self.is_kept(folder);
+        if let Some((generation, _)) = record::without_ending(folder).filter(may_be_here) {
             let mut reins = Reins::new(watch::channel(Intent::Stop).1, watch::Sender::new(None));
             self.release(self.adopt(folder, generation, true, &mut reins).await).await;
         }

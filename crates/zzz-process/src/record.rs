@@ -158,9 +158,17 @@ pub fn ending(folder: &Path, generation: u64) -> Option<Ending> {
 
 /// The last start in `folder`, if its keeper is still at it.
 pub fn unfinished(folder: &Path) -> Option<u64> {
+    without_ending(folder).filter(|(_, keeper)| keeper.is_alive()).map(|(generation, _)| generation)
+}
+
+/// The last start in `folder` and its keeper, if no ending is on record.
+pub(crate) fn without_ending(folder: &Path) -> Option<(u64, Process)> {
     let (generation, _) = last_start(folder)?;
-    matches!(standing(folder, generation), Ok(Standing::Claimed(claim)) if claim.keeper.is_alive())
-        .then_some(generation)
+    if let Ok(Standing::Claimed(claim)) = standing(folder, generation) {
+        Some((generation, claim.keeper))
+    } else {
+        None
+    }
 }
 
 pub(crate) fn clear(folder: &Path) {

@@ -95,6 +95,13 @@ fn no_second_copy_starts_even_when_the_ledger_is_lost() {
     s.zzz("doctor --salvage").fails(0, "applied again): db");
     s.apply(file);
     assert!(!second.is_alive() && !s.path("overlap").exists());
+
+    let third = s.pids()["db"];
+    s.shell("$Z daemon stop; rm home/ledger.db*").ok();
+    [parent(parent(third)), parent(third)].into_iter().for_each(kill);
+    s.zzz("doctor --salvage").ok();
+    s.apply(file);
+    assert!(!third.is_alive() && !s.path("overlap").exists());
 }
 
 #[test]
