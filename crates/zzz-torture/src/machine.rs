@@ -11,8 +11,10 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use rustix::process::Signal;
+use anyhow::{Context, Result, ensure};
+use rustix::io::Errno;
+use rustix::process::{Gid, Resource, Rlimit, Signal, Uid, getrlimit, prlimit};
+use rustix::thread::{set_thread_res_gid, set_thread_res_uid};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -121,6 +123,27 @@ impl Machine {
 
     pub fn processes(&self) -> Vec<Process> {
         processes::all().filter(|process| process.host == self.host).collect()
+    }
+
+    /// Sets the soft limit of each, or with None lifts it. Says whether any was still alive.
+    pub fn limit(&self, processes: &[Process], resource: Resource, most: Option<u64>) -> Result<bool> {
+        let (uid, gid) = (Uid::from_raw(self.host.uid()), Gid::from_raw(self.host.uid()));
+        let maximum = getrlimit(resource).maximum;
+        let set = |any, process: &Process| match prlimit(
+            process.handle(),
+            resource,
+            Rlimit { current: most.or(maximum), maximum },
+        ) {
+            Err(Errno::SRCH) => Ok(any),
+            set => set.map(|_| true),
+        };
+        // Root in a container may not change another user's limits, so a thread becomes that user.
+        let as_its_user = || {
+            set_thread_res_gid(gid, gid, gid).and_then(|()| set_thread_res_uid(uid, uid, uid))?;
+            processes.iter().try_fold(false, set)
+        };
+        let set = std::thread::scope(|scope| scope.spawn(as_its_user).join());
+        set.ok().context("a thread has panicked")?.context("cannot set a limit")
     }
 
     pub fn kill(&self, is_meant: impl Fn(Role) -> bool) -> Result<()> {

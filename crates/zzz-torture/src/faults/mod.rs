@@ -11,8 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use fastrand::Rng;
-use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit};
+use rustix::process::{Resource, Signal};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Event, Journal, Victim};
@@ -204,12 +203,9 @@ impl<'a> Tormentor<'a> {
         resource: Resource,
         most: u64,
     ) -> Result<()> {
-        match prlimit(victim.handle(), resource, Rlimit { current: Some(most), ..getrlimit(resource) }) {
-            Err(Errno::SRCH) => return Ok(()),
-            lowered => lowered.context("cannot lower a limit")?,
-        };
+        let has_struck = machine.limit(std::slice::from_ref(victim), resource, Some(most))?;
         self.afflictions.push(Affliction::Starved(machine, resource));
-        *self.struck.entry(kind).or_default() += 1;
+        *self.struck.entry(kind).or_default() += u32::from(has_struck);
         Ok(())
     }
 
@@ -222,9 +218,7 @@ impl<'a> Tormentor<'a> {
                 }
                 // Its children have inherited the limit, and one may be born during the first pass.
                 Affliction::Starved(machine, resource) => {
-                    let plenty = Rlimit { current: getrlimit(resource).maximum, ..getrlimit(resource) };
-                    let all = (0..3).flat_map(|_| machine.processes());
-                    all.for_each(|process| _ = prlimit(process.handle(), resource, plenty));
+                    (0..3).try_for_each(|_| machine.limit(&machine.processes(), resource, None).map(drop))?;
                 }
             }
         }
