@@ -117,6 +117,20 @@ fn a_tree_that_cannot_be_seen_for_want_of_descriptors_is_not_taken_for_gone() {
 }
 
 #[test]
+fn a_keeper_with_no_descriptors_leaves_the_log_of_an_earlier_attempt_alone() {
+    let s = Sandbox::lone();
+    let second = format!("echo $$ >pid; {GATE}; echo second");
+    s.add("--retry 1 --backoff 0", &format!("[ $ZZZ_ATTEMPT = 2 ] || {{ echo first; exit 1; }}; {second}"));
+    let keeper = parent(s.process_in("pid"));
+    let tracer = strace(&s, keeper, "-e inject=/^open:error=EMFILE");
+    s.open_gate();
+    s.zzz("wait 1").ok();
+    detach(tracer);
+    assert_eq!(s.zzz("log 1").ok(), "first\n");
+    assert_has(s.why(1), "of its output could not be written");
+}
+
+#[test]
 fn a_commit_whose_sync_fails_is_not_said_to_have_been_refused() {
     let s = Sandbox::lone();
     s.zzz("daemon start").ok();

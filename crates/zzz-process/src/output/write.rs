@@ -50,7 +50,11 @@ impl Writer {
 
     pub fn write(&mut self, stream: Stream, mut bytes: &[u8]) {
         let origin = Origin { stream, attempt: self.attempt, at: wall_micros() };
-        let mut position = self.position.unwrap_or_else(|| self.resume().unwrap_or(0));
+        // To start from nothing would put these bytes in the place of an earlier attempt's.
+        let Ok(mut position) = self.position.map_or_else(|| self.resume(), Ok) else {
+            self.lost += bytes.len() as u64;
+            return;
+        };
         while !bytes.is_empty() {
             let written = match self.segment.as_mut().filter(|segment| segment.has_room()) {
                 Some(segment) => segment.append(origin, bytes),
@@ -112,13 +116,13 @@ impl Writer {
     }
 
     /// Goes on where an earlier attempt left off.
-    fn resume(&mut self) -> Option<u64> {
-        let offset = segments(&self.folder).ok()?.pop()?;
+    fn resume(&mut self) -> io::Result<u64> {
+        let Some(offset) = segments(&self.folder)?.pop() else { return Ok(0) };
         // What cannot be unpacked, as on a full disk, stays as it is, and a new segment follows it.
         let _ = pack::unpack(&self.folder);
         let is_plain = segment_paths(&self.folder, offset)[0].exists();
         self.segment = is_plain.then(|| self.open(offset).ok()).flatten();
-        Some(offset + pack::length(&self.folder, offset).ok()?)
+        Ok(offset + pack::length(&self.folder, offset)?)
     }
 
     /// Old output goes only once the new is written, so that a full disk does not empty the log.

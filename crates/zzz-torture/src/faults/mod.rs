@@ -22,6 +22,8 @@ use failing_calls::Tracer;
 
 /// A clock stays this near to the truth, since a schedule may repeat itself after a step back of over 25 hours.
 pub const MOST_SKEW_MICROS: i64 = 12 * 3_600_000_000;
+/// Linux refuses to poll more than the limit, which no real shortage would put so low.
+const FEWEST_DESCRIPTORS: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -135,7 +137,7 @@ impl<'a> Tormentor<'a> {
             }
             (Kind::NoDescriptors, Some(victim)) => {
                 let open = std::fs::read_dir(format!("/proc/{}/fd", victim.pid)).map_or(0, Iterator::count) as u64;
-                let most = (open + self.random.u64(0..6)).saturating_sub(3);
+                let most = (open + self.random.u64(0..6)).saturating_sub(3).max(FEWEST_DESCRIPTORS);
                 announce(format!("{:?} may have {most}, and has {open}", victim.role()))?;
                 return self.starve(kind, machine, victim, Resource::Nofile, most);
             }
