@@ -148,7 +148,10 @@ impl Incoming {
     }
 
     fn commit(&self, path: &Path, name: &str, token: &str) -> Result<(), Fault> {
-        let (source, uid) = read(path).map_err(|error| FaultKind::Invalid.with(format_args!("{name}: {error}")))?;
+        let (source, uid) = read(path).map_err(|error| {
+            let kind = if zzz_process::sys::is_shortage(&error) { FaultKind::Unavailable } else { FaultKind::Invalid };
+            kind.with(format_args!("{name}: {error}"))
+        })?;
         let (size, mut pins) = (source.len(), self.vault.pins());
         let addition = submission::check(
             Submission { source: Some(Bytes(source)), ..Submission::default() },

@@ -172,7 +172,7 @@ impl Round<'_> {
         let was_salvaged = self.was_salvaged()?;
         if was_salvaged {
             // It pauses those that have lost their environment.
-            machine.ask(&["cancel", "--state", "paused"], "")?;
+            machine.ask(&["resume", "--state", "paused"], "")?;
         }
         within(PATIENCE, || {
             machine.tell("sendmail -q")?;

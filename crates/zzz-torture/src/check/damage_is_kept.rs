@@ -2,7 +2,6 @@
 
 use super::durable;
 use super::history::History;
-use crate::faults::Kind;
 use crate::journal::Event;
 
 pub fn check(history: &History<'_>) -> Vec<String> {
@@ -20,7 +19,7 @@ pub fn check(history: &History<'_>) -> Vec<String> {
         // Mail and files in `incoming/` are given no id to look for.
         let admits = |event: &Event| matches!(event, Event::Salvaged { admitted_lost } if id.is_none_or(|id| admitted_lost.contains(&id)));
         let is_admitted = history.events().skip(time).any(|(_, on, event)| on == host && admits(event));
-        if history.has_struck(host, &[Kind::Damage], time..) && !is_admitted {
+        if history.is_before_damage(host, time) && !is_admitted {
             broken.push(format!("on {host}, {work} was lost to damage, and zzz never said so"));
         }
     }

@@ -3,14 +3,12 @@
 use std::collections::HashMap;
 
 use super::history::{History, Time};
-use crate::faults::Kind;
 use crate::journal::{Event, Order};
 use crate::machine::Host;
 
 pub fn check(history: &History<'_>) -> Vec<String> {
-    // After damage that nobody has reported, a loss breaks the last promise.
-    let is_due_to_damage = |host, time| history.has_struck(host, &[Kind::Damage], time..);
-    let lost = lost(history).into_iter().filter(|&(time, host, _)| !is_due_to_damage(host, time));
+    // A loss to damage is the last promise's to judge.
+    let lost = lost(history).into_iter().filter(|&(time, host, _)| !history.is_before_damage(host, time));
     let lost = lost.map(|(_, host, work)| format!("on {host}, {work} was acknowledged and is lost"));
     lost.chain(ids(history)).chain(progress(history)).chain(hooks(history)).collect()
 }

@@ -128,6 +128,11 @@ impl<'a> History<'a> {
             .any(|(time, on, event)| on == host && when.contains(&time) && matches!(event, Event::Salvaged { .. }))
     }
 
+    /// Whether damage has struck since, or had struck and was yet to be salvaged.
+    pub fn is_before_damage(&self, host: Host, time: Time) -> bool {
+        self.has_struck(host, &[Kind::Damage], time..) || self.has_salvaged(host, time..)
+    }
+
     /// Whether a ledger that knew of it may since have lost its latest changes. Work is named for its first machine.
     pub fn is_salvaged(&self, work: &str) -> bool {
         let whole = work.split('.').next().unwrap_or(work);
