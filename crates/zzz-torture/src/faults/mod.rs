@@ -173,7 +173,10 @@ impl<'a> Tormentor<'a> {
         files.retain(|file| !file.starts_with(machine.disk.root.join("filler")) && random.f32() < share);
         files.iter().try_for_each(|file| File::open(file)?.sync_data())?;
         announce(format!("{} files were written back", files.len()))?;
-        machine.disk.lose_power()
+        machine.disk.lose_power()?;
+        // The cut may have undone the healing of a full disk.
+        let is_full = |it: &Affliction<'_>| matches!(it, Affliction::FullDisk(full) if full.host == machine.host);
+        if self.afflictions.iter().any(is_full) { Ok(()) } else { machine.disk.make_room() }
     }
 
     fn fill(&mut self, machine: &'a Machine, announce: impl Fn(String) -> Result<()>) -> Result<()> {
