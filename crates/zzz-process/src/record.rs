@@ -144,11 +144,14 @@ pub(crate) fn folder_of(open_file: &Path) -> Option<&Path> {
 /// The generation and attempt number of the last start that a keeper claimed in `folder`.
 pub fn last_start(folder: &Path) -> Option<(u64, u32)> {
     let text = tail(&open(folder).ok()??).ok()?;
-    let claims = lines(&text).flatten().filter_map(|line| match line.fact {
-        Fact::Claimed(claim) => Some((line.generation, claim.attempt)),
-        _ => None,
-    });
-    claims.max()
+    lines(&text).flatten().fold(None, |last, Line { generation, fact }| match fact {
+        Fact::Claimed(claim) => last.max(Some((generation, claim.attempt))),
+        // Its claim is damaged, but it has started.
+        Fact::Spawned(_) | Fact::Ended(_) if last.is_none_or(|(known, _)| known < generation) => {
+            Some((generation, last.map_or(1, |(_, attempt)| attempt.saturating_add(1))))
+        }
+        Fact::Void | Fact::Spawned(_) | Fact::Ended(_) => last,
+    })
 }
 
 /// How that start ended, if that is on record.
@@ -248,6 +251,14 @@ mod tests {
             record().append(Fact::Ended(Outcome::Void(String::new()).into())).unwrap();
         }
         assert!(!Record::create(folder.path(), 199).unwrap().claim(claim(3)).unwrap());
+    }
+
+    #[test]
+    fn a_start_is_known_by_its_ending_when_its_claim_is_damaged() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join(FILE), "not a claim\n").unwrap();
+        Record::create(folder.path(), 4).unwrap().append(Fact::Ended(Outcome::Exited(Exit::Code(0)).into())).unwrap();
+        assert_eq!(last_start(folder.path()), Some((4, 1)));
     }
 
     #[test]
