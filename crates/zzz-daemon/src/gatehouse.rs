@@ -35,7 +35,7 @@ use crate::error::{Error, Result, stopping};
 use crate::keeper_words::report;
 use crate::reader::Reader;
 use crate::view::Viewer;
-use crate::writer::{RETRY, Request};
+use crate::writer::{self, RETRY, Request};
 
 /// Runs of hooks at once. The daemon's own jobs get half, so that they leave room for clients.
 pub const MOST_ERRANDS: usize = 256;
@@ -88,7 +88,7 @@ impl Gatehouse {
         let undone = if matches!(via, Via::Edit | Via::Merge | Via::Split) { "changed" } else { "added" };
         let event = Note::new("refused", format!("by {via}, for uid {uid}: hook {}", on_one_line(&why)));
         let decisions = vec![Note::new("refuse", format!("nothing is {undone}"))];
-        let _ = self.writer.send(Request::Trace { about: None, event, decisions }).await;
+        writer::trace(&self.writer, None, event, decisions).await;
         Err(FaultKind::Refused.with(format_args!("nothing was {undone}: hook {why}")).into())
     }
 

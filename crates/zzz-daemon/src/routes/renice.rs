@@ -20,7 +20,7 @@ use super::{Context, Shared};
 use crate::attempts::{Message, Subject};
 use crate::error::Result;
 use crate::keeper_words::priority;
-use crate::writer::Request;
+use crate::writer;
 
 const RULE: &str = "only root can lower a nice value, or give realtime";
 
@@ -85,7 +85,7 @@ pub async fn services(State(context): Shared, body: Body) -> Result<Json<Vec<Nam
         give(status, priority(nice, io_class)).await?.map_err(refused)?;
         let (about, event) = (Some(Subject::Service(name.clone())), Note::new("renice", format!("asked for {wanted}")));
         let decisions = vec![Note::new("renice", "give its processes that")];
-        let _ = context.writer.send(Request::Trace { about, event, decisions }).await;
+        writer::trace(&context.writer, about, event, decisions).await;
         changed.push(name);
     }
     Ok(Json(changed))

@@ -284,6 +284,12 @@ impl Writer {
     }
 }
 
+/// For what a client has done that changes nothing in the ledger. It waits, since the client may look for it next.
+pub async fn trace(writer: &Address<Request>, about: Option<attempts::Subject>, event: Note, decisions: Vec<Note>) {
+    let _ = writer.send(Request::Trace { about, event, decisions }).await;
+    let _ = writer.call(|reply| Request::own(Change::Nothing, reply), Duration::MAX).await;
+}
+
 impl Gate {
     fn hold(&mut self, reason: String, now: Steady) {
         if !matches!(self, Self::Closed) {
