@@ -78,7 +78,10 @@ impl Surroundings {
         let resources = self.env.iter().find_map(|variable| value_if(variable, RESOURCES.as_bytes()));
         let is_own = |variable: &&Bytes| {
             let mut resources = resources.into_iter().flat_map(|names| names.split(|&byte| byte == b' '));
-            OF_ONE_JOB.iter().any(|name| variable.starts_with(name.as_bytes()))
+            // The first byte settles nearly all, and each `add` goes through the whole environment.
+            OF_ONE_JOB
+                .iter()
+                .any(|name| variable.first() == name.as_bytes().first() && variable.starts_with(name.as_bytes()))
                 || resources.any(|name| value_if(variable, name).is_some())
         };
         for variable in self.env.iter().filter(|variable| !is_own(variable)) {

@@ -35,7 +35,7 @@ pub fn probably_meant<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a 
     scored.filter(|&(score, _)| score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }
 
-/// Gives a fieldless enum the words that stand for it: `ALL`, `word()`, `Display` and `FromStr`.
+/// Gives a fieldless enum the words that stand for it: `ALL`, `word()`, `of_word()`, `Display` and `FromStr`.
 #[macro_export]
 macro_rules! spelt {
     ($type:ident { $($variant:ident => $word:literal),* $(,)? }) => {
@@ -46,6 +46,10 @@ macro_rules! spelt {
                 match self {
                     $(Self::$variant => $word),*
                 }
+            }
+
+            pub fn of_word(text: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|variant| variant.word().eq_ignore_ascii_case(text))
             }
         }
 
@@ -59,8 +63,7 @@ macro_rules! spelt {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                let found = Self::ALL.iter().find(|variant| variant.word().eq_ignore_ascii_case(text));
-                found.copied().ok_or_else(|| format!("{text:?} is not one of: {}", $crate::words::joined(Self::ALL, ", ")))
+                Self::of_word(text).ok_or_else(|| format!("{text:?} is not one of: {}", $crate::words::joined(Self::ALL, ", ")))
             }
         }
     };

@@ -20,8 +20,8 @@ use crate::record::{self, Claim, Record, Standing};
 use crate::watch::Intent;
 use crate::{sys, tree};
 
-/// Idle keepers beyond one for each busy one.
-const SPARE: usize = 2;
+/// Idle keepers beyond one for each busy one. A few schedules that are due together then wait for no fork.
+const SPARE: usize = 4;
 const NEXT_ORDER: Duration = Duration::from_millis(2);
 /// The pause before looking again, while the disk or the keeper cannot say how an attempt stands.
 const RETRY: Duration = Duration::from_millis(200);

@@ -5,9 +5,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{AtFlags, StatxFlags, statx};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -88,7 +89,8 @@ impl Record {
     }
 
     pub fn is_linked(&self) -> bool {
-        self.file.metadata().is_ok_and(|file| file.nlink() > 0)
+        // It must not ask for the times, for the reason that `sys::length` gives.
+        statx(&self.file, "", AtFlags::EMPTY_PATH, StatxFlags::NLINK).is_ok_and(|file| file.stx_nlink > 0)
     }
 
     /// Whether its folder has gone.

@@ -108,7 +108,8 @@ impl Client {
                 Ok(answer) => return answer,
                 Err(cause) => cause,
             };
-            sleep(PAUSE);
+            // One that is just starting is there in a moment.
+            sleep(if time_lost < PAUSE * 10 { PAUSE / 5 } else { PAUSE });
             // A daemon that held a wait for a while was working, however it ended.
             if manner == Manner::Wait && round.elapsed() > Duration::from_secs(2) {
                 (time_lost, was_stopped) = (Duration::ZERO, false);

@@ -203,14 +203,14 @@ impl<'a> JobReader<'a> {
 
     /// A job without its table.
     pub fn part(&mut self, sexp: &Sexp) -> Option<Definition> {
-        if sexp.as_symbol().and_then(|name| name.parse().ok()) == Some(Kind::MailMe) {
+        if sexp.as_symbol().and_then(Kind::of_word) == Some(Kind::MailMe) {
             return Some(Kind::MailMe.blank().into_job());
         }
         let mut form = self.form(sexp)?;
         let mut job = Definition::default();
-        if let Ok(order) = form.name.parse() {
+        if let Some(order) = Order::of_word(form.name) {
             job.steps = Some(self.steps(order, &mut form));
-        } else if let Ok(kind) = form.name.parse() {
+        } else if let Some(kind) = Kind::of_word(form.name) {
             job = routine::read(kind, &mut form, self);
         } else if JOB_FORMS.iter().any(|known| known.eq_ignore_ascii_case(form.name)) {
             self.set_command(&mut job, &form);
@@ -254,7 +254,8 @@ impl<'a> JobReader<'a> {
         if self.problems.is_full() {
             return None;
         }
-        let has_children = head(sexp).parse::<Order>().is_ok() || head(sexp).parse::<Kind>().is_ok();
+        let name = head(sexp);
+        let has_children = Order::of_word(&name).is_some() || Kind::of_word(&name).is_some();
         let read = if has_children { Form::with_children } else { Form::of };
         read(sexp, r#"a job, such as (run "make" "test") or (sh "make && make test")"#, self.problems)
     }

@@ -95,8 +95,14 @@ impl Batch<'_> {
         Ok(existing)
     }
 
-    pub(super) fn check_room(&self, bytes: u64) -> Result<()> {
-        self.home.has_room(bytes).map_err(|full| FaultKind::Full.with(format_args!("nothing was added: {full}")).into())
+    /// The many small jobs of one batch share a look at the disk.
+    pub(super) fn check_room(&mut self, bytes: u64) -> Result<()> {
+        let full = |full| FaultKind::Full.with(format_args!("nothing was added: {full}"));
+        self.room = match self.room.checked_sub(bytes).filter(|&left| left > 0) {
+            Some(left) => left,
+            None => self.home.room_after(bytes).map_err(full)?,
+        };
+        Ok(())
     }
 
     /// Its jobs as the hooks have left them. Lines that they have amended are no longer alike, and become jobs.

@@ -141,6 +141,8 @@ pub struct Batch<'a> {
     own_node: Option<(Node, Lease)>,
     /// The hooks that have led to the change that is being made. They are told of nothing that comes of it.
     lineage: BTreeSet<Name>,
+    /// What the disk was last found to have for new work, less what has been added since.
+    room: u64,
     draft: Option<Draft>,
     home: &'a Home,
     clock: &'a Clock,
@@ -173,6 +175,7 @@ impl<'a> Batch<'a> {
             lacks_directory: false,
             own_node: None,
             lineage: BTreeSet::new(),
+            room: 0,
             draft: None,
             home,
             clock,

@@ -210,16 +210,18 @@ impl Home {
 
     /// Whether new work that takes up `bytes` can be taken on.
     pub fn has_room(&self, bytes: u64) -> Result<(), Error> {
+        self.room_after(bytes).map(drop)
+    }
+
+    /// The same, and how much more can be then.
+    pub fn room_after(&self, bytes: u64) -> Result<u64, Error> {
         let disk = rustix::fs::statvfs(&self.root).map_err(|cause| self.io_error(cause.into()))?;
         // A file system that has no fixed number of blocks or inodes reports a total of none.
-        let lacking = match disk {
-            _ if disk.f_blocks > 0
-                && disk.f_bavail.saturating_mul(disk.f_frsize) < SPARE_BYTES.saturating_add(bytes) =>
-            {
-                "space"
-            }
-            _ if disk.f_files > 0 && disk.f_favail < SPARE_INODES => "inodes",
-            _ => return Ok(()),
+        let free = if disk.f_blocks > 0 { disk.f_bavail.saturating_mul(disk.f_frsize) } else { u64::MAX };
+        let lacking = match free.checked_sub(SPARE_BYTES.saturating_add(bytes)) {
+            None => "space",
+            Some(_) if disk.f_files > 0 && disk.f_favail < SPARE_INODES => "inodes",
+            Some(left) => return Ok(left),
         };
         Err(Error::Full { path: self.root.clone(), lacking })
     }

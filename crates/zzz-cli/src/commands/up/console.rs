@@ -166,18 +166,21 @@ impl Printer {
     /// Finds out which logs may have grown.
     fn look(&mut self, at_all: bool) {
         let (mut buffer, mut is_unsure) = ([MaybeUninit::uninit(); 4096], at_all || self.watches.is_none());
+        let mut new_folders: Vec<Name> = Vec::new();
         if let Some(watches) = &self.watches {
             let mut events = inotify::Reader::new(watches, &mut buffer);
             // Bounded, since a busy service makes them as fast as they are read.
             for _ in 0..10_000 {
                 let Ok(event) = events.next() else { break };
-                match self.watched.get(&event.wd()).filter(|_| !event.events().contains(ReadFlags::QUEUE_OVERFLOW)) {
+                match self.watched.get(&event.wd()) {
+                    _ if event.events().contains(ReadFlags::QUEUE_OVERFLOW) => is_unsure = true,
                     Some(name) => self.weave.has_grown(Some(name)),
-                    None => is_unsure = true,
+                    None => new_folders.extend(event.file_name().and_then(|name| name.to_str().ok()?.parse().ok())),
                 }
             }
             is_unsure |= !events.is_buffer_empty();
         }
+        new_folders.into_iter().for_each(|name| self.follow(name, false));
         if is_unsure {
             self.discover(false);
             self.weave.has_grown(None);
@@ -185,15 +188,23 @@ impl Printer {
     }
 
     fn discover(&mut self, from_end: bool) {
-        for name in self.home.service_folders().filter(|name| !self.weave.has(name)).collect::<Vec<_>>() {
-            let folder = self.home.service(&name);
-            match self.watches.as_ref().map(|watches| inotify::add_watch(watches, &folder, WatchFlags::MODIFY)) {
-                Some(Ok(watch)) => _ = self.watched.insert(watch, name.clone()),
-                _ => self.watches = None,
+        for name in self.home.service_folders() {
+            if !self.weave.has(&name) {
+                self.follow(name, from_end);
             }
-            let at_end = from_end.then(|| Reader::at_last(0, &folder).ok()).flatten();
-            self.weave.add(name, at_end.unwrap_or_else(|| Reader::new(&folder)));
         }
+    }
+
+    fn follow(&mut self, name: Name, from_end: bool) {
+        let folder = self.home.service(&name);
+        match self.watches.as_ref().map(|watches| inotify::add_watch(watches, &folder, WatchFlags::MODIFY)) {
+            Some(Ok(watch)) => _ = self.watched.insert(watch, name.clone()),
+            _ => self.watches = None,
+        }
+        let at_end = from_end.then(|| Reader::at_last(0, &folder).ok()).flatten();
+        self.weave.add(name.clone(), at_end.unwrap_or_else(|| Reader::new(&folder)));
+        // Its folder may be a new one under an old name.
+        self.weave.has_grown(Some(&name));
     }
 
     fn print(&self, lines: &[Line]) {
