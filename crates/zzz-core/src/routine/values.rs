@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use url::Url;
+use url::{Position, Url};
 use zzz_sexp::Sexp;
 
 use crate::address;
@@ -172,13 +172,14 @@ impl FromStr for Link {
     }
 }
 
-/// With its port, unless that is the usual one of its scheme.
+/// With its port, unless that is HTTP's or HTTPS's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host(String);
 
 impl Host {
     pub fn of(url: &Url) -> Self {
-        Self(url[url::Position::BeforeHost..url::Position::AfterPort].into())
+        let end = if matches!(url.port(), Some(80 | 443)) { Position::AfterHost } else { Position::AfterPort };
+        Self(url[Position::BeforeHost..end].into())
     }
 }
 
@@ -187,8 +188,8 @@ impl FromStr for Host {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let url = if text.contains("://") { text.parse() } else { format!("http://{text}").parse() };
-        let url = url.ok().filter(|Link(url)| url.path() == "/" && !text.contains(['*', ',']));
-        url.map(|Link(url)| Self::of(&url)).ok_or_else(|| format!("{text:?} is not the name of one host"))
+        let host = url.ok().filter(|Link(url)| url.path() == "/").map(|Link(url)| Self::of(&url));
+        host.filter(|host| !host.0.contains(['*', ','])).ok_or_else(|| format!("{text:?} is not the name of one host"))
     }
 }
 
@@ -286,5 +287,20 @@ impl Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.spelt().fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_reads_back_as_it_is_stored() {
+        let stored = |text: &str| text.parse::<Host>().ok().map(|host| host.0);
+        for text in ["CDN.test", "cdn.test:443", "https://cdn.test:80/"] {
+            assert_eq!(stored(text).as_deref(), Some("cdn.test"));
+        }
+        assert_eq!(stored("cdn.test:8080").as_deref(), Some("cdn.test:8080"));
+        assert_eq!(["*.test", "%2A.test", "a%2Cb"].map(stored), [None, None, None]);
     }
 }
