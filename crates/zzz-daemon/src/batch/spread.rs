@@ -29,18 +29,13 @@ impl Batch<'_> {
     /// Under `zzz up` a node boots once that has declared its files, which may add or drop such schedules.
     /// Until then it has no boot.
     pub(super) fn put_off_boot(&mut self) -> Result<()> {
-        let boot = self.boot();
-        let node = self.own_node()?.map(|(node, _)| node.clone()).filter(|node| node.boot != boot);
-        node.map_or(Ok(()), |node| self.set_node(&Node { boot: String::new(), ..node }))
+        self.unbooted_node()?.map_or(Ok(()), |node| self.set_node(&Node { boot: String::new(), ..node }))
     }
 
     /// Runs the `@reboot` schedules here, unless that has been done in this boot or this run of `zzz up`.
     pub(super) fn greet_boot(&mut self) -> Result<()> {
-        let boot = self.boot();
-        let Some(node) = self.own_node()?.map(|(node, _)| node.clone()).filter(|node| node.boot != boot) else {
-            return Ok(());
-        };
-        let node = Node { boot, ..node };
+        let Some(node) = self.unbooted_node()? else { return Ok(()) };
+        let node = Node { boot: self.boot(), ..node };
         for record in self.ledger.schedules()?.iter().filter(|it| it.progress.next.is_none() && !it.progress.is_paused)
         {
             let schedule = self.ledger.declaration(record)?;
@@ -51,8 +46,14 @@ impl Batch<'_> {
         self.set_node(&node)
     }
 
+    /// Under `zzz up` it begins with the machine's, so that a daemon which comes after finds that it has booted.
     fn boot(&self) -> String {
-        self.almanac.session.as_deref().unwrap_or(&self.almanac.boot).into()
+        format!("{} {}", self.almanac.boot, self.almanac.session.as_deref().unwrap_or_default())
+    }
+
+    fn unbooted_node(&mut self) -> Result<Option<Node>> {
+        let boot = self.boot();
+        Ok(self.own_node()?.map(|(node, _)| node.clone()).filter(|node| !node.boot.starts_with(&boot)))
     }
 
     fn add_on(&mut self, nodes: &[Node], record: &Record, schedule: &Schedule, time: Time) -> Result<Ids> {

@@ -54,6 +54,15 @@ fn a_schedule_can_run_on_every_node_and_each_has_its_own_boot() {
     a.zzz("daemon restart").ok();
     let _c = cluster.node("c", "");
     assert_eq!(nodes_of("boot", 3), "a b c");
+
+    desk.write("app.sexp", r#"(service "web" (run "sleep" "1000"))"#);
+    let d = cluster.home("d", "");
+    let up = d.up_and_ready(desk.path("app.sexp").to_str().unwrap());
+    assert_eq!(nodes_of("boot", 4), "a b c d");
+    until("its run", || desk.json("ls --schedule boot --state succeeded").len() == 4);
+    up.stop(Signal::TERM).ok();
+    d.zzz("run -- true").ok();
+    assert_eq!(nodes_of("boot", 4), "a b c d");
 }
 
 #[test]
