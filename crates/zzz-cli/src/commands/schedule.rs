@@ -129,8 +129,8 @@ impl Command {
 /// In a word, and the state of a job that it is coloured as.
 pub fn standing(schedule: &Schedule) -> (&'static str, State) {
     match schedule {
-        Schedule { overdue: true, .. } => ("overdue", State::Failed),
         Schedule { paused: true, .. } => ("paused", State::Paused),
+        Schedule { overdue: true, .. } => ("overdue", State::Failed),
         Schedule { active, .. } if !active.is_empty() => ("running", State::Running),
         _ => ("waiting", State::Waiting),
     }
