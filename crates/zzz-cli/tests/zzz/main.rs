@@ -27,6 +27,7 @@ mod install;
 mod linux;
 mod logs;
 mod mail;
+mod mail_notices;
 mod manual;
 mod merging;
 mod mirrors;
