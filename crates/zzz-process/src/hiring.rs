@@ -75,7 +75,7 @@ impl Nursery {
         rustix::io::ioctl_fionbio(&ours, true)?;
         // This very build, even if its file has been replaced.
         let mut command = Command::new("/proc/self/exe");
-        command.arg0(OsStr::from_bytes(nursery::NAME.to_bytes())).stdin(theirs);
+        command.arg0(OsStr::from_bytes(nursery::NAME.to_bytes())).stdin(theirs).envs([nursery::TUNING]);
         match &self.employer {
             Employer::Daemon { folder, revive } => command
                 .current_dir(folder)

@@ -23,6 +23,9 @@ const SWEEP_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 /// In place of a socket's name: the keeper is to serve the one connection that comes with the request.
 pub(crate) const TIED: &str = "-";
 
+/// glibc's caches of freed memory would pin a few more pages in every keeper.
+pub(crate) const TUNING: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0");
+
 /// What a process that was started under [`NAME`] does in place of its `main`.
 pub(crate) fn run() -> ! {
     let revive: Vec<_> = (0..).map_while(|word| std::env::var_os(revive_variable(word))).collect();
@@ -89,7 +92,7 @@ fn serve(revive: &[OsString]) -> io::Result<()> {
         }
         if let (true, [program, arguments @ ..]) = (signals.take(libc::SIGUSR1), revive) {
             // It is reaped below, with every other child.
-            let _ = Command::new(program).args(arguments).stdin(Stdio::null()).spawn();
+            let _ = Command::new(program).args(arguments).env_remove(TUNING.0).stdin(Stdio::null()).spawn();
         }
         while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
             match keepers.remove(&pid) {

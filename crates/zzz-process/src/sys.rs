@@ -275,6 +275,18 @@ pub fn release_memory() {
     }
 }
 
+/// Gives back the pages of the main thread's stack that deeper calls have used. Call it only on that thread.
+#[inline(never)]
+pub(crate) fn release_stack() {
+    const DEEPEST: usize = 128 << 10;
+    /// For the rest of this frame, and `madvise`'s.
+    const MARGIN: usize = 1024;
+    let here = 0_u8;
+    let end = ((&raw const here).addr() - MARGIN) & !(rustix::param::page_size() - 1);
+    // SAFETY: nothing lives below the present frame, and Linux maps nothing else within a megabyte under a main stack.
+    unsafe { libc::madvise(std::ptr::without_provenance_mut(end - DEEPEST), DEEPEST, libc::MADV_DONTNEED) };
+}
+
 /// Keeps large buffers out of the heap for good, so that freeing one frees its memory.
 pub fn keep_heap_small() {
     // SAFETY: it only sets a parameter of the allocator.

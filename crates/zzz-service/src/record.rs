@@ -52,7 +52,8 @@ pub(crate) struct Tree {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Life {
     pub run: Option<Run>,
-    pub last: Option<Attempt>,
+    /// Boxed, since a map of lives keeps room for eleven.
+    pub last: Option<Box<Attempt>>,
     pub(crate) generation: Generation,
     pub starts: u32,
     /// What a person last asked for.
@@ -128,7 +129,7 @@ impl Life {
     /// Its last run, if that has failed, and no earlier than `time`.
     pub fn failure_since(&self, time: Time) -> Option<&Attempt> {
         let has_failed = |last: &&Attempt| self.failures > 0 && !matches!(last.report.outcome, Outcome::Stopped(_));
-        self.last.as_ref().filter(has_failed).filter(|last| last.report.ended >= time)
+        self.last.as_deref().filter(has_failed).filter(|last| last.report.ended >= time)
     }
 
     pub(crate) fn forgive(&mut self) {

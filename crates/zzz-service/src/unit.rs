@@ -143,7 +143,7 @@ impl Unit {
         }
         let is_too_soon = is_normal && run.intent == Intent::Run && !was_ready && !has_set_up && run.ready.is_none();
         let how = format!("{report}{}", if is_too_soon { " before it was ready" } else { "" });
-        life.last = Some(Attempt { number: life.starts, started: run.started, report });
+        life.last = Some(Box::new(Attempt { number: life.starts, started: run.started, report }));
 
         let mut decisions = Vec::new();
         if run.ready.is_none() && (was_ready || has_set_up) {
@@ -266,7 +266,7 @@ impl Unit {
         if !is_vital || !self.record.source.is_from_up {
             return None;
         }
-        let last = self.record.lives.get(&member.name).and_then(|life| life.last.as_ref());
+        let last = self.record.lives.get(&member.name).and_then(|life| life.last.as_deref());
         let status = match last.filter(|_| member.service().is_some()).and_then(|last| last.report.outcome.exit()) {
             _ if !has_failed => 0,
             Some(Exit::Code(code @ 1..)) => code,

@@ -98,7 +98,7 @@ impl Context {
                 since: standing.since.map(Into::into),
                 restarts: standing.restarts,
                 starts: life.map_or(0, |life| life.starts),
-                last: life.and_then(|life| life.last.as_ref()).map(show_attempt),
+                last: life.and_then(|life| life.last.as_deref()).map(show_attempt),
                 usage: status.as_ref().map(|status| usage(status.usage)).unwrap_or_default().into(),
                 progress: status.and_then(|status| status.says),
                 argv: member.service().map(|service| service.run.job.command.argv()),

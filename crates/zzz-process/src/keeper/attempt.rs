@@ -362,6 +362,7 @@ impl Attempt<'_> {
                     (self.status.is_ready, self.status.trouble) = (true, None);
                     // It may now sleep for months, and all that it needed to start is behind it.
                     sys::release_memory();
+                    sys::release_stack();
                 }
                 Finding::Probed(verdict, misses) => {
                     self.status.trouble = verdict.err();
