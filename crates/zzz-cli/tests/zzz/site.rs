@@ -61,10 +61,14 @@ impl Site {
     }
 }
 
-fn read(stream: &TcpStream) -> Option<Request> {
+/// Asked to be a proxy, it answers in the place of every site.
+fn read(mut stream: &TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(stream);
     let lines: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let [method, path, _] = lines.first()?.split(' ').collect::<Vec<_>>()[..] else { return None };
+    if method == "CONNECT" {
+        return stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").ok().and_then(|()| read(stream));
+    }
     let headers: HashMap<_, _> = lines
         .iter()
         .filter_map(|line| line.split_once(": "))

@@ -1,4 +1,4 @@
-//! A home, a node with its PostgreSQL dump, a bundle and a backup, as each release has left them with `fill.sh`.
+//! A home, a node with its PostgreSQL dump, a bundle, a backup and a mirror, as each release has left them.
 //! Today's zzz must give the JSON that the release gave of them, perhaps with more fields, and go on with their work.
 
 use std::fs;
@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{is_pinning, pins};
 use crate::database::{self, Server};
 use crate::sandbox::{Sandbox, assert_has, until};
+use crate::site::{Site, reply};
 
 /// Each is stored and opened at these times, so that nothing in it expires or falls due.
 const STORED_AT: &str = "2027-01-01T10:00:00Z";
@@ -164,6 +165,34 @@ fn a_dump_and_its_node_open_whole() {
         fs::copy(release.join("node.sql.gz"), server.folder.path().join("dump")).unwrap();
         server.shell("zcat dump | psql -Xq -v ON_ERROR_STOP=1 zzz");
         assert_opens_whole(&release, "node", Some(&server));
+    }
+}
+
+#[test]
+fn a_mirror_is_brought_up_to_date_without_fetching_it_again() {
+    let site = Site::serve(|request| match &*request.path {
+        _ if request.headers.contains_key("if-none-match") => reply(304, "", ""),
+        "/" => reply(200, "ETag: \"1\"\nContent-Type: text/html", "<a href=/moved></a><a href=/gone></a>"),
+        "/moved" => reply(301, "Location: /cargo", ""),
+        "/cargo" => reply(200, "ETag: \"2\"", "cargo"),
+        _ => reply(404, "", ""),
+    });
+    // By a proxy, so that the site has the same address in every run.
+    let mirror = format!("http_proxy={} no_proxy= $Z mirror-site http://127.0.0.1:1/ --to mirror", site.url);
+    let archive = pins().join(env!("CARGO_PKG_VERSION")).join("mirror.tar.gz");
+    if is_pinning() && !archive.exists() {
+        fs::create_dir_all(archive.parent().unwrap()).unwrap();
+        Sandbox::lone()
+            .shell(&format!("{mirror} && tar -czf {archive:?} --owner 0 --group 0 --numeric-owner mirror"))
+            .ok();
+    }
+    for release in releases() {
+        let s = unpack(&release, "mirror", None);
+        s.shell(&format!("cp -r mirror before && {mirror} && diff -r -x .zzz before mirror")).ok();
+        for (path, tag) in [("/", "\"1\""), ("/cargo", "\"2\"")] {
+            let last = site.requests(path).into_iter().rfind(|it| it.path == path).unwrap();
+            assert_eq!(last.headers["if-none-match"], tag);
+        }
     }
 }
 
