@@ -178,7 +178,7 @@ fn a_mirror_is_brought_up_to_date_without_fetching_it_again() {
         _ => reply(404, "", ""),
     });
     // By a proxy, so that the site has the same address in every run.
-    let mirror = format!("http_proxy={} no_proxy= $Z mirror-site http://127.0.0.1:1/ --to mirror", site.url);
+    let mirror = format!("ALL_PROXY={} NO_PROXY= $Z mirror-site http://127.0.0.1:1/ --to mirror", site.url);
     let archive = pins().join(env!("CARGO_PKG_VERSION")).join("mirror.tar.gz");
     if is_pinning() && !archive.exists() {
         fs::create_dir_all(archive.parent().unwrap()).unwrap();
