@@ -88,7 +88,8 @@ impl Gatehouse {
         let undone = if matches!(via, Via::Edit | Via::Merge | Via::Split) { "changed" } else { "added" };
         let event = Note::new("refused", format!("by {via}, for uid {uid}: hook {}", on_one_line(&why)));
         let decisions = vec![Note::new("refuse", format!("nothing is {undone}"))];
-        writer::trace(&self.writer, None, event, decisions).await;
+        let _ = self.writer.send(Request::Trace { about: None, event, decisions }).await;
+        writer::flush(&self.writer).await;
         Err(FaultKind::Refused.with(format_args!("nothing was {undone}: hook {why}")).into())
     }
 

@@ -20,7 +20,7 @@ use super::{Context, Shared};
 use crate::attempts::{Message, Subject};
 use crate::error::Result;
 use crate::keeper_words::priority;
-use crate::writer;
+use crate::writer::{self, Request};
 
 const RULE: &str = "only root can lower a nice value, or give realtime";
 
@@ -85,8 +85,9 @@ pub async fn services(State(context): Shared, body: Body) -> Result<Json<Vec<Nam
         give(status, priority(nice, io_class)).await?.map_err(refused)?;
         let (about, event) = (Some(Subject::Service(name.clone())), Note::new("renice", format!("asked for {wanted}")));
         let decisions = vec![Note::new("renice", "give its processes that")];
-        writer::trace(&context.writer, about, event, decisions).await;
+        let _ = context.writer.send(Request::Trace { about, event, decisions }).await;
         changed.push(name);
     }
+    writer::flush(&context.writer).await;
     Ok(Json(changed))
 }

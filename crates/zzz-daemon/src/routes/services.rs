@@ -26,7 +26,7 @@ use crate::batch::Change;
 use crate::error::Result;
 use crate::keeper_words::{breach, usage};
 use crate::view::show_attempt;
-use crate::writer;
+use crate::writer::{self, Request};
 
 /// How long a keeper that has just been hired or adopted is given to say how its service stands.
 pub(super) const INTRODUCTION: Duration = Duration::from_secs(2);
@@ -192,9 +192,10 @@ pub async fn signal(State(context): Shared, body: Body) -> Result<Json<Vec<Name>
         let about = Some(Subject::Service(name.clone()));
         let event = Note::new("signal", format!("asked to send it {signal}"));
         let decisions = vec![Note::new("signal", format!("send it to process {}", status.pid))];
-        writer::trace(&context.writer, about, event, decisions).await;
+        let _ = context.writer.send(Request::Trace { about, event, decisions }).await;
         sent.push(name);
     }
+    writer::flush(&context.writer).await;
     Ok(Json(sent))
 }
 

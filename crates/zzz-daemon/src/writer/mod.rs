@@ -284,9 +284,8 @@ impl Writer {
     }
 }
 
-/// For what a client has done that changes nothing in the ledger. It waits, since the client may look for it next.
-pub async fn trace(writer: &Address<Request>, about: Option<attempts::Subject>, event: Note, decisions: Vec<Note>) {
-    let _ = writer.send(Request::Trace { about, event, decisions }).await;
+/// Returns once all that has been sent to it is on record, or cannot be. A client may look at the trace next.
+pub async fn flush(writer: &Address<Request>) {
     let _ = writer.call(|reply| Request::own(Change::Nothing, reply), Duration::MAX).await;
 }
 
