@@ -244,14 +244,14 @@ fn a_file_renamed_into_incoming_is_submitted_or_rejected() {
     s.shell("rmdir home/incoming && mkdir home/incoming").ok();
     drop_in("good", r#"(sh "echo ${STARTER-clean} >>out")"#);
     drop_in("bad", "(sh \"echo bad >>out\")\n(sh \"x\" :retri 1)");
-    until("the rejection", || s.home.join("rejected/bad").exists());
+    until("the rejection", || s.zzz("trace").ok().contains("move it to rejected/bad"));
+    assert!(s.home.join("rejected/bad").exists());
     assert_has(s.read("home/rejected/bad.error"), "bad:2:9: unknown option `:retri`");
 
     s.zzz("daemon stop").ok();
     drop_in("later", r#"(sh "echo later >>out")"#);
     until("both jobs", || s.states() == "succeeded succeeded");
     assert_eq!(s.read("out"), "clean\nlater\n");
-    assert_has(s.zzz("trace").ok(), "move it to rejected/bad");
 }
 
 #[test]

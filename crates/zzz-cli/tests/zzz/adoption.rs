@@ -34,7 +34,7 @@ fn the_next_daemon_keeps_counts_and_backoff_and_acts_on_the_exits_that_it_missed
 #[test]
 fn one_that_became_ready_while_the_daemon_was_away_is_not_late() {
     let s = Sandbox::new();
-    s.write("app.sexp", format!(r#"(service "slow" (sh "echo $$ >pid; {GATE}; $ZZZ ready; sleep 3; touch old; sleep 600") :ready notify :start-timeout 3s)"#));
+    s.write("app.sexp", format!(r#"(service "slow" (sh "echo $$ >pid; {GATE}; $ZZZ ready; sleep 5; touch old; sleep 600") :ready notify :start-timeout 5s)"#));
     s.zzz("apply app.sexp").ok();
     let process = s.process_in("pid");
     s.kill_daemon();

@@ -23,11 +23,14 @@ fn snapshots(s: &Sandbox) -> Vec<String> {
 
 fn killed_half_way_it_resumes(s: &Sandbox, from: &str, to: &str, ssh: &str) {
     s.shell(TREE).ok();
+    // However late the blow comes, it is not published by then.
+    s.set_trap("snapshot-synced");
     s.shell(&format!("$Z backup -d --from {from} --to {to} {ssh} --rsync-option --bwlimit=20M")).ok();
     // It is slow only until it has been struck.
     let copied = || s.shell("ls -i dest/.partial-*/sub").stdout;
     until("some files", || copied().lines().count() > 5);
     s.kill_everything();
+    s.shell("rm -f traps/snapshot-synced*").ok();
     let early = copied();
     assert_eq!(snapshots(s), [""; 0]);
     s.zzz("wait 1").ok();

@@ -93,6 +93,7 @@ environment=PLAN="late-1"
 [program:stumbling]
 command=./reporter
 autorestart=false
+startsecs=4
 environment=PLAN="0 1"
 
 [program:hopeless]

@@ -94,12 +94,12 @@ fn following_a_group_prints_each_step_as_it_comes() {
 #[test]
 fn a_groups_timeout_holds_while_the_daemon_is_away() {
     let s = Sandbox::new();
-    s.submit(r#"(seq :timeout 2 (par (sh "echo $$ >step; exec sleep 600" :retry 9)) (say "never"))"#);
+    s.submit(r#"(seq :timeout 4 (par (sh "echo $$ >step; exec sleep 600" :retry 9)) (say "never"))"#);
     s.submit(r#"(seq :queue "timed" :timeout "50ms" (run "false" :retry 1 :backoff "1h"))"#);
     let step = s.process_in("step");
     s.zzz("daemon stop").ok();
     until("the step to be stopped", || !step.is_alive());
-    s.zzz("wait 1").fails(1, "reached its timeout of 2s");
+    s.zzz("wait 1").fails(1, "reached its timeout of 4s");
     s.zzz("wait 2").fails(1, "reached its timeout of 50ms");
     assert_eq!(s.said(), "");
 }

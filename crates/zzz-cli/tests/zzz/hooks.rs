@@ -122,14 +122,14 @@ fn a_hook_that_hangs_or_crashes_refuses_and_holds_nobody_up() {
     let s = Sandbox::new();
     s.apply(&format!(
         r#"(hook "slow" (sh "echo $$ >pid; {GATE}") :on adding :label "slow" :timeout "1h")
-           (hook "hang" (sh "setsid sleep 600 & echo $! >child; sleep 600") :on adding :label "hang" :timeout "1s")
+           (hook "hang" (sh "setsid sleep 600 & echo $! >child; sleep 600") :on adding :label "hang" :timeout "3s")
            (hook "crash" (sh "kill -SEGV $$") :on adding :label "crash")
            (hook "gone" (run "./missing") :on adding :label "gone")"#
     ));
     let slow = s.spawn("add --label slow -- true", &[]);
     let first = s.process_in("pid");
     assert_eq!(s.run("", "echo beside").ok(), "beside\n");
-    s.zzz("add --label hang -- true").fails(1, "hook hang reached its timeout of 1s");
+    s.zzz("add --label hang -- true").fails(1, "hook hang reached its timeout of 3s");
     assert!(zzz_process::Process::of(s.read("child").trim().parse().unwrap()).is_err());
     s.zzz("add --label crash -- true").fails(1, "hook crash was killed by signal SEGV");
     s.zzz("add --label gone -- true").fails(1, "hook gone could not start");

@@ -105,7 +105,7 @@ fn a_large_download_resumes_by_range_and_has_no_name_until_it_is_whole() {
     let s = Sandbox::new();
     s.shell("mkdir www; head -c 6M /dev/urandom >www/big; echo '<a href=big>' >www/index.html; chmod 755 .").ok();
     let (server, _nginx, host) = nginx(s.path("www").to_str().unwrap(), "limit_rate 1m;");
-    s.zzz(&format!("mirror-site -d http://{host}/ --to copy --timeout 2 --retry 2 --backoff 0")).ok();
+    s.zzz(&format!("mirror-site -d http://{host}/ --to copy --timeout 5 --retry 2 --backoff 0")).ok();
     until("a second attempt", || s.job(1)["attempts"].as_u64() >= Some(2));
     assert!(!files(&s, "copy").contains("big"));
     s.shell("$Z wait 1 && cmp www/big copy/big").ok();

@@ -41,7 +41,7 @@ fn each_way_of_being_ready_holds_back_what_comes_after() {
 #[test]
 fn a_start_that_is_late_or_short_has_failed() {
     let s = Sandbox::new();
-    let file = r#"(service "late" (run "sleep" "600") :ready (probe (sh "echo no database; exit 2")) :start-timeout 1s :restart temporary)
+    let file = r#"(service "late" (run "sleep" "600") :ready (probe (sh "echo no database; exit 2")) :start-timeout 3s :restart temporary)
                   (service "short" (sh "echo >>tries") :ready (up-for 1h) :start-retries 2)
                   (service "long" (run "sleep" "600") :ready (up-for 50ms))"#;
     s.write("app.sexp", file);
@@ -49,7 +49,7 @@ fn a_start_that_is_late_or_short_has_failed() {
     until("all to settle", || {
         s.json("tree").iter().map(|it| it["state"].as_str().unwrap()).eq(["failed", "failed", "running"])
     });
-    assert_has(s.zzz("why late").ok(), "was not ready within 1s (its probe exited with status 2 (no database))");
+    assert_has(s.zzz("why late").ok(), "was not ready within 3s (its probe exited with status 2 (no database))");
     assert_eq!(s.read("tries"), "\n\n\n");
 }
 

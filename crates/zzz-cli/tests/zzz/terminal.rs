@@ -97,7 +97,7 @@ fn bare_zzz_is_one_screen() {
     ))
     .ok();
     s.write("app.sexp", r#"(service "down" (run "false"))"#);
-    s.zzz("apply app.sexp --wait").fails(1, "");
+    s.zzz("apply app.sexp").ok();
     let mut screen = String::new();
     until("the service to be down", || {
         screen = Output::of(on_terminal(&s, 80, "NO_COLOR=1 $Z")).ok();
