@@ -69,7 +69,9 @@ fn check_record(part: &Part<'_>, folder: &Path) {
     let lines: Vec<_> = part.body.split(|&byte| byte == b'\n').take(8).map(seal).collect();
     let written: Vec<_> = lines.iter().map(|line| read(line)).collect();
     let (start, endings) = read(&part.damage(&lines.concat()));
-    assert!(start.is_none() || written.iter().any(|(it, _)| *it == start));
+    // The number of an attempt whose claim is lost is inferred, but never its generation.
+    let generation = |start: Option<(u64, u32)>| start.map(|(generation, _)| generation);
+    assert!(start.is_none() || written.iter().any(|(it, _)| generation(*it) == generation(start)));
     for (place, ending) in endings.iter().enumerate().filter(|(_, ending)| ending.is_some()) {
         assert!(written.iter().any(|(_, it)| it[place] == *ending));
     }
