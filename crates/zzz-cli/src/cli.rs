@@ -1,9 +1,10 @@
 //! Reading the command line. No more of clap's tree is built than the command that was typed needs.
 
 use clap::error::{ContextKind, ContextValue};
-use clap::{Args, FromArgMatches, Parser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::{Command, add};
+use crate::drop_ins::DropIn;
 
 /// A job queue, scheduler and service supervisor that does not lose work
 #[derive(Parser)]
@@ -51,6 +52,14 @@ impl Cli {
     }
 }
 
+/// All of the tree, with the flags of the drop-ins, which the list of commands only names.
+pub fn whole() -> clap::Command {
+    let describe = |all: clap::Command, drop_in: &DropIn| all.mut_subcommand(drop_in.word(), |_| drop_in.command());
+    let mut whole = DropIn::ALL.iter().fold(Cli::command(), describe).disable_help_subcommand(true);
+    whole.build();
+    whole
+}
+
 /// What other programs call one of zzz's commands.
 fn command_meant(typed: &str) -> Option<&'static str> {
     Some(match typed {
@@ -67,4 +76,59 @@ fn command_meant(typed: &str) -> Option<&'static str> {
         "tail" | "follow" | "cat" => "`zzz log` prints a job's output, and follows it with -f",
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::error::ErrorKind;
+
+    use super::*;
+
+    /// What clap finds missing if just these flags are given. None if it refuses them for another reason.
+    fn missing(command: &mut clap::Command, flags: &[&clap::Arg]) -> Option<Vec<String>> {
+        let words = flags.iter().flat_map(|flag| {
+            let name =
+                flag.get_long().map_or_else(|| format!("-{}", flag.get_short().unwrap()), |it| format!("--{it}"));
+            [Some(name), flag.get_action().takes_values().then(|| "x".into())].into_iter().flatten()
+        });
+        let Err(error) = command.try_get_matches_from_mut(std::iter::once("zzz".into()).chain(words)) else {
+            return Some(Vec::new());
+        };
+        match (error.kind(), error.get(ContextKind::InvalidArg)) {
+            (ErrorKind::MissingRequiredArgument, Some(ContextValue::Strings(names))) => Some(names.clone()),
+            _ => None,
+        }
+    }
+
+    /// Tries each flag that requires another beside every third, and counts those flags.
+    fn check(command: &clap::Command, waived: &mut Vec<String>) -> usize {
+        let flags: Vec<_> = command.get_arguments().filter(|it| !it.is_positional()).collect();
+        let lenient = command.get_arguments().map(|it| match it.get_action().takes_values() {
+            true => it.clone().value_parser(clap::value_parser!(String)),
+            false => it.clone(),
+        });
+        let bare =
+            clap::Command::new("zzz").version("").disable_version_flag(true).disable_help_flag(true).args(lenient);
+        let bare = &mut bare.groups(command.get_groups().cloned());
+        let (always, mut count) = (missing(bare, &[]).unwrap(), 0);
+        for &flag in &flags {
+            for need in missing(bare, &[flag]).into_iter().flatten().filter(|it| !always.contains(it)) {
+                count += 1;
+                for &other in flags.iter().filter(|other| !need.contains(&other.to_string())) {
+                    if missing(bare, &[flag, other]).is_some_and(|missing| !missing.contains(&need)) {
+                        waived.push(format!("{} {flag} {other} lacks {need}", command.get_name()));
+                    }
+                }
+            }
+        }
+        count + command.get_subcommands().map(|it| check(it, waived)).sum::<usize>()
+    }
+
+    /// clap waives a required flag if one that conflicts with it is given, and `--dry-run` would then be ignored.
+    #[test]
+    fn no_third_flag_frees_one_flag_from_needing_another() {
+        let mut waived = Vec::new();
+        assert!(check(&whole(), &mut waived) > 10);
+        assert_eq!(waived, [""; 0]);
+    }
 }

@@ -51,7 +51,7 @@ pub struct RetryArgs {
     with: Option<PathBuf>,
 
     /// Only say which it would keep
-    #[arg(long, requires = "with")]
+    #[arg(long, requires = "with", conflicts_with_all = ["failed", "fresh"])]
     dry_run: bool,
 }
 

@@ -65,14 +65,14 @@ pub enum Command {
         take_over: bool,
 
         /// How a package's unit says whose it is, as `zzz daemon install` would have noted.
-        #[arg(long, hide = true, requires = "take_over")]
+        #[arg(long, hide = true, requires = "take_over", conflicts_with_all = ["detached", "up"])]
         unit: Option<Manager>,
 
         /// How a client starts one: in the background, for this home.
         #[arg(long, hide = true)]
         detached: Option<PathBuf>,
 
-        #[arg(long, hide = true, requires = "detached")]
+        #[arg(long, hide = true, requires = "detached", conflicts_with_all = ["take_over", "unit", "up"])]
         config: Option<PathBuf>,
 
         /// How `zzz up` starts one: for this session, with a leash on its stdin.

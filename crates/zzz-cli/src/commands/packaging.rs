@@ -5,11 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 use clap_mangen::Man;
 
-use crate::cli::Cli;
-use crate::drop_ins::DropIn;
+use crate::cli::whole;
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -18,9 +16,11 @@ pub struct Completions {
 
 impl Completions {
     pub fn run(self) -> Result<ExitCode> {
-        // The generator panics where it cannot write.
+        // The generator would offer hidden commands too, and panics where it cannot write.
+        let shown: Vec<_> = whole().get_subcommands().filter(|it| !it.is_hide_set()).cloned().collect();
+        let zzz = clap::Command::new("zzz").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut whole(), "zzz", &mut script);
+        clap_complete::generate(self.shell, &mut zzz.disable_help_subcommand(true), "zzz", &mut script);
         Ok(std::io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS)?)
     }
 }
@@ -46,12 +46,4 @@ impl ManPages {
             String::from_utf8_lossy(&roff).replace(".SH EXTRA", ".SH NOTES"),
         )
     }
-}
-
-/// The list of commands only names the drop-ins.
-fn whole() -> clap::Command {
-    let describe = |all: clap::Command, drop_in: &DropIn| all.mut_subcommand(drop_in.word(), |_| drop_in.command());
-    let mut whole = DropIn::ALL.iter().fold(Cli::command(), describe).disable_help_subcommand(true);
-    whole.build();
-    whole
 }

@@ -83,11 +83,11 @@ pub struct At {
     format: Option<String>,
 
     /// As atrm
-    #[arg(short, short_alias = 'd', requires = "words")]
+    #[arg(short, short_alias = 'd', requires = "words", conflicts_with_all = ["time", "batch"])]
     remove: bool,
 
     /// Print the jobs as shell scripts, with their environments
-    #[arg(short, requires = "words")]
+    #[arg(short, requires = "words", conflicts_with_all = ["time", "batch"])]
     cat: bool,
 
     /// As batch

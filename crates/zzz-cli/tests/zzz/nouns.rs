@@ -60,3 +60,10 @@ fn help_for_a_drop_in_is_its_own() {
         assert_eq!(s.zzz(&format!("help {name}")).ok(), s.zzz(&format!("{name} --help")).ok());
     }
 }
+
+#[test]
+fn completions_offer_only_the_commands_that_the_help_lists() {
+    let s = Sandbox::new();
+    s.write("complete", r#". ./script; COMP_WORDS=(zzz wa) COMP_CWORD=1; _zzz zzz wa zzz; echo "${COMPREPLY[*]}""#);
+    assert_eq!(s.shell("$Z completions bash >script && bash ./complete").ok(), "wait\n");
+}

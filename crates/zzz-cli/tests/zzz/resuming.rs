@@ -27,6 +27,7 @@ fn a_run_keeps_its_definition_until_it_is_asked_to_take_an_edited_one() {
     s.shell("$Z wait 1; $Z retry 1; $Z wait 1").fails(1, "at step d");
     assert_eq!(s.said(), "a b c d d");
 
+    s.zzz("retry 1 --fresh --dry-run").fails(2, "cannot be used with");
     let verdict = "keep     a\nkeep     p/b\ndiscard  p/c\n";
     assert_eq!((s.zzz("retry 1 --with job.sexp --dry-run").ok(), s.states()), (verdict.into(), "failed".into()));
     assert_eq!(s.shell("$Z retry three --with job.sexp && $Z wait 1").ok(), verdict);

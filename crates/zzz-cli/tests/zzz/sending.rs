@@ -208,6 +208,7 @@ fn a_job_that_has_been_taken_back_never_lands() {
 
     here.add("--at tomorrow", "true");
     here.shell(r#"$Z send 2 --via "stdbuf -o0 head -c 20 | $VIA""#).fails(1, "held");
+    here.zzz("send 2 --force --copy").fails(2, "cannot be used with");
     here.zzz("send 2 --take-back --force").fails(0, "may have it too");
     assert_has(here.why(2), "waiting for its time");
 }

@@ -47,7 +47,7 @@ pub enum Command {
         remove: bool,
 
         /// One JSON object for each key
-        #[arg(long, conflicts_with = "key")]
+        #[arg(long, conflicts_with_all = ["key", "nickname", "remove"])]
         json: bool,
     },
 

@@ -25,6 +25,9 @@ use crate::select::{Select, required};
 use crate::terminal::{Out, remark};
 use crate::{OWN_ERROR, Usage, connect};
 
+/// The flags that make no sense in taking a job back.
+const FOR_SENDING: [&str; 6] = ["copy", "stop", "with_env", "cwd", "set_queue", "follow"];
+
 static IS_FOLLOWING: AtomicBool = AtomicBool::new(false);
 
 #[derive(clap::Args)]
@@ -43,11 +46,11 @@ pub struct Args {
     pub follow: bool,
 
     /// Call off the hand-over of a job that is held, unless it has landed
-    #[arg(long, conflicts_with_all = ["copy", "stop", "with_env", "cwd", "set_queue", "follow"])]
+    #[arg(long, conflicts_with_all = FOR_SENDING)]
     take_back: bool,
 
     /// With --take-back: ask nobody. If it has landed, it may then run on both machines
-    #[arg(long, requires = "take_back", conflicts_with_all = ["to", "via"])]
+    #[arg(long, requires = "take_back", conflicts_with_all = FOR_SENDING, conflicts_with_all = ["to", "via"])]
     force: bool,
 
     /// Print {"id", "from", "bytes_sent", "bytes_received"} for each job
