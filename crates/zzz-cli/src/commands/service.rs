@@ -207,7 +207,7 @@ impl Listing {
         let (mut out, width) = (Out::new(), services.iter().map(|service| service.name.chars().count()).max());
         let width = width.ok_or_else(|| anyhow::anyhow!(NO_SERVICES))?;
         for service in &services {
-            let pid = service.pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+            let pid = service.pid.map(|pid| format!("; its pid is {pid}")).unwrap_or_default();
             let progress = service.progress.as_ref().map(|text| format!("; it says: {text}")).unwrap_or_default();
             match self.json {
                 true => out.json(service)?,
