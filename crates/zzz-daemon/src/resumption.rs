@@ -4,15 +4,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use zzz_api::{Fault, FaultKind};
+use zzz_core::attempt::{Attempt, Exit, Outcome, Report};
 use zzz_core::definition::Definition;
-use zzz_core::flow::{LastStart, Plan, Recovered, layout, recover};
+use zzz_core::flow::{LastStart, Part, Plan, Recovered, layout, recover};
 use zzz_core::handover::Waybill;
 use zzz_core::language::{self, Wanted, no_library};
 use zzz_core::life::{Era, Generation};
 use zzz_core::object::Object;
 use zzz_core::surroundings::Inheritance;
 use zzz_core::words::counted;
-use zzz_process::record;
+use zzz_process::{Ending, record};
 use zzz_store::foreign::{Copy, Foreign};
 use zzz_store::home::{FORMAT, Home};
 use zzz_store::job_folder::{ENVIRONMENT, Identity, MAIN_FILE, heading, slate_of};
@@ -138,4 +139,24 @@ pub fn last_start(folder: &Path) -> Option<LastStart> {
     let (generation, attempt) = record::last_start(folder)?;
     let report = record::ending(folder, generation).and_then(|ending| keeper_words::report(ending).ok());
     Some(LastStart { generation: Generation(generation), attempt, report })
+}
+
+/// Has the run records of a job that is leaving tell of every step that the ledger knows to be finished. The disk may
+/// have refused an ending, or spoilt it since, and the recipient would then run that step again.
+pub fn complete_records(job: &Path, plan: &Plan, parts: &[Part]) -> io::Result<()> {
+    for Part { number, life, .. } in parts.iter().filter(|part| part.group.is_none() && part.is_finished()) {
+        let Some(Attempt { report: Report { outcome: Outcome::Exited(Exit::Code(code)), ended, .. }, .. }) =
+            life.history.last()
+        else {
+            continue;
+        };
+        let folder = job.join(plan.folder(*number));
+        let recorded = last_start(&folder).filter(|start| start.attempt == life.attempts);
+        if recorded.as_ref().is_none_or(|start| start.report.is_none()) {
+            let generation = recorded.map_or(life.generation, |start| start.generation);
+            let outcome = zzz_process::Outcome::Exited(zzz_process::Exit::Code(*code));
+            record::supply(&folder, generation.0, Ending { at: ended.0, ..outcome.into() })?;
+        }
+    }
+    Ok(())
 }

@@ -161,6 +161,12 @@ pub fn ending(folder: &Path, generation: u64) -> Option<Ending> {
     if let Ok(Standing::Ended(ending)) = standing(folder, generation) { Some(ending) } else { None }
 }
 
+/// Puts on record, durably, an ending that a keeper has told of but the file lacks.
+pub fn supply(folder: &Path, generation: u64, ending: Ending) -> io::Result<()> {
+    let record = Record::create(folder, generation)?;
+    record.append(Fact::Ended(ending)).and_then(|()| record.sync(0))
+}
+
 /// The last start in `folder`, if its keeper is still at it.
 pub fn unfinished(folder: &Path) -> Option<u64> {
     without_ending(folder).filter(|(_, keeper)| keeper.is_alive()).map(|(generation, _)| generation)

@@ -86,6 +86,17 @@ fn a_half_finished_seq_moves_over_ssh_and_goes_on() {
 }
 
 #[test]
+fn a_finished_step_is_not_run_again_there_whatever_its_run_record_has_lost() {
+    for harm in ["sed -i /ended/d", "sed -i s/ended/endet/", "sed -i s/claimed/claimet/", "truncate -s -9", "rm"] {
+        let (here, there) = pair();
+        let checksum = fail_half_way(&here, "1K");
+        here.shell(&format!("{harm} home/jobs/0/1/steps/a/run")).ok();
+        send(&here, "1").ok();
+        assert_went_on(&here, &there, 1, &checksum);
+    }
+}
+
+#[test]
 fn it_runs_in_the_recipients_environment_and_a_folder_of_its_own() {
     let (mut here, there) = pair();
     here.env.push(("SECRET", "hunter2".into()));

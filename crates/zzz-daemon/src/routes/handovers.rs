@@ -4,9 +4,11 @@ use std::fs;
 
 use axum::Json;
 use axum::extract::State;
+use zzz_api::FaultKind;
 use zzz_api::handover::{Hold, Identity, Land, Standing};
 use zzz_api::reply::Changed;
 use zzz_core::bytes::Bytes;
+use zzz_core::flow::Plan;
 use zzz_core::flow::layout::WORK;
 use zzz_core::handover::{Handover, Waybill};
 use zzz_core::hook::Via;
@@ -15,13 +17,13 @@ use zzz_core::state::Stage;
 use zzz_store::durable;
 
 use super::changes::changed;
-use super::http::{Asker, Body, Named, Token};
+use super::http::{Asker, Body, Named, Token, at_leisure};
 use super::{Context, Shared};
 use crate::admission::Proposal;
 use crate::attaching::Pins;
 use crate::batch::Change;
 use crate::error::Result;
-use crate::resumption::{Consignment, Fallback, Found, unreadable};
+use crate::resumption::{Consignment, Fallback, Found, complete_records, unreadable};
 use crate::submission::{self, absolute, invalid};
 
 pub async fn identity(State(context): Shared) -> Result<Json<Identity>> {
@@ -37,6 +39,13 @@ pub async fn hold(State(context): Shared, token: Token, body: Body) -> Result<Js
     context.bring_whole(job).await?;
     // What an edit or a fresh retry has disowned must not travel.
     context.rewrite(&receipt.jobs).await;
+    let read = context.reader.ask(move |ledger| {
+        let plan = Plan::new(&ledger.definition(ledger.listed_job(job)?.definition)?);
+        Ok((plan, ledger.parts(job)?))
+    });
+    let ((plan, parts), folder) = (read.await?, context.home.job(job));
+    let unwritable = |error| FaultKind::Unavailable.with(format_args!("cannot write its steps' run records: {error}"));
+    at_leisure(move || Ok(complete_records(&folder, &plan, &parts).map_err(unwritable)?)).await?;
     Ok(changed(receipt))
 }
 
