@@ -27,8 +27,8 @@ const FAULTS: u32 = 50;
 const USERS: usize = 2;
 /// For a machine that is left in peace.
 const PATIENCE: Duration = Duration::from_secs(90);
-/// Something hangs if a round takes this long.
-const LONGEST: Duration = Duration::from_secs(240);
+/// Something hangs if a round takes this long. On a loaded machine, a sound one has taken four minutes.
+const LONGEST: Duration = Duration::from_secs(900);
 
 pub struct Played {
     pub struck: BTreeMap<Kind, u32>,
