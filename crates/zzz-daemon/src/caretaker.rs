@@ -18,6 +18,7 @@ use zzz_supervisor::{Address, Mailbox, Reply};
 
 use crate::attaching::Vault;
 use crate::batch::CHUNK;
+use crate::cluster::Courier;
 use crate::compression::Compression;
 use crate::litter::Litter;
 use crate::underway::Underway;
@@ -40,6 +41,7 @@ pub struct Caretaker {
     pub ledger: Box<dyn Ledger>,
     pub home: Home,
     pub vault: Vault,
+    pub courier: Option<Courier>,
     pub litter: Litter,
     pub writer: Address<Request>,
     /// A power cut may have torn the main files of the latest jobs.
@@ -72,7 +74,7 @@ impl Caretaker {
         let ledger = self.ledger.read().inspect_err(|_| self.compression.until = None)?;
         let jobs = self.compression.next(&*ledger)?;
         drop(ledger);
-        self.compression.compress(&self.home, &jobs);
+        self.compression.compress(&self.home, self.courier.as_ref(), &jobs);
         Ok(())
     }
 

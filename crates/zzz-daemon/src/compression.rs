@@ -10,6 +10,8 @@ use zzz_core::time::Time;
 use zzz_store::home::Home;
 use zzz_store::ledger::{History, Order, Result, Snapshot};
 
+use crate::cluster::Courier;
+
 /// Small, so that the caretaker soon looks at its other chores.
 const STRIDE: u64 = 16;
 
@@ -46,8 +48,9 @@ impl Compression {
         Ok(old)
     }
 
-    pub fn compress(&mut self, home: &Home, jobs: &[(Time, JobId)]) {
+    pub fn compress(&mut self, home: &Home, courier: Option<&Courier>, jobs: &[(Time, JobId)]) {
         for &(ended, id) in jobs {
+            let _turn = courier.map(|courier| courier.hold_off(id));
             // A job that has been removed meanwhile is no trouble.
             if let Some(error) = pack_all(&home.job(id), &home.scratch(), 0).err().filter(|_| home.job(id).exists()) {
                 crate::complain(format_args!("cannot compress the log of job {id}: {error}"));

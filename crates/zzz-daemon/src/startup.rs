@@ -259,6 +259,7 @@ impl Daemon {
                 home: home.clone(),
                 writer: writer.clone(),
                 vault: vault.clone(),
+                courier: courier.clone(),
                 litter: litter.clone(),
                 must_mend: is_new_epoch,
                 compression: Compression::resume(&home),

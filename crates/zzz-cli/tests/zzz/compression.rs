@@ -44,6 +44,21 @@ fn an_old_log_is_compressed_and_reads_as_before() {
 }
 
 #[test]
+fn a_retry_while_a_log_has_both_forms_loses_neither() {
+    let s = Sandbox::new();
+    s.configure("(retention :compress-after 0)");
+    s.set_trap("mid-pack");
+    s.add("", "seq 20000");
+    s.caught("mid-pack");
+    s.zzz("retry 1").ok();
+    // The attempt cannot write until the packer is done. On a node, this is when its files are fetched.
+    assert!(s.shell("$Z wait 1 --timeout 1s || echo held").ok().contains("held"));
+    s.release("mid-pack");
+    s.zzz("wait 1").ok();
+    assert!(s.zzz("log 1").ok() == s.shell("seq 20000; seq 20000").ok());
+}
+
+#[test]
 fn retries_that_race_with_compression_lose_no_output() {
     let s = Sandbox::new();
     s.configure("(retention :compress-after 0)");

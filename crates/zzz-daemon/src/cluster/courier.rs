@@ -141,7 +141,7 @@ impl Courier {
         job: JobId,
         work: impl FnOnce(&mut Trip, &Office) -> ledger::Result<()> + Send + 'static,
     ) -> ledger::Result<()> {
-        let (turn, _room, mut trip) = (self.turn(job).await, self.0.trips.acquire().await, self.trip());
+        let (turn, _room, mut trip) = (self.turn(job).lock_owned().await, self.0.trips.acquire().await, self.trip());
         let done = tokio::task::spawn_blocking(move || {
             let (office, _turn) = (Arc::clone(&trip.office), turn);
             work(&mut trip, &office)
@@ -149,12 +149,17 @@ impl Courier {
         done.await.unwrap_or_else(|error| Err(ledger::Error::Unavailable(error.to_string())))
     }
 
-    fn turn(&self, job: JobId) -> impl Future<Output = OwnedMutexGuard<()>> {
+    /// Keeps trips away while a job's files change form. One that saw them half-way could take both forms for surplus.
+    pub fn hold_off(&self, job: JobId) -> OwnedMutexGuard<()> {
+        self.turn(job).blocking_lock_owned()
+    }
+
+    fn turn(&self, job: JobId) -> Arc<tokio::sync::Mutex<()>> {
         let mut turns = self.0.turns.lock().unwrap_or_else(PoisonError::into_inner);
         turns.retain(|_, turn| turn.strong_count() > 0);
         let turn = turns.get(&job).and_then(Weak::upgrade).unwrap_or_default();
         turns.insert(job, Arc::downgrade(&turn));
-        turn.lock_owned()
+        turn
     }
 }
 

@@ -13,7 +13,7 @@ use flate2::bufread::{GzDecoder, GzEncoder};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::{segment_paths, segments};
-use crate::{record, sys};
+use crate::{record, sys, trap};
 
 /// A smaller one takes a block on the disk either way, and a larger is too much for a reader to hold in memory.
 const WORTH_PACKING: std::ops::RangeInclusive<u64> = 4097..=256 << 20;
@@ -39,6 +39,7 @@ fn write_draft(draft: &Path, like: &File, mut content: impl Read) -> io::Result<
 fn replace(draft: &Path, new: &Path, old: &Path, folder: &Path) -> io::Result<()> {
     fs::rename(draft, new)?;
     File::open(folder)?.sync_all()?;
+    trap::reach("mid-pack");
     fs::remove_file(old)
 }
 
