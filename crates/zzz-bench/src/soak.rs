@@ -54,9 +54,10 @@ pub fn flatness(bench: &Bench, report: &mut Report) -> Result<()> {
         zzz.run(&["add", "--retry", "1", "--backoff", "10ms", "--label", &label, "--lines", &list.to_string_lossy()])?;
         zzz.run(&["wait"])?;
         if number.is_multiple_of(WAVES_IN_SAMPLE) {
+            let behind = fs::read_dir(zzz.folder.path().join("home/purge"))?.count();
             let sample = settle(&zzz, kept).and_then(|()| sample(&zzz))?;
             let figures: Vec<_> = sample.iter().zip(MEASURES).map(|(it, name)| format!("{name} {it:.1}")).collect();
-            report.remark(&format!("After {done} jobs"), &figures.join(", "));
+            report.remark(&format!("After {done} jobs"), &format!("{}; {behind} were in purge/", figures.join(", ")));
             samples.push(sample);
         }
     }
