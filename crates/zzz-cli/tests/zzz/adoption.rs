@@ -118,16 +118,25 @@ fn whenever_the_daemon_is_killed_no_service_runs_twice_or_stays_down() {
         r#"(supervisor "churn" :intensity infinity (service "brief" (run "sh" "brief" "2") :instances 3))"#,
     );
     s.zzz("apply churn.sexp").ok();
-    for _ in 0..100 {
+    let all_runs = ["brief.0.runs", "brief.1.runs", "brief.2.runs"];
+    let each_runs_again = || {
+        for (runs, so_far) in all_runs.map(|runs| (runs, s.read(runs).len())) {
+            until("another run", || s.read(runs).len() > so_far);
+        }
+    };
+    for round in 0..100 {
         s.zzz("daemon start").ok();
+        // On a slow machine, few daemons would live long enough to start a run.
+        if round % 10 == 0 {
+            each_runs_again();
+        }
         // This is the seeded moment, and not a wait for anything.
         std::thread::sleep(Duration::from_micros(random.u64(0..40_000)));
         s.kill_daemon();
     }
     assert_eq!((s.pids()["steady"], s.read("overlaps")), (steady, String::new()));
-    for runs in ["brief.0.runs", "brief.1.runs", "brief.2.runs"] {
-        let so_far = s.read(runs).len();
-        until("another run", || s.read(runs).len() > so_far);
+    each_runs_again();
+    for runs in all_runs {
         let numbers: Vec<u32> = s.read(runs).lines().map(|line| line.parse().unwrap()).collect();
         assert!(numbers.len() > 10 && numbers.iter().copied().eq(1..=numbers.len() as u32), "{numbers:?}");
     }
