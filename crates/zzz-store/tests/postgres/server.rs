@@ -1,9 +1,10 @@
 //! A real PostgreSQL in a temporary folder, on loopback, with a user `zzz` who owns a database and is no superuser.
 
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -36,11 +37,33 @@ impl Server {
             std::iter::repeat_with(|| 10_000 + (zzz_store::durable::random().expect("a number") % 10_000) as u16);
         let port = ports.take(100).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a port");
         let mut server = Self { folder, port, process: None };
-        server.shell("initdb -D data -U admin -E UTF8 --no-sync --auth-local=trust --auth-host=scram-sha-256");
+        server.furnish();
         server.start(&[]);
-        server.sql_in("postgres", &format!("CREATE USER zzz PASSWORD '{PASSWORD}'"));
-        server.sql_in("postgres", "CREATE DATABASE zzz OWNER zzz");
         server
+    }
+
+    /// `initdb` takes longer than most tests do, so its work is kept in `target/tmp` and copied.
+    fn furnish(&self) {
+        let script = format!(
+            "initdb -D data -U admin -E UTF8 --no-sync --auth-local=trust --auth-host=scram-sha-256
+             printf '%s\\n' \"CREATE USER zzz PASSWORD '{PASSWORD}'\" 'CREATE DATABASE zzz OWNER zzz' |
+               postgres --single -F -D data -c exit_on_error=on postgres"
+        );
+        // The benchmark has no such folder.
+        let Some(cache) = option_env!("CARGO_TARGET_TMPDIR") else { return drop(self.shell(&script)) };
+        let mut recipe = DefaultHasher::new();
+        (self.shell("postgres --version; id -u"), &script).hash(&mut recipe);
+        let kept = Path::new(cache).join(format!("postgres-{:x}", recipe.finish()));
+        let copy = |from: &Path, to: &Path| Self::output(Command::new("cp").arg("-a").arg(from.join("data")).arg(to));
+        if kept.exists() {
+            copy(&kept, self.folder.path());
+        } else {
+            self.shell(&script);
+            let draft = tempfile::tempdir_in(cache).expect("a folder");
+            copy(self.folder.path(), draft.path());
+            // It fails if another test has been quicker.
+            let _ = fs::rename(&draft, kept);
+        }
     }
 
     fn command(&self, program: &str) -> Command {
@@ -67,11 +90,7 @@ impl Server {
 
     /// As the administrator.
     pub fn sql(&self, statement: &str) -> String {
-        self.sql_in("zzz", statement)
-    }
-
-    fn sql_in(&self, database: &str, statement: &str) -> String {
-        Self::output(self.command("psql").args(["-XAtq", "-d", database, "-c", statement]))
+        Self::output(self.command("psql").args(["-XAtq", "-d", "zzz", "-c", statement]))
     }
 
     pub fn start(&mut self, settings: &[&str]) {
