@@ -214,6 +214,18 @@ fn run_gets_its_own_job_back_when_a_merge_is_undone() {
     assert_eq!(Output::of(run).ok(), "own");
 }
 
+#[test]
+fn a_merge_that_is_undone_behind_a_reader_leads_it_to_no_other_jobs_work() {
+    let s = paused();
+    s.run("--queue timed", "seq 100000").ok();
+    ["other", "own"].into_iter().for_each(|line| _ = s.add(&format!("--stdin {line}"), "cat"));
+    s.zzz("merge 2 3").ok();
+    // It has seen job 3 as merged, and the full pipe holds it in job 1's log.
+    let undo = "$Z split 4 && $Z resume --queue default && $Z wait";
+    let log = s.shell(&format!("$Z log 1 3 | {{ read && {undo} && cat; }}")).ok();
+    assert_eq!((log.contains("own"), log.contains("other")), (true, false));
+}
+
 #[derive(Clone, Debug)]
 enum Move {
     Add {

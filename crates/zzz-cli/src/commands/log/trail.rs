@@ -31,8 +31,14 @@ impl<'a> Trail<'a> {
 
     /// Visits each job that has its work, or has run with it, unless an earlier walk has.
     pub fn walk(&mut self, job: Job, visit: &mut Visit<'_>) -> Result<()> {
-        let (first, mut left, mut is_alone) = (job.id, vec![job], true);
-        while let Some(mut job) = left.pop() {
+        // Each job that is left comes with the one that led to it.
+        let (first, mut left, mut is_alone) = (job.id, vec![(job, None)], true);
+        while let Some((mut job, forebear)) = left.pop() {
+            if forebear.is_some_and(|id| job.heirs.contains(&id)) {
+                // The merge that led here has been undone since.
+                left = self.start_over(first)?;
+                continue;
+            }
             let was_handed_on = !job.heirs.is_empty();
             is_alone &= job.heirs.len() + usize::from(job.attempts > 0) <= 1;
             if (!was_handed_on || job.attempts > 0) && !self.visited.contains(&job.id) {
@@ -40,14 +46,18 @@ impl<'a> Trail<'a> {
                 self.visited.extend((job.heirs.is_empty() || job.attempts > 0).then_some(job.id));
             }
             if !was_handed_on && !job.heirs.is_empty() {
-                // From the start, since a merge that is undone gives each job its own work back.
-                self.passed.clear();
-                left = self.fetch(&[first])?;
+                left = self.start_over(first)?;
             } else if was_handed_on && self.passed.insert(job.id) {
-                left.extend(self.fetch(&job.heirs)?.into_iter().rev());
+                left.extend(self.fetch(&job.heirs)?.into_iter().rev().map(|heir| (heir, Some(job.id))));
             }
         }
         Ok(())
+    }
+
+    /// A merge that is undone gives each job its own work back, so after any change only the start is sure.
+    fn start_over(&mut self, first: JobId) -> Result<Vec<(Job, Option<JobId>)>> {
+        self.passed.clear();
+        Ok(self.fetch(&[first])?.into_iter().map(|job| (job, None)).collect())
     }
 
     fn fetch(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
