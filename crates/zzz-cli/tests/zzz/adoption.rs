@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::sandbox::{GATE, Output, Sandbox, assert_has, eventually, kill, parent, seed, until};
+use crate::sandbox::{
+    GATE, LEEWAY, Output, Sandbox, assert_has, eventually, kill, outlast_leeway, parent, seed, until,
+};
 
 #[test]
 fn the_next_daemon_keeps_counts_and_backoff_and_acts_on_the_exits_that_it_missed() {
@@ -34,12 +36,13 @@ fn the_next_daemon_keeps_counts_and_backoff_and_acts_on_the_exits_that_it_missed
 #[test]
 fn one_that_became_ready_while_the_daemon_was_away_is_not_late() {
     let s = Sandbox::new();
-    s.write("app.sexp", format!(r#"(service "slow" (sh "echo $$ >pid; {GATE}; $ZZZ ready; sleep 5; touch old; sleep 600") :ready notify :start-timeout 5s)"#));
+    s.write("app.sexp", format!(r#"(service "slow" (sh "echo $$ >pid; {GATE}; $ZZZ ready; touch told; sleep 600") :ready notify :start-timeout {LEEWAY:?})"#));
     s.zzz("apply app.sexp").ok();
     let process = s.process_in("pid");
     s.kill_daemon();
     s.open_gate();
-    until("its start timeout to have passed", || s.path("old").exists());
+    until("it to be ready", || s.path("told").exists());
+    outlast_leeway();
     s.zzz("service start slow").ok();
     assert_eq!(s.pids()["slow"], process);
 }

@@ -1,6 +1,6 @@
 //! Each check of the monitor: acting on a job that deserves it, and leaving a healthy one alone.
 
-use crate::sandbox::{GATE, Sandbox, assert_has, is_frozen, is_root, stat, until};
+use crate::sandbox::{GATE, LEEWAY, Sandbox, assert_has, is_frozen, is_root, outlast_leeway, stat, until};
 
 /// `hog.py MIB FORKS` touches that much memory, shares it with that many children, and waits for the gate.
 const HOG: &str = "import os, sys, time
@@ -136,13 +136,13 @@ fn a_checks_pause_stops_the_timeout_of_a_group_while_the_daemon_is_away() {
     let s = with_hog();
     let step =
         format!(r#"(sh "echo $$ >pid; until [ -e now ]; do echo; sleep 0.01; done; {GATE}" :max-silence (1s pause))"#);
-    let job = s.submit(&format!("(seq :timeout 6s {step})"));
-    // Its keeper serves as a clock, which runs out after the group's would have.
-    s.add("--timeout 6s", "echo $$ >clock; exec sleep 600");
-    let (main, clock) = (s.process_in("pid"), s.process_in("clock"));
+    let job = s.submit(&format!("(seq :timeout {LEEWAY:?} {step})"));
+    let main = s.process_in("pid");
     s.kill_daemon();
     s.write("now", "");
-    until("the timeout to have passed", || is_frozen(main) && !clock.is_alive());
+    until("it to be frozen", || is_frozen(main));
+    outlast_leeway();
+    assert!(is_frozen(main));
     assert_has(s.why(job), "paused: no output for 1s");
     s.open_gate();
     s.shell(&format!("$Z resume {job} && $Z wait {job}")).ok();
@@ -162,11 +162,12 @@ fn a_priority_that_is_not_allowed_changes_nothing() {
 #[test]
 fn a_job_paused_for_longer_than_its_limits_is_not_stopped_and_is_probed_again() {
     let s = with_hog();
-    let limits = r#":timeout 3s :keep-alive 3s :max-silence 3s :health (probe (sh "echo >>probes") :interval 20ms)"#;
-    let job = s.submit(&format!(r#"(sh "echo $$ >pid; {GATE}" {limits})"#));
+    let limits = format!(":timeout {LEEWAY:?} :keep-alive {LEEWAY:?} :max-silence {LEEWAY:?}");
+    let probe = r#"(probe (sh "echo >>probes") :interval 20ms)"#;
+    let job = s.submit(&format!(r#"(sh "echo $$ >pid; {GATE}" {limits} :health {probe})"#));
     s.process_in("pid");
     s.zzz(&format!("pause {job}")).ok();
-    s.run("--timeout 4s", "sleep 600").fails(143, "");
+    outlast_leeway();
     s.write("probes", "");
     s.zzz(&format!("resume {job}")).ok();
     until("more probes", || s.read("probes").len() > 1);

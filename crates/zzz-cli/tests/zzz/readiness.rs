@@ -91,21 +91,21 @@ fn missed_probes_make_it_unhealthy_and_enough_of_them_stop_it_without_a_daemon()
 fn the_watchdog_stops_a_service_or_a_job_that_falls_silent() {
     let s = Sandbox::new();
     let beats =
-        "echo $WATCHDOG_USEC >interval; for beat in 1 2 3 4 5 6; do $ZZZ alive; sleep 0.5; done; echo done; sleep 600";
-    let job = s.add("--keep-alive 2s", beats);
+        "echo $WATCHDOG_USEC >interval; for beat in $(seq 10); do $ZZZ alive; sleep 0.5; done; echo done; sleep 600";
+    let job = s.add("--keep-alive 4s", beats);
     s.write(
         "app.sexp",
         format!(
-            r#"(service "quiet" (sh "$ZZZ ready; {beats}") :ready notify :keep-alive 2s :restart temporary)
+            r#"(service "quiet" (sh "$ZZZ ready; {beats}") :ready notify :keep-alive 4s :restart temporary)
            (service "frank" (sh "systemd-notify WATCHDOG=trigger; sleep 600") :keep-alive 1h :restart temporary)"#
         ),
     );
     s.zzz("apply app.sexp").ok();
-    s.zzz(&format!("wait {job}")).fails(1, "was stopped: no keep-alive for 2s");
+    s.zzz(&format!("wait {job}")).fails(1, "was stopped: no keep-alive for 4s");
     until("both to fail", || s.json("tree").iter().all(|service| service["state"] == "failed"));
-    assert_has(s.zzz("why quiet").ok(), "was stopped: no keep-alive for 2s");
+    assert_has(s.zzz("why quiet").ok(), "was stopped: no keep-alive for 4s");
     assert_has(s.zzz("why frank").ok(), "triggered its own watchdog");
-    assert_eq!([s.zzz("log quiet").ok(), s.zzz("log 1").ok(), s.read("interval")], ["done\n", "done\n", "2000000\n"]);
+    assert_eq!([s.zzz("log quiet").ok(), s.zzz("log 1").ok(), s.read("interval")], ["done\n", "done\n", "4000000\n"]);
     s.shell("$Z alive && $Z ready").ok();
 }
 

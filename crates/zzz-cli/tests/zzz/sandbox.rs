@@ -21,6 +21,8 @@ pub const ZZZ: &str = env!("CARGO_BIN_EXE_zzz");
 pub const CONFIG: &str = ".config/zzz/config.sexp";
 /// Only a test that is failing waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+/// A time limit that a test's own few commands do not reach, on a loaded machine either.
+pub const LEEWAY: Duration = Duration::from_secs(12);
 /// A piece of shell that returns once the test has made the file `go`.
 pub const GATE: &str = "until [ -e go ]; do sleep 0.01; done";
 
@@ -40,6 +42,11 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
+}
+
+/// For a limit of [`LEEWAY`] that must not be counting: there is nothing to wait for but the time itself.
+pub fn outlast_leeway() {
+    std::thread::sleep(LEEWAY + Duration::from_secs(1));
 }
 
 pub fn signal(process: Process, signal: Signal) {

@@ -2,7 +2,7 @@
 
 use zzz_process::Process;
 
-use crate::sandbox::{GATE, Sandbox, assert_has, is_frozen, until};
+use crate::sandbox::{GATE, LEEWAY, Sandbox, assert_has, is_frozen, outlast_leeway, until};
 
 fn calm(queue_flags: &str) -> Sandbox {
     let s = Sandbox::new();
@@ -76,11 +76,11 @@ fn a_dead_daemon_leaves_frozen_only_what_a_person_has_paused() {
 #[test]
 fn time_given_to_the_load_is_not_taken_from_a_timeout() {
     let s = calm("--max-load 4 --when-busy pause");
-    let job = s.submit(&format!(r#"(seq :timeout 4s (sh "echo $$ >pid; {GATE}" :keep-alive 4s))"#));
+    let job = s.submit(&format!(r#"(seq :timeout {LEEWAY:?} (sh "echo $$ >pid; {GATE}" :keep-alive {LEEWAY:?}))"#));
     s.process_in("pid");
     set(&s, "load", 900);
     until("it to yield", || s.states() == "paused");
-    s.run("--queue timed --timeout 5s", "sleep 600").fails(143, "");
+    outlast_leeway();
     s.zzz("queue default --max-load 0").ok();
     s.run("", "true").ok();
     s.open_gate();
