@@ -119,6 +119,7 @@ impl Caretaker {
     fn rewrite(&mut self, ids: impl Iterator<Item = JobId>) -> anyhow::Result<()> {
         let mut result = Ok(());
         for id in ids.filter(|&id| self.home.job(id).exists()) {
+            let _turn = self.courier.as_ref().map(|courier| courier.hold_off(id));
             let ledger = self.ledger.read()?;
             if let Some(job) = ledger.job(id)? {
                 let (shared, inheritance) = (ledger.definition(job.definition)?, ledger.inheritance(job.surroundings)?);

@@ -50,6 +50,17 @@ fn a_fresh_retry_forgets_a_scripts_steps_and_checkpoints() {
 }
 
 #[test]
+fn a_fresh_retry_forgets_on_a_slow_disk_too() {
+    let s = Sandbox::new();
+    // A node fetches the job's files from the ledger while they are being wiped.
+    let slowly = "strace -D -f --seccomp-bpf -o /dev/null -e fsync -e inject=fsync:delay_enter=100ms";
+    s.shell(&format!("{slowly} $Z daemon start &>/dev/null")).ok();
+    s.add("", "$ZZZ checkpoint append $ZZZ_ATTEMPT; echo $($ZZZ checkpoint load)");
+    s.shell("for _ in 2 3 4; do $Z wait 1 && $Z retry 1 --fresh; done; $Z wait 1").ok();
+    assert_eq!(s.zzz("log 1").ok(), "1\n2\n3\n4\n");
+}
+
+#[test]
 fn a_copy_of_its_directory_goes_on_in_an_empty_home() {
     let (mut s, other) = (Sandbox::new(), Sandbox::new());
     s.env.push(("SECRET", "hush".into()));

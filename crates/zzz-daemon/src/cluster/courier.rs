@@ -149,7 +149,8 @@ impl Courier {
         done.await.unwrap_or_else(|error| Err(ledger::Error::Unavailable(error.to_string())))
     }
 
-    /// Keeps trips away while a job's files change form. One that saw them half-way could take both forms for surplus.
+    /// Keeps trips away while a job's files are compressed or wiped. One that saw them half-way could take both forms
+    /// of a log for surplus, or bring back what the new slate then vouches for.
     pub fn hold_off(&self, job: JobId) -> OwnedMutexGuard<()> {
         self.turn(job).blocking_lock_owned()
     }
