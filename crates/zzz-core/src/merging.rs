@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,41 +25,50 @@ pub struct Member {
 }
 
 /// All that jobs must have in common to be merged.
-#[derive(PartialEq)]
 pub struct Likeness {
     definition: Definition,
-    variables: BTreeMap<Bytes, Bytes>,
-    umask: u32,
+    inheritance: Arc<Inheritance>,
 }
 
 impl Likeness {
-    pub fn of(job: &Definition, inheritance: &Inheritance) -> Self {
+    pub fn of(job: &Definition, inheritance: Arc<Inheritance>) -> Self {
         let (queue, priority) = (Some(job.queue_name()), job.priority.filter(|&priority| priority != 0));
         let mut definition = Definition { name: None, key: None, stdin: None, queue, priority, ..job.clone() };
         let mut after: Vec<_> = job.dependency_ids().collect();
         after.sort_unstable();
         definition.labels.sort_unstable();
         definition.after = after.into_iter().map(Dependency::Job).collect();
-        let pair = |variable: &[u8]| {
-            let (name, value) = variable.split_at(variable.iter().position(|&byte| byte == b'=')?);
-            (!INCIDENTAL.contains(&name)).then(|| (name.into(), value.into()))
-        };
-        Self { definition, variables: inheritance.variables().filter_map(pair).collect(), umask: inheritance.umask }
+        Self { definition, inheritance }
+    }
+
+    /// Each value begins with its `=`.
+    fn variables(&self) -> BTreeMap<&[u8], &[u8]> {
+        let pairs =
+            self.inheritance.variables().filter_map(|it| Some(it.split_at(it.iter().position(|&byte| byte == b'=')?)));
+        pairs.filter(|(name, _)| !INCIDENTAL.contains(name)).collect()
+    }
+
+    fn other_variable(&self, other: &Self) -> Option<Bytes> {
+        // As it is for all the jobs of one list.
+        if Arc::ptr_eq(&self.inheritance, &other.inheritance) {
+            return None;
+        }
+        let (ours, theirs) = (self.variables(), other.variables());
+        ours.keys().chain(theirs.keys()).find(|&name| ours.get(name) != theirs.get(name)).map(|&name| name.into())
     }
 
     /// Completes "they differ in …". It gives no value, since that may be a secret.
     pub fn difference(&self, other: &Self) -> Option<String> {
         let (ours, theirs) = (&self.definition, &other.definition);
-        let mut names = self.variables.keys().chain(other.variables.keys());
         if ours.argv() != theirs.argv() || ours.file_arguments != theirs.file_arguments {
             Some("their commands".into())
         } else if ours.steps != theirs.steps {
             Some("their steps".into())
         } else if let Some(option) = ours.other_option(theirs) {
             Some(format!("`:{option}`"))
-        } else if let Some(name) = names.find(|&name| self.variables.get(name) != other.variables.get(name)) {
+        } else if let Some(name) = self.other_variable(other) {
             Some(format!("the variable {name} that they were added with"))
-        } else if self.umask != other.umask {
+        } else if self.inheritance.umask != other.inheritance.umask {
             Some("the umask that they were added with".into())
         } else {
             let has_steps = ours.steps.is_some();
@@ -68,10 +78,15 @@ impl Likeness {
 
     /// Equal for jobs that merge by themselves. Those that hooks tell apart stay apart.
     pub fn hash(&self, arrival: &Arrival) -> Hash {
-        let mut bytes =
-            format!("{}\0{:o}\0{}\0{:?}\0", self.definition.to_sexp(), self.umask, arrival.uid, arrival.hooks)
-                .into_bytes();
-        self.variables.iter().for_each(|(name, value)| bytes.extend(name.iter().chain(&**value).chain(b"\0")));
+        let mut bytes = format!(
+            "{}\0{:o}\0{}\0{:?}\0",
+            self.definition.to_sexp(),
+            self.inheritance.umask,
+            arrival.uid,
+            arrival.hooks
+        )
+        .into_bytes();
+        self.variables().into_iter().for_each(|(name, value)| bytes.extend(name.iter().chain(value).chain(b"\0")));
         Object::new(bytes).hash()
     }
 }

@@ -36,7 +36,7 @@ fn refuse(why: impl std::fmt::Display) -> Error {
 impl Batch<'_> {
     pub(super) fn merge(&mut self, selection: &Selection, mut vetting: Vetting<'_>) -> Result<Receipt> {
         let ((ids, singled_out), mut receipt) = (self.select(selection)?, Receipt::default());
-        let mut merging: Option<(Job, Likeness, Merger)> = None;
+        let mut merging: Option<(Job, Vec<JobId>, Likeness, Merger)> = None;
         for id in ids.iter() {
             let job = self.ledger.listed_job(id)?;
             match self.obstacle(&job) {
@@ -44,13 +44,13 @@ impl Batch<'_> {
                 Some(why) => remark(&mut receipt, id, || why),
                 None => {
                     let ((definition, likeness), cause) = (self.likeness(&job)?, job.cause);
-                    let Some((first, like, merger)) = &mut merging else {
-                        merging.insert((job, likeness, Merger::like(&definition))).2.take(id, &definition);
+                    let needs = self.ledger.needs(id)?;
+                    let Some((first, first_needs, like, merger)) = &mut merging else {
+                        merging.insert((job, needs, likeness, Merger::like(&definition))).3.take(id, &definition);
                         continue;
                     };
                     let other_cause = (first.cause != cause).then(|| "the job that they follow".into());
-                    let has_other_needs = self.ledger.needs(first.id)? != self.ledger.needs(id)?;
-                    let other_needs = has_other_needs.then(|| "the jobs that they still wait for".into());
+                    let other_needs = (*first_needs != needs).then(|| "the jobs that they still wait for".into());
                     if let Some(what) = like.difference(&likeness).or(other_cause).or(other_needs) {
                         return Err(refuse(format_args!("jobs {} and {id} differ in {what}", first.id)));
                     }
@@ -64,7 +64,7 @@ impl Batch<'_> {
                 }
             }
         }
-        let Some((_, _, mut merger)) = merging.filter(|(.., merger)| merger.members.len() > 1) else {
+        let Some((.., mut merger)) = merging.filter(|(.., merger)| merger.members.len() > 1) else {
             return Err(refuse("it takes two or more jobs that wait, and have never started"));
         };
         if merger.bytes() > language::room_for_stdin(&merger.definition) {
@@ -141,7 +141,7 @@ impl Batch<'_> {
 
     fn likeness(&mut self, job: &Job) -> ledger::Result<(Definition, Likeness)> {
         let definition = job.whole(&*self.definition(job)?);
-        let likeness = Likeness::of(&definition, &*self.inheritance(Some(job.surroundings))?);
+        let likeness = Likeness::of(&definition, self.inheritance(Some(job.surroundings))?);
         Ok((definition, likeness))
     }
 
