@@ -12,7 +12,6 @@ use zzz_core::language::lines::{Lines, MAX_LINES};
 use zzz_core::life::{Decision, Event, Life, Wait};
 use zzz_core::name::Name;
 use zzz_core::object::Hash;
-use zzz_core::state::Stage;
 use zzz_core::surroundings::Inheritance;
 use zzz_core::trace::Note;
 use zzz_store::ledger::{self, Receipt};
@@ -156,35 +155,14 @@ impl Batch<'_> {
     /// That every queue and job that a definition names is there.
     pub(super) fn check_references(&self, definition: &Definition) -> Result<()> {
         self.check_queues(definition)?;
-        for id in self.ledger.bearers(definition.dependency_ids().collect())? {
+        for (id, bearer) in self.ledger.bearers(definition.dependency_ids().collect())? {
             let unknown = || format!("unknown dependency: there is no job {id} on record; `zzz ls --all` lists them");
-            if self.ledger.job(id)?.ok_or_else(|| FaultKind::NotFound.with(unknown()))?.life.handover.is_some() {
+            if bearer.ok_or_else(|| FaultKind::NotFound.with(unknown()))?.is_leaving {
                 let message = format!("job {id} is leaving this home or has left, so no job here can wait for it");
                 return Err(FaultKind::Refused.with(message).into());
             }
         }
         Ok(())
-    }
-
-    /// Ascending. A job that is not there yet is one of the same submission.
-    pub(super) fn unmet_needs(&self, definition: &Definition) -> ledger::Result<Vec<JobId>> {
-        let mut needs = Vec::new();
-        for id in self.ledger.bearers(definition.dependency_ids().collect())? {
-            if self.ledger.job(id)?.is_none_or(|needed| needed.life.stage() != Stage::Succeeded) {
-                needs.push(id);
-            }
-        }
-        Ok(needs)
-    }
-
-    /// Of a new job's needs. The ledger cannot say, since it does not have all of the submission yet.
-    fn first_awaited(&self, definition: &Definition, needs: &[JobId]) -> ledger::Result<Option<JobId>> {
-        for &id in needs {
-            if !definition.takes_any_end() || self.ledger.job(id)?.is_none_or(|it| !it.life.stage().has_ended()) {
-                return Ok(Some(id));
-            }
-        }
-        Ok(None)
     }
 
     fn insert(
@@ -195,8 +173,12 @@ impl Batch<'_> {
         surroundings: Hash,
         arrival: &Arrival,
     ) -> ledger::Result<()> {
-        let needs = self.unmet_needs(&definition)?;
-        let wait = Wait::first(&definition, self.first_awaited(&definition, &needs)?, self.now.wall);
+        let needs = self.ledger.unmet_needs(&definition)?;
+        // One that is not on record yet is of the same submission.
+        let awaited =
+            needs.iter().find(|(_, it)| !definition.takes_any_end() || it.is_none_or(|it| !it.stage.has_ended()));
+        let wait = Wait::first(&definition, awaited.map(|(&id, _)| id), self.now.wall);
+        let needs: Vec<_> = needs.into_keys().collect();
         let (mut job, shared) = Job::new(ids.first, definition, surroundings, self.now.wall, Life::new(wait));
         job.arrival = arrival.clone();
         self.ledger.keep(&shared)?;

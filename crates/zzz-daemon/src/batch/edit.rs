@@ -103,11 +103,11 @@ impl Batch<'_> {
         if new.after == old.after {
             return Ok(None);
         }
-        let needs = self.unmet_needs(new)?;
+        let needs = self.ledger.unmet_needs(new)?;
         let mut downstream = vec![id];
         let mut seen = HashSet::new();
         while let Some(next) = downstream.pop() {
-            if needs.binary_search(&next).is_ok() {
+            if needs.contains_key(&next) {
                 return Ok(Some(format!("cannot wait for job {next}: they would wait for each other in a cycle")));
             }
             downstream.extend(self.ledger.dependants(next)?.iter().filter(|&dependant| seen.insert(dependant)));
@@ -150,7 +150,7 @@ impl Batch<'_> {
         if (&new.after, new.after_any_end) == (&old.after, old.after_any_end) {
             return Ok(());
         }
-        let needs = self.unmet_needs(new)?;
+        let needs: Vec<_> = self.ledger.unmet_needs(new)?.into_keys().collect();
         self.ledger.set_needs(job.id, &needs)?;
         if !matches!(job.life.phase, Phase::Waiting { .. }) {
             return Ok(());

@@ -68,11 +68,8 @@ impl Batch<'_> {
         if needs.len() > 1 {
             let after = self.definition(&job)?.dependency_ids().collect();
             let wanted = self.ledger.bearers(after)?;
-            let mut is_known = true;
-            for &other in wanted.difference(&needs) {
-                is_known = is_known && self.ledger.job(other)?.is_some();
-            }
-            needs.retain(|heir| !is_known || wanted.contains(heir));
+            let is_known = wanted.iter().all(|(other, bearer)| bearer.is_some() || needs.contains(other));
+            needs.retain(|heir| !is_known || wanted.contains_key(heir));
         }
         let needs: Vec<_> = needs.into_iter().chain(self.ledger.needs(id)?).collect();
         self.ledger.set_needs(id, &needs)?;

@@ -1,6 +1,5 @@
 //! Routes that answer when something has happened. They sleep on the writer's news, and never poll.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use zzz_core::id::{IdRange, Ids, JobId};
 use zzz_core::queue::Queue;
 use zzz_core::selection::{Filter, Selection};
 use zzz_core::state::Stage;
-use zzz_store::ledger::{self, Order, Snapshot};
+use zzz_store::ledger::{self, Bearers, Order, Snapshot};
 
 use super::http::{Body, Token};
 use super::{Context, Shared};
@@ -146,16 +145,15 @@ pub async fn wait(State(context): Shared, body: Body) -> Result<Json<Waited>> {
 
 fn begin(ledger: &dyn Snapshot, select: &Selection) -> Result<Resume> {
     let ids = ledger.find(&view::resolve(ledger, select)?.filter, Order::OldestFirst, u64::MAX)?;
-    let (jobs, mut removals) = (Selection::of(&ids), ledger.unsuccessful_removals()?);
-    for heir in if ids.is_empty() { BTreeSet::new() } else { bearers(ledger, &jobs.ids_only())? } {
-        // Nobody knows how one ended that has gone already, so no count may match.
-        removals = if ledger.job(heir)?.is_some() { removals } else { UNKNOWN };
-    }
+    let jobs = Selection::of(&ids);
+    // Nobody knows how an heir ended that has gone already, so no count may match.
+    let has_lost_heir = !ids.is_empty() && bearers(ledger, &jobs.ids_only())?.values().any(Option::is_none);
+    let removals = if has_lost_heir { UNKNOWN } else { ledger.unsuccessful_removals()? };
     Ok(Resume { jobs, removals })
 }
 
 /// Of those that have been merged or split.
-fn bearers(ledger: &dyn Snapshot, filter: &Filter) -> Result<BTreeSet<JobId>> {
+fn bearers(ledger: &dyn Snapshot, filter: &Filter) -> Result<Bearers> {
     let handed_on = ledger.find(&filter.narrowed_to(&Stage::HANDED_ON), Order::OldestFirst, u64::MAX)?;
     Ok(ledger.bearers(handed_on.iter().collect())?)
 }
@@ -163,7 +161,7 @@ fn bearers(ledger: &dyn Snapshot, filter: &Filter) -> Result<BTreeSet<JobId>> {
 /// These jobs, and those that have the work of any that have been merged or split.
 fn with_heirs(ledger: &dyn Snapshot, jobs: &Selection) -> Result<Filter> {
     let filter = jobs.ids_only();
-    let bearers = bearers(ledger, &filter)?.into_iter().map(IdRange::from);
+    let bearers = bearers(ledger, &filter)?.into_keys().map(IdRange::from);
     Ok(jobs.filter(filter.ranges.into_iter().chain(bearers).collect()))
 }
 

@@ -13,7 +13,7 @@ use zzz_core::node::NodeId;
 use zzz_core::time::{Now, Time};
 use zzz_service::Difference;
 
-pub use snapshot::{About, Activity, History, Order, Snapshot};
+pub use snapshot::{About, Activity, Bearer, Bearers, History, Order, Snapshot};
 pub use transaction::{Judge, MAX_ANNOUNCEMENT_BYTES, Transaction, Version};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -36,6 +36,16 @@ pub enum Order {
     NewestFirst,
 }
 
+/// As much of a job as matters to those that wait for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bearer {
+    pub stage: Stage,
+    /// For another home; or it has left.
+    pub is_leaving: bool,
+}
+
+pub type Bearers = BTreeMap<JobId, Option<Bearer>>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum About<'a> {
     Anything,
@@ -275,18 +285,26 @@ pub trait Snapshot {
         }
     }
 
-    /// The jobs that have the work of these now: each itself, or the last of its heirs. Some may be off the record.
-    fn bearers(&self, mut ids: Vec<JobId>) -> Result<BTreeSet<JobId>> {
-        let (mut bearers, mut seen) = (BTreeSet::new(), BTreeSet::new());
+    /// The jobs that have the work of these now: each itself, or the last of its heirs. One that is off the record has None.
+    fn bearers(&self, mut ids: Vec<JobId>) -> Result<Bearers> {
+        let (mut bearers, mut seen) = (Bearers::new(), BTreeSet::new());
+        let bearer = |job: Job| Bearer { stage: job.life.stage(), is_leaving: job.life.handover.is_some() };
         while let Some(id) = ids.pop() {
             if seen.insert(id) {
-                match self.job(id)?.map(|job| job.heirs).filter(|heirs| !heirs.is_empty()) {
-                    Some(heirs) => ids.extend(heirs.iter()),
-                    None => _ = bearers.insert(id),
+                match self.job(id)? {
+                    Some(job) if !job.heirs.is_empty() => ids.extend(job.heirs.iter()),
+                    job => _ = bearers.insert(id, job.map(bearer)),
                 }
             }
         }
         Ok(bearers)
+    }
+
+    /// The bearers of a job's dependencies that have not succeeded.
+    fn unmet_needs(&self, definition: &Definition) -> Result<Bearers> {
+        let mut needs = self.bearers(definition.dependency_ids().collect())?;
+        needs.retain(|_, bearer| bearer.is_none_or(|it| it.stage != Stage::Succeeded));
+        Ok(needs)
     }
 
     /// For an id that the ledger itself has just given.

@@ -289,12 +289,7 @@ impl Rescue<'_, '_, '_> {
         let definition = self.new.definition(job.definition)?;
         // One that takes any end has gone past those that failed, and they may have been retried since.
         let lowest_unmet = if definition.takes_any_end() { JobId(0) } else { lowest_unmet };
-        let mut needs = Vec::new();
-        for needed in self.new.bearers(definition.dependency_ids().collect())?.split_off(&lowest_unmet) {
-            if self.new.job(needed)?.is_none_or(|needed| needed.life.stage() != Stage::Succeeded) {
-                needs.push(needed);
-            }
-        }
+        let needs: Vec<_> = self.new.unmet_needs(&definition)?.split_off(&lowest_unmet).into_keys().collect();
         self.new.set_needs(id, &needs)?;
         let mut to_tell = vec![id];
         while let Some(id) = to_tell.pop() {

@@ -53,7 +53,8 @@ pub fn heirs_lead_on_and_members_go_with_their_job(fixture: &impl Fixture) -> Re
         let heirs = heirs.iter().map(|&id| JobId(id)).collect();
         ledger.replace(&ledger.listed_job(JobId(id))?, &Job { heirs, ..ledger.listed_job(JobId(id))? })?;
     }
-    assert_eq!(ledger.bearers([1, 2, 5].map(JobId).into())?, [4, 5, 9].map(JobId).into());
+    let bearers = ledger.bearers([1, 2, 5].map(JobId).into())?.into_iter().map(|(id, it)| (id.0, it.is_some()));
+    assert_eq!(bearers.collect::<Vec<_>>(), [(4, true), (5, true), (9, false)]);
     ledger.set_needs(JobId(5), &[JobId(4), JobId(2)])?;
     assert_eq!(ledger.needs(JobId(5))?, [JobId(2), JobId(4)]);
     ledger.set_members(JobId(3), &members)?;
