@@ -83,7 +83,10 @@ fn names_are_resolved_through_a_private_dht() {
 
     user.configure(&format!("(names :dht ({:?}))", network.bootstrap[0]));
     let [last] = user.json(&format!("name resolve {}", name.replace("greet", "z5"))).try_into().unwrap();
-    assert_eq!([&last["from"], &last["constant"], &last["fetched"]], [&json!("the DHT"), &json!(true), &json!(false)]);
+    assert_eq!(
+        [&last["origin"], &last["constant"], &last["fetched"]],
+        [&json!("the DHT"), &json!(true), &json!(false)]
+    );
     user.zzz(&format!("name resolve {}", name.replace("greet", "private"))).fails(1, "no record of");
     assert_eq!(used(&user, &name).ok(), "hello you\n");
     publish(&owner, "goodbye", "--to www");

@@ -97,10 +97,10 @@ impl Printer<'_> {
             (definition.as_ref().map(Definition::summary), definition.as_ref().and_then(|it| it.name.as_ref()));
         let source = form.filter(|_| self.args.source).map(|form| format!("{form:#}"));
         let fields = json!({
-            "kind": "job", "id": job.id, "from": job.offer.from, "name": name, "summary": summary, "waybill": job.offer.waybill,
-            "signer": job.signer, "trusted": self.keyring.trusts(job.signer), "volumes": job.volumes, "attachments": files,
-            "progress": parcel.map(|it| it.progress.is_some()), "environment": parcel.map(|it| it.environment.is_some()),
-            "source": source,
+            "kind": "job", "from": job.id, "origin": job.offer.from, "name": name, "summary": summary,
+            "waybill": job.offer.waybill, "signer": job.signer, "trusted": self.keyring.trusts(job.signer),
+            "volumes": job.volumes, "attachments": files, "progress": parcel.map(|it| it.progress.is_some()),
+            "environment": parcel.map(|it| it.environment.is_some()), "source": source,
         });
         self.heading(&format!("job {}{}", job.id, name.map(|name| format!(" ({name})")).unwrap_or_default()), &fields)?;
         self.field("command", summary.map_or("not in these files".into(), |summary| format!("{summary:.200}")))?;

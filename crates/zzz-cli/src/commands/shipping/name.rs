@@ -154,7 +154,7 @@ pub struct Resolve {
     #[arg(long, conflicts_with = "json")]
     source: bool,
 
-    /// Print {"name", "path", "version", "constant", "hash", "from", "fetched"}
+    /// Print {"name", "path", "version", "constant", "hash", "origin", "fetched"}
     #[arg(long)]
     json: bool,
 }
@@ -259,7 +259,7 @@ impl Resolve {
         };
         if self.json {
             let mut fields = fields(&found.guid, found.version, found.definition);
-            (fields["from"], fields["fetched"]) = (found.from.into(), is_fetched.into());
+            (fields["origin"], fields["fetched"]) = (found.from.into(), is_fetched.into());
             return Ok(out.json(&fields)?);
         }
         remark(library::describe(&found));

@@ -1,9 +1,14 @@
-//! The help of every command, and the OpenAPI document. Any change to either shows in a diff.
+//! The help and the JSON of every command, and the OpenAPI document. Any change to them shows in a diff.
 
 use std::fs;
 
+use super::stored::{self, QUESTIONS};
 use super::{is_pinning, pins};
+use crate::database::Server;
 use crate::sandbox::Sandbox;
+
+/// As `ask.sh` expects.
+const ASKED_AT: &str = "2030-06-15T10:00:00Z";
 
 #[track_caller]
 fn assert_pinned(name: &str, today: &str) {
@@ -34,6 +39,28 @@ fn the_help_is_as_pinned() {
     let help = help(&Sandbox::lone(), "");
     assert!(help.contains("$ zzz checkpoint save --help"));
     assert_pinned("help.txt", &help);
+}
+
+#[test]
+fn the_json_is_as_pinned() {
+    let (s, server) = (stored::sandbox(ASKED_AT, None), Server::default());
+    s.write("ask.sh", include_str!("ask.sh"));
+    let nodes = "echo '$ zzz node ls --json'; $Z node ls --json | jq -cS 'map_values(type)'";
+    let transcript = s.shell("bash ask.sh").ok() + &stored::sandbox(ASKED_AT, Some(&server)).shell(nodes).ok();
+    assert_pinned("json.txt", &transcript);
+
+    let help = help(&s, "");
+    let has_json = |page: &&str| page.lines().any(|line| line.trim_start().starts_with("--json"));
+    let commands: Vec<_> =
+        help.split("$ zzz ").filter(has_json).filter_map(|page| page.split_once(" --help")).collect();
+    assert!(commands.len() > QUESTIONS.len());
+    for (command, _) in commands {
+        let is_asked_of_releases = QUESTIONS.iter().any(|question| question.starts_with(command));
+        assert!(
+            is_asked_of_releases || transcript.contains(&format!("$ zzz {command} --json")),
+            "{command} has no pin"
+        );
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::site::{Site, reply};
 const STORED_AT: &str = "2027-01-01T10:00:00Z";
 const OPENED_AT: &str = "2027-01-01T12:00:00Z";
 
-const QUESTIONS: [&str; 12] = [
+pub const QUESTIONS: [&str; 12] = [
     "show 1-9999",
     "why 1-9999",
     "log 1-9999",
@@ -53,7 +53,7 @@ fn releases() -> Vec<PathBuf> {
 }
 
 /// With a relay that is never there.
-fn sandbox(time: &str, server: Option<&Server>) -> Sandbox {
+pub fn sandbox(time: &str, server: Option<&Server>) -> Sandbox {
     let s = Sandbox::lone();
     let mail =
         r#"(mail :relay "smtp://127.0.0.1:1" :domain "example.org" :from "zzz@example.org" :me "me@example.org")"#;
