@@ -21,6 +21,16 @@ pub struct Job {
     pub via: String,
     pub rollback: Option<String>,
     pub history: Vec<Ending>,
+    #[serde(default)]
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Step {
+    pub path: String,
+    pub attempts: u32,
+    pub exit_code: Option<u8>,
+    pub detail: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -63,15 +73,31 @@ pub struct Decision {
 
 impl Job {
     pub fn has_ended(&self) -> bool {
-        matches!(self.state.as_str(), "succeeded" | "failed" | "cancelled" | "interrupted" | "moved")
+        matches!(
+            self.state.as_str(),
+            "succeeded" | "failed" | "cancelled" | "interrupted" | "moved" | "merged" | "split"
+        )
     }
 }
 
 impl Account {
+    pub fn stdout(&self, job: u64, step: Option<&str>, attempt: u32) -> String {
+        let pieces = self.output.iter().filter(|piece| {
+            (piece.job, piece.step.as_deref(), piece.attempt) == (job, step, Some(attempt))
+                && piece.stream.as_deref() == Some("stdout")
+        });
+        pieces.filter_map(|piece| piece.text.as_deref()).collect()
+    }
+
     pub fn of(machine: &Machine) -> Result<Self> {
         let jobs: Vec<Job> = machine.json("ls --all")?;
         let Some(last) = jobs.iter().map(|job| job.id).max() else { return Ok(Self::default()) };
-        let [why, log] = ["why", "log"].map(|verb| format!("{verb} 1-{last}"));
-        Ok(Self { jobs, reasons: machine.json(&why)?, output: machine.json(&log)?, trace: machine.json("trace")? })
+        let [show, why, log] = ["show", "why", "log"].map(|verb| format!("{verb} 1-{last}"));
+        Ok(Self {
+            jobs: machine.json(&show)?,
+            reasons: machine.json(&why)?,
+            output: machine.json(&log)?,
+            trace: machine.json("trace")?,
+        })
     }
 }

@@ -67,9 +67,20 @@ pub enum Event {
         status: u8,
         lines: u32,
     },
-    /// `zzz step` has said that this has succeeded.
+    /// Whether its attachment was there, byte for byte.
+    Unloaded {
+        attempt: Attempt,
+        is_whole: bool,
+    },
+    /// The lines of its stdin.
+    Read {
+        attempt: Attempt,
+        items: Vec<String>,
+    },
+    /// `zzz step` has said that this has succeeded, and has printed `result`.
     StepKept {
         work: String,
+        result: String,
     },
     CheckpointSaved {
         work: String,
@@ -108,6 +119,8 @@ pub enum Order {
         steps: Vec<String>,
     },
     Mail,
+    /// A job whose stdin is its own name. It may be merged and split any number of times before that is read.
+    Item,
 }
 
 /// As the job's variables have it. A service has no `job`.

@@ -5,6 +5,7 @@
 //! `scripts/torture` runs this as root, in a mount and a pid namespace of its own.
 
 mod account;
+mod cargo;
 mod check;
 mod disk;
 mod faults;

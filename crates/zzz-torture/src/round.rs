@@ -21,7 +21,7 @@ use crate::machine::{Host, Machine};
 use crate::processes;
 use crate::relay::Relay;
 use crate::stage::{Stage, system, within};
-use crate::workload::{self, Feat, SLEEPER, User};
+use crate::workload::{self, Feat, GATHERING, SLEEPER, User};
 
 const FAULTS: u32 = 50;
 const USERS: usize = 2;
@@ -176,6 +176,7 @@ impl Round<'_> {
         }
         within(PATIENCE, || {
             machine.tell("sendmail -q")?;
+            machine.tell(&format!("resume --queue {GATHERING}"))?;
             ensure!(machine.json::<Hook>("hooks")?.iter().all(|hook| hook.backlog == 0), "a hook is still owed events");
             for folder in ["incoming", "taken"] {
                 let mut files = fs::read_dir(machine.home().join(folder))?.flatten();

@@ -1,6 +1,6 @@
 //! What every job, step, service and hook runs. It plays its part, and writes what it sees and does in the journal.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::{Command, ExitCode, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::cargo::Cargo;
 use crate::journal::{Attempt, Event, Journal};
 use crate::machine::Host;
 use crate::processes::{self, Presence};
@@ -34,6 +35,8 @@ pub struct Part {
     pub fails_on: Option<Host>,
     /// Each is run with `zzz step`, and followed by a checkpoint.
     pub steps: Vec<Part>,
+    pub cargo: Option<Cargo>,
+    pub reads_items: bool,
 }
 
 /// A process that is left behind by a double fork, and ignores TERM.
@@ -81,14 +84,20 @@ impl Witness {
             shell.args(["-c", r#"trap '' TERM; "$0" stray "$1" &"#]).arg(self.stage.witness());
             shell.arg(serde_json::to_string(&presence)?).stderr(Stdio::null()).status()?;
         }
+        if let Some(cargo) = &part.cargo {
+            self.note(Event::Unloaded { attempt: attempt.clone(), is_whole: cargo.is_whole()? })?;
+        }
+        if part.reads_items {
+            self.note(Event::Read { attempt: attempt.clone(), items: io::stdin().lines().collect::<Result<_, _>>()? })?;
+        }
         if !part.steps.is_empty() {
             self.take_steps(part)?;
         }
         let output = output(attempt, part.lines);
         let (early, late) = output.as_bytes().split_at(output.len() / 2);
-        std::io::stdout().write_all(early)?;
+        io::stdout().write_all(early)?;
         sleep(Duration::from_millis(part.millis));
-        std::io::stdout().write_all(late)?;
+        io::stdout().write_all(late)?;
         Ok(if attempt.number <= part.failures || part.fails_on == Some(self.host) { FAILS } else { 0 })
     }
 
@@ -102,8 +111,8 @@ impl Witness {
         self.note(Event::CheckpointLoaded { work: part.work.clone(), state: loaded })?;
         for (state, step) in (loaded + 1..).zip(&part.steps) {
             let [program, verb, json] = step.argv(&self.stage)?;
-            zzz(&["step", &step.work, "--", &program, &verb, &json])?;
-            self.note(Event::StepKept { work: step.work.clone() })?;
+            let result = zzz(&["step", &step.work, "--", &program, &verb, &json])?;
+            self.note(Event::StepKept { work: step.work.clone(), result })?;
             zzz(&["checkpoint", if state % 2 == 0 { "save" } else { "append" }, &state.to_string()])?;
             self.note(Event::CheckpointSaved { work: part.work.clone(), state })?;
         }
@@ -144,6 +153,6 @@ pub fn listen() -> Result<()> {
         id: u64,
     }
     let witness = Witness::new()?;
-    let mut jobs = serde_json::Deserializer::from_reader(std::io::stdin().lock()).into_iter::<Job>();
+    let mut jobs = serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter::<Job>();
     jobs.try_for_each(|job| witness.note(Event::HookTold { id: job?.id }))
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
+use crate::cargo::Cargo;
 use crate::journal::{Event, Journal, Order};
 use crate::machine::Machine;
 use crate::processes;
@@ -18,6 +19,8 @@ use crate::witness::{FOR_EVER, Part, Stray};
 /// The label of the jobs that end only when they are cancelled.
 pub const SLEEPER: &str = "sleeper";
 const SINGLE: &str = "single";
+/// The queue that is paused while jobs gather there to be merged.
+pub const GATHERING: &str = "gathering";
 /// Strays ignore TERM, so each costs this long.
 const GRACE: &str = ":grace \"20ms\"";
 const RETRIES: &str = ":retry 3 :backoff \"20ms\"";
@@ -29,10 +32,13 @@ pub enum Feat {
     Checkpoint,
     Rollback,
     HandOver,
+    Attachment,
+    Merge,
 }
 
 impl Feat {
-    pub const ALL: [Self; 4] = [Self::Mail, Self::Checkpoint, Self::Rollback, Self::HandOver];
+    pub const ALL: [Self; 6] =
+        [Self::Mail, Self::Checkpoint, Self::Rollback, Self::HandOver, Self::Attachment, Self::Merge];
 
     pub fn of(event: &Event) -> Option<Self> {
         match event {
@@ -40,6 +46,8 @@ impl Feat {
             Event::CheckpointSaved { .. } => Some(Self::Checkpoint),
             Event::Ended { attempt, .. } if attempt.work.ends_with(".undo") => Some(Self::Rollback),
             Event::Ended { attempt, status: 0, .. } if attempt.work.ends_with(".there") => Some(Self::HandOver),
+            Event::Unloaded { .. } => Some(Self::Attachment),
+            Event::Read { items, .. } if items.len() > 1 => Some(Self::Merge),
             _ => None,
         }
     }
@@ -65,6 +73,7 @@ pub fn furnish(stage: &Stage, machine: &Machine, relay_port: u16) -> Result<()> 
     let standing = format!(
         r#"(queue "wide" :slots 4)
            (queue "{SINGLE}" :slots 1)
+           (queue "{GATHERING}" :slots 1)
            (service "steady" {steady})
            (service "handled" {handled})
            (supervisor "pair" :strategy rest-for-one :intensity (100 "1s") (service "first" {first}) (service "second" {second}))
@@ -93,7 +102,7 @@ impl User<'_> {
         let mut last = None;
         for number in (1..).take_while(|_| !is_over()) {
             let work = format!("{}{number}", self.prefix);
-            match self.random.u8(0..20) {
+            match self.random.u8(0..23) {
                 0..=5 => last = self.command(&work, None)?,
                 6 => last = self.command(&work, last)?,
                 7..=8 => self.cancel(&work)?,
@@ -103,6 +112,8 @@ impl User<'_> {
                 14..=15 => self.mail(&work)?,
                 16 => self.ship(&work)?,
                 17 => self.drop_in(&work)?,
+                18..=19 => self.gather(&work)?,
+                20 => self.discard(&work)?,
                 _ if self.is_operator => self.cycle_service()?,
                 _ => drop(self.machine.ask(&["sendmail", "-q"], "")?),
             }
@@ -144,7 +155,9 @@ impl User<'_> {
         let mut part = Part { failures: self.random.u32(0..5).saturating_sub(2), ..self.part(work) };
         let policy = ["", ":on-interrupt rerun :backoff \"20ms\"", RETRIES][self.random.usize(0..3)];
         let after = after.map(|id| format!(":after {id}")).unwrap_or_default();
-        let options = format!("{} {policy} {after}", self.place(&mut part));
+        part.cargo = (self.random.u8(0..4) == 0).then(|| Cargo::common(work, &mut self.random));
+        let attach = part.cargo.as_ref().map(|cargo| cargo.load(&self.machine.folder)).transpose()?.unwrap_or_default();
+        let options = format!("{} {policy} {after} {attach}", self.place(&mut part));
         self.submit(work, Order::Command { may_rerun: !policy.is_empty() }, &run(self.stage, &part, &options)?)
     }
 
@@ -203,18 +216,43 @@ impl User<'_> {
     /// Its second step fails here, and succeeds on the other machine.
     fn ship(&mut self, work: &str) -> Result<()> {
         let steps = ["here", "there"].map(|step| format!("{work}.{step}"));
-        let [here, there] = steps.each_ref().map(|name| self.part(name));
+        let cargo = Cargo::unique(work, &mut self.random);
+        let [here, there] = steps.each_ref().map(|name| Part { cargo: Some(cargo.clone()), ..self.part(name) });
         let there = Part { fails_on: Some(self.machine.host), ..there };
-        let mut cargo = vec![0; self.random.usize(1..60_000)];
-        self.random.fill(&mut cargo);
-        fs::write(self.machine.folder.join(work), cargo)?;
+        let attach = cargo.load(&self.machine.folder)?;
         let [here, there] = [here, there].map(|part| run(self.stage, &part, ":backoff \"20ms\""));
-        let source = format!("(seq :name {work:?} :queue \"wide\" :attach {work:?} {} {})", here?, there?);
+        let source = format!("(seq :name {work:?} :queue \"wide\" {attach} {} {})", here?, there?);
         if let Some(id) = self.submit(work, Order::Sequence { steps: steps.into() }, &source)? {
             self.machine.ask(&["wait", &id.to_string(), "--timeout", "20s"], "")?;
             send(self.stage, self.machine, self.neighbour, id)?;
         }
         Ok(())
+    }
+
+    /// Jobs that are merged, as they are added or by hand, and perhaps split again. The other user may start them at any time.
+    fn gather(&mut self, work: &str) -> Result<()> {
+        let part = Part { slot: Some(GATHERING.into()), reads_items: true, ..self.part(work) };
+        let merge = if self.random.bool() { format!(":merge {work:?}") } else { String::new() };
+        let options = format!(":queue {GATHERING:?} :label {work:?} :retry infinity :backoff \"20ms\" {merge}");
+        self.machine.ask(&["pause", "--queue", GATHERING], "")?;
+        for item in (0..self.random.u8(2..5)).map(|number| format!("{work}.{number}")) {
+            let source = run(self.stage, &part, &format!("{options} :name {item:?} :stdin {item:?}"))?;
+            self.submit(&item, Order::Item, &source)?;
+        }
+        let changes: [&[&str]; 4] = [&["merge"], &["merge"], &["split"], &["split", "--into", "2"]];
+        for _ in 0..self.random.u8(0..4) {
+            let change = changes[self.random.usize(..changes.len())];
+            self.machine.ask(&[change, &["--label", work, "--state", "waiting"]].concat(), "")?;
+        }
+        self.machine.ask(&["resume", "--queue", GATHERING], "").map(drop)
+    }
+
+    /// A job that is removed before it runs, and takes its attachment with it unless another has the same.
+    fn discard(&mut self, work: &str) -> Result<()> {
+        let attach = Cargo::common(work, &mut self.random).load(&self.machine.folder)?;
+        let source = format!("(run \"true\" :name {work:?} :label {SLEEPER:?} :at \"9000-01-01\" {attach})");
+        self.machine.ask(&["submit", "-"], &source)?;
+        self.machine.ask(&["rm", work], "").map(drop)
     }
 
     /// Into `incoming/`. It counts as acknowledged once it is on the disk there.

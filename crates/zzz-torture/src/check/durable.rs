@@ -1,16 +1,17 @@
-//! 1. Acknowledged means durable: jobs, mail, steps, checkpoints, and the events that a hook is owed.
+//! 1. Acknowledged means durable: jobs with their attachments and their stdin, mail, steps, checkpoints, and the events that a hook is owed.
 
 use std::collections::HashMap;
 
-use super::history::{History, Time};
+use super::history::{History, Run, Time};
 use crate::journal::{Event, Order};
 use crate::machine::Host;
+use crate::witness;
 
 pub fn check(history: &History<'_>) -> Vec<String> {
     // A loss to damage is the last promise's to judge.
     let lost = lost(history).into_iter().filter(|&(time, host, _)| !history.is_before_damage(host, time));
     let lost = lost.map(|(_, host, work)| format!("on {host}, {work} was acknowledged and is lost"));
-    lost.chain(ids(history)).chain(progress(history)).chain(hooks(history)).collect()
+    lost.chain(ids(history)).chain(progress(history)).chain(inputs(history)).chain(hooks(history)).collect()
 }
 
 /// What was acknowledged, and is neither on record nor delivered.
@@ -61,13 +62,32 @@ fn progress(history: &History<'_>) -> Vec<String> {
             Event::CheckpointLoaded { work, state } if is_sound(work) && saved.get(work) > Some(&state) => {
                 broken.push(format!("{work} loaded checkpoint {state} after a later one was saved"));
             }
-            Event::StepKept { work } if is_sound(work) && history.runs_of(work).iter().any(|run| run.began > time) => {
-                broken.push(format!("step {work} had finished, and ran again"));
-            }
+            Event::StepKept { work, result } if is_sound(work) => match history.runs_of(work).last() {
+                Some(run) if run.began > time => broken.push(format!("step {work} had finished, and ran again")),
+                Some(Run { attempt, end: Some(end), .. }) if *result == witness::output(attempt, end.lines) => {}
+                _ => broken.push(format!("step {work} has the result {result:?}, which is not what it wrote")),
+            },
             _ => {}
         }
     }
     broken
+}
+
+fn inputs(history: &History<'_>) -> Vec<String> {
+    let has_succeeded =
+        |attempt| history.runs.iter().any(|run| run.attempt == attempt && run.end.is_some_and(|end| end.status == 0));
+    let is_due = |host, work: &str| {
+        history.account(host).is_some() && *history.orders[work].1 == Order::Item && !history.is_salvaged(work)
+    };
+    let verdict = |(_, host, event): (Time, Host, &Event)| match event {
+        Event::Unloaded { attempt, is_whole: false } => Some(format!("on {host}, {attempt:?} had a spoilt attachment")),
+        Event::Acknowledged { work, .. } if is_due(host, work) => {
+            let is_done = history.readers_of(work).into_iter().any(has_succeeded);
+            (!is_done).then(|| format!("on {host}, {work} was acknowledged, and no job has done it"))
+        }
+        _ => None,
+    };
+    history.events().filter_map(verdict).collect()
 }
 
 fn hooks(history: &History<'_>) -> Vec<String> {

@@ -52,6 +52,11 @@ impl std::fmt::Display for Told<'_> {
     }
 }
 
+/// The work that this is a step or an item of, or else itself.
+pub fn whole(work: &str) -> &str {
+    work.split_once('.').map_or(work, |(whole, _)| whole)
+}
+
 impl<'a> History<'a> {
     pub fn new(entries: &'a [Entry], accounts: Option<&'a [Account; 2]>) -> Self {
         let mut history = Self { entries, accounts, orders: HashMap::new(), runs: Vec::new() };
@@ -90,6 +95,15 @@ impl<'a> History<'a> {
 
     pub fn runs_of(&self, work: &str) -> Vec<Run<'a>> {
         self.runs.iter().filter(|run| run.attempt.work == work).copied().collect()
+    }
+
+    /// The attempts that have read this item, once for each time that it was in their stdin.
+    pub fn readers_of(&self, item: &str) -> Vec<&'a Attempt> {
+        let reads = self.events().filter_map(|(.., event)| match event {
+            Event::Read { attempt, items } => Some(items.iter().filter(|read| *read == item).map(move |_| attempt)),
+            _ => None,
+        });
+        reads.flatten().collect()
     }
 
     /// Of the work that no salvage has touched.
@@ -135,8 +149,8 @@ impl<'a> History<'a> {
 
     /// Whether a ledger that knew of it may since have lost its latest changes. Work is named for its first machine.
     pub fn is_salvaged(&self, work: &str) -> bool {
-        let whole = work.split('.').next().unwrap_or(work);
-        let (since, order) = self.orders.get(whole).map_or((0, None), |&(time, order)| (time, Some(order)));
+        let ordered = self.orders.get(work).or_else(|| self.orders.get(whole(work)));
+        let (since, order) = ordered.map_or((0, None), |&(time, order)| (time, Some(order)));
         let may_travel = matches!(order, Some(Order::Sequence { .. }));
         Host::BOTH
             .into_iter()

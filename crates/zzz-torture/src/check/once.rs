@@ -54,6 +54,13 @@ fn reruns(history: &History<'_>) -> Vec<String> {
             Order::Command { may_rerun: false } | Order::Sleeper if history.runs_of(work).len() > 1 => {
                 broken.push(format!("{work} may run only once, and ran again"));
             }
+            Order::Item => {
+                // Only a later attempt of the same job may read it again.
+                let readers = history.readers_of(work);
+                if readers.array_windows().any(|[first, next]| first.job != next.job || first.number >= next.number) {
+                    broken.push(format!("{work} was given out twice: to {readers:?}"));
+                }
+            }
             Order::Mail => {
                 let mut deliveries = history.events().filter(|(_, _, event)| is_delivery(event));
                 let Some(((_, host, _), (again, ..))) = deliveries.next().zip(deliveries.next()) else { continue };

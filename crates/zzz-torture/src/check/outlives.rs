@@ -1,6 +1,6 @@
 //! 3. Work outlives the daemon, with all its output and its true exit status.
 
-use super::history::{History, Run, Time, Told};
+use super::history::{History, Run, Time, Told, whole};
 use crate::faults::Kind;
 use crate::journal::{Event, Order};
 use crate::machine::Host;
@@ -11,7 +11,7 @@ pub fn check(history: &History<'_>) -> Vec<String> {
     let wrong = told
         .iter()
         .filter_map(|told| Some(format!("{told}, but {}", ending(history, told).or_else(|| output(history, told))?)));
-    wrong.chain(services(history)).collect()
+    wrong.chain(steps(history)).chain(services(history)).collect()
 }
 
 fn ending(history: &History<'_>, told: &Told<'_>) -> Option<String> {
@@ -52,14 +52,37 @@ fn output(history: &History<'_>, told: &Told<'_>) -> Option<String> {
     let run = told.run.filter(|run| {
         told.ending.outcome == "exited" && !history.has_struck(told.host, &[Kind::PowerCut], run.began..)
     })?;
+    let kept = history.account(told.host)?.stdout(told.job.id, None, told.ending.attempt);
+    shortfall(history, &run, &kept, &told.ending.detail)
+}
+
+/// A step's log is synced when it ends, so no power cut excuses it; and it goes with its job to the other machine.
+fn steps(history: &History<'_>) -> Vec<String> {
+    let mut broken = Vec::new();
+    for work in history.orders.keys().filter(|work| !history.is_salvaged(work)) {
+        for (host, job) in history.jobs_named(work).into_iter().filter(|(_, job)| job.state != "moved") {
+            for step in job.steps.iter().filter(|step| step.exit_code.is_some()) {
+                let run = history.runs.iter().rfind(|Run { attempt, .. }| {
+                    whole(&attempt.work) == *work
+                        && (attempt.step.as_ref(), attempt.number) == (Some(&step.path), step.attempts)
+                });
+                let Some((run, account)) = run.zip(history.account(host)) else { continue };
+                let kept = account.stdout(job.id, Some(&step.path), step.attempts);
+                let shortfall = shortfall(history, run, &kept, step.detail.as_deref().unwrap_or_default());
+                broken.extend(
+                    shortfall.map(|how| format!("on {host}, step {}/{} has ended, but {how}", job.id, step.path)),
+                );
+            }
+        }
+    }
+    broken
+}
+
+/// `detail` is what zzz has said of the ending.
+fn shortfall(history: &History<'_>, run: &Run<'_>, kept: &str, detail: &str) -> Option<String> {
     let written = witness::output(run.attempt, run.end.filter(|end| end.lines > 0)?.lines);
-    let pieces = history.account(told.host)?.output.iter().filter(|piece| {
-        (piece.job, piece.attempt, piece.stream.as_deref()) == (told.job.id, Some(told.ending.attempt), Some("stdout"))
-            && piece.step.is_none()
-    });
-    let kept: String = pieces.filter_map(|piece| piece.text.as_deref()).collect();
-    let is_admitted = told.ending.detail.contains("could not be written")
-        && history.has_struck(told.host, &[Kind::FullDisk, Kind::FailingWrites, Kind::NoDescriptors], ..);
+    let is_admitted = detail.contains("could not be written")
+        && history.has_struck(run.host, &[Kind::FullDisk, Kind::FailingWrites, Kind::NoDescriptors], ..);
     (kept != written && !is_admitted)
         .then(|| format!("its log has {} bytes for the {} that it wrote", kept.len(), written.len()))
 }
