@@ -131,6 +131,19 @@ fn a_keeper_with_no_descriptors_leaves_the_log_of_an_earlier_attempt_alone() {
 }
 
 #[test]
+fn no_later_step_is_given_output_whose_sync_has_failed() {
+    let s = Sandbox::lone();
+    s.submit(&format!(r#"(seq (sh "echo $$ >pid; {GATE}; echo result") (sh "$ZZZ output 1"))"#));
+    let tracer = strace(&s, parent(s.process_in("pid")), "-e inject=fsync,fdatasync:error=EIO:when=1");
+    s.open_gate();
+    s.zzz("wait 1").fails(1, "failed");
+    detach(tracer);
+    assert_eq!(s.steps(1), "1:succeeded 2:failed");
+    assert_has(s.job(1)["steps"][0]["detail"].to_string(), "of its output could not be written");
+    assert_has(s.zzz("log 1/2").ok(), "some of its output could not be written");
+}
+
+#[test]
 fn a_commit_whose_sync_fails_is_not_said_to_have_been_refused() {
     let s = Sandbox::lone();
     s.zzz("daemon start").ok();

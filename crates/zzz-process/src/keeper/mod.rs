@@ -141,13 +141,16 @@ impl Keeper {
     /// Returns once the ending is safe: committed by a daemon, or synced here.
     fn hand_over(
         &mut self,
-        ending: Ending,
+        mut ending: Ending,
         record: &mut Record,
         log: &Writer,
         depth: Option<usize>,
     ) -> io::Result<Option<Box<Order>>> {
         // The log first, so that an ending is never found without it.
-        let _ = depth.map(|_| log.sync());
+        if depth.is_some() && log.sync().is_err() {
+            // Any of it may be gone, and a second sync would not tell.
+            ending.output_lost = log.given();
+        }
         let could_be_read = record.is_linked();
         let mut recorded = record.append(Fact::Ended(ending.clone())).is_ok();
         let _ = depth.map(|depth| record.sync(depth));

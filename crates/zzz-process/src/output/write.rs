@@ -22,6 +22,7 @@ pub struct Writer {
     /// Where the next byte belongs in the whole output. None until the first, so a silent job makes no files.
     position: Option<u64>,
     segment: Option<Segment>,
+    given: u64,
     lost: u64,
 }
 
@@ -36,12 +37,26 @@ struct Segment {
 
 impl Writer {
     pub fn new(folder: &Path, attempt: u32, limit: u64) -> Self {
-        Self { folder: folder.into(), attempt, limit, keeps_start: true, position: None, segment: None, lost: 0 }
+        Self {
+            folder: folder.into(),
+            attempt,
+            limit,
+            keeps_start: true,
+            position: None,
+            segment: None,
+            given: 0,
+            lost: 0,
+        }
     }
 
     /// Spends the whole limit on the end.
     pub fn rolling(folder: &Path, attempt: u32, limit: u64) -> Self {
         Self { keeps_start: false, ..Self::new(folder, attempt, limit) }
+    }
+
+    /// How many bytes this attempt has put out.
+    pub fn given(&self) -> u64 {
+        self.given
     }
 
     pub fn lost(&self) -> u64 {
@@ -50,6 +65,7 @@ impl Writer {
 
     pub fn write(&mut self, stream: Stream, mut bytes: &[u8]) {
         let origin = Origin { stream, attempt: self.attempt, at: wall_micros() };
+        self.given += bytes.len() as u64;
         // To start from nothing would put these bytes in the place of an earlier attempt's.
         let Ok(mut position) = self.position.map_or_else(|| self.resume(), Ok) else {
             self.lost += bytes.len() as u64;
