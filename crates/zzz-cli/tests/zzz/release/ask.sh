@@ -2,18 +2,20 @@
 # Has each command print its JSON, and gives a transcript. zzz is $Z, and its clock has just been set to 2030-06-15T10:00Z.
 # shellcheck disable=SC2016  # Other shells expand these.
 set -euo pipefail
-export TZ=UTC
+export TZ=UTC ZZZ_HOME=$PWD/home
 # These follow the machine, the moment or the wording, so only their type is given.
-fleeting='bytes bytes_received bytes_sent check cpu_seconds detail dir domain hash help message meaning origin peak_memory pid
-  policy reason status summary uid version waybill why'
+# A model's name and the doctor's other checks follow the machine too.
+fleeting='bytes bytes_received bytes_sent cpu_seconds detail dir domain hash help message meaning origin peak_memory pid
+  policy reason summary uid version waybill why'
 ask() {
   echo "\$ zzz $*"
   local status=0
   "$Z" "$@" >answer || status=$?
-  jq -cS --arg fleeting "$fleeting" --arg here "$PWD" '[$fleeting | scan("[a-z_]+")] as $fleeting | walk(
+  jq -cS --arg fleeting "$fleeting" --arg here "$PWD" '[$fleeting | scan("[a-z_]+")] as $fleeting |
+    select(.check | IN(null, "settings", "home", "ledger", "daemon")) | (select(.kind == "model").name |= type) | walk(
     if type == "object" then with_entries(if .key | IN($fleeting[]) then .value |= type else . end)
     elif type == "string" then split($here) | join(".") | sub("^2030-06-15T10.*"; "NOW") | sub("[a-z0-9]{52}"; "KEY")
-    else . end)' answer | uniq
+    else . end)' answer
   echo "exit $status"
 }
 other() { ZZZ_HOME=$PWD/other ZZZ_CONFIG=/dev/null "$@"; }
@@ -77,7 +79,9 @@ ask name resolve --json zzz://self/greet
 ask name trust --json
 ask send --json "$("$Z" add --at 9000-01-01 -- true)" --via 'ZZZ_HOME=$PWD/other ZZZ_CONFIG=/dev/null $Z receive'
 "$Z" bundle create "$("$Z" add --at 9000-01-01 -- true)" --name zzz://self/greet -o jobs.bundle >/dev/null
+"$Z" model export stated.bundle >/dev/null
 ask bundle show --json jobs.bundle
+ask bundle show --json stated.bundle
 other ask bundle open --json jobs.bundle
 other ask bundle open --json jobs.bundle --accept-untrusted
 other ask name trust --json
