@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
@@ -45,9 +45,9 @@ impl Cargo {
 
     /// As the running job finds it.
     pub fn is_whole(&self) -> Result<bool> {
-        let folder = std::env::var_os("ZZZ_FILES").context("it has no ZZZ_FILES")?;
+        let Some(folder) = std::env::var_os("ZZZ_FILES") else { return Ok(false) };
         match fs::read(Path::new(&folder).join(&self.name)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => Ok(false),
             found => Ok(found? == self.content()),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::history::History;
 use crate::faults::Kind;
-use crate::journal::{Event, Order};
+use crate::journal::{Attempt, Event, Order};
 
 pub fn check(history: &History<'_>) -> Vec<String> {
     [starts, overlaps, reruns, sequences, guesses].iter().flat_map(|check| check(history)).collect()
@@ -55,9 +55,21 @@ fn reruns(history: &History<'_>) -> Vec<String> {
                 broken.push(format!("{work} may run only once, and ran again"));
             }
             Order::Item => {
-                // Only a later attempt of the same job may read it again.
+                let was_split = |id| {
+                    let mut jobs = history
+                        .jobs_named(work)
+                        .into_iter()
+                        .flat_map(|(host, _)| history.account(host))
+                        .flat_map(|it| &it.jobs);
+                    jobs.any(|job| Some(job.id) == id && job.state == "split")
+                };
+                // It is read again by a retry, or by the heir of a job that was split while it waited for one.
+                let is_retry = |[first, next]: &[&Attempt; 2]| match first.job == next.job {
+                    true => first.number < next.number,
+                    false => was_split(first.job) || history.accounts().next().is_none(),
+                };
                 let readers = history.readers_of(work);
-                if readers.array_windows().any(|[first, next]| first.job != next.job || first.number >= next.number) {
+                if !readers.array_windows().all(is_retry) {
                     broken.push(format!("{work} was given out twice: to {readers:?}"));
                 }
             }

@@ -82,7 +82,11 @@ fn steps(history: &History<'_>) -> Vec<String> {
 fn shortfall(history: &History<'_>, run: &Run<'_>, kept: &str, detail: &str) -> Option<String> {
     let written = witness::output(run.attempt, run.end.filter(|end| end.lines > 0)?.lines);
     let is_admitted = detail.contains("could not be written")
-        && history.has_struck(run.host, &[Kind::FullDisk, Kind::FailingWrites, Kind::NoDescriptors], ..);
+        && history.has_struck(
+            run.host,
+            &[Kind::FullDisk, Kind::FailingWrites, Kind::FailingSyncs, Kind::NoDescriptors],
+            ..,
+        );
     (kept != written && !is_admitted)
         .then(|| format!("its log has {} bytes for the {} that it wrote", kept.len(), written.len()))
 }
