@@ -26,7 +26,8 @@ fn a_time_in_a_fold_runs_once_though_the_daemon_restarts_in_it() {
     s.pass_to("2021-11-07T05:30:00Z", "s", "2021-11-08T06:30:00Z");
     s.kill_daemon();
     s.set_clock("2021-11-07T06:10:00Z");
-    s.zzz("daemon start").ok();
+    // This starts a daemon. A run that had not ended would have the next day's skipped, for overlap.
+    s.zzz("wait").ok();
     s.pass_to("2021-11-08T06:30:00Z", "s", "2021-11-09T06:30:00Z");
     assert_eq!(s.run_times("s"), ["2021-11-07T05:30:00Z", "2021-11-08T06:30:00Z"]);
     assert_eq!(s.schedule("s")["skipped"], serde_json::json!([]));
